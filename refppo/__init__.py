@@ -1,0 +1,1 @@
+"""refppo: a small PPO that can be read in one sitting, and trusted."""

@@ -1,0 +1,1 @@
+"""A run on disk: its settings, log and checkpoint, and the agent that comes out of it."""
