@@ -1,0 +1,9 @@
+"""The record of experience, and a replacement for RLlib's `SingleAgentEpisode`. NumPy only."""
+
+from refppo.episode.column import Column
+from refppo.episode.episode import Episode
+from refppo.episode.errors import EpisodeError
+
+SingleAgentEpisode = Episode
+
+__all__ = ["Column", "Episode", "EpisodeError", "SingleAgentEpisode"]
