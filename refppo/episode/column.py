@@ -1,6 +1,6 @@
 """One column of an episode, such as its rewards: lookback items, then the chunk's own.
 
-An index counts from the end of the lookback. A position counts from the start of the stored data.
+An index counts from the end of the lookback. A position counts from the start of the stored rows.
 """
 
 import operator
@@ -11,7 +11,7 @@ import numpy as np
 
 from refppo.episode import spaces
 from refppo.episode.errors import EpisodeError
-from refppo.episode.nested import clone, leaves, map_leaves, narrow, same, stack
+from refppo.episode.nested import branches, clone, leaves, map_leaves, narrow, same, stack
 
 Indices = SupportsIndex | Sequence[SupportsIndex] | slice | None
 
@@ -20,14 +20,16 @@ class Column:
     """A column whose `data` is a list of items."""
 
     def __init__(self, data: Any, lookback: int = 0, space: Any = None) -> None:
-        self.data = data
-        self.lookback = lookback
-        self.space = space
+        self.rows, self.lookback, self.space = data, lookback, space
+
+    @property
+    def data(self) -> Any:
+        """All that is stored, with the lookback."""
+        return self.rows.batch if isinstance(self.rows, NestedRows) else self.rows
 
     def get(
         self,
-        indices: Indices = None,
-        *,
+        indices: Any = None,
         neg_index_as_lookback: bool = False,
         fill: Any = None,
         one_hot_discrete: bool = False,
@@ -43,180 +45,168 @@ class Column:
         >>> rewards.get(slice(-5, 3), fill=0)
         [0, 4, 5, 6, 7, 0]
         """
-        where = self._locate(indices, neg_index_as_lookback, fill)
-        if fill is None and not one_hot_discrete:
-            return self._item(where) if isinstance(where, int) else self._take(where)
-        if one_hot_discrete and self.space is None:
-            raise EpisodeError("one_hot_discrete needs the episode's observation_space or action_space")
-        if isinstance(where, int):
-            return self._dressed(where, fill, one_hot_discrete)
-        return self._batch([self._dressed(position, fill, one_hot_discrete) for position in where])
+        if isinstance(indices, int):
+            position = self._position(indices, neg_index_as_lookback)
+            if 0 <= position < len(self.rows):
+                item = self.rows[position]
+                return spaces.one_hot(self.space, item) if one_hot_discrete else item
+            if fill is None:
+                raise IndexError(f"no index {indices} in {len(self)} items and {self.lookback} of lookback")
+            return self._padding(fill, one_hot_discrete)
+        if indices is None or isinstance(indices, slice):
+            span = self._span(indices, neg_index_as_lookback, fill)
+            if span.step == 1 and fill is None and not one_hot_discrete:
+                return self.rows[span.start : span.stop]
+            return self.get([position - self.lookback for position in span], True, fill, one_hot_discrete)
+        if not np.iterable(indices):
+            return self.get(operator.index(indices), neg_index_as_lookback, fill, one_hot_discrete)
+        items = []
+        for index in indices:
+            items.append(self.get(operator.index(index), neg_index_as_lookback, fill, one_hot_discrete))
+        return self._batch(items)
 
-    def set(self, new_data: Any, *, at_indices: Indices = None, neg_index_as_lookback: bool = False) -> None:
-        """Replace what `get` would return, with a copy of the new data."""
-        where = self._locate(at_indices, neg_index_as_lookback)
-        positions, items = (
-            ([where], [new_data]) if isinstance(where, int) else (where, column_of(new_data).items())
-        )
+    def set(self, new_data: Any, at_indices: Any = None, neg_index_as_lookback: bool = False) -> None:
+        """Replace what `get` would return with a copy of the new data: an item, or a list or batch."""
+        self.get(at_indices, neg_index_as_lookback)  # refuses an index that holds nothing
+        if at_indices is None or isinstance(at_indices, slice):
+            positions: Sequence[int] = self._span(at_indices, neg_index_as_lookback)
+        else:
+            if not np.iterable(at_indices):
+                at_indices, new_data = [at_indices], [new_data]
+            positions = [self._position(operator.index(index), neg_index_as_lookback) for index in at_indices]
+        items = column_of(new_data).items()
         if len(items) != len(positions):
             raise IndexError(f"cannot put {len(items)} items in {len(positions)} places")
         self._put(positions, clone(items))
 
-    def size(self) -> int:
-        """How many items are stored, with the lookback."""
-        return len(self.data)
-
     def items(self) -> list[Any]:
         """Every item, with the lookback."""
-        return [self._item(position) for position in range(self.size())]
+        return list(self.rows)
 
     def window(self, start: int, stop: int, lookback: int | None) -> Self:
         """A copy of the items from start to stop, after as much of the wanted lookback as there is."""
         first = self.lookback + start
         kept = min(self.lookback if lookback is None else lookback, first)
-        return type(self)(clone(self._take(range(first - kept, self.lookback + stop))), kept, self.space)
+        return type(self)(clone(self.rows[first - kept : self.lookback + stop]), kept, self.space)
 
     def __len__(self) -> int:
-        return self.size() - self.lookback
+        return len(self.rows) - self.lookback
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self._item, range(self.lookback, self.size()))
+        return map(self.rows.__getitem__, range(self.lookback, len(self.rows)))
 
-    def __getitem__(self, indices: Indices) -> Any:
-        return self.get(indices)
+    __getitem__ = get
 
     def __setitem__(self, indices: Indices, new_data: Any) -> None:
-        self.set(new_data, at_indices=indices)
+        self.set(new_data, indices)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Column):
-            return NotImplemented
-        return (self.lookback, self.space) == (other.lookback, other.space) and same(
-            self.items(), other.items()
-        )
+        if not isinstance(other, Column) or (self.lookback, self.space) != (other.lookback, other.space):
+            return False
+        return same(self.items(), other.items())
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.data!r}, lookback={self.lookback})"
 
-    def _locate(self, indices: Any, from_start: bool, fill: Any = None) -> int | Sequence[int]:
-        """Turn indices into positions. Only with a fill may these lie outside the data."""
-        if isinstance(indices, (int, np.integer)):
-            position = self._position(indices, from_start)
-            if fill is None and not 0 <= position < self.size():
-                raise IndexError(
-                    f"index {indices} is outside {len(self)} items and {self.lookback} of lookback"
-                )
-            return position
+    def _position(self, index: int, from_start: bool) -> int:
+        return index + (self.lookback if index >= 0 or from_start else len(self.rows))
+
+    def _span(self, indices: slice | None, from_start: bool, fill: Any = None) -> range:
+        """The positions of a slice. Only with a fill may they lie outside the rows."""
+        size = len(self.rows)
         if indices is None:
-            return range(self.lookback, self.size())
-        if isinstance(indices, slice):
-            start, stop, step = slice(None, None, indices.step).indices(len(self))
-            start = (
-                self.lookback + start if indices.start is None else self._position(indices.start, from_start)
-            )
-            stop = self.lookback + stop if indices.stop is None else self._position(indices.stop, from_start)
-            if fill is not None:
-                return range(start, stop, step)
-            # A position before the data must clamp, where a negative bound would wrap to the end.
-            size = self.size()
-            return range(size)[
-                start - size if start < 0 else start : stop - size if stop < 0 else stop : step
-            ]
-        if not np.iterable(indices):
-            return self._locate(operator.index(indices), from_start, fill)
-        positions: list[Any] = [self._locate(operator.index(index), from_start, fill) for index in indices]
-        return positions
+            return range(self.lookback, size)
+        start, stop, step = slice(None, None, indices.step).indices(size - self.lookback)
+        start, stop = start + self.lookback, stop + self.lookback
+        if indices.start is not None:
+            start = self._position(operator.index(indices.start), from_start)
+        if indices.stop is not None:
+            stop = self._position(operator.index(indices.stop), from_start)
+        if fill is not None:
+            return range(start, stop, step)
+        # A position before the rows must clamp, where a small negative bound would wrap to the end.
+        return range(size)[start - size if start < 0 else start : stop - size if stop < 0 else stop : step]
 
-    def _position(self, index: Any, from_start: bool) -> int:
-        return operator.index(index) + (self.lookback if index >= 0 or from_start else self.size())
-
-    def _dressed(self, position: int, fill: Any, one_hot: bool) -> Any:
-        if 0 <= position < self.size():
-            return spaces.one_hot(self.space, self._item(position)) if one_hot else self._item(position)
-        return spaces.blank_one_hot(self.space, self._padding(fill)) if one_hot else self._padding(fill)
-
-    def _padding(self, fill: Any) -> Any:
+    def _padding(self, fill: Any, one_hot: bool) -> Any:
         """The fill in the form of an item, so that it stacks with the real ones."""
-        if isinstance(fill, (dict, tuple)) or (self.space is None and not self.size()):
+        if branches(fill) is not None or (self.space is None and not len(self.rows)):
             return clone(fill)
-        like = self._item(0) if self.size() else spaces.blank(self.space)
+        like = self.rows[0] if len(self.rows) else spaces.example(self.space)
+        like = spaces.one_hot(self.space, like) if one_hot else like
         return map_leaves(lambda leaf: _spread(narrow(leaf, fill), np.shape(leaf)), like)
-
-    # The rest is all that depends on the storage.
-
-    def _item(self, position: int) -> Any:
-        return self.data[position]
-
-    def _take(self, positions: Sequence[int]) -> Any:
-        if isinstance(positions, range) and positions.step == 1:
-            return self.data[positions.start : positions.stop]
-        return [self.data[position] for position in positions]
 
     def _batch(self, items: list[Any]) -> Any:
         return items
 
     def _put(self, positions: Sequence[int], items: list[Any]) -> None:
         for number, position in enumerate(positions):
-            self.data[position] = items[number]
+            self.rows[position] = items[number]
 
 
 class InfoColumn(Column):
     """Infos differ from step to step, so they stay in a list and are padded with the fill as given."""
 
-    def _padding(self, fill: Any) -> Any:
+    def _padding(self, fill: Any, one_hot: bool) -> Any:
         return clone(fill)
+
+
+class NestedRows:
+    """Lets dicts and tuples of arrays be measured, indexed and assigned to like one array."""
+
+    def __init__(self, batch: Any) -> None:
+        self.batch, self.length = batch, len(leaves(batch)[0])
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, where: Any) -> Any:
+        return map_leaves(lambda leaf: leaf[where], self.batch)
+
+    def __setitem__(self, where: Any, batch: Any) -> None:
+        map_leaves(lambda leaf, new: operator.setitem(leaf, where, new), self.batch, batch)
 
 
 class ArrayColumn(Column):
     """A column whose `data` is a batch: an array, or dicts and tuples of arrays."""
 
-    def size(self) -> int:
-        return len(self.data if isinstance(self.data, np.ndarray) else leaves(self.data)[0])
+    def __init__(self, data: Any, lookback: int = 0, space: Any = None) -> None:
+        self.rows = data if isinstance(data, np.ndarray) else NestedRows(data)
+        self.lookback, self.space = lookback, space
 
-    def extended(self, items: list[Any]) -> "ArrayColumn":
+    def extended(self, items: list[Any]) -> Self:
         """A longer column, leaving this one as it is."""
-        rows = self._as_rows(items)
-        if rows is None:
-            return ArrayColumn(stack(self.items() + items), self.lookback, self.space)
-        return ArrayColumn(
-            map_leaves(lambda *parts: np.concatenate(parts), self.data, rows), self.lookback, self.space
-        )
-
-    def _item(self, position: int) -> Any:
-        return map_leaves(lambda leaf: leaf[position], self.data)
-
-    def _take(self, positions: Sequence[int]) -> Any:
-        if isinstance(positions, range) and positions.step == 1:
-            return map_leaves(lambda leaf: leaf[positions.start : positions.stop], self.data)
-        return map_leaves(lambda leaf: leaf[positions], self.data)
+        tail = self._fitted(items)
+        if tail is None:
+            return type(self)(stack(self.items() + items), self.lookback, self.space)
+        batch = map_leaves(lambda *parts: np.concatenate(parts), self.data, tail)
+        return type(self)(batch, self.lookback, self.space)
 
     def _batch(self, items: list[Any]) -> Any:
-        return stack(items) if items else self._take([])
+        return stack(items) if items else self.rows[:0]
 
     def _put(self, positions: Sequence[int], items: list[Any]) -> None:
-        rows = self._as_rows(items)
-        if rows is None:
+        batch = self._fitted(items)
+        if batch is None:
             listed = Column(self.items())
             listed._put(positions, items)
-            self.data = self._batch(listed.data)
+            self.rows = ArrayColumn(self._batch(listed.rows)).rows
         else:
-            map_leaves(lambda leaf, new: operator.setitem(leaf, positions, new), self.data, rows)
+            self.rows[positions] = batch
 
-    def _as_rows(self, items: list[Any]) -> Any:
+    def _fitted(self, items: list[Any]) -> Any:
         """The items as a batch of this column's dtypes, or None if they need wider ones."""
-        if not self.size():
+        if not len(self.rows):
             return None
-        like = self._item(0)
-        rows = stack([like, *(map_leaves(narrow, like, item) for item in items)])
-        if [leaf.dtype for leaf in leaves(rows)] != [leaf.dtype for leaf in leaves(self.data)]:
+        like = self.rows[0]  # stacking with a real row checks the nesting and the shapes
+        batch = stack([like, *(map_leaves(narrow, like, item) for item in items)])
+        if [leaf.dtype for leaf in leaves(batch)] != [leaf.dtype for leaf in leaves(self.data)]:
             return None
-        return map_leaves(lambda leaf: leaf[1:], rows)
+        return map_leaves(lambda leaf: leaf[1:], batch)
 
 
 def column_of(data: Any) -> Column:
     """A column of the given items or batch. The list or the arrays are its own."""
-    if isinstance(data, Column):
-        return type(data)(clone(data.data))
+    data = data.data if isinstance(data, Column) else data
     parts = leaves(data)
     if parts and all(isinstance(part, np.ndarray) and part.ndim for part in parts):
         if len({len(part) for part in parts}) > 1:

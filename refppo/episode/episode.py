@@ -1,9 +1,7 @@
 """A chunk of one agent's episode: n actions and rewards between n + 1 observations."""
 
-import operator
-from builtins import slice as Slice  # noqa: N812  (the method `slice` hides the type in the class body)
-from copy import copy
-from time import perf_counter
+import builtins
+from time import perf_counter_ns
 from typing import Any, Self
 from uuid import uuid4
 
@@ -13,9 +11,9 @@ from refppo.episode.column import ArrayColumn, Column, Indices, InfoColumn, colu
 from refppo.episode.errors import EpisodeError
 from refppo.episode.nested import clone, same, stack
 
-_COLUMNS = ("observations", "infos", "actions", "rewards")
-_FIELDS = ("id_", "agent_id", "module_id", "multi_agent_episode_id", "t_started", "t")
-_FIELDS_OF_STATE = (*_FIELDS, "is_terminated", "is_truncated", "_custom_data", "_duration")
+IDS = ("id_", "agent_id", "module_id", "multi_agent_episode_id")
+FIELDS = (*IDS, "t_started", "t", "is_terminated", "is_truncated")
+COLUMNS = ("observations", "infos", "actions", "rewards")
 
 
 class Episode:
@@ -53,30 +51,24 @@ class Episode:
         self.multi_agent_episode_id = multi_agent_episode_id
         self.is_terminated, self.is_truncated = terminated, truncated
         self._custom_data: dict[Any, Any] = {}
-        self._duration, self._clock = 0.0, perf_counter()
+        self._began = self._stepped = perf_counter_ns()
 
         self.observations, self.actions, self.rewards = (
             Column([]) if data is None else column_of(data) for data in (observations, actions, rewards)
         )
         self.observations.space, self.actions.space = observation_space, action_space
-        self.infos: Column = InfoColumn(
-            [{} for _ in range(len(self.observations))] if infos is None else column_of(infos).items()
-        )
+        infos = [{} for _ in range(len(self.observations))] if infos is None else column_of(infos).items()
+        self.infos: Column = InfoColumn(infos)
         self.extra_model_outputs = {key: column_of(data) for key, data in (extra_model_outputs or {}).items()}
-        self._check_lengths()
 
         steps = len(self.rewards)
-        lookback = (
-            steps
-            if len_lookback_buffer == "auto"
-            else min(_count(len_lookback_buffer, "len_lookback_buffer"), steps)
-        )
+        self._check_lengths()
+        wanted = steps if len_lookback_buffer == "auto" else _count(len_lookback_buffer, "the lookback")
         for column in self._columns():
-            column.lookback = lookback
+            column.lookback = min(wanted, steps)
         self.t_started = _count(t_started or 0, "t_started")
-        self.t = self.t_started + steps - lookback
-        if ArrayColumn in map(type, self._columns()):
-            self.to_numpy()
+        self.t = self.t_started + len(self.rewards)
+        self._settle_storage()
 
     @property
     def observation_space(self) -> Any:
@@ -111,12 +103,22 @@ class Episode:
     def is_numpy(self) -> bool:
         return isinstance(self.rewards, ArrayColumn)
 
+    def __len__(self) -> int:
+        return self.t - self.t_started
+
+    env_steps = agent_steps = __len__
+
+    def __repr__(self) -> str:
+        return f"Episode({self.id_!r}, t={self.t_started}..{self.t}, done={self.is_done})"
+
+    # Recording
+
     def add_env_reset(self, observation: Any, infos: Any = None) -> None:
-        """Record what `env.reset` returned."""
+        """Record what `env.reset` returned. Nothing is copied."""
         if self.is_reset or self.is_done:
             raise EpisodeError("cannot reset an episode that has begun: make a new Episode")
-        self._extend([observation], [infos or {}], [], [], {})
-        self._clock = perf_counter()
+        self._extend([observation], [{} if infos is None else infos], [], [], {})
+        self._began = self._stepped = perf_counter_ns()
 
     def add_env_step(
         self,
@@ -132,28 +134,24 @@ class Episode:
         """Record an action and what `env.step` returned for it. Nothing is copied."""
         if self.is_terminated or self.is_truncated:
             raise EpisodeError("cannot add a step to an episode that is done")
-        if not self.infos.data:
+        if not self.infos.rows:
             raise EpisodeError("cannot add a step before add_env_reset")
-        outputs = extra_model_outputs or {}
+        infos, outputs = {} if infos is None else infos, extra_model_outputs or {}
         if type(self.rewards) is Column and outputs.keys() == self.extra_model_outputs.keys():
-            # What `_extend` would do, written out because this runs at every step.
-            self.observations.data.append(observation)
-            self.infos.data.append(infos or {})
-            self.actions.data.append(action)
-            self.rewards.data.append(reward)
+            # What `_extend` would do, written out because it runs at every step.
+            self.observations.rows.append(observation)
+            self.infos.rows.append(infos)
+            self.actions.rows.append(action)
+            self.rewards.rows.append(reward)
             for key in outputs:
-                self.extra_model_outputs[key].data.append(outputs[key])
+                self.extra_model_outputs[key].rows.append(outputs[key])
         else:
-            self._extend(
-                [observation], [infos or {}], [action], [reward], {k: [v] for k, v in outputs.items()}
-            )
+            self._extend([observation], [infos], [action], [reward], {key: [outputs[key]] for key in outputs})
         self.t += 1
         self.is_terminated, self.is_truncated = terminated, truncated
-        now = perf_counter()
-        self._duration += now - self._clock
-        self._clock = now
+        self._stepped = perf_counter_ns()
 
-    # `Column.get` and `Column.set` explain the arguments of the getters and setters.
+    # Reading and writing: `Column.get` and `Column.set` explain the arguments
 
     def get_observations(
         self,
@@ -163,9 +161,7 @@ class Episode:
         fill: Any = None,
         one_hot_discrete: bool = False,
     ) -> Any:
-        return self.observations.get(
-            indices, neg_index_as_lookback=neg_index_as_lookback, fill=fill, one_hot_discrete=one_hot_discrete
-        )
+        return self.observations.get(indices, neg_index_as_lookback, fill, one_hot_discrete)
 
     def get_actions(
         self,
@@ -175,75 +171,81 @@ class Episode:
         fill: Any = None,
         one_hot_discrete: bool = False,
     ) -> Any:
-        return self.actions.get(
-            indices, neg_index_as_lookback=neg_index_as_lookback, fill=fill, one_hot_discrete=one_hot_discrete
-        )
+        return self.actions.get(indices, neg_index_as_lookback, fill, one_hot_discrete)
 
     def get_rewards(
         self, indices: Indices = None, *, neg_index_as_lookback: bool = False, fill: Any = None
     ) -> Any:
-        return self.rewards.get(indices, neg_index_as_lookback=neg_index_as_lookback, fill=fill)
+        return self.rewards.get(indices, neg_index_as_lookback, fill)
 
     def get_infos(
         self, indices: Indices = None, *, neg_index_as_lookback: bool = False, fill: Any = None
     ) -> Any:
-        return self.infos.get(indices, neg_index_as_lookback=neg_index_as_lookback, fill=fill)
+        return self.infos.get(indices, neg_index_as_lookback, fill)
 
     def get_extra_model_outputs(
         self, key: Any, indices: Indices = None, *, neg_index_as_lookback: bool = False, fill: Any = None
     ) -> Any:
-        column = self.extra_model_outputs[key]
-        return column.get(indices, neg_index_as_lookback=neg_index_as_lookback, fill=fill)
+        return self.extra_model_outputs[key].get(indices, neg_index_as_lookback, fill)
 
     def set_observations(
         self, *, new_data: Any, at_indices: Indices = None, neg_index_as_lookback: bool = False
     ) -> None:
-        self.observations.set(new_data, at_indices=at_indices, neg_index_as_lookback=neg_index_as_lookback)
+        self.observations.set(new_data, at_indices, neg_index_as_lookback)
 
     def set_actions(
         self, *, new_data: Any, at_indices: Indices = None, neg_index_as_lookback: bool = False
     ) -> None:
-        self.actions.set(new_data, at_indices=at_indices, neg_index_as_lookback=neg_index_as_lookback)
+        self.actions.set(new_data, at_indices, neg_index_as_lookback)
 
     def set_rewards(
         self, *, new_data: Any, at_indices: Indices = None, neg_index_as_lookback: bool = False
     ) -> None:
-        self.rewards.set(new_data, at_indices=at_indices, neg_index_as_lookback=neg_index_as_lookback)
+        self.rewards.set(new_data, at_indices, neg_index_as_lookback)
 
     def set_extra_model_outputs(
         self, *, key: Any, new_data: Any, at_indices: Indices = None, neg_index_as_lookback: bool = False
     ) -> None:
         if key not in self.extra_model_outputs:
-            raise EpisodeError(
-                f"no extra model output {key!r}: the episode has {list(self.extra_model_outputs)}"
-            )
-        column = self.extra_model_outputs[key]
-        column.set(new_data, at_indices=at_indices, neg_index_as_lookback=neg_index_as_lookback)
+            raise EpisodeError(f"no extra model output {key!r} among {list(self.extra_model_outputs)}")
+        self.extra_model_outputs[key].set(new_data, at_indices, neg_index_as_lookback)
 
     def get_return(self) -> float:
-        """The undiscounted sum of this chunk's rewards, without the lookback."""
-        total: float = sum(r.item() if isinstance(r, np.generic) else r for r in self.rewards.get())
-        return total
+        """The undiscounted sum of this chunk's rewards. Narrow NumPy types are widened first."""
+        return sum(reward.item() if isinstance(reward, np.generic) else reward for reward in self.rewards)
 
     def get_duration_s(self) -> float:
         """Seconds from the reset or the cut to the latest step."""
-        return self._duration
+        return (self._stepped - self._began) / 1e9
 
-    def __len__(self) -> int:
-        return self.t - self.t_started
+    def get_data_dict(self) -> dict[Any, Any]:
+        """One row for each step, with the observation and the info from before its action."""
+        times = range(self.t_started, self.t)
+        marks: dict[str, list[Any]] = {
+            "terminateds": [t == self.t - 1 and self.is_terminated for t in times],
+            "truncateds": [t == self.t - 1 and self.is_truncated for t in times],
+            "t": list(times),
+            "eps_id": [self.id_] * len(self),
+        }
+        table = {name: stack(values) if self.is_numpy else values for name, values in marks.items()}
+        table |= {"obs": self.observations[: len(self)], "infos": self.infos[: len(self)]}
+        table |= {"actions": self.actions.get(), "rewards": self.rewards.get()}
+        if clashes := [key for key in self.extra_model_outputs if key in table]:
+            raise EpisodeError(f"the extra model output {clashes[0]!r} has the name of another column")
+        return table | {key: column.get() for key, column in self.extra_model_outputs.items()}
 
-    env_steps = agent_steps = __len__
+    # Chunks
 
-    def slice(self, slice_: Slice, *, len_lookback_buffer: int | None = None) -> Self:
+    def slice(self, slice_: builtins.slice, *, len_lookback_buffer: int | None = None) -> Self:
         """A copy of some consecutive steps, by default with as much lookback as this chunk has."""
         if not isinstance(slice_, slice) or slice_.step not in (None, 1):
-            raise EpisodeError(
-                f"an episode takes a slice of consecutive steps, such as [2:5], not {slice_!r}"
-            )
-        lookback = None if len_lookback_buffer is None else _count(len_lookback_buffer, "len_lookback_buffer")
+            raise EpisodeError(f"expected a slice of consecutive steps, such as [2:5], got {slice_!r}")
+        lookback = None if len_lookback_buffer is None else _count(len_lookback_buffer, "the lookback")
         start, stop, _ = slice_.indices(len(self.rewards))
         stop = max(start, stop)
-        part = copy(self)
+        part = object.__new__(type(self))
+        part.id_, part.multi_agent_episode_id = self.id_, self.multi_agent_episode_id
+        part.agent_id, part.module_id = self.agent_id, self.module_id
         part.observations = self.observations.window(start, stop + 1, lookback)
         part.infos = self.infos.window(start, stop + 1, lookback)
         part.actions = self.actions.window(start, stop, lookback)
@@ -252,111 +254,146 @@ class Episode:
             key: column.window(start, stop, lookback) for key, column in self.extra_model_outputs.items()
         }
         part.t_started, part.t = self.t_started + start, self.t_started + stop
-        if stop < len(self.rewards):
-            part.is_terminated = part.is_truncated = False
+        to_end = stop == len(self.rewards)
+        part.is_terminated, part.is_truncated = to_end and self.is_terminated, to_end and self.is_truncated
         part._custom_data = clone(self._custom_data)
-        part._duration, part._clock = 0.0, perf_counter()
+        part._began = part._stepped = perf_counter_ns()
         return part
 
-    def __getitem__(self, steps: Slice) -> Self:
-        return self.slice(steps)
+    __getitem__ = slice
 
     def cut(self, len_lookback_buffer: int = 0) -> Self:
-        """The chunk that follows this one: no steps yet, the last observation, and list storage."""
+        """The chunk that follows this one: no steps yet, and this one's last observation."""
         if self.is_done:
             raise EpisodeError("cannot cut an episode that is done")
         successor = self.slice(slice(len(self.rewards), None), len_lookback_buffer=len_lookback_buffer)
-        successor._convert(lambda column, _: Column(column.items(), column.lookback, column.space))
+        successor.t_started = successor.t = self.t
         return successor
 
     def concat_episode(self, other: "Episode") -> None:
-        """Append a copy of the chunk that follows this one."""
+        """Append a copy of the chunk that follows this one. Its info at the seam replaces this one's."""
         other.validate()
         if other.id_ != self.id_:
             raise EpisodeError(f"cannot append a chunk of episode {other.id_!r} to episode {self.id_!r}")
         # The empty slice at the very end of a finished episode is all that may follow it.
-        if self.is_done and (len(other) or not other.is_done):
+        ends = [(chunk.is_terminated, chunk.is_truncated) for chunk in (self, other)]
+        if self.is_done and (len(other) or ends[0] != ends[1]):
             raise EpisodeError("cannot append to an episode that is done")
         if other.t_started != self.t:
             raise EpisodeError(f"cannot append a chunk that starts at t={other.t_started} after t={self.t}")
         if not (self.is_reset and other.is_reset and same(self.observations[-1], other.observations[0])):
             raise EpisodeError("cannot append a chunk that does not start from this one's last observation")
-        observations, infos, actions, rewards = (clone(list(getattr(other, name))) for name in _COLUMNS)
-        outputs = {key: clone(list(column)) for key, column in other.extra_model_outputs.items()}
+        observations, infos, actions, rewards = (clone(list(getattr(other, name))) for name in COLUMNS)
         if rewards:
+            outputs = {key: clone(list(column)) for key, column in other.extra_model_outputs.items()}
             self._extend(observations[1:], infos[1:], actions, rewards, outputs)
-        self.infos.data[-len(infos)] = infos[0]
-        self.t = other.t
-        self.is_terminated, self.is_truncated = other.is_terminated, other.is_truncated
+        self.infos.rows[-len(infos)] = infos[0]
+        self.t, self.is_terminated, self.is_truncated = other.t, other.is_terminated, other.is_truncated
         self._custom_data.update(clone(other.custom_data))
-        self._duration, self._clock = self._duration + other._duration, perf_counter()
+        self._began -= other._stepped - other._began
+
+    # Storage
 
     def to_numpy(self) -> Self:
         """Stack every column but the infos into arrays, in place."""
-        self._convert(_stacked)
+        main = [_stacked(name, getattr(self, name)) for name in ("observations", "actions", "rewards")]
+        outputs = {key: _stacked(key, column) for key, column in self.extra_model_outputs.items()}
+        (self.observations, self.actions, self.rewards), self.extra_model_outputs = main, outputs
         return self
+
+    def get_state(self) -> dict[str, Any]:
+        """A copy of everything, as plain dicts, for `from_state`."""
+        outputs = {key: _column_state(column) for key, column in self.extra_model_outputs.items()}
+        return {
+            **{name: getattr(self, name) for name in FIELDS},
+            **{name: _column_state(getattr(self, name)) for name in COLUMNS},
+            "extra_model_outputs": outputs,
+            "custom_data": clone(self._custom_data),
+            "duration_ns": self._stepped - self._began,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """An episode that equals the one the state was taken from, and shares no data with the state."""
+        episode = cls()
+        try:
+            for name in FIELDS:
+                setattr(episode, name, state[name])
+            episode.observations, infos, episode.actions, episode.rewards = (
+                _restored(state[name]) for name in COLUMNS
+            )
+            episode.infos = InfoColumn(infos.items(), infos.lookback)
+            episode.extra_model_outputs = {k: _restored(v) for k, v in state["extra_model_outputs"].items()}
+            episode._custom_data.update(clone(state["custom_data"]))
+            episode._began -= _count(state["duration_ns"], "duration_ns")
+        except KeyError as error:
+            raise EpisodeError(f"the state has no {error}") from None
+        episode.validate()
+        episode._settle_storage()
+        return episode
 
     def validate(self) -> None:
         """Raise an EpisodeError unless the columns and the step counters agree in length."""
         self._check_lengths()
-        if self.t - self.t_started != len(self.rewards):
-            raise EpisodeError(
-                f"t runs from {self.t_started} to {self.t}, but there are {len(self.rewards)} steps"
-            )
+        if _count(self.t, "t") - _count(self.t_started, "t_started") != len(self.rewards):
+            raise EpisodeError(f"{len(self.rewards)} steps cannot run from t={self.t_started} to t={self.t}")
 
     def _check_lengths(self) -> None:
-        steps = len(self.rewards)
-        expected = [steps + 1, steps + 1] + [steps] * (len(self._columns()) - 2)
-        lengths = [len(column) for column in self._columns()]
-        if any(lengths) and lengths != expected:
-            raise EpisodeError("lengths")
+        columns, steps = self._columns(), len(self.rewards)
+        for number, name in enumerate([*COLUMNS, *self.extra_model_outputs]):
+            needed = steps + 1 if number < 2 and (steps or self.is_reset) else steps
+            if len(columns[number]) != needed:
+                raise EpisodeError(f"{steps} rewards need {needed} of {name!r}, not {len(columns[number])}")
 
     def _columns(self) -> list[Column]:
         return [self.observations, self.infos, self.actions, self.rewards, *self.extra_model_outputs.values()]
 
-    def _convert(self, change: Any) -> None:
-        """Replace every column but the infos, or none if one is refused."""
-        main = [change(getattr(self, name), name) for name in ("observations", "actions", "rewards")]
-        self.extra_model_outputs = {
-            key: change(column, key) for key, column in self.extra_model_outputs.items()
-        }
-        self.observations, self.actions, self.rewards = main
+    def _settle_storage(self) -> None:
+        """One column of arrays makes the whole episode NumPy."""
+        if ArrayColumn in map(type, self._columns()):
+            self.to_numpy()
 
-    def _extend(
-        self,
-        observations: list[Any],
-        infos: list[Any],
-        actions: list[Any],
-        rewards: list[Any],
-        outputs: dict[Any, list[Any]],
-    ) -> None:
+    def _extend(self, observations: Any, infos: Any, actions: Any, rewards: Any, outputs: Any) -> None:
+        """Add a list of items to each column. A refusal comes before any change."""
         known = self.extra_model_outputs
-        if rewards and (
-            known.keys() - outputs.keys() or (len(self.rewards) and outputs.keys() - known.keys())
-        ):
-            raise EpisodeError(
-                f"every step needs the extra model outputs {list(known)}, but got {list(outputs)}"
-            )
+        # A chunk's first step may bring new outputs. Any later, they would be out of line with the steps.
+        missing, new = known.keys() - outputs.keys(), outputs.keys() - known.keys()
+        if rewards and (missing or (new and len(self.rewards))):
+            raise EpisodeError(f"each step needs the extra model outputs {list(known)}, got {list(outputs)}")
         columns: list[Any] = [self.observations, self.actions, self.rewards]
-        columns += [known.get(key, type(self.rewards)(self.rewards._batch([]))) for key in outputs]
-        pairs = list(zip(columns, [observations, actions, rewards, *outputs.values()], strict=True))
-        if self.is_numpy:
-            columns = [column.extended(items) for column, items in pairs]
-        else:
-            for column, items in pairs:
-                column.data.extend(items)
-        self.observations, self.actions, self.rewards, *extra = columns
-        known.update(zip(outputs, extra, strict=True))
-        self.infos.data.extend(infos)
+        columns += [known.get(key, column_of(np.array([]) if self.is_numpy else [])) for key in outputs]
+        for number, items in enumerate([observations, actions, rewards, *outputs.values()]):
+            if self.is_numpy:
+                columns[number] = columns[number].extended(items)
+            else:
+                columns[number].rows.extend(items)
+        self.observations, self.actions, self.rewards = columns[:3]
+        known.update({key: columns[number] for number, key in enumerate(outputs, start=3)})
+        self.infos.rows.extend(infos)
 
 
-def _stacked(column: Column, name: Any) -> Column:
+def _stacked(name: Any, column: Column) -> Column:
     if isinstance(column, ArrayColumn):
         return column
-    return ArrayColumn(stack(column.data), column.lookback, column.space)
+    try:
+        return ArrayColumn(stack(column.rows), column.lookback, column.space)
+    except EpisodeError as error:
+        raise EpisodeError(f"cannot stack {name!r}: {error}") from None
+
+
+def _column_state(column: Column) -> dict[str, Any]:
+    return {"data": clone(column.data), "lookback": column.lookback, "space": column.space}
+
+
+def _restored(state: dict[str, Any]) -> Column:
+    column = column_of(clone(state["data"]))
+    column.lookback, column.space = _count(state["lookback"], "the lookback"), state["space"]
+    if column.lookback > len(column.rows):
+        raise EpisodeError(f"a column of {len(column.rows)} items cannot have {column.lookback} of lookback")
+    return column
 
 
 def _count(value: Any, name: str) -> int:
     if not isinstance(value, (int, np.integer)) or value < 0:
         raise EpisodeError(f"{name} must be a whole number, 0 or more, not {value!r}")
-    return operator.index(value)
+    return int(value)

@@ -5,6 +5,7 @@ A batch has the branches of its items, with an array at each leaf and time along
 
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,12 @@ def branches(item: Any) -> Any:
 
 def map_leaves(function: Callable[..., Any], first: Any, *others: Any) -> Any:
     """Call the function on each leaf of `first`, with the matching parts of the others."""
-    if not isinstance(first, (dict, tuple)):
+    keys = branches(first)
+    if keys is None:
         return function(first, *others)
-    if any(branches(other) != branches(first) for other in others):
+    if any(branches(other) != keys for other in others):
         raise EpisodeError("the items are not nested alike")
-    parts = {key: map_leaves(function, first[key], *[o[key] for o in others]) for key in branches(first)}
+    parts = {key: map_leaves(function, first[key], *[other[key] for other in others]) for key in keys}
     if isinstance(first, dict):
         return parts
     return getattr(first, "_make", tuple)(parts.values())  # a named tuple keeps its names
@@ -41,18 +43,18 @@ def leaves(item: Any) -> list[Any]:
     return found
 
 
-def plain(value: Any) -> Any:
-    """Python's own numbers, which compare exactly where NumPy would round both sides first."""
-    return value.tolist() if isinstance(value, NUMPY) else value
-
-
 def same(left: Any, right: Any) -> bool:
     """Whether the values are exactly equal, whatever their dtypes. NaN equals NaN."""
-    left, right = plain(left), plain(right)
+    if _is_real(left) and _is_real(right) and left.dtype == right.dtype:
+        return np.array_equal(left, right, equal_nan=True)
+    # Python's own numbers compare exactly, where NumPy would first round both sides to one dtype.
+    left, right = (value.tolist() if hasattr(value, "tolist") else value for value in (left, right))
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(same, left, right))
-    if isinstance(left, (dict, tuple)):
-        return branches(left) == branches(right) and all(same(left[k], right[k]) for k in branches(left))
+    if (keys := branches(left)) is not None:
+        return branches(right) == keys and all(same(left[key], right[key]) for key in keys)
+    if hasattr(left, "__dict__") and type(left) is type(right):  # a copy is the same as its original
+        return left is right or same(vars(left), vars(right))
     return bool(left == right or (left != left and right != right))
 
 
@@ -62,7 +64,9 @@ def stack(items: list[Any]) -> Any:
     >>> stack([{"position": 1}, {"position": 2.5}])
     {'position': array([1. , 2.5])}
     """
-    return map_leaves(_stack_leaves, *items) if items else np.array([])
+    if not items:
+        return np.array([])
+    return map_leaves(_stack_leaves, *items) if leaves(items[0]) else np.fromiter(items, object)
 
 
 def _stack_leaves(*values: Any) -> Any:
@@ -72,19 +76,13 @@ def _stack_leaves(*values: Any) -> Any:
         raise EpisodeError("the items differ in shape") from None
     # Within one kind NumPy only widens, so the comparison, which is slow, is for mixtures.
     alike = all(isinstance(value, NUMPY) and value.dtype.kind == array.dtype.kind for value in values)
-    if alike or array.dtype.hasobject or same(array, list(values)):
-        return array
-    return np.array(values, dtype=object)
+    return array if alike or same(array, list(values)) else np.array(values, dtype=object)
 
 
 def narrow(like: Any, value: Any) -> Any:
     """The value in the dtype of `like` if that holds it exactly, and otherwise as it came."""
     array = _stack_leaves(value)
-    if (
-        isinstance(like, NUMPY)
-        and like.dtype != array.dtype
-        and {like.dtype.kind, array.dtype.kind} <= REAL_KINDS
-    ):
+    if _is_real(like) and _is_real(array):
         with np.errstate(all="ignore"):
             cast = array.astype(like.dtype)
         if same(cast, array):
@@ -92,18 +90,31 @@ def narrow(like: Any, value: Any) -> Any:
     return value
 
 
+def _is_real(value: Any) -> bool:
+    return isinstance(value, NUMPY) and value.dtype.kind in REAL_KINDS
+
+
 def clone(item: Any) -> Any:
-    """A deep copy, made quickly for what episodes usually hold."""
+    """A deep copy. `deepcopy` alone would be ten times slower on what episodes usually hold."""
     kind = type(item)
-    if kind in IMMUTABLE:
-        return item
+    if kind is list:
+        return _clone_list(item)
     if kind is np.ndarray and not item.dtype.hasobject:
         return item.copy()
     if kind is dict:
         return {key: clone(value) for key, value in item.items()}
-    if kind in (list, tuple):
-        return kind(map(clone, item))
+    if kind is tuple:
+        return tuple(map(clone, item))
     try:
-        return deepcopy(item)
+        return item if kind in IMMUTABLE else deepcopy(item)
     except TypeError:  # a lock or an open file, which can only be shared
         return item
+
+
+def _clone_list(items: list[Any]) -> list[Any]:
+    kinds = set(map(type, items))
+    if IMMUTABLE.issuperset(kinds):
+        return items.copy()
+    if kinds == {dict} and IMMUTABLE.issuperset(map(type, chain.from_iterable(map(dict.values, items)))):
+        return list(map(dict.copy, items))
+    return list(map(clone, items))

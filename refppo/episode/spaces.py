@@ -8,6 +8,18 @@ from refppo.episode.errors import EpisodeError
 from refppo.episode.nested import map_leaves
 
 
+def example(space: Any) -> Any:
+    """An item with the nesting, shapes and dtypes of the space. Unlike `sample`, it draws nothing."""
+    return map_leaves(_example_leaf, _unfold(space))
+
+
+def one_hot(space: Any, item: Any) -> Any:
+    """The item with each Discrete or MultiDiscrete part as a float32 vector."""
+    if space is None:
+        raise EpisodeError("one_hot_discrete needs the episode's observation_space or action_space")
+    return map_leaves(_one_hot_leaf, _unfold(space), item)
+
+
 def _unfold(space: Any) -> Any:
     """The space as dicts and tuples of simple spaces, nested as its items are."""
     from gymnasium import spaces
@@ -17,35 +29,16 @@ def _unfold(space: Any) -> Any:
     return tuple(map(_unfold, space)) if isinstance(space, spaces.Tuple) else space
 
 
-def blank(space: Any) -> Any:
-    """An item of zeros with the nesting, shapes and dtypes of the space."""
-    return map_leaves(lambda part: np.zeros(part.shape or (), part.dtype), _unfold(space))
-
-
-def one_hot(space: Any, item: Any) -> Any:
-    """The item with each Discrete or MultiDiscrete part as a float32 vector."""
-    return map_leaves(_one_hot_leaf, _unfold(space), item)
-
-
-def blank_one_hot(space: Any, item: Any) -> Any:
-    """The item with each Discrete or MultiDiscrete part as a vector in which nothing is hot."""
-    return map_leaves(_blank_leaf, _unfold(space), item)
-
-
-def _is_discrete(space: Any) -> bool:
-    from gymnasium import spaces
-
-    return isinstance(space, (spaces.Discrete, spaces.MultiDiscrete))
-
-
-def _blank_leaf(space: Any, value: Any) -> Any:
-    return np.zeros_like(_one_hot_leaf(space, space.start)) if _is_discrete(space) else value
+def _example_leaf(space: Any) -> Any:
+    return space.start if hasattr(space, "start") else np.zeros(space.shape or (), space.dtype)
 
 
 def _one_hot_leaf(space: Any, value: Any) -> Any:
-    if not _is_discrete(space):
+    from gymnasium import spaces
+
+    if not isinstance(space, (spaces.Discrete, spaces.MultiDiscrete)):
         return value
-    sizes = np.ravel(space.nvec if hasattr(space, "nvec") else space.n)
+    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
     if np.shape(value) == space.shape:
         offsets = np.ravel(value - space.start)
         vector = np.concatenate([np.arange(size) == offsets[part] for part, size in enumerate(sizes)])

@@ -1,0 +1,77 @@
+"""Episodes in one safetensors file: their states as JSON, the bytes of their arrays, and a checksum."""
+
+import json
+import os
+from collections.abc import Iterable
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from refppo.episode.codec import decode, encode
+from refppo.episode.episode import Episode
+from refppo.errors import InputError
+
+FORMAT, VERSION = "refppo-episodes", "1"
+
+
+def save_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode]) -> None:
+    """Write the episodes to a file. If that fails, a file that was there before is left as it was."""
+    states = []
+    for episode in [episodes] if isinstance(episodes, Episode) else episodes:
+        if not isinstance(episode, Episode):
+            raise InputError(f"expected episodes to save, got {type(episode).__name__}")
+        episode.validate()
+        states.append(episode.get_state())
+    stream = BytesIO()
+    text = json.dumps(encode(states, stream, ("episodes",))).encode()
+    arrays = stream.getvalue()
+    content = safetensors.numpy.save(
+        {"states": np.frombuffer(text, np.uint8), "arrays": np.frombuffer(arrays, np.uint8)},
+        {"format": FORMAT, "version": VERSION, "sha256": sha256(text + arrays).hexdigest()},
+    )
+    try:
+        _write_whole(Path(path), content)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def load_episodes(path: str | os.PathLike[str]) -> list[Episode]:
+    """Read what `save_episodes` wrote. Any other file raises an InputError that says what is wrong."""
+    text, arrays = _read(path)
+    try:
+        return [Episode.from_state(state) for state in decode(json.loads(text), BytesIO(arrays))]
+    except Exception as error:  # NumPy, Gymnasium and json each refuse bad values in their own way
+        raise InputError(f"{path} holds no valid episodes: {error}") from None
+
+
+def _read(path: str | os.PathLike[str]) -> tuple[bytes, bytes]:
+    if not Path(path).is_file():
+        raise InputError(f"cannot read {path}: there is no such file")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = file.metadata() or {}
+            if header.get("format") != FORMAT:
+                raise InputError(f"{path} is a safetensors file, but not one of episodes")
+            if (version := header.get("version")) != VERSION:
+                raise InputError(f"{path} has format version {version}, and this refppo reads {VERSION}")
+            text, arrays = (file.get_tensor(name).tobytes() for name in ("states", "arrays"))
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path} is unreadable, cut short or not an episode file: {error}") from None
+    if sha256(text + arrays).hexdigest() != header.get("sha256"):
+        raise InputError(f"{path} is damaged: its checksum does not match")
+    return text, arrays
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    """Write beside the target and rename, so that a reader sees the old file or the new one."""
+    draft = path.parent / uuid4().hex
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
