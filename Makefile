@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: train test test-slow mutate mutate-merge lint
+
+train: $(READY)
+	$(BIN)/refppo train CartPole-v1 $(ARGS)
+
+test: $(READY)
+	$(BIN)/coverage run -m pytest -q --doctest-modules tests refppo mutation
+	$(BIN)/coverage report
+
+test-slow: $(READY)
+	$(BIN)/pytest -q -m slow
+
+mutate: $(READY)
+	$(BIN)/python -m mutation $(if $(ONLY),--only $(ONLY)) $(if $(SHARD),--shard $(SHARD))
+
+mutate-merge: $(READY)
+	$(BIN)/python -m mutation --merge
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements.txt
+	$(BIN)/pip install -q --no-deps -e .
+	touch $@

@@ -1,0 +1,79 @@
+"""Break the code in many small ways, and fail unless the tests catch every one."""
+
+import argparse
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+from mutation.faults import read_catalogue
+from mutation.page import render_page
+from mutation.project import GateError, read_project
+from mutation.report import print_report
+from mutation.runner import run_gate
+from mutation.verdict import merge
+
+OUTPUT = Path("build/mutation")
+
+
+def shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"{text} is no shard; write the second of four as 2/4")
+    return int(found[1]), int(found[2])
+
+
+def relative_path(text: str) -> Path:
+    return Path(os.path.relpath(text))
+
+
+def parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m mutation", description=__doc__)
+    part = parser.add_mutually_exclusive_group()
+    part.add_argument(
+        "--only", type=relative_path, nargs="+", default=[], help="these files or folders alone"
+    )
+    part.add_argument("--shard", type=shard, default=(1, 1), help="one share of the mutants, such as 2/4")
+    part.add_argument("--merge", action="store_true", help=f"join the shards in {OUTPUT} into one verdict")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    parser.add_argument("--workers", type=int, default=cores, help="by default, one for each core")
+    arguments = parser.parse_args(argv)
+    if arguments.workers < 1:
+        parser.error("--workers must be at least 1")
+    return arguments
+
+
+def run(arguments: argparse.Namespace) -> bool:
+    name = "shard-{}-of-{}".format(*arguments.shard) if arguments.shard[1] > 1 else "report"
+    data, page = (OUTPUT / f"{'only' if arguments.only else name}.{kind}" for kind in ("json", "html"))
+    # An old green report must not outlive a run that fails halfway.
+    data.unlink(missing_ok=True)
+    page.unlink(missing_ok=True)
+    project = read_project()
+    if arguments.merge:
+        verdict = merge(OUTPUT, project.fingerprint())
+    else:
+        verdict = run_gate(project, arguments.only, arguments.shard, arguments.workers)
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    data.write_text(verdict.model_dump_json(indent=1), encoding="utf-8")
+    page.write_text(render_page(verdict, project.sources, read_catalogue()), encoding="utf-8")
+    print_report(verdict)
+    print(f"Reports: {page} and {data}")
+    return verdict.is_green()
+
+
+def main(argv: list[str] | None = None) -> int:
+    try:
+        return 0 if run(parse(argv)) else 1
+    except GateError as error:
+        print(f"FAILED: {error}")
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted: there is no verdict.", file=sys.stderr)
+        return 130
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(main())

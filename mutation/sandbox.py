@@ -1,0 +1,116 @@
+"""A scratch copy of the project with a fork server in it. Mutants are written here, never to the checkout."""
+
+import compileall
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from py_compile import PycInvalidationMode
+
+from mutation.project import GateError, Project
+from mutation.worker import CHANNEL, EVENTS
+
+
+@dataclass
+class Run:
+    """What happened in one forked child. It stops at the first test that does not pass."""
+
+    passed: dict[str, float] = field(default_factory=dict)  # CPU seconds, by test
+    ending: str = "crashed"  # or "passed", "failed", "timed out"
+    last_test: str = ""
+    reason: str = ""
+    lines: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # tests, by file and line
+    libraries: list[str] = field(default_factory=list)
+
+
+def read_run(events: str, status: int) -> Run:
+    run = Run(reason=f"the process ended with status {status}")
+    if -status in (signal.SIGPROF, signal.SIGALRM):
+        run.ending, run.reason = "timed out", "it ran past its time limit"
+    for event in map(json.loads, events.splitlines()):
+        match event:
+            case {"started": test}:
+                run.last_test = test
+            case {"passed": test, "seconds": seconds}:
+                run.passed[test] = seconds
+            case {"failed": test, "reason": reason}:
+                run.ending, run.last_test, run.reason = "failed", test, reason
+            case {"reason": reason}:
+                run.reason = reason
+            case {"lines": lines, "libraries": libraries}:
+                run.lines, run.libraries = lines, libraries
+            case {"finished": True}:
+                run.ending = "passed"
+    return run
+
+
+def copy_project(project: Project, folder: Path) -> None:
+    for path in [*project.packages, *project.other_files]:
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            ignore = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(path, folder / path, ignore=ignore, dirs_exist_ok=True)
+        else:
+            shutil.copy(path, folder / path)
+    # By default Python trusts its cache while a file's size and second are the same, as two mutants' can be.
+    compileall.compile_dir(folder, quiet=2, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
+
+
+class Sandbox:
+    def __init__(self, project: Project, folder: Path) -> None:
+        self.project, self.folder = project, folder / "project"
+        copy_project(project, self.folder)
+        self.log = folder / "pytest.log"
+        their_requests, our_requests = os.pipe()
+        our_replies, their_replies = os.pipe()
+        environment = {
+            **os.environ,
+            CHANNEL: f"{their_requests} {their_replies}",
+            "PYTHONPATH": os.pathsep.join([str(self.folder), str(Path(__file__).parents[1])]),
+            "PYTHONHASHSEED": "0",
+            # A process with threads cannot fork safely.
+            **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+        }
+        options = ["-p", "mutation.worker", "-p", "no:cacheprovider", "--assert=plain", "--tb=no"]
+        options += [f"--basetemp={folder / 'tmp'}", f"--rootdir={self.folder}"]
+        with self.log.open("w") as log:
+            self.server = subprocess.Popen(
+                [sys.executable, "-m", "pytest", *options, *project.test_arguments],
+                cwd=self.folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[their_requests, their_replies],
+                start_new_session=True,  # so that one signal ends it and all that it started
+            )
+        os.close(their_requests)
+        os.close(their_replies)
+        self.requests, self.replies = os.fdopen(our_requests, "wb", buffering=0), os.fdopen(our_replies)
+
+    def ask(self, action: str, **arguments: object) -> Run:
+        with suppress(BrokenPipeError):
+            self.requests.write(json.dumps([action, arguments]).encode() + b"\n")
+        if not (status := self.replies.readline()):
+            output = self.log.read_text().strip()[-1000:]
+            raise GateError(f"the test server crashed, so mutants were left unrun\n{output}")
+        return read_run((self.folder / EVENTS).read_text(), int(status))
+
+    def run(self, file: str, source: str, limits: dict[str, float]) -> Run:
+        """With `source` in place of `file`, run the tests named in `limits`, all from one test file."""
+        path = self.folder / file
+        path.write_text(source, encoding="utf-8")
+        try:
+            return self.ask("chosen", file=next(iter(limits)).partition("::")[0], limits=limits)
+        finally:
+            path.write_text(self.project.sources[file], encoding="utf-8")
+
+    def close(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.server.pid, signal.SIGKILL)
+        self.server.wait()

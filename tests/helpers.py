@@ -1,0 +1,20 @@
+"""What tests in several folders share."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from refppo.errors import InputError
+
+
+def refuses(message, error=InputError):
+    """Like pytest.raises, for the whole message."""
+    return pytest.raises(error, match=rf"\A{re.escape(message)}\Z")
+
+
+def peer_cases(name):
+    """Values computed by rlax, Tianshou and TorchRL. Each file says how, and with which versions."""
+    cases = json.loads((Path(__file__).parent / "data" / f"{name}.json").read_text())["cases"]
+    return pytest.mark.parametrize("case", cases, ids=[case["name"] for case in cases])
