@@ -1,0 +1,118 @@
+"""Between an action space and a distribution. An action is a row of K parts here, whatever its shape."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from refppo.core.distributions import Categorical, Gaussian
+from refppo.core.observations import one_line
+from refppo.errors import InputError
+
+MASK = "action_mask"
+# Environments often write a huge number where they mean no bound at all.
+WIDEST_RANGE = 1e9
+
+
+class Choices(nn.Module):
+    """Discrete, MultiDiscrete or MultiBinary actions. Each part gets as many logits, M, as the largest."""
+
+    def __init__(self, space: Space[Any], sizes: Any, start: Any) -> None:
+        super().__init__()
+        self.space, self.start = space, np.asarray(start)
+        self.exists = np.arange(np.max(sizes)) < np.ravel(sizes)[:, None]  # [K, M]
+        self.outputs = self.exists.size
+
+    def forward(self, outputs: Tensor, legal: Tensor) -> Categorical:
+        return Categorical(outputs.reshape_as(legal), legal)
+
+    def legal(self, info: dict[str, Any], place: str) -> NDArray[np.bool_]:
+        """[K, M], from a mask with a flag for each choice of each part: flat, or a tuple of the parts."""
+        if info.get(MASK) is None:
+            return self.exists
+        flags, legal = _flat(info[MASK]), np.zeros_like(self.exists)
+        if len(flags) != self.exists.sum() or not np.isin(flags, (0, 1)).all():
+            raise InputError(
+                f"{place}: the {MASK} is {one_line(info[MASK])}; "
+                f"give {self.exists.sum()} flags of 0 or 1, one for each choice of each part of the action"
+            )
+        legal[self.exists] = flags
+        if not legal.any(axis=1).all():
+            raise InputError(f"{place}: the {MASK} leaves no legal action; allow one, or end the episode")
+        return legal
+
+    def to_action(self, row: NDArray[Any]) -> Any:
+        action = (row.reshape(self.start.shape) + self.start).astype(self.space.dtype)
+        return action if action.shape else action.item()
+
+    def to_row(self, action: Any, place: str) -> NDArray[Any]:
+        if action not in self.space:
+            raise _misfit(action, self.space, place)
+        return np.ravel(action - self.start).astype(np.int64)
+
+    def for_environment(self, action: Any) -> Any:
+        return copy(action)
+
+
+class Continuous(nn.Module):
+    """Box actions. The network's -1 and 1 are the bounds, where there are two, so any range is as easy."""
+
+    def __init__(self, space: spaces.Box) -> None:
+        super().__init__()
+        self.space, self.outputs = space, space.low.size
+        self.low, self.high = (torch.tensor(bound.ravel()).float() for bound in (space.low, space.high))
+        width = self.high - self.low
+        bounded = (width > 0) & (width < WIDEST_RANGE)
+        self.radius = torch.where(bounded, width / 2, 1)
+        nearest_to_zero = torch.zeros_like(width).clamp(self.low, self.high)
+        self.center = torch.where(bounded, self.low + self.radius, nearest_to_zero)
+        self.log_std = nn.Parameter(torch.zeros(self.outputs))
+
+    def forward(self, outputs: Tensor, legal: Tensor) -> Gaussian:
+        return Gaussian(self.center + self.radius * outputs, self.log_std + self.radius.log())
+
+    def legal(self, info: dict[str, Any], place: str) -> NDArray[np.bool_]:
+        if info.get(MASK) is not None:
+            raise InputError(f"{place}: Box actions cannot obey an {MASK}; remove it from the info")
+        return np.array([])
+
+    def to_action(self, row: NDArray[Any]) -> Any:
+        return row.reshape(self.space.shape)
+
+    def to_row(self, action: Any, place: str) -> NDArray[Any]:
+        if np.shape(action) != self.space.shape:
+            raise _misfit(action, self.space, place)
+        return np.ravel(action).astype(np.float32)
+
+    def for_environment(self, action: Any) -> Any:
+        """Only the environment sees this. The episode keeps the sample, whose probability is the one known."""
+        if not np.issubdtype(self.space.dtype, np.floating):
+            action = action.round()
+        return np.asarray(action.clip(self.space.low, self.space.high), self.space.dtype)
+
+
+def action_head(space: Space[Any]) -> Choices | Continuous:
+    if isinstance(space, spaces.Discrete):
+        return Choices(space, space.n, space.start)
+    if isinstance(space, spaces.MultiDiscrete):
+        return Choices(space, space.nvec, space.start)
+    if isinstance(space, spaces.MultiBinary):
+        return Choices(space, np.full(space.shape, 2), np.zeros(space.shape))
+    if isinstance(space, spaces.Box):
+        return Continuous(space)
+    raise InputError(
+        f"actions from {one_line(space)} are not supported; "
+        "wrap the environment to take Discrete, MultiDiscrete, MultiBinary or Box"
+    )
+
+
+def _flat(mask: Any) -> NDArray[Any]:
+    return np.hstack([_flat(part) for part in mask]) if isinstance(mask, tuple) and mask else np.ravel(mask)
+
+
+def _misfit(action: Any, space: Space[Any], place: str) -> InputError:
+    return InputError(f"{place}: the action {one_line(action)} does not fit {one_line(space)}")

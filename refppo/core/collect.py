@@ -1,0 +1,102 @@
+"""Act in a list of environments, and record what happens as chunks of episodes.
+
+Each environment is reset here, explicitly. So an episode's true last observation is never replaced by the
+next one's first, and there is no filler step between the two.
+"""
+
+from collections import deque
+from copy import deepcopy
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from refppo.core.actions import MASK
+from refppo.core.borrow import draw_seed
+from refppo.core.environments import Environment
+from refppo.core.observations import read_reward
+from refppo.core.policy import Decision, Policy, Situation
+from refppo.episode import Episode
+
+# What a chunk keeps from acting time, among its extra model outputs. The first is RLlib's name.
+LOG_PROB, MEMORY = "action_logp", "memory"
+# A resumed run replays each unfinished episode. The limit keeps an endless one from filling the memory.
+LONGEST_REPLAY = 100_000
+
+
+def place(chunk: Episode, step: int) -> str:
+    return f"episode {chunk.id_}, step {step}"
+
+
+class Player:
+    """One environment, and the episode that it is in."""
+
+    def __init__(self, number: int, environment: Environment, policy: Policy, action_repeat: int) -> None:
+        self.number, self.environment, self.policy = number, environment, policy
+        self.action_repeat = action_repeat
+
+    def reset(self, seed: int) -> None:
+        observation, info = self.environment.reset(seed=seed)
+        self.chunk = Episode(f"env{self.number}-seed{seed}")
+        self.chunk.add_env_reset(*_own(observation, info))
+        self.seed, self.memory = seed, self.policy.blank_memory
+        self.history: deque[tuple[Any, float]] = deque(maxlen=LONGEST_REPLAY)
+
+    def situation(self) -> Situation:
+        observation, info = self.chunk.get_observations(-1), self.chunk.get_infos(-1)
+        return self.policy.situation(observation, info, self.memory, place(self.chunk, self.chunk.t))
+
+    def step(self, decision: Decision) -> None:
+        total = 0.0
+        for _ in range(self.action_repeat):
+            action = self.policy.head.for_environment(decision.action)
+            observation, reward, terminated, truncated, info = self.environment.step(action)
+            total += read_reward(reward, place(self.chunk, self.chunk.t))
+            if terminated or truncated:
+                break
+        observation, info = _own(observation, info)
+        outputs = {LOG_PROB: decision.log_prob, MEMORY: self.memory}
+        self.chunk.add_env_step(
+            observation,
+            decision.action,
+            total,
+            info,
+            terminated=terminated,
+            truncated=truncated,
+            extra_model_outputs=outputs,
+        )
+        self.memory = decision.next_memory
+        self.history.append((decision.action, total))
+
+
+def _own(observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """A copy of what learning needs, since an environment may write to the same arrays again."""
+    return deepcopy(observation), {MASK: deepcopy(info[MASK])} if MASK in info else {}
+
+
+class Collector:
+    def __init__(self, players: list[Player], policy: Policy, generator: np.random.Generator) -> None:
+        self.players, self.policy, self.generator = players, policy, generator
+        for player in players:
+            self.begin_episode(player)
+
+    def begin_episode(self, player: Player) -> None:
+        player.reset(seed=draw_seed(self.generator))
+
+    def collect(self, steps: int) -> list[Episode]:
+        """Take `steps` steps in each environment. An unfinished episode goes on in the next call."""
+        chunks, self.acting_seconds = [], 0.0
+        for _ in range(steps):
+            start = perf_counter()
+            decisions = self.policy.act([player.situation() for player in self.players], self.generator)
+            self.acting_seconds += perf_counter() - start
+            for number, player in enumerate(self.players):
+                player.step(decisions[number])
+                if player.chunk.is_done:
+                    chunks.append(player.chunk)
+                    self.begin_episode(player)
+        for player in self.players:
+            if len(player.chunk):
+                chunks.append(player.chunk)
+                player.chunk = player.chunk.cut()
+        return chunks

@@ -1,0 +1,76 @@
+"""Every setting of the algorithm, with the source of its default.
+
+"The paper" is Schulman et al. 2017, Proximal Policy Optimization Algorithms. "Measured" marks the values
+with which one set of defaults solves CartPole, Acrobot and Pendulum.
+"""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from refppo.core.validation import Checked
+
+Count = Annotated[int, Field(ge=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
+
+
+class Config(Checked):
+    total_steps: Count = 100_000
+    """Environment steps to train for, rounded up to whole rollouts. Enough for CartPole."""
+    num_envs: Count = 16
+    """Environments stepped side by side. Measured."""
+    rollout_steps: Count = 128
+    """Steps of each environment between updates. The paper's Atari value."""
+    epochs: Count = 10
+    """Passes over each rollout. The paper's MuJoCo value."""
+    minibatch_size: Count = 256
+    """Steps in each gradient step. The paper's Atari value."""
+
+    learning_rate: Weight = 1e-3
+    """Adam's first step size. Measured."""
+    decay_learning_rate: bool = True
+    """Lower the rate in a straight line to 0 at total_steps, as the paper does on Atari."""
+    adam_epsilon: Positive = 1e-5
+    """As in Stable-Baselines3 and CleanRL; torch's own is 1e-8."""
+    max_grad_norm: Positive = 0.5
+    """A longer gradient is scaled down to this length. As in Stable-Baselines3 and CleanRL."""
+    target_kl: Positive | None = None
+    """End an update once the policy has moved this far. Off, since the clip does that job."""
+
+    gamma: Fraction = 0.99
+    """The discount. The paper's."""
+    gae_lambda: Fraction = 0.95
+    """0 trusts the critic wholly, and 1 the rewards. The paper's."""
+    clip_range: Positive = 0.2
+    """How far a probability ratio may gain by leaving 1. The paper's."""
+    value_clip_range: Positive | None = None
+    """The same for values. Off, as in the paper."""
+    value_coef: Weight = 0.5
+    """The weight of the critic's mean squared error. As in Stable-Baselines3."""
+    entropy_coef: Weight = 0.0
+    """The weight of the entropy bonus. The paper's MuJoCo value."""
+
+    standardize_advantages: bool = True
+    """Give each rollout's advantages mean 0 and spread 1, so that one learning rate suits any task."""
+    normalize_observations: bool = True
+    """Do the same for each feature, by running statistics, so that tanh does not saturate."""
+    scale_rewards: bool = True
+    """Divide rewards by the spread of their discounted sum, so that the critic's targets are near 1."""
+    reward_strength: Weight = 1.0
+    """The weight of the environment's reward beside other signals. 1 leaves it as it is."""
+
+    hidden_sizes: tuple[Count, ...] = (64, 64)
+    """The tanh layers of the actor, and of the critic. The paper's MuJoCo network."""
+    memory_size: Annotated[int, Field(ge=0)] = 0
+    """The width of an LSTM before actor and critic. 0 is none, since most tasks show their whole state."""
+    sequence_length: Count = 16
+    """With an LSTM, the steps that a gradient flows back through. Measured on CartPole without speeds."""
+    action_repeat: Count = 1
+    """Hold each action for this many frames, which count as one step. 1 is the task as it was made."""
+
+    threads: Count = 1
+    """Torch's threads. One is fastest for small networks, and the count can change the rounding."""
+    seed: Annotated[int, Field(ge=0)] | None = None
+    """The root of all randomness. With none, one is drawn and kept in `trainer.config`."""

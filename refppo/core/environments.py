@@ -1,0 +1,55 @@
+"""Make an environment from what the user gave, or say why not."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import gymnasium
+
+from refppo.errors import InputError
+
+Environment: TypeAlias = gymnasium.Env[Any, Any]
+Source: TypeAlias = str | Callable[..., Environment]
+
+
+def find_function(name: str) -> Callable[..., Any] | None:
+    """What `module:function` names. None for a Gymnasium id, which may also follow a module."""
+    module_name, _, attribute = name.rpartition(":")
+    if not module_name:
+        return None
+    module = import_module(module_name)
+    return None if attribute in gymnasium.registry else getattr(module, attribute, None)
+
+
+def make_environment(source: Source, **keywords: Any) -> Environment:
+    """One environment, from a Gymnasium id, `module:Id`, `module:function` or a function."""
+    if isinstance(source, str):
+        try:
+            function = find_function(source)
+            # Gymnasium's checker would warn, at length, of what `observations` refuses in a line.
+            made = (
+                function(**keywords)
+                if function
+                else gymnasium.make(source, disable_env_checker=True, **keywords)
+            )
+        except Exception as error:
+            raise InputError(
+                f"cannot make the environment {source!r} ({type(error).__name__}: {error}); "
+                "give a Gymnasium id, module:Id or module:function, and arguments that it takes"
+            ) from error
+    else:
+        made = source(**keywords) if callable(source) else source
+    if isinstance(made, gymnasium.vector.VectorEnv):
+        raise InputError("a vector environment was given; give what makes a single one, and set num_envs")
+    if made is source or not isinstance(made, gymnasium.Env):
+        raise InputError(f"got a {type(made).__name__}; give an id, or a function that makes a gymnasium.Env")
+    if not (hasattr(made, "observation_space") and hasattr(made, "action_space")):
+        raise InputError(f"{type(made).__name__} must set both its observation_space and its action_space")
+    return made
+
+
+def make_environments(source: Source, count: int) -> list[Environment]:
+    environments = [make_environment(source) for _ in range(count)]
+    if len({id(environment.unwrapped) for environment in environments}) < count:
+        raise InputError("the function gave the same environment twice; make a new one at each call")
+    return environments

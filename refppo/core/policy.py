@@ -1,0 +1,149 @@
+"""The networks: observation -> normaliser -> encoder -> memory -> actor and critic.
+
+In plain PPO the encoder and the memory pass their input on, and every sequence is one step long.
+S is the number of sequences, L their length, D the size of a flat observation and F that of its features.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from refppo.core.actions import action_head
+from refppo.core.config import Config
+from refppo.core.distributions import Categorical, Gaussian
+from refppo.core.normalize import RunningMoments
+from refppo.core.observations import flatten, observation_size
+from refppo.errors import InputError
+
+Encoder: TypeAlias = nn.Module | Callable[[Any], nn.Module]
+
+
+class Situation(NamedTuple):
+    """All that one decision rests on."""
+
+    observation: NDArray[np.float32]
+    legal: NDArray[np.bool_]
+    memory: NDArray[np.float32]
+
+
+class Decision(NamedTuple):
+    action: Any  # as sampled, before any clipping
+    log_prob: float
+    next_memory: NDArray[np.float32]
+
+
+def stack(rows: Sequence[Any]) -> list[Tensor]:
+    """From a list of tuples to a tensor for each place in them."""
+    return [torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True)]
+
+
+def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def network(sizes: Sequence[int], outputs: int, gain: float) -> nn.Sequential:
+    """Tanh layers with orthogonal weights, which keep a signal's size from layer to layer."""
+    hidden = [layer for pair in pairwise(sizes) for layer in (linear(*pair, math.sqrt(2)), nn.Tanh())]
+    return nn.Sequential(*hidden, linear(sizes[-1], outputs, gain))
+
+
+class NoMemory(nn.Module):
+    def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        return features, memory
+
+
+class Memory(nn.Module):
+    """An LSTM, whose two states stand side by side in one row."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, size, batch_first=True)
+
+    def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        outputs, states = self.lstm(features, memory[None].chunk(2, dim=2))
+        return outputs, torch.cat(states, dim=2)[0]
+
+
+class Policy(nn.Module):
+    def __init__(
+        self,
+        observation_space: Space[Any],
+        action_space: Space[Any],
+        config: Config,
+        signal_count: int = 1,
+        encoder: Encoder | None = None,
+    ) -> None:
+        super().__init__()
+        self.observation_space, self.action_space = observation_space, action_space
+        self.observation_size = observation_size(observation_space)
+        self.moments = RunningMoments(self.observation_size)
+        self.normalizes = config.normalize_observations
+        is_box = isinstance(observation_space, spaces.Box)
+        self.input_shape = (observation_space.shape if is_box else None) or (self.observation_size,)
+        self.encoder, features = _build_encoder(encoder or nn.Identity(), observation_space, self.input_shape)
+        self.memory = Memory(features, config.memory_size) if config.memory_size else NoMemory()
+        self.blank_memory = np.zeros(2 * config.memory_size, np.float32)
+        self.head = action_head(action_space)
+        sizes = [config.memory_size or features, *config.hidden_sizes]
+        # The small gain makes the first policy nearly uniform, so that it tries everything.
+        self.actor = network(sizes, self.head.outputs, gain=0.01)
+        self.critic = network(sizes, signal_count, gain=1)
+
+    def normalize(self, observations: Tensor) -> Tensor:
+        return self.moments.normalize(observations) if self.normalizes else observations
+
+    def forward(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """[S, L, D] and the memory before each sequence -> features [S, L, F] and the memory after it."""
+        inputs = self.normalize(observations).flatten(end_dim=1).unflatten(1, self.input_shape)
+        features = self.encoder(inputs).flatten(start_dim=1).unflatten(0, observations.shape[:2])
+        result: tuple[Tensor, Tensor] = self.memory(features, memory)
+        return result
+
+    def step(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """`forward` for sequences of one step: [B, D] -> [B, F]."""
+        features, memory = self(observations[:, None], memory)
+        return features[:, 0], memory
+
+    def distribution(self, features: Tensor, legal: Tensor) -> Categorical | Gaussian:
+        return self.head.forward(self.actor(features), legal)
+
+    def situation(
+        self, observation: Any, info: dict[str, Any], memory: NDArray[Any], place: str
+    ) -> Situation:
+        return Situation(
+            flatten(self.observation_space, observation, place), self.head.legal(info, place), memory
+        )
+
+    @torch.no_grad()
+    def act(self, situations: Sequence[Situation], generator: np.random.Generator | None) -> list[Decision]:
+        """Sample an action for each situation or, with no generator, take the likeliest."""
+        observations, legal, memory = stack(situations)
+        features, memory = self.step(observations, memory)
+        distribution = self.distribution(features, legal)
+        rows = distribution.sample(generator) if generator else distribution.mode()
+        actions = map(self.head.to_action, rows.numpy())
+        return list(map(Decision, actions, distribution.log_prob(rows).tolist(), memory.numpy()))
+
+
+def _build_encoder(encoder: Encoder, space: Space[Any], shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    """The policy's own instance of the encoder, and how many features it gives."""
+    try:
+        module = deepcopy(encoder) if isinstance(encoder, nn.Module) else encoder(space)
+        # It stays in evaluation mode: with dropout, learning would score another policy than the one that acted.
+        return module, module.eval()(torch.zeros(shape)[None]).flatten(start_dim=1).numel()
+    except Exception as error:
+        raise InputError(
+            f"the encoder failed on a batch of shape {[1, *shape]} with {error!r}; "
+            "give a torch module, or a function that makes one from the observation space"
+        ) from error

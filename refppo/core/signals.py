@@ -1,0 +1,108 @@
+"""Reward signals, and the accounts that are kept of them. Plain PPO has one: the environment's reward.
+
+N is the number of steps, and C that of signals.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+
+from refppo.core.config import Config
+from refppo.core.normalize import RunningMoments
+from refppo.core.observations import check_finite
+from refppo.core.policy import Policy
+from refppo.core.returns import discounted_returns
+from refppo.core.steps import Steps, spans
+from refppo.episode import Episode
+from refppo.errors import InputError
+
+
+class Signal(nn.Module):
+    """A source of reward, with a value head of its own. A subclass gives `name` and `rewards`."""
+
+    name = "environment"
+    gamma = 0.99
+    strength = 1.0
+    # Whether the future still counts after a termination. If not, a signal that is always positive
+    # teaches the agent to keep from finishing.
+    outlives_termination = False
+
+    def prepare(self, policy: Policy) -> None:
+        """Build any networks. Torch's random numbers are seeded meanwhile."""
+
+    def rewards(self, steps: Steps) -> ArrayLike:
+        """-> [N]."""
+        return steps.rewards
+
+    def loss(self, steps: Steps) -> Tensor:
+        """What the signal's own networks minimise, on each minibatch."""
+        return torch.tensor(0.0)
+
+
+class Finished(NamedTuple):
+    """A whole episode, however many rollouts it spanned."""
+
+    total_reward: float
+    length: int
+    signals: dict[str, float]  # each signal's sum, before scaling and strength
+
+
+class Ledger(nn.Module):
+    """Asks each signal for its rewards, tallies them by episode, and scales them for learning."""
+
+    def __init__(self, config: Config, others: Sequence[Signal]) -> None:
+        super().__init__()
+        environment = Signal()
+        environment.gamma, environment.strength = config.gamma, config.reward_strength
+        self.signals = [environment, *others]
+        self.names = [signal.name for signal in self.signals]
+        if len(set(self.names)) < len(self.names):
+            raise InputError(f"the signals are named {self.names}; give each a name of its own")
+        self.networks = nn.ModuleList(self.signals)
+        self.moments, self.scales = RunningMoments(len(self.signals)), config.scale_rewards
+        # For each episode that was cut: the sums so far, filed under the step at which it will go on.
+        self.accounts: dict[tuple[Any, int], tuple[list[float], list[float]]] = {}
+
+    @torch.no_grad()
+    def pay(self, chunks: list[Episode], steps: Steps) -> tuple[Tensor, list[Finished]]:
+        """The rewards to learn from, [N, C], and the episodes that ended."""
+        rewards = torch.stack([_checked_rewards(signal, steps) for signal in self.signals], dim=1)
+        blank = [0.0] * len(self.signals)
+        finished, running_sums = [], []
+        for chunk, rows in spans(chunks):
+            totals, discounted = self.accounts.pop((chunk.id_, chunk.t_started), (blank, blank))
+            totals = (torch.tensor(totals, dtype=rewards.dtype) + rewards[rows].sum(dim=0)).tolist()
+            running_sums.append(self._running_sums(rewards[rows], discounted))
+            if chunk.is_done:
+                by_name = {name: totals[column] for column, name in enumerate(self.names)}
+                finished.append(Finished(totals[0], chunk.t, by_name))
+            else:
+                self.accounts[chunk.id_, chunk.t] = totals, running_sums[-1][-1].tolist()
+        if self.scales:
+            # No probability depends on this scale, so unlike the observations' it may take in the new rollout.
+            self.moments.update(torch.cat(running_sums))
+            rewards = self.moments.scale(rewards)
+        return rewards * torch.tensor([signal.strength for signal in self.signals]), finished
+
+    def _running_sums(self, rewards: Tensor, before: list[float]) -> Tensor:
+        """R[t] = rewards[t] + gamma * R[t - 1]: a discounted return with time reversed. [T, C] -> [T, C]."""
+        columns = [
+            discounted_returns(rewards[:, column].flip(0), before[column], signal.gamma)[::-1]
+            for column, signal in enumerate(self.signals)
+        ]
+        return torch.from_numpy(np.stack(columns, axis=1))
+
+
+def _checked_rewards(signal: Signal, steps: Steps) -> Tensor:
+    rewards = np.asarray(signal.rewards(steps), dtype=np.float64)
+    if rewards.shape != steps.rewards.shape:
+        raise InputError(
+            f"the signal {signal.name} gave rewards of shape {rewards.shape}; "
+            f"give one for each of the {len(steps.rewards)} steps"
+        )
+    check_finite(rewards, f"a reward of the signal {signal.name}")
+    return torch.from_numpy(rewards)

@@ -1,0 +1,43 @@
+"""Settings that are checked once, and refused in one line."""
+
+from collections.abc import Collection
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from refppo.errors import InputError
+
+OTHER_LIBRARIES = {
+    "clip_range": "clip_coef clip_param epsilon eps_clip",
+    "entropy_coef": "beta ent_coef entropy_coeff",
+    "epochs": "n_epochs num_epoch num_epochs update_epochs",
+    "gae_lambda": "gae_tau lam lambd lambda lambda_",
+    "learning_rate": "lr",
+    "minibatch_size": "batch_size",
+    "num_envs": "n_envs",
+    "rollout_steps": "n_steps num_steps time_horizon",
+    "total_steps": "max_steps total_timesteps",
+    "value_coef": "vf_coef vf_loss_coeff",
+}
+
+
+def unknown_setting(name: str, known: Collection[str]) -> InputError:
+    for ours, theirs in OTHER_LIBRARIES.items():
+        if name in theirs.split():
+            return InputError(f"there is no setting {name!r}; here it is called {ours}")
+    if similar := get_close_matches(name, known):
+        return InputError(f"there is no setting {name!r}; did you mean {similar[0]}?")
+    return InputError(f"there is no setting {name!r}; `refppo train --help` lists them")
+
+
+class Checked(BaseModel, frozen=True, allow_inf_nan=False, use_attribute_docstrings=True):
+    def __init__(self, /, **settings: Any) -> None:
+        for name in settings:
+            if name not in type(self).model_fields:
+                raise unknown_setting(name, type(self).model_fields)
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(f"{problem['loc'][0]} is {problem['input']!r}: {problem['msg']}") from None
