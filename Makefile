@@ -15,7 +15,7 @@ test-slow: $(READY)
 	$(BIN)/pytest -q -m slow
 
 mutate: $(READY)
-	$(BIN)/python -m mutation $(if $(ONLY),--only $(ONLY)) $(if $(SHARD),--shard $(SHARD))
+	$(BIN)/python -m mutation $(if $(ONLY),--only $(ONLY)) $(if $(AGAIN),--again) $(if $(SHARD),--shard $(SHARD))
 
 mutate-merge: $(READY)
 	$(BIN)/python -m mutation --merge

@@ -12,7 +12,7 @@ from mutation.page import render_page
 from mutation.project import GateError, read_project
 from mutation.report import print_report
 from mutation.runner import run_gate
-from mutation.verdict import merge
+from mutation.verdict import merge, read_verdict
 
 OUTPUT = Path("build/mutation")
 
@@ -36,25 +36,29 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     )
     part.add_argument("--shard", type=shard, default=(1, 1), help="one share of the mutants, such as 2/4")
     part.add_argument("--merge", action="store_true", help=f"join the shards in {OUTPUT} into one verdict")
+    parser.add_argument("--again", action="store_true", help="with --only, skip what the last --only killed")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     parser.add_argument("--workers", type=int, default=cores, help="by default, one for each core")
     arguments = parser.parse_args(argv)
     if arguments.workers < 1:
         parser.error("--workers must be at least 1")
+    if arguments.again and not arguments.only:
+        parser.error("--again goes with --only; the gate itself always starts clean")
     return arguments
 
 
 def run(arguments: argparse.Namespace) -> bool:
     name = "shard-{}-of-{}".format(*arguments.shard) if arguments.shard[1] > 1 else "report"
     data, page = (OUTPUT / f"{'only' if arguments.only else name}.{kind}" for kind in ("json", "html"))
-    # An old green report must not outlive a run that fails halfway.
-    data.unlink(missing_ok=True)
-    page.unlink(missing_ok=True)
+    earlier = read_verdict(data).results if arguments.again and data.exists() else []
+    if not arguments.only:  # an old green report must not outlive a run that fails halfway
+        data.unlink(missing_ok=True)
+        page.unlink(missing_ok=True)
     project = read_project()
     if arguments.merge:
         verdict = merge(OUTPUT, project.fingerprint())
     else:
-        verdict = run_gate(project, arguments.only, arguments.shard, arguments.workers)
+        verdict = run_gate(project, arguments.only, arguments.shard, arguments.workers, earlier)
     OUTPUT.mkdir(parents=True, exist_ok=True)
     data.write_text(verdict.model_dump_json(indent=1), encoding="utf-8")
     page.write_text(render_page(verdict, project.sources, read_catalogue()), encoding="utf-8")

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar
@@ -16,7 +17,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from mutation.audit import audit
 from mutation.faults import plant, read_catalogue
 from mutation.judge import KILLED, Judge, Result
-from mutation.mutants import Mutant, attribute_names, make_mutants
+from mutation.mutants import Mutant, attribute_names, difference, make_mutants
 from mutation.project import GateError, Project, mirror
 from mutation.sandbox import Run, Sandbox
 from mutation.verdict import Verdict
@@ -109,7 +110,26 @@ def all_mutants(project: Project, files: list[str], is_whole: bool) -> list[Muta
     return sorted(mutants, key=lambda mutant: (mutant.file, mutant.line))
 
 
-def run_gate(project: Project, only: list[Path], shard: tuple[int, int], workers: int) -> Verdict:
+def split_off_killed(
+    project: Project, mutants: list[Mutant], earlier: list[Result]
+) -> tuple[list[Result], list[Mutant]]:
+    """Results for the mutants whose edit was killed before, and the mutants that are left."""
+    killed = {(result.file, result.diff): result for result in earlier if result.fate == KILLED}
+    alive = {(result.file, result.diff) for result in earlier if result.fate != KILLED}
+    trusted, waiting = [], []
+    for mutant in mutants:
+        edit = mutant.file, difference(project.sources[mutant.file], mutant.source) if earlier else ""
+        if edit in killed and edit not in alive:
+            trusted.append(replace(killed[edit], name=mutant.name, line=mutant.line, seconds=0))
+        else:
+            waiting.append(mutant)
+    return trusted, waiting
+
+
+def run_gate(
+    project: Project, only: list[Path], shard: tuple[int, int], workers: int, earlier: list[Result]
+) -> Verdict:
+    """`earlier` has results to take on trust if they were kills. The gate itself trusts none."""
     start = time.monotonic()
     fingerprint, files = project.fingerprint(), project.choose(only)
     mutants = all_mutants(project, files, is_whole=not only)
@@ -118,9 +138,10 @@ def run_gate(project: Project, only: list[Path], shard: tuple[int, int], workers
     if not mutants:
         raise GateError("no mutants were made")
     nearby = sorted({str(test) for file in files for test in mirror(file).parent.glob("test_*.py")})
+    trusted, waiting = split_off_killed(project, mutants[shard[0] - 1 :: shard[1]], earlier)
     with open_pool(project, workers) as pool:
         judge = Judge(project.sources, check_suite(pool, project, nearby if only else []))
-        results = pool.map("Mutants", judge.decide, mutants[shard[0] - 1 :: shard[1]])
+        results = pool.map("Mutants", judge.decide, waiting)
         controls = pool.map("Controls", lambda box, pair: judge.control(box, *pair), controls_for(results))
     return Verdict(
         fingerprint=fingerprint,
@@ -130,5 +151,5 @@ def run_gate(project: Project, only: list[Path], shard: tuple[int, int], workers
         controls=len(controls),
         seconds=round(time.monotonic() - start, 1),
         problems=sorted({problem for problem in controls if problem}),
-        results=results,
+        results=trusted + results,
     )

@@ -89,7 +89,7 @@ class Continuous(nn.Module):
         return np.ravel(action).astype(np.float32)
 
     def for_environment(self, action: Any) -> Any:
-        """Only the environment sees this. The episode keeps the sample, whose probability is the one known."""
+        """Only the environment sees this. The episode keeps the sample, which the probability is of."""
         if not np.issubdtype(self.space.dtype, np.floating):
             action = action.round()
         return np.asarray(action.clip(self.space.low, self.space.high), self.space.dtype)

@@ -103,4 +103,4 @@ def minibatches(chunks: list[Episode], config: Config, generator: np.random.Gene
     everything = torch.cat(sequences)
     for _ in range(config.epochs):
         shuffled = everything[generator.permutation(len(everything))]
-        yield from shuffled.split(max(config.minibatch_size // length, 1))
+        yield from torch.split(shuffled, max(config.minibatch_size // length, 1))

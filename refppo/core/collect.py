@@ -10,12 +10,13 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from refppo.core.actions import MASK
 from refppo.core.borrow import draw_seed
 from refppo.core.environments import Environment
 from refppo.core.observations import read_reward
-from refppo.core.policy import Decision, Policy, Situation
+from refppo.core.policy import Policy, Situation
 from refppo.episode import Episode
 
 # What a chunk keeps from acting time, among its extra model outputs. The first is RLlib's name.
@@ -40,33 +41,32 @@ class Player:
         self.chunk = Episode(f"env{self.number}-seed{seed}")
         self.chunk.add_env_reset(*_own(observation, info))
         self.seed, self.memory = seed, self.policy.blank_memory
-        self.history: deque[tuple[Any, float]] = deque(maxlen=LONGEST_REPLAY)
+        self.history: deque[tuple[NDArray[Any], float]] = deque(maxlen=LONGEST_REPLAY)
 
     def situation(self) -> Situation:
         observation, info = self.chunk.get_observations(-1), self.chunk.get_infos(-1)
         return self.policy.situation(observation, info, self.memory, place(self.chunk, self.chunk.t))
 
-    def step(self, decision: Decision) -> None:
-        total = 0.0
+    def step(self, row: NDArray[Any], outputs: dict[str, Any] | None = None) -> None:
+        """Take an action, and record it as it was sampled."""
+        action, total = self.policy.head.to_action(row), 0.0
         for _ in range(self.action_repeat):
-            action = self.policy.head.for_environment(decision.action)
-            observation, reward, terminated, truncated, info = self.environment.step(action)
+            outcome = self.environment.step(self.policy.head.for_environment(action))
+            observation, reward, terminated, truncated, info = outcome
             total += read_reward(reward, place(self.chunk, self.chunk.t))
             if terminated or truncated:
                 break
         observation, info = _own(observation, info)
-        outputs = {LOG_PROB: decision.log_prob, MEMORY: self.memory}
         self.chunk.add_env_step(
             observation,
-            decision.action,
+            action,
             total,
             info,
             terminated=terminated,
             truncated=truncated,
             extra_model_outputs=outputs,
         )
-        self.memory = decision.next_memory
-        self.history.append((decision.action, total))
+        self.history.append((row, total))
 
 
 def _own(observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -91,7 +91,9 @@ class Collector:
             decisions = self.policy.act([player.situation() for player in self.players], self.generator)
             self.acting_seconds += perf_counter() - start
             for number, player in enumerate(self.players):
-                player.step(decisions[number])
+                row, log_prob, next_memory = decisions[number]
+                player.step(row, {LOG_PROB: log_prob, MEMORY: player.memory})
+                player.memory = next_memory
                 if player.chunk.is_done:
                     chunks.append(player.chunk)
                     self.begin_episode(player)

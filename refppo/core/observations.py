@@ -28,7 +28,7 @@ def observation_size(space: Space[Any]) -> int:
 def fits(space: Space[Any], observation: Any) -> bool:
     """Like `in`, but a Box needs only its shape: many good environments stray from their bounds or dtype."""
     if isinstance(space, spaces.Box):
-        return np.shape(observation) == space.shape
+        return bool(np.shape(observation) == space.shape)
     if isinstance(space, spaces.Dict):
         return all(fits(part, observation[key]) for key, part in space.items())
     if isinstance(space, spaces.Tuple):

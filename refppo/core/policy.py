@@ -35,7 +35,7 @@ class Situation(NamedTuple):
 
 
 class Decision(NamedTuple):
-    action: Any  # as sampled, before any clipping
+    row: NDArray[Any]  # the parts of the action, as sampled
     log_prob: float
     next_memory: NDArray[np.float32]
 
@@ -105,8 +105,8 @@ class Policy(nn.Module):
 
     def forward(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """[S, L, D] and the memory before each sequence -> features [S, L, F] and the memory after it."""
-        inputs = self.normalize(observations).flatten(end_dim=1).unflatten(1, self.input_shape)
-        features = self.encoder(inputs).flatten(start_dim=1).unflatten(0, observations.shape[:2])
+        inputs = self.normalize(observations).reshape(-1, *self.input_shape)
+        features = self.encoder(inputs).reshape(*observations.shape[:2], -1)
         result: tuple[Tensor, Tensor] = self.memory(features, memory)
         return result
 
@@ -132,16 +132,15 @@ class Policy(nn.Module):
         features, memory = self.step(observations, memory)
         distribution = self.distribution(features, legal)
         rows = distribution.sample(generator) if generator else distribution.mode()
-        actions = map(self.head.to_action, rows.numpy())
-        return list(map(Decision, actions, distribution.log_prob(rows).tolist(), memory.numpy()))
+        return list(map(Decision, rows.numpy(), distribution.log_prob(rows).tolist(), memory.numpy()))
 
 
 def _build_encoder(encoder: Encoder, space: Space[Any], shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     """The policy's own instance of the encoder, and how many features it gives."""
     try:
         module = deepcopy(encoder) if isinstance(encoder, nn.Module) else encoder(space)
-        # It stays in evaluation mode: with dropout, learning would score another policy than the one that acted.
-        return module, module.eval()(torch.zeros(shape)[None]).flatten(start_dim=1).numel()
+        # Always in evaluation mode: with dropout, learning would score another policy than had acted.
+        return module, module.eval()(torch.zeros(shape)[None]).numel()
     except Exception as error:
         raise InputError(
             f"the encoder failed on a batch of shape {[1, *shape]} with {error!r}; "

@@ -83,7 +83,7 @@ class Ledger(nn.Module):
             else:
                 self.accounts[chunk.id_, chunk.t] = totals, running_sums[-1][-1].tolist()
         if self.scales:
-            # No probability depends on this scale, so unlike the observations' it may take in the new rollout.
+            # No probability depends on this scale, so unlike the observations' it can change now.
             self.moments.update(torch.cat(running_sums))
             rewards = self.moments.scale(rewards)
         return rewards * torch.tensor([signal.strength for signal in self.signals]), finished

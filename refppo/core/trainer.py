@@ -1,7 +1,7 @@
 """The loop: collect a rollout, then take gradient steps on it."""
 
+import logging
 import math
-import warnings
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 from time import perf_counter
@@ -25,7 +25,7 @@ from refppo.episode import Episode
 
 
 class Report(NamedTuple):
-    """One update. From policy_loss to clip_fraction, each is the mean over the steps of all its minibatches."""
+    """One update. From policy_loss to clip_fraction, each is the mean over its minibatches' steps."""
 
     steps: int
     learning_rate: float
@@ -158,9 +158,7 @@ class Trainer:
     def learning_rate(self) -> float:
         remaining = 1 - self.steps / self.config.total_steps if self.config.decay_learning_rate else 1
         if remaining <= 0:
-            warnings.warn(
-                RuntimeWarning("the learning rate has decayed to 0; raise total_steps to learn more")
-            )
+            logging.getLogger(__name__).warning("The learning rate has decayed to 0; raise total_steps.")
         return self.config.learning_rate * max(remaining, 0)
 
     def close(self) -> None:

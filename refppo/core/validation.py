@@ -4,7 +4,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from refppo.errors import InputError
 
@@ -31,7 +31,9 @@ def unknown_setting(name: str, known: Collection[str]) -> InputError:
     return InputError(f"there is no setting {name!r}; `refppo train --help` lists them")
 
 
-class Checked(BaseModel, frozen=True, allow_inf_nan=False, use_attribute_docstrings=True):
+class Checked(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
     def __init__(self, /, **settings: Any) -> None:
         for name in settings:
             if name not in type(self).model_fields:

@@ -1,0 +1,53 @@
+"""usage: refppo COMMAND ...
+
+A small PPO that can be trusted, and an oracle for other people's.
+
+  train     train on an environment, and save the run
+  evaluate  play episodes with the agent of a run
+  plot      draw the logs of runs
+
+`refppo COMMAND --help` says more. The exit status is 0 if all is well, 1 if a check found
+something wrong, and 2 for bad input.
+"""
+
+import signal
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from refppo.cli import runs
+from refppo.cli.parser import parse
+from refppo.errors import InputError, NotFiniteError
+
+COMMANDS = {command.__name__: command for command in (runs.train, runs.evaluate, runs.plot)}
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def dispatch(words: list[str]) -> int:
+    name, *rest = words or ["--help"]
+    if name in ("-h", "--help"):
+        print(__doc__.strip())
+        return 0
+    if name == "--version":
+        print(version("refppo"))
+        return 0
+    if name not in COMMANDS:
+        raise InputError(f"there is no command {name!r}; choose from {', '.join(COMMANDS)}")
+    return COMMANDS[name](**parse(COMMANDS[name], rest))
+
+
+def main(argv: list[str] | None = None) -> int:
+    # As under `python -m`, the user's modules in this folder can be named as module:function.
+    sys.path.append(str(Path.cwd()))
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return dispatch(sys.argv[1:] if argv is None else argv)
+    except (InputError, NotFiniteError, OSError) as error:
+        text = " ".join([str(error), *getattr(error, "__notes__", [])])
+        print("refppo:", *text.splitlines(), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt as error:
+        print("refppo: interrupted", *getattr(error, "__notes__", []), file=sys.stderr)
+        return INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)

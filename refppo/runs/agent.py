@@ -1,0 +1,50 @@
+"""A trained policy, ready to play."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from refppo.core.borrow import seeded_torch, torch_threads
+from refppo.core.policy import Policy
+from refppo.runs.building import find
+from refppo.runs.folder import latest_checkpoint
+from refppo.runs.settings import Settings
+from refppo.runs.state import load_weights
+
+
+class Agent:
+    """Takes the likeliest action or, given a generator, samples one as in training."""
+
+    def __init__(
+        self, policy: Policy, config: Settings, generator: np.random.Generator | None = None
+    ) -> None:
+        self.policy, self.config, self.generator = policy, config, generator
+        self.reset()
+
+    def reset(self) -> None:
+        """Call this when an episode begins, if the run used memory or action repeat."""
+        self.memory, self.frames = self.policy.blank_memory, 0
+
+    def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
+        """An action for `env.step`. Pass the environment's info too, if it holds an action_mask."""
+        if self.frames % self.config.action_repeat == 0:
+            situation = self.policy.situation(observation, info or {}, self.memory, f"frame {self.frames}")
+            with torch_threads(self.config.threads):
+                [(self.row, _, self.memory)] = self.policy.act([situation], self.generator)
+        self.frames += 1
+        return self.policy.head.for_environment(self.policy.head.to_action(self.row))
+
+
+def load(run: str | os.PathLike[str], *, stochastic: bool = False, seed: int = 0) -> Agent:
+    """The agent in the latest checkpoint of a run's folder, or in one checkpoint file."""
+    checkpoint = latest_checkpoint(Path(run))
+    values, generator = checkpoint.values, np.random.default_rng(seed)
+    settings = Settings(**values["settings"])
+    encoder = find(settings.encoder) if settings.encoder else None
+    with seeded_torch(generator):
+        observation_space, action_space = values["spaces"]
+        policy = Policy(observation_space, action_space, settings, len(values["signals"]), encoder)
+    load_weights(policy, "policy.", checkpoint)
+    return Agent(policy, settings, generator if stochastic else None)

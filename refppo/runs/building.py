@@ -1,0 +1,83 @@
+"""From the names in a run's settings to environments, encoders and signals."""
+
+import inspect
+import site
+import sysconfig
+from functools import partial
+from importlib import import_module
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+
+from refppo.core.environments import Environment, find_function, make_environment
+from refppo.core.observations import one_line
+from refppo.core.signals import Signal
+from refppo.core.trainer import Trainer
+from refppo.curiosity import Curiosity
+from refppo.errors import InputError
+from refppo.runs.settings import Settings
+
+
+def find(name: str) -> Any:
+    try:
+        return resolve_name(name)
+    except Exception as error:
+        raise InputError(f"cannot import {name!r} ({error!r}); give module:name, from its folder") from error
+
+
+def make_signal(name: str) -> Signal:
+    kind = find(name)
+    if not (inspect.isclass(kind) and issubclass(kind, Signal)):
+        raise InputError(f"{name} is not a subclass of refppo.Signal")
+    return kind()
+
+
+def make_trainer(settings: Settings) -> Trainer:
+    signals = [make_signal(name) for name in settings.signals]
+    if settings.curiosity:
+        numbers = settings.curiosity_gamma, settings.curiosity_eta, settings.curiosity_beta
+        signals.append(Curiosity(settings.curiosity, *numbers))
+    encoder = find(settings.encoder) if settings.encoder else None
+    environment = partial(make_environment, settings.env, **settings.env_kwargs)
+    return Trainer(environment, settings, signals=signals, encoder=encoder)
+
+
+def _form(space: gymnasium.Space[Any]) -> Any:
+    """What a network sees of a space. The bounds of observations may change with the task."""
+    if isinstance(space, gymnasium.spaces.Dict):
+        return [(key, _form(part)) for key, part in space.items()]
+    if isinstance(space, gymnasium.spaces.Tuple):
+        return [_form(part) for part in space]
+    return space.shape if isinstance(space, gymnasium.spaces.Box) else space
+
+
+def check_spaces(environment: Environment, spaces: tuple[Any, Any]) -> None:
+    found = environment.observation_space, environment.action_space
+    if _form(found[0]) != _form(spaces[0]) or found[1] != spaces[1]:
+        raise InputError(
+            f"the environment has the spaces {one_line(found)}, but the policy needs {one_line(spaces)}"
+        )
+
+
+def check_stored_name(name: str, flag: str) -> None:
+    """A run's folder may come from a stranger, whose `environment` could be subprocess:run with arguments."""
+    try:
+        function = find_function(name)
+    except Exception:
+        return  # making the environment will say what is wrong
+    if function is None or (inspect.isclass(function) and issubclass(function, gymnasium.Env)):
+        return
+    home = getattr(inspect.getmodule(function), "__file__", None)
+    if home is None or home.startswith((sysconfig.get_path("stdlib"), *site.getsitepackages())):
+        raise InputError(
+            f"this run asks to call {name}, which is not your own code; to allow that, give it as {flag}"
+        )
+
+
+def require(module: str, packages: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"this needs a package that is missing; run: pip install {packages}") from None

@@ -1,0 +1,60 @@
+"""A checkpoint is one safetensors file, so that it appears whole or not at all.
+
+Weights are tensors under their own names. Everything else is JSON in the file's header, and the bytes of
+any arrays in that JSON (the bounds of a space, say) are one more tensor. Nothing is pickled.
+"""
+
+import json
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from refppo.episode.codec import decode, encode
+from refppo.errors import InputError
+from refppo.files import write_whole
+
+VERSION = 1
+
+
+class Checkpoint(NamedTuple):
+    tensors: dict[str, NDArray[Any]]
+    values: dict[str, Any]
+
+
+def _checksum(tensors: dict[str, NDArray[Any]], values: Any) -> str:
+    digest = sha256(json.dumps(values).encode())
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].tobytes())
+    return digest.hexdigest()
+
+
+def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    stream = BytesIO()
+    values = encode(checkpoint.values, stream, ("checkpoint",))
+    tensors = checkpoint.tensors | {"arrays": np.frombuffer(stream.getvalue(), np.uint8)}
+    header = {"format_version": VERSION, "sha256": _checksum(tensors, values), "values": values}
+    write_whole(path, safetensors.numpy.save(tensors, {"refppo": json.dumps(header)}))
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()["refppo"])
+            if (version := header["format_version"]) != VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, and this refppo reads {VERSION}; upgrade it"
+                )
+            tensors = {name: file.get_tensor(name) for name in list(file.keys())}
+        if header["sha256"] == _checksum(tensors, header["values"]):
+            arrays = BytesIO(tensors.pop("arrays").tobytes())
+            return Checkpoint(tensors, decode(header["values"], arrays))
+    except InputError:
+        raise
+    except (safetensors.SafetensorError, LookupError, RecursionError, TypeError, ValueError):
+        pass
+    raise InputError(f"{path} is damaged; restore it, or delete it to use the checkpoint before it")

@@ -1,0 +1,125 @@
+"""The files of a run: config.json, log.jsonl and the last few checkpoints."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from filelock import FileLock, Timeout
+
+from refppo.errors import InputError
+from refppo.files import DRAFT, write_whole
+from refppo.runs import config_files
+from refppo.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from refppo.runs.settings import Settings
+
+Row: TypeAlias = dict[str, Any]
+CONFIG, LOG, LOCK = "config.json", "log.jsonl", ".lock"
+LOG_VERSION = 1
+
+
+def default_folder(env: str, existing: bool) -> Path:
+    """runs/ENV, then runs/ENV-2 and so on: the first that is free, or else the last that is not."""
+    name = re.sub(r"[^\w-]+", "-", env)
+    folders = (Path("runs", f"{name}-{number}") for number in count(2))
+    last = free = Path("runs", name)
+    while free.exists():
+        last, free = free, next(folders)
+    return last if existing else free
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Keep other processes out of the folder. If nothing gets written, leave no trace."""
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        # The system drops this lock when its process ends, however that happens.
+        lock = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"another process is training in {folder}; stop it, or choose another --out"
+        ) from None
+    try:
+        with lock:
+            yield
+    finally:
+        if not run_files(folder):
+            (folder / LOCK).unlink(missing_ok=True)
+            with suppress(OSError):
+                for path in made:
+                    path.rmdir()
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(folder.glob(f"checkpoint-{'[0-9]' * 12}.safetensors"))
+
+
+def run_files(folder: Path) -> list[Path]:
+    others = [folder / CONFIG, folder / LOG, *folder.glob("events.out.tfevents.*")]
+    return checkpoints(folder) + [path for path in others if path.exists()]
+
+
+def latest_checkpoint(path: Path) -> Checkpoint:
+    """Of the run in a folder. A checkpoint's own path will do too."""
+    found = [path] if path.is_file() else checkpoints(path)
+    if not found:
+        raise InputError(f"there is no checkpoint in {path}; give the folder of a run that has trained")
+    return read_checkpoint(found[-1])
+
+
+def save(folder: Path, checkpoint: Checkpoint, keep: int) -> None:
+    with (folder / LOG).open("ab") as log:
+        os.fsync(log)  # the log must never be behind a checkpoint
+    write_checkpoint(folder / f"checkpoint-{checkpoint.values['steps']:012}.safetensors", checkpoint)
+    for path in [*checkpoints(folder)[:-keep], *folder.glob(f"*{DRAFT}")]:
+        path.unlink()
+
+
+def write_config(folder: Path, settings: Settings) -> None:
+    content = {"format_version": config_files.VERSION, **settings.model_dump()}
+    write_whole(folder / CONFIG, f"{json.dumps(content, indent=2)}\n".encode())
+
+
+def _line(row: Row) -> bytes:
+    return f"{json.dumps({'format_version': LOG_VERSION, **row})}\n".encode()
+
+
+def write_log(folder: Path, rows: list[Row]) -> None:
+    write_whole(folder / LOG, b"".join(map(_line, rows)))
+
+
+def append_to_log(folder: Path, row: Row) -> None:
+    size = (folder / LOG).stat().st_size
+    try:
+        with (folder / LOG).open("ab") as log:
+            log.write(_line(row))
+    except OSError:
+        os.truncate(folder / LOG, size)  # a full disk may have taken half the row
+        raise
+
+
+def read_log(folder: Path) -> list[Row]:
+    """The rows so far. A last line without its end is still being written, or never was, and is left out."""
+    path, rows = folder / LOG, []
+    if not path.is_file():
+        raise InputError(f"there is no {LOG} in {folder}; give the folder of a run that has trained")
+    for number, line in enumerate(path.read_bytes().splitlines(keepends=True), 1):
+        try:
+            row = json.loads(line)
+            version = row.pop("format_version")
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
+            if line.isspace() or not line.endswith(b"\n"):
+                continue
+            raise InputError(f"line {number} of {path} is damaged; delete that line") from None
+        if version != LOG_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, and this refppo reads {LOG_VERSION}; upgrade it"
+            )
+        rows.append(row)
+    return rows

@@ -1,0 +1,46 @@
+"""Draw the logs of runs."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from refppo.errors import InputError
+from refppo.files import write_whole
+from refppo.runs.building import require
+from refppo.runs.curves import DIAGNOSTICS, curve_points
+from refppo.runs.folder import LOG, read_log
+
+PANELS = ("return", "evaluated_return", "episode_length", *DIAGNOSTICS)
+SUFFIXES = (".png", ".svg")
+
+
+def draw(folders: Sequence[Path]) -> Any:
+    """A matplotlib figure with a panel for each measure, and in each a line for each run."""
+    figure = require("matplotlib.figure", "matplotlib").Figure(figsize=(12, 9), layout="constrained")
+    panels = figure.subplots(3, 3, sharex=True).flat
+    logs = [_points(folder) for folder in folders]
+    for number, name in enumerate(PANELS):
+        panels[number].set(title=name.replace("_", " "), xlabel="steps")
+        for log in logs:
+            steps = [step for step in log if name in log[step]]
+            panels[number].plot(steps, [log[step][name] for step in steps], marker=".")
+    legend = figure.legend(panels[0].lines, map(str, folders), loc="outside lower center")
+    for label in legend.get_texts():
+        label.set_parse_math(False)  # a $ in a folder's name is no formula
+    return figure
+
+
+def _points(folder: Path) -> dict[int, dict[str, float]]:
+    try:
+        return {row["steps"]: curve_points(row) for row in read_log(folder)}
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{folder / LOG} has a row that is not as refppo wrote it: {error!r}") from None
+
+
+def plot(folders: Sequence[Path], path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"cannot write a plot to {path}; end its name with {' or '.join(SUFFIXES)}")
+    picture = BytesIO()
+    draw(folders).savefig(picture, format=path.suffix[1:])
+    write_whole(path, picture.getvalue())

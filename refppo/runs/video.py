@@ -1,0 +1,49 @@
+"""Film an environment as it is played."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import gymnasium
+
+from refppo.core.environments import Environment
+from refppo.errors import InputError
+from refppo.files import write_whole
+from refppo.runs.building import require
+
+SUFFIXES = (".gif", ".mp4")
+USUAL_FRAME_RATE = 30
+
+
+class Camera(gymnasium.ObservationWrapper[Any, Any, Any]):
+    """Takes a frame at every reset and step."""
+
+    def __init__(self, environment: Environment, writer: Any) -> None:
+        super().__init__(environment)
+        self.writer = writer
+
+    def observation(self, observation: Any) -> Any:
+        try:
+            self.writer.append_data(self.render())
+        except (gymnasium.error.Error, NotImplementedError, ValueError) as error:
+            raise InputError(
+                f"cannot film this environment in the render mode rgb_array: {error!r}"
+            ) from error
+        return observation
+
+
+@contextmanager
+def filmed(environment: Environment, path: Path) -> Iterator[Environment]:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"cannot write a video to {path}; end its name with {' or '.join(SUFFIXES)}")
+    imageio = require("imageio.v2", "imageio imageio-ffmpeg")
+    require("imageio_ffmpeg", "imageio imageio-ffmpeg")
+    rate = environment.metadata.get("render_fps", USUAL_FRAME_RATE)
+    with TemporaryDirectory() as scratch:
+        draft = Path(scratch, f"video{path.suffix}")
+        timing = {"fps": rate} if path.suffix.lower() == ".mp4" else {"duration": 1000 / rate}
+        with imageio.get_writer(draft, **timing) as writer:
+            yield Camera(environment, writer)
+        write_whole(path, draft.read_bytes())
