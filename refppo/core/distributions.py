@@ -21,7 +21,7 @@ class Categorical:
     """
 
     def __init__(self, logits: Tensor, legal: Tensor) -> None:
-        self.log_probs = logits.where(legal, -math.inf).log_softmax(dim=2)
+        self.log_probs, self.legal = logits.where(legal, -math.inf).log_softmax(dim=2), legal
 
     def mode(self) -> Tensor:
         return self.log_probs.argmax(dim=2)
@@ -35,8 +35,9 @@ class Categorical:
         return self.log_probs.gather(2, actions.unsqueeze(2)).sum(dim=(1, 2))
 
     def entropy(self) -> Tensor:
-        """-sum(p log p). An illegal choice must add 0, so its log of -inf is made finite. -> [B]."""
-        return -(self.log_probs.exp() * self.log_probs.nan_to_num()).sum(dim=(1, 2))
+        """-sum(p log p). An illegal choice must add 0, but 0 times its log of -inf is NaN. -> [B]."""
+        log_probs = self.log_probs.where(self.legal, 0)
+        return -(log_probs.exp() * log_probs).sum(dim=(1, 2))
 
 
 class Gaussian:

@@ -35,9 +35,12 @@ class Checked(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     def __init__(self, /, **settings: Any) -> None:
-        for name in settings:
-            if name not in type(self).model_fields:
-                raise unknown_setting(name, type(self).model_fields)
+        fields = type(self).model_fields
+        for name, value in settings.items():
+            if name not in fields:
+                raise unknown_setting(name, fields)
+            if isinstance(value, bool) and fields[name].annotation is not bool:
+                raise InputError(f"{name} is {value}: it is no switch, and takes a value")
         try:
             super().__init__(**settings)
         except ValidationError as error:

@@ -1,0 +1,51 @@
+"""Small trainers, chunks and policies whose numbers can be worked out on paper."""
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+from refppo import Config, Episode, Trainer
+from refppo.core.borrow import seeded_torch
+from refppo.core.policy import Policy
+from tests.environments import Drift
+
+SMALL = {"num_envs": 2, "rollout_steps": 4, "epochs": 1, "hidden_sizes": (3,), "seed": 0}
+UNSCALED = {"standardize_advantages": False, "normalize_observations": False, "scale_rewards": False}
+
+
+def small_trainer(env=Drift, *, signals=(), encoder=None, **settings):
+    return Trainer(env, Config(**SMALL | settings), signals=signals, encoder=encoder)
+
+
+def small_policy(observation_space=None, action_space=None, *arguments, **settings):
+    with seeded_torch(np.random.default_rng(0)):
+        both = observation_space or spaces.Box(-9, 9, (2,)), action_space or spaces.Discrete(2)
+        return Policy(*both, Config(**SMALL | settings), *arguments)
+
+
+def chunk(rewards, observations=None, actions=None, id_="a", **more):
+    """Observations are given by their first feature; the second is 0."""
+    firsts = range(len(rewards) + 1) if observations is None else observations
+    return Episode(
+        id_,
+        observations=[np.array([first, 0], np.float32) for first in firsts],
+        actions=[0] * len(rewards) if actions is None else actions,
+        rewards=list(rewards),
+        len_lookback_buffer=0,
+        **more,
+    )
+
+
+def set_layer(layer, weight, bias=0.0):
+    with torch.no_grad():
+        layer.weight.copy_(torch.tensor(weight))
+        layer.bias.copy_(torch.tensor(bias))
+
+
+def weights(module):
+    return torch.cat([parameter.detach().flatten() for parameter in module.parameters()])
+
+
+def near(expected, tolerance=1e-6):
+    return pytest.approx(np.asarray(expected), abs=tolerance, rel=0)

@@ -1,0 +1,127 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+from refppo.core.actions import action_head
+from tests.core.helpers import near
+from tests.helpers import refuses
+
+PARTS = spaces.MultiDiscrete([2, 3])
+
+
+@pytest.mark.parametrize(
+    ("space", "row", "action"),
+    [
+        (spaces.Discrete(3, start=-5), [2], -3),
+        (
+            spaces.MultiDiscrete([[2, 3], [4, 5]], start=[[0, 10], [20, 30]]),
+            [1, 2, 3, 4],
+            [[1, 12], [23, 34]],
+        ),
+        (spaces.MultiBinary([2, 1]), [1, 0], [[1], [0]]),
+        (spaces.Box(-9, 9, (2, 1)), [0.5, 2], [[0.5], [2]]),
+        (spaces.Box(-9, 9, ()), [0.5], 0.5),
+    ],
+)
+def test_a_row_becomes_an_action_of_the_space_and_back(space, row, action):
+    head = action_head(space)
+    made = head.for_environment(head.to_action(np.array(row)))
+    assert np.asarray(made).tolist() == action
+    assert made in space
+    assert head.to_row(made, "here").tolist() == row
+
+
+def test_a_discrete_action_is_a_plain_int_and_others_have_their_spaces_dtype():
+    assert type(action_head(spaces.Discrete(2)).to_action(np.array([1]))) is int
+    assert action_head(spaces.MultiBinary(1)).to_action(np.array([1])).dtype == np.int8
+
+
+def test_rows_have_the_dtypes_that_the_distributions_take():
+    assert action_head(spaces.MultiBinary(1)).to_row(np.int8([1]), "here").dtype == np.int64
+    assert action_head(spaces.Box(0, 1)).to_row([0.5], "here").dtype == np.float32
+
+
+@pytest.mark.parametrize(("space", "action"), [(spaces.Discrete(2), 2), (spaces.Box(0, 1, (2,)), [1])])
+def test_an_action_that_does_not_fit_is_refused(space, action):
+    with refuses(f"here: the action {action} does not fit {space}"):
+        action_head(space).to_row(action, "here")
+
+
+def test_an_unsupported_action_space_is_refused():
+    remedy = "wrap the environment to take Discrete, MultiDiscrete, MultiBinary or Box"
+    with refuses(f"actions from Tuple(Discrete(2)) are not supported; {remedy}"):
+        action_head(spaces.Tuple([spaces.Discrete(2)]))
+
+
+@pytest.mark.parametrize(
+    ("space", "count"), [(PARTS, 6), (spaces.MultiBinary(3), 8), (spaces.Discrete(5), 5)]
+)
+def test_equal_logits_spread_evenly_over_the_actions_that_exist(space, count):
+    head = action_head(space)
+    distribution = head(torch.zeros(1, head.outputs), torch.tensor(head.legal({}, "here")[None]))
+    assert distribution.entropy().item() == near(math.log(count))
+
+
+@pytest.mark.parametrize("mask", [[0, 1, 1, 0, 1], np.bool([0, 1, 1, 0, 1]), ([0, 1], np.int8([1, 0, 1]))])
+def test_a_mask_is_flat_or_a_tuple_of_parts(mask):
+    assert action_head(PARTS).legal({"action_mask": mask}, "here").tolist() == [[0, 1, 0], [1, 0, 1]]
+
+
+@pytest.mark.parametrize("mask", [[1, 1, 1, 1], [1, 1, 1, 1, 2], ()])
+def test_a_mask_of_the_wrong_form_is_refused(mask):
+    remedy = "give 5 flags of 0 or 1, one for each choice of each part of the action"
+    with refuses(f"here: the action_mask is {mask}; {remedy}"):
+        action_head(PARTS).legal({"action_mask": mask}, "here")
+
+
+def test_a_mask_must_leave_a_choice_in_every_part():
+    with refuses("here: the action_mask leaves no legal action; allow one, or end the episode"):
+        action_head(PARTS).legal({"action_mask": [0, 0, 1, 1, 1]}, "here")
+
+
+def test_a_mask_on_box_actions_is_refused_and_not_ignored():
+    head = action_head(spaces.Box(0, 1))
+    assert head.legal({}, "here").size == 0
+    with refuses("here: Box actions cannot obey an action_mask; remove it from the info"):
+        head.legal({"action_mask": [1]}, "here")
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "center", "radius"),
+    [
+        (2, 8, 5, 3),
+        (0, 0.5, 0.25, 0.25),
+        (0, 0.999e9, 0.4995e9, 0.4995e9),
+        (0, 1e9, 0, 1),  # as good as no bound
+        (-math.inf, math.inf, 0, 1),
+        (4, math.inf, 4, 1),
+        (-math.inf, -4, -4, 1),
+        (4, 4, 4, 1),
+    ],
+)
+def test_the_networks_unit_is_half_the_range_where_there_is_one(low, high, center, radius):
+    distribution = action_head(spaces.Box(low, high))(torch.tensor([[0.0], [1.0]]), torch.empty(0))
+    assert distribution.means.flatten().tolist() == pytest.approx([center, center + radius])
+    assert distribution.log_stds[0].exp().item() == pytest.approx(radius, rel=1e-5)
+
+
+def test_a_larger_log_std_widens_the_distribution():
+    head = action_head(spaces.Box(-2, 2))
+    head.log_std.data += math.log(3)
+    assert head(torch.zeros(1, 1), torch.empty(0)).log_stds.exp().item() == near(6)
+
+
+def test_the_environment_gets_box_actions_clipped_and_for_whole_numbers_rounded():
+    sample = np.array([-7, 1.75, 7])
+    assert action_head(spaces.Box(-2, 3, (3,))).for_environment(sample).tolist() == [-2, 1.75, 3]
+    assert action_head(spaces.Box(-2, 3, (3,), int)).for_environment(sample).tolist() == [-2, 2, 3]
+
+
+@pytest.mark.parametrize("space", [PARTS, spaces.Box(-2, 2, (2,))])
+def test_an_environment_that_changes_its_action_does_not_change_ours(space):
+    action = np.ones(2, space.dtype)
+    action_head(space).for_environment(action)[:] = 0
+    assert action.tolist() == [1, 1]

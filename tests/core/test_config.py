@@ -1,0 +1,61 @@
+import pytest
+
+from refppo import Config
+from tests.helpers import refuses
+
+COUNTS = "total_steps num_envs rollout_steps epochs minibatch_size sequence_length action_repeat threads"
+FRACTIONS = "gamma gae_lambda"
+POSITIVE = "adam_epsilon max_grad_norm target_kl clip_range value_clip_range"
+FROM_ZERO = "learning_rate value_coef entropy_coef reward_strength memory_size seed"
+
+
+def test_the_defaults_that_come_from_the_ppo_paper():
+    config = Config()
+    # Schulman et al. 2017, table 3 (MuJoCo) and section 6.1.
+    assert (config.gamma, config.gae_lambda, config.clip_range, config.epochs) == (0.99, 0.95, 0.2, 10)
+    assert (config.hidden_sizes, config.entropy_coef) == ((64, 64), 0)
+    # Table 5 (Atari), where a minibatch is 32 x 8.
+    assert (config.rollout_steps, config.minibatch_size, config.decay_learning_rate) == (128, 32 * 8, True)
+
+
+def test_the_defaults_that_are_shared_with_stable_baselines3():
+    from stable_baselines3 import PPO
+
+    peer, config = PPO("MlpPolicy", "CartPole-v1"), Config()
+    assert (config.max_grad_norm, config.value_coef) == (peer.max_grad_norm, peer.vf_coef)
+    assert config.adam_epsilon == peer.policy.optimizer.defaults["eps"]
+
+
+def test_the_defaults_are_those_with_which_the_published_scores_were_measured():
+    config = Config()
+    assert (config.total_steps, config.num_envs, config.learning_rate) == (100_000, 16, 1e-3)
+    assert (config.sequence_length, config.threads) == (16, 1)
+    assert config.standardize_advantages is config.normalize_observations is config.scale_rewards is True
+
+
+def test_the_default_is_plain_ppo_with_no_fixed_seed():
+    config = Config()
+    assert (config.memory_size, config.action_repeat, config.reward_strength) == (0, 1, 1)
+    assert config.target_kl is config.value_clip_range is config.seed is None
+
+
+@pytest.mark.parametrize(
+    ("names", "allowed", "refused", "rule"),
+    [
+        (COUNTS, 1, 0, "greater than or equal to 1"),
+        (FRACTIONS, 0, -0.001, "greater than or equal to 0"),
+        (FRACTIONS, 1, 1.001, "less than or equal to 1"),
+        (POSITIVE, 1e-9, 0, "greater than 0"),
+        (FROM_ZERO, 0, -1, "greater than or equal to 0"),
+    ],
+)
+def test_each_range_ends_where_the_setting_stops_making_sense(names, allowed, refused, rule):
+    for name in names.split():
+        assert getattr(Config(**{name: allowed}), name) == allowed
+        with refuses(f"{name} is {refused}: Input should be {rule}"):
+            Config(**{name: refused})
+
+
+def test_a_layer_of_no_width_is_refused():
+    with refuses("hidden_sizes is 0: Input should be greater than or equal to 1"):
+        Config(hidden_sizes=[64, 0])

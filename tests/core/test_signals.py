@@ -1,0 +1,102 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from refppo import Config, NotFiniteError, Signal
+from refppo.core.signals import Ledger
+from refppo.core.steps import read_steps
+from tests.core.helpers import chunk, near, small_policy
+from tests.helpers import refuses
+
+
+class Arrival(Signal):
+    """Pays the first feature of the observation that each step led to."""
+
+    name = "arrival"
+
+    def rewards(self, steps):
+        return steps.next_observations[:, 0]
+
+
+def pay(ledger, *chunks):
+    return ledger.pay(list(chunks), read_steps(list(chunks), small_policy()))
+
+
+def test_a_signal_has_by_default_the_usual_discount_full_strength_and_nothing_to_learn():
+    signal = Arrival()
+    assert (signal.gamma, signal.strength, signal.outlives_termination) == (0.99, 1, False)
+    assert signal.loss(None) == 0
+
+
+def test_strength_scales_each_signals_rewards_but_not_the_tallies():
+    arrival = Arrival()
+    arrival.strength = 0.5
+    ledger = Ledger(Config(reward_strength=3, scale_rewards=False), [arrival])
+    rewards, [finished] = pay(ledger, chunk([1, 2], [0, 10, 20], terminated=True))
+    assert rewards.tolist() == [[3, 5], [6, 10]]
+    assert finished == (3, 2, {"environment": 3, "arrival": 30})
+
+
+def test_tallies_are_exact_across_rollouts_for_each_episode_separately():
+    ledger = Ledger(Config(), [Arrival()])
+    assert pay(ledger, chunk([1, 2], [0, 1, 1], id_="a"), chunk([100], [0, 7], id_="b"))[1] == []
+    assert pay(ledger, chunk([4], [1, 1], id_="a", t_started=2))[1] == []
+    ends = (
+        chunk([200], [7, 7], id_="b", t_started=1, truncated=True),
+        chunk([8], t_started=3, terminated=True),
+    )
+    assert pay(ledger, *ends)[1] == [
+        (300, 2, {"environment": 300, "arrival": 14}),
+        (15, 4, {"environment": 15, "arrival": 4}),
+    ]
+    assert ledger.accounts == {}
+
+
+def test_a_tally_keeps_a_small_reward_beside_a_large_one():
+    ledger = Ledger(Config(), [])
+    pay(ledger, chunk([2**30 + 1]))
+    assert pay(ledger, chunk([1], t_started=1, terminated=True))[1][0].total_reward == 2**30 + 2
+
+
+@pytest.mark.parametrize("ending", ["terminated", "truncated"])
+def test_rewards_are_divided_by_the_spread_of_a_running_sum_that_restarts_after_each_episode(ending):
+    ledger = Ledger(Config(gamma=0.5), [])
+    rewards, _ = pay(ledger, chunk([1, 2], **{ending: True}), chunk([4], id_="b"))
+    assert rewards[:, 0].tolist() == near(np.array([1, 2, 4]) / np.std([1, 2 + 1 / 2, 4]))
+
+
+def test_the_running_sum_goes_on_across_a_cut_with_each_signals_own_gamma():
+    arrival = Arrival()
+    arrival.gamma = 0.25
+    ledger = Ledger(Config(gamma=0.5), [arrival])
+    pay(ledger, chunk([8, 8, 8], [0, 16, 16, 16]), chunk([1], id_="b"))
+    rewards, _ = pay(ledger, chunk([8], [16, 4], t_started=3))
+    assert rewards.tolist() == near([[8 / np.std([8, 12, 14, 1, 15]), 4 / np.std([16, 20, 21, 1, 9.25])]])
+
+
+def test_two_signals_of_one_name_are_refused():
+    with refuses("the signals are named ['environment', 'environment']; give each a name of its own"):
+        Ledger(Config(), [Signal()])
+
+
+def paying(rewards):
+    signal = Arrival()
+    signal.rewards = lambda steps: rewards()
+    return Ledger(Config(scale_rewards=False), [signal])
+
+
+def test_rewards_may_come_straight_from_a_network():
+    weight = torch.ones(2, requires_grad=True)
+    assert pay(paying(lambda: 3 * weight), chunk([1, 2]))[0].tolist() == [[1, 3], [2, 3]]
+
+
+def test_rewards_of_the_wrong_shape_are_refused_and_not_broadcast():
+    with refuses("the signal arrival gave rewards of shape (2, 1); give one for each of the 2 steps"):
+        pay(paying(lambda: [[1], [2]]), chunk([0, 0]))
+
+
+def test_a_reward_that_is_not_finite_names_its_signal():
+    with refuses("a reward of the signal arrival is NaN or infinite", NotFiniteError):
+        pay(paying(lambda: [1, math.nan]), chunk([0, 0]))

@@ -1,0 +1,293 @@
+import math
+import random
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from refppo import Config, NotFiniteError, Signal, Trainer
+from tests.core.helpers import UNSCALED, chunk, near, set_layer, small_trainer, weights
+from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
+from tests.helpers import refuses
+
+
+def trained(steps=2, **options):
+    trainer = small_trainer(**options)
+    for _ in range(steps):
+        trainer.step()
+    return trainer
+
+
+def test_the_same_seed_gives_the_same_weights_bit_for_bit_and_another_seed_does_not():
+    first, again, other = (weights(trained(seed=seed, minibatch_size=3).policy) for seed in (0, 0, 1))
+    assert first.equal(again)
+    assert not first.equal(other)
+
+
+def test_with_no_seed_one_is_drawn_and_recorded_and_repeats_the_run():
+    first, second = Trainer(Drift), Trainer(Drift)
+    assert first.config.seed != second.config.seed
+    assert first.config == Config(seed=first.config.seed)
+    assert weights(Trainer(Drift, first.config).policy).equal(weights(first.policy))
+
+
+def test_global_random_state_is_neither_read_nor_changed():
+    def global_state():
+        numpy_state = np.random.get_bit_generator().state["state"]
+        return (
+            torch.get_rng_state().tolist(),
+            random.getstate(),
+            numpy_state["key"].tolist(),
+            numpy_state["pos"],
+        )
+
+    before = global_state()
+    first = trained(memory_size=2)
+    assert global_state() == before
+    with torch.random.fork_rng():
+        torch.rand(1)
+        assert weights(trained(memory_size=2).policy).equal(weights(first.policy))
+
+
+def test_all_network_code_runs_with_the_configured_threads():
+    seen = set()
+
+    class Witness(nn.Module):
+        def forward(self, observations):
+            seen.add(torch.get_num_threads())
+            return observations
+
+    trained(1, encoder=Witness(), threads=2)
+    assert seen == {2}
+
+
+@pytest.mark.parametrize("memory_size", [0, 3])
+@pytest.mark.parametrize(
+    "env",
+    [
+        partial(Drift, continuous=True),
+        partial(Scripted, action_space=spaces.MultiDiscrete([2, 3]), info={"action_mask": [1, 1, 0, 1, 1]}),
+    ],
+    ids=["clipped", "masked"],
+)
+def test_every_ratio_in_the_first_minibatch_is_one(env, memory_size):
+    trainer = small_trainer(
+        env, memory_size=memory_size, sequence_length=2, clip_range=1e-5, learning_rate=0.1
+    )
+    assert [trainer.step().clip_fraction for _ in range(3)] == [0, 0, 0]
+
+
+@settings(max_examples=15)
+@given(st.integers(1, 3), st.integers(1, 7), st.integers(0, 2), st.integers(1, 4), st.booleans())
+def test_ratios_start_at_one_whatever_the_sizes(num_envs, rollout_steps, memory_size, length, continuous):
+    sizes = {"num_envs": num_envs, "rollout_steps": rollout_steps, "sequence_length": length}
+    env = partial(Drift, continuous=continuous)
+    trainer = small_trainer(env, memory_size=memory_size, clip_range=1e-4, learning_rate=0.1, **sizes)
+    assert [trainer.step().clip_fraction for _ in range(2)] == [0, 0]
+
+
+def paper_trainer(**options):
+    """Both actions have even odds, and an observation is valued at its first feature."""
+    trainer = small_trainer(Scripted, **UNSCALED | {"hidden_sizes": (), "gamma": 0} | options)
+    set_layer(trainer.policy.actor[0], 0.0)
+    set_layer(trainer.policy.critic[0], [1.0, 0.0])
+    return trainer
+
+
+def paper_chunk():
+    """With gamma 0 the returns are 3, 1, 8, and the advantages 2, -1, 5. The ratios are 2, 1, 1."""
+    kept = {"action_logp": np.log([0.25, 0.5, 0.5]).tolist()}
+    return chunk([3, 1, 8], [1, 2, 3, 0], extra_model_outputs=kept)
+
+
+@pytest.mark.parametrize("minibatch_size", [1, 2, 3])
+def test_the_report_is_the_mean_over_steps_however_they_are_split(minibatch_size):
+    report = paper_trainer(learning_rate=0, minibatch_size=minibatch_size).update([paper_chunk()])
+    assert report.policy_loss == near(-(1.2 * 2 - 1 + 5) / 3)
+    assert report.value_loss == near((4 + 1 + 25) / 3)
+    assert report.entropy == near(math.log(2))
+    assert report.approximate_kl == near((2 - 1 - math.log(2)) / 3)
+    assert report.clip_fraction == near(1 / 3)
+    assert report.explained_variance == near(1 - 9 / 13)
+    assert (report.steps, report.signal_loss) == (3, 0)
+
+
+def test_padding_reaches_no_loss_statistic_or_gradient():
+    def update(sequence_length):
+        env = partial(Scripted, ([1, 5], TERMINATED))
+        trainer = small_trainer(
+            env, memory_size=2, sequence_length=sequence_length, entropy_coef=0.1, epochs=2
+        )
+        return [*trainer.step()[:9], *weights(trainer.policy).tolist()]
+
+    assert update(sequence_length=5) == near(update(sequence_length=2))
+
+
+def test_with_memory_a_report_weighs_each_minibatch_by_its_real_steps():
+    def value_loss(minibatch_size):
+        sizes = {"sequence_length": 3, "minibatch_size": minibatch_size}
+        return small_trainer(memory_size=2, learning_rate=0, **sizes).step().value_loss
+
+    assert value_loss(minibatch_size=3) == near(value_loss(minibatch_size=99))
+
+
+def test_a_minibatch_and_a_rollout_of_one_step_are_harmless():
+    trainer = small_trainer(num_envs=1, rollout_steps=1, minibatch_size=1)
+    before = weights(trainer.policy)
+    assert trainer.step().explained_variance is None
+    assert 0 < (weights(trainer.policy) - before).abs().max() < 0.01
+
+
+def test_the_value_clip_stops_a_critic_that_has_moved_far_enough():
+    def last_gradient(**options):
+        trainer = paper_trainer(epochs=2, learning_rate=0.1, **options)
+        trainer.update([chunk([9], [1, 0])])
+        return trainer.policy.critic[0].bias.grad.item()
+
+    assert last_gradient() < 0
+    assert last_gradient(value_clip_range=0.1) == 0
+
+
+def test_the_entropy_bonus_evens_out_the_odds():
+    trainer = paper_trainer(entropy_coef=0.1)
+    set_layer(trainer.policy.actor[0], 0.0, [1.0, 0.0])
+    trainer.update([chunk([0], [0, 0])])  # no advantage
+    assert trainer.policy.actor[0].bias.tolist() == near(
+        [0.999, 0.001], 1e-5
+    )  # Adam's first step is its rate
+
+
+def test_the_learning_rate_falls_in_a_line_and_then_warns_that_it_is_zero(caplog):
+    trainer = small_trainer(total_steps=20, learning_rate=0.5)
+    assert [trainer.step().learning_rate for _ in range(3)] == near([0.5, 0.5 * 12 / 20, 0.5 * 4 / 20])
+    assert not caplog.records
+    before = weights(trainer.policy)
+    assert trainer.step().learning_rate == 0
+    assert weights(trainer.policy).equal(before)
+    assert caplog.record_tuples == [
+        ("refppo.core.trainer", 30, "The learning rate has decayed to 0; raise total_steps.")
+    ]
+
+
+def test_the_warning_comes_at_exactly_total_steps(caplog):
+    trained(total_steps=8)
+    assert len(caplog.records) == 1
+
+
+def test_without_decay_the_rate_holds_past_total_steps():
+    trainer = small_trainer(total_steps=8, learning_rate=0.5, decay_learning_rate=False)
+    assert [trainer.step().learning_rate for _ in range(2)] == [0.5, 0.5]
+
+
+def gradient_steps(trainer):
+    return trainer.optimizer.state[trainer.policy.critic[0].bias].get("step", 0)
+
+
+def test_an_update_stops_before_the_first_step_that_starts_past_the_target_kl():
+    kl = paper_trainer(learning_rate=0).update([paper_chunk()]).approximate_kl
+    for target_kl, expected in [(None, 2), (kl, 2), (0.999 * kl, 0)]:
+        trainer = paper_trainer(learning_rate=0, epochs=2, target_kl=target_kl)
+        trainer.update([paper_chunk()])
+        assert gradient_steps(trainer) == expected
+
+
+def test_once_past_the_target_kl_no_later_minibatch_is_used():
+    trainer = paper_trainer(learning_rate=0, minibatch_size=1, epochs=9, target_kl=0.1)
+    trainer.update([paper_chunk()])  # one of its three steps is far from the policy
+    assert gradient_steps(trainer) < 3
+
+
+def test_observation_statistics_take_in_each_rollout_after_the_update():
+    trainer = small_trainer()
+    trainer.update([chunk([0, 0], [1, 5, 100])])
+    assert (trainer.policy.moments.mean.tolist(), trainer.policy.moments.count) == ([3, 0], 2)
+
+
+def test_returns_are_exact_across_rollouts_for_each_environment():
+    scripts = iter([([1, 2, 4], TERMINATED), ([10, 20, 40, 80, 160], TRUNCATED)])
+    trainer = small_trainer(lambda: Scripted(next(scripts)), rollout_steps=2)
+    reports = [trainer.step() for _ in range(3)]
+    assert [[episode[:2] for episode in report.episodes] for report in reports] == [
+        [],
+        [(7, 3)],
+        [(310, 5), (7, 3)],
+    ]
+    assert [report.steps for report in reports] == [4, 8, 12]
+
+
+class Learner(Signal):
+    """Pays nothing, and has one weight, whose loss has a gradient of 100."""
+
+    def __init__(self, name):
+        super().__init__()
+        self.name = name
+
+    def prepare(self, policy):
+        self.weight = nn.Parameter(torch.ones(()))
+
+    def rewards(self, steps):
+        return [0] * len(steps.rewards)
+
+    def loss(self, steps):
+        return 100 * self.weight
+
+
+def test_signals_learn_from_the_sum_of_their_losses_and_are_clipped_apart_from_the_policy():
+    first, second = Learner("first"), Learner("second")
+    trainer = paper_trainer(signals=[first, second], max_grad_norm=0.25)
+    report = trainer.update([paper_chunk()])
+    assert (report.signal_loss, first.weight.item()) == (200, near(0.999))
+    assert report.explained_variance == near(1 - 9 / 13)  # of the environment's head alone
+    for networks in (trainer.policy, trainer.ledger):
+        assert torch.cat([weight.grad.flatten() for weight in networks.parameters()]).norm().item() == near(
+            0.25
+        )
+
+
+def test_a_loss_that_is_not_finite_stops_the_update_before_it_touches_the_weights():
+    trainer = paper_trainer()
+    before = weights(trainer.policy)
+    with refuses("the update after step 0: the value_loss is NaN or infinite", NotFiniteError):
+        trainer.update([chunk([1e30])])
+    assert weights(trainer.policy).equal(before)
+
+
+def test_a_gradient_that_is_not_finite_stops_the_update_before_it_touches_the_weights():
+    signal = Learner("root")
+    signal.loss = lambda steps: (signal.weight - 1).sqrt()  # 0, with an infinite slope
+    with refuses("the update after step 0: the gradient is NaN or infinite", NotFiniteError):
+        small_trainer(signals=[signal]).step()
+    assert signal.weight == 1
+
+
+def test_time_is_split_between_environment_acting_and_learning(monkeypatch):
+    clock = [100]
+
+    class Slow(Scripted):
+        def step(self, action):
+            clock[0] += 1000
+            return super().step(action)
+
+    class Encoder(nn.Module):
+        def forward(self, observations):
+            clock[0] += 1
+            return observations
+
+    for module in ("trainer", "collect"):
+        monkeypatch.setattr(f"refppo.core.{module}.perf_counter", lambda: clock[0])
+    trainer = small_trainer(Slow, encoder=Encoder())
+    # Learning calls the encoder for the values, for the bootstraps, and for its one minibatch.
+    assert [trainer.step().seconds for _ in range(2)] == [
+        {"environment": 8000, "acting": 4, "learning": 3}
+    ] * 2
+
+
+def test_closing_closes_every_environment():
+    trainer = small_trainer(Scripted)
+    trainer.close()
+    assert [player.environment.closed for player in trainer.collector.players] == [True, True]

@@ -1,0 +1,65 @@
+"""Environments whose every step is known beforehand."""
+
+from itertools import cycle
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+TERMINATED, TRUNCATED, BOTH = (True, False), (False, True), (True, True)
+
+
+class Scripted(gymnasium.Env):
+    """Plays the given episodes in turn. Each is (rewards, ending), and cannot be stepped past its end.
+
+    The observation is [episode, step], both counted from 0. It keeps the seeds and actions that it got.
+    """
+
+    observation_space = spaces.Box(0, np.inf, (2,))
+
+    def __init__(self, *episodes, action_space=None, info=None):
+        self.script = cycle(episodes or [([1, 2, 3], TERMINATED)])
+        self.action_space, self.info = action_space or spaces.Discrete(2), info or {}
+        self.seeds, self.actions, self.closed = [], [], False
+
+    def observe(self):
+        return np.array([len(self.seeds) - 1, self.time], np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        self.seeds.append(seed)
+        (self.rewards, self.ending), self.time = next(self.script), 0
+        return self.observe(), self.info
+
+    def step(self, action):
+        self.actions.append(action)
+        reward, self.time = self.rewards[self.time], self.time + 1
+        ending = self.ending if self.time == len(self.rewards) else (False, False)
+        return self.observe(), reward, *ending, self.info
+
+    def close(self):
+        self.closed = True
+
+
+class Drift(gymnasium.Env):
+    """A point that starts somewhere random, and is pushed by the action and by noise.
+
+    The reward is its position. All of it follows from the seed and the actions.
+    """
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,))
+
+    def __init__(self, length=5, continuous=False):
+        self.length = length
+        self.action_space = spaces.Box(-1, 1, (1,)) if continuous else spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.time = self.np_random.normal(), 0
+        return np.array([self.position, 0], np.float32), {}
+
+    def step(self, action):
+        assert self.time < self.length, "stepped past the end"
+        self.position += np.sum(action) + self.np_random.normal()
+        self.time += 1
+        observation = np.array([self.position, self.time], np.float32)
+        return observation, self.position, False, self.time == self.length, {}
