@@ -75,6 +75,11 @@ def test_each_model_has_one_hidden_layer_of_the_given_size_and_starts_at_unit_ga
         assert (model[2].weight @ model[2].weight.T).tolist() == near(np.eye(outputs), 1e-5)
 
 
+def test_its_discount_and_strength_are_its_own():
+    curiosity = Curiosity(0.25, 0.5)
+    assert (curiosity.strength, curiosity.gamma) == (0.25, 0.5)
+
+
 def test_the_defaults_are_the_papers_beta_and_discount_and_otherwise_neutral():
     curiosity = Curiosity()
     assert (curiosity.beta, curiosity.gamma, curiosity.eta, curiosity.strength) == (0.2, 0.99, 1, 1)

@@ -21,6 +21,7 @@ from refppo.errors import InputError, NotFiniteError
 
 COMMANDS = {command.__name__: command for command in (runs.train, runs.evaluate, runs.plot)}
 BAD_INPUT, INTERRUPTED = 2, 130
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
 def dispatch(words: list[str]) -> int:
@@ -39,7 +40,8 @@ def dispatch(words: list[str]) -> int:
 def main(argv: list[str] | None = None) -> int:
     # As under `python -m`, the user's modules in this folder can be named as module:function.
     sys.path.append(str(Path.cwd()))
-    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Both then raise KeyboardInterrupt, even in a background job, for which a shell turns SIGINT off.
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in STOP_SIGNALS}
     try:
         return dispatch(sys.argv[1:] if argv is None else argv)
     except (InputError, NotFiniteError, OSError) as error:
@@ -50,4 +52,5 @@ def main(argv: list[str] | None = None) -> int:
         print("refppo: interrupted", *getattr(error, "__notes__", []), file=sys.stderr)
         return INTERRUPTED
     finally:
-        signal.signal(signal.SIGTERM, previous_handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

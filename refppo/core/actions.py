@@ -15,7 +15,7 @@ from refppo.errors import InputError
 
 MASK = "action_mask"
 # Environments often write a huge number where they mean no bound at all.
-WIDEST_RANGE = 1e9
+WIDEST_RANGE = 1e6
 
 
 class Choices(nn.Module):
@@ -78,7 +78,7 @@ class Continuous(nn.Module):
     def legal(self, info: dict[str, Any], place: str) -> NDArray[np.bool_]:
         if info.get(MASK) is not None:
             raise InputError(f"{place}: Box actions cannot obey an {MASK}; remove it from the info")
-        return np.array([])
+        return np.zeros(0, bool)
 
     def to_action(self, row: NDArray[Any]) -> Any:
         return row.reshape(self.space.shape)

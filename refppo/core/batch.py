@@ -21,7 +21,7 @@ from refppo.core.steps import Steps, spans
 from refppo.episode import Episode
 from refppo.errors import InputError
 
-PADDING = -1
+PADDING = -1  # a row number that any table has, so that padding can be looked up like the rest
 
 
 class Targets(NamedTuple):

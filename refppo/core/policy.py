@@ -42,7 +42,7 @@ class Decision(NamedTuple):
 
 def stack(rows: Sequence[Any]) -> list[Tensor]:
     """From a list of tuples to a tensor for each place in them."""
-    return [torch.from_numpy(np.array(column)) for column in zip(*rows, strict=True)]
+    return [torch.from_numpy(np.asarray(column)) for column in zip(*rows, strict=True)]
 
 
 def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:

@@ -38,9 +38,8 @@ class Signal(nn.Module):
         """-> [N]."""
         return steps.rewards
 
-    def loss(self, steps: Steps) -> Tensor:
-        """What the signal's own networks minimise, on each minibatch."""
-        return torch.tensor(0.0)
+    def loss(self, steps: Steps) -> Tensor | None:
+        """What the signal's own networks minimise on each minibatch, if it has any."""
 
 
 class Finished(NamedTuple):
@@ -87,6 +86,10 @@ class Ledger(nn.Module):
             self.moments.update(torch.cat(running_sums))
             rewards = self.moments.scale(rewards)
         return rewards * torch.tensor([signal.strength for signal in self.signals]), finished
+
+    def loss(self, steps: Steps) -> Tensor:
+        losses = [signal.loss(steps) for signal in self.signals]
+        return sum((loss for loss in losses if loss is not None), torch.zeros(()))
 
     def _running_sums(self, rewards: Tensor, before: list[float]) -> Tensor:
         """R[t] = rewards[t] + gamma * R[t - 1]: a discounted return with time reversed. [T, C] -> [T, C]."""

@@ -53,11 +53,10 @@ def _rows(chunk: Episode, policy: Policy) -> Iterable[tuple[Any, ...]]:
     flat = [
         flatten(policy.observation_space, item, places[step]) for step, item in enumerate(chunk.observations)
     ]
-    infos, actions, rewards = list(chunk.infos), list(chunk.actions), list(chunk.rewards)
-    remembers = len(policy.blank_memory) > 0
-    memories = (
-        list(chunk.extra_model_outputs.get(MEMORY, [])) if remembers else [policy.blank_memory] * len(chunk)
-    )
+    infos, actions, rewards = chunk.infos, chunk.actions, chunk.rewards
+    memories = [policy.blank_memory] * len(chunk)
+    if policy.blank_memory.size:
+        memories = list(chunk.extra_model_outputs.get(MEMORY, []))
     if np.shape(memories) != (len(chunk), len(policy.blank_memory)):
         raise InputError(
             f"episode {chunk.id_} lacks the memory that this policy would have had; "

@@ -131,7 +131,7 @@ class Trainer:
         policy_loss = losses.policy_loss(log_probs, old_log_probs, targets.advantages, config.clip_range)
         value_loss = losses.value_loss(values, targets.old_values, targets.returns, config.value_clip_range)
         entropy = distribution.entropy().mean()
-        signal_loss = torch.stack([signal.loss(steps) for signal in self.ledger.signals]).sum()
+        signal_loss = self.ledger.loss(steps)
         loss = policy_loss + config.value_coef * value_loss - config.entropy_coef * entropy + signal_loss
 
         measures = {

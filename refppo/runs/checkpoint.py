@@ -29,7 +29,8 @@ class Checkpoint(NamedTuple):
 def _checksum(tensors: dict[str, NDArray[Any]], values: Any) -> str:
     digest = sha256(json.dumps(values).encode())
     for name in sorted(tensors):
-        digest.update(name.encode() + tensors[name].tobytes())
+        digest.update(repr((name, tensors[name].dtype.str, tensors[name].shape)).encode())
+        digest.update(tensors[name].tobytes())
     return digest.hexdigest()
 
 

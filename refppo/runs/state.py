@@ -26,10 +26,10 @@ def snapshot(trainer: Trainer, settings: Settings) -> Checkpoint:
         "spaces": (trainer.policy.observation_space, trainer.policy.action_space),
         "signals": trainer.ledger.names,
         "accounts": deepcopy(trainer.ledger.accounts),
-        "generators": (
-            trainer.generator.bit_generator.state,
-            trainer.collector.generator.bit_generator.state,
-        ),
+        "generators": {
+            "learning": trainer.generator.bit_generator.state,
+            "acting": trainer.collector.generator.bit_generator.state,
+        },
         "players": [_describe(player) for player in trainer.collector.players],
     }
     return Checkpoint({name: tensor.numpy().copy() for name, tensor in tensors.items()}, values)
@@ -71,9 +71,8 @@ def restore(trainer: Trainer, checkpoint: Checkpoint) -> bool:
     for number, parameter in enumerate(trainer.optimizer.param_groups[0]["params"]):
         trainer.optimizer.state[parameter] = _tensors_under(f"adam.{number}.", checkpoint)
     trainer.steps = values["steps"]
-    trainer.generator.bit_generator.state, trainer.collector.generator.bit_generator.state = values[
-        "generators"
-    ]
+    trainer.generator.bit_generator.state = values["generators"]["learning"]
+    trainer.collector.generator.bit_generator.state = values["generators"]["acting"]
     if all(map(_replay, trainer.collector.players, values["players"])):
         trainer.ledger.accounts = values["accounts"]
         return True

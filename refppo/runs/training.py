@@ -1,7 +1,7 @@
 """Train in a folder: start or resume, log each update, keep checkpoints, and stop."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,6 @@ class Run:
             self.stopper.observe(row)
             yield row
         self.stopped_by = stopped_by
-        self.save()
 
     def _step(self) -> Row:
         before, report = self.trainer.steps, self.trainer.step()
@@ -80,6 +79,11 @@ class Run:
             files.save(self.folder, self.unsaved, self.settings.keep_checkpoints)
             self.saved_steps, self.unsaved = self.unsaved.values["steps"], None
 
+    def close(self) -> None:
+        self.trainer.close()
+        if self.board:
+            self.board.close()
+
 
 def _is_due(interval: int | None, before: int, after: int) -> bool:
     return interval is not None and after // interval > before // interval
@@ -105,18 +109,13 @@ def open_run(
                 raise InputError(
                     f"{folder} already holds a run; add --resume or --overwrite, or choose another --out"
                 )
-        run = Run(folder, settings, checkpoint)
-        with closing(run.trainer):
+        with closing(Run(folder, settings, checkpoint)) as run:
             try:
                 yield run
             except BaseException as error:
-                run.save()
-                kept = (
-                    f"step {run.saved_steps} is saved in {folder}" if run.saved_steps else "nothing was saved"
-                )
-                error.add_note(f"({kept})")
+                with suppress(OSError):  # on a full disk, the note names the last checkpoint that fitted
+                    run.save()
+                steps = run.saved_steps
+                error.add_note(f"(step {steps} is saved in {folder})" if steps else "(nothing was saved)")
                 raise
-            finally:
-                run.save()
-                if run.board:
-                    run.board.close()
+            run.save()

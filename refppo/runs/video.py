@@ -27,7 +27,7 @@ class Camera(gymnasium.ObservationWrapper[Any, Any, Any]):
     def observation(self, observation: Any) -> Any:
         try:
             self.writer.append_data(self.render())
-        except (gymnasium.error.Error, NotImplementedError, ValueError) as error:
+        except (gymnasium.error.Error, NotImplementedError, TypeError, ValueError) as error:
             raise InputError(
                 f"cannot film this environment in the render mode rgb_array: {error!r}"
             ) from error
@@ -36,14 +36,15 @@ class Camera(gymnasium.ObservationWrapper[Any, Any, Any]):
 
 @contextmanager
 def filmed(environment: Environment, path: Path) -> Iterator[Environment]:
-    if path.suffix.lower() not in SUFFIXES:
+    if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise InputError(f"cannot write a video to {path}; end its name with {' or '.join(SUFFIXES)}")
     imageio = require("imageio.v2", "imageio imageio-ffmpeg")
     require("imageio_ffmpeg", "imageio imageio-ffmpeg")
     rate = environment.metadata.get("render_fps", USUAL_FRAME_RATE)
     with TemporaryDirectory() as scratch:
-        draft = Path(scratch, f"video{path.suffix}")
-        timing = {"fps": rate} if path.suffix.lower() == ".mp4" else {"duration": 1000 / rate}
-        with imageio.get_writer(draft, **timing) as writer:
+        draft = Path(scratch, path.name)
+        # The codec needs even sides. Left alone, imageio would stretch them to multiples of 16.
+        options = {"duration": 1000 / rate} if suffix == ".gif" else {"fps": rate, "macro_block_size": 2}
+        with imageio.get_writer(draft, **options) as writer:
             yield Camera(environment, writer)
         write_whole(path, draft.read_bytes())

@@ -84,7 +84,7 @@ def test_a_mask_must_leave_a_choice_in_every_part():
 
 def test_a_mask_on_box_actions_is_refused_and_not_ignored():
     head = action_head(spaces.Box(0, 1))
-    assert head.legal({}, "here").size == 0
+    assert (head.legal({}, "here").size, head.legal({}, "here").dtype) == (0, bool)
     with refuses("here: Box actions cannot obey an action_mask; remove it from the info"):
         head.legal({"action_mask": [1]}, "here")
 
@@ -94,8 +94,8 @@ def test_a_mask_on_box_actions_is_refused_and_not_ignored():
     [
         (2, 8, 5, 3),
         (0, 0.5, 0.25, 0.25),
-        (0, 0.999e9, 0.4995e9, 0.4995e9),
-        (0, 1e9, 0, 1),  # as good as no bound
+        (0, 999_998, 499_999, 499_999),
+        (0, 1e6, 0, 1),  # as good as no bound
         (-math.inf, math.inf, 0, 1),
         (4, math.inf, 4, 1),
         (-math.inf, -4, -4, 1),

@@ -42,11 +42,11 @@ def test_a_module_may_register_the_id_which_then_wins_over_a_function(name, limi
     assert make_environment(f"own_tasks:{name}").spec.max_episode_steps == limit
 
 
-@pytest.mark.filterwarnings("error")
-def test_gymnasiums_checker_does_not_warn_of_a_stray_observation():
+def test_gymnasiums_checker_does_not_warn_of_a_stray_observation(recwarn):
     environment = make_environment("CartPole-v1")
     environment.unwrapped.observation_space = gymnasium.spaces.Box(5, 6, (4,))
-    assert environment.reset(seed=0)[0].max() < 5
+    environment.reset(seed=0)
+    assert not recwarn.list
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -27,7 +28,7 @@ def pay(ledger, *chunks):
 def test_a_signal_has_by_default_the_usual_discount_full_strength_and_nothing_to_learn():
     signal = Arrival()
     assert (signal.gamma, signal.strength, signal.outlives_termination) == (0.99, 1, False)
-    assert signal.loss(None) == 0
+    assert signal.loss(None) is None
 
 
 def test_strength_scales_each_signals_rewards_but_not_the_tallies():
@@ -90,6 +91,10 @@ def paying(rewards):
 def test_rewards_may_come_straight_from_a_network():
     weight = torch.ones(2, requires_grad=True)
     assert pay(paying(lambda: 3 * weight), chunk([1, 2]))[0].tolist() == [[1, 3], [2, 3]]
+
+
+def test_rewards_may_be_any_numbers_that_convert_to_floats():
+    assert pay(paying(lambda: [Fraction(1, 2)]), chunk([1]))[0].tolist() == [[1, 0.5]]
 
 
 def test_rewards_of_the_wrong_shape_are_refused_and_not_broadcast():

@@ -136,8 +136,9 @@ def test_with_memory_a_report_weighs_each_minibatch_by_its_real_steps():
     assert value_loss(minibatch_size=3) == near(value_loss(minibatch_size=99))
 
 
-def test_a_minibatch_and_a_rollout_of_one_step_are_harmless():
-    trainer = small_trainer(num_envs=1, rollout_steps=1, minibatch_size=1)
+@pytest.mark.parametrize("memory_size", [0, 2])
+def test_a_minibatch_and_a_rollout_of_one_step_are_harmless(memory_size):
+    trainer = small_trainer(num_envs=1, rollout_steps=1, minibatch_size=1, memory_size=memory_size)
     before = weights(trainer.policy)
     assert trainer.step().explained_variance is None
     assert 0 < (weights(trainer.policy) - before).abs().max() < 0.01
@@ -198,7 +199,7 @@ def test_an_update_stops_before_the_first_step_that_starts_past_the_target_kl():
 
 def test_once_past_the_target_kl_no_later_minibatch_is_used():
     trainer = paper_trainer(learning_rate=0, minibatch_size=1, epochs=9, target_kl=0.1)
-    trainer.update([paper_chunk()])  # one of its three steps is far from the policy
+    assert trainer.update([paper_chunk()]).steps == 3  # of which one is far from the policy
     assert gradient_steps(trainer) < 3
 
 

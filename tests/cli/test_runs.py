@@ -1,0 +1,133 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from refppo import load
+from refppo.episode import load_episodes
+from refppo.runs.evaluation import evaluate
+from refppo.runs.folder import checkpoints, latest_checkpoint, read_log, write_checkpoint
+from tests.runs.helpers import logged_steps, train
+
+PAID = "tests.runs.helpers:Paid"
+TINY = "--num-envs 1 --rollout-steps 2 --epochs 1 --hidden-sizes 2 --eval-episodes 2 --seed 5"
+
+
+def test_training_prints_its_result_on_standard_output_and_its_progress_on_standard_error(refppo):
+    status, output, errors = refppo(f"train {PAID} {TINY} --total-steps 6 --out run")
+    rows = read_log(Path("run"))
+    seconds = [sum(row["seconds"][part] for row in rows) for part in ("environment", "acting", "learning")]
+    assert (status, output.splitlines()) == (
+        0,
+        [
+            "Stopped by total_steps at step 6, with seed 5: run",
+            "Seconds: environment {:.1f}, acting {:.1f}, learning {:.1f}".format(*seconds),
+            "Mean return 6.00 (spread 0.00) over 2 episodes",
+        ],
+    )
+    assert re.fullmatch(r"Training in run with seed 5\nreturn 6\.0 \S+ 100% \S+\n", errors)
+
+
+def test_before_any_episode_has_ended_the_return_is_unknown(refppo):
+    assert "\nreturn unknown " in refppo(f"train {PAID} {TINY} --total-steps 2")[2]
+
+
+def test_a_terminal_sees_the_bar_while_training_runs(refppo, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    errors = refppo(f"train {PAID} {TINY} --total-steps 6")[2]
+    assert errors.index("return unknown") < errors.index("100%")
+
+
+def test_flags_override_the_config_file_which_may_name_the_environment(refppo):
+    Path("a.yaml").write_text(f"env: {PAID}\ngamma: 0.5\ntotal_steps: 99\n")
+    refppo(f"train --config a.yaml {TINY} --total-steps 2 --out a")
+    refppo(f"train tests.environments:Drift --config a.yaml {TINY} --total-steps 2 --out b")
+    assert (load("a").config.env, load("a").config.gamma, load("a").config.total_steps) == (PAID, 0.5, 2)
+    assert load("b").config.env == "tests.environments:Drift"
+
+
+def test_without_out_each_run_gets_a_new_folder_and_the_last_is_resumed_or_overwritten(refppo):
+    first, second = Path("runs/tests-environments-Drift"), Path("runs/tests-environments-Drift-2")
+    line = f"train tests.environments:Drift {TINY} --total-steps"
+    refppo(f"{line} 2"), refppo(f"{line} 4"), refppo(f"{line} 6 --resume")
+    assert (logged_steps(first), logged_steps(second)) == ([2], [2, 4, 6])
+    refppo(f"{line} 2 --overwrite")
+    assert (logged_steps(second), len(list(Path("runs").iterdir()))) == ([2], 2)
+
+
+def test_an_existing_run_is_not_overwritten_unasked(refppo):
+    train(Path("run"), 1)
+    assert "already holds a run" in refppo(f"train {PAID} --out run")[2]
+
+
+def test_resuming_a_finished_run_needs_only_its_folder_and_only_evaluates(refppo):
+    train(Path("run"))
+    status, output, errors = refppo("train --resume --out run")
+    assert (status, len(output.splitlines()), errors) == (0, 2, "")
+
+
+def test_resuming_says_when_the_environment_does_not_replay(refppo):
+    train(Path("run"), 1, env="tests.runs.helpers:Unrepeatable")
+    errors = refppo("train --resume --out run")[2]
+    assert errors.startswith("The environment does not replay from its seed, so fresh episodes begin here.\n")
+
+
+@pytest.mark.parametrize("line", ["train", "train --resume", "train --out run"])
+def test_training_needs_an_environment(refppo, line):
+    message = "refppo: no environment was given; name one, as in `refppo train CartPole-v1`\n"
+    assert refppo(line) == (2, "", message)
+
+
+@pytest.mark.parametrize("line", ["CartPole-v1 --gamma 2", "Zzz-v0", f"{PAID} --env-kwargs rewards=[a]"])
+def test_bad_input_gets_one_line_and_writes_nothing(refppo, line):
+    status, output, errors = refppo(f"train {line}")
+    assert (status, output, errors.count("\n"), list(Path().iterdir())) == (2, "", 1, [])
+
+
+def test_evaluating_prints_json_of_the_likeliest_actions_from_seed_0(refppo):
+    train(Path("run"), 1)
+    status, output, errors = refppo("evaluate run --json")
+    assert (status, json.loads(output), errors) == (0, evaluate(load("run"), seed=0)._asdict(), "")
+
+
+def test_evaluating_can_sample_actions_from_a_seed(refppo):
+    train(Path("run"), 1)
+    expected = evaluate(load("run", stochastic=True, seed=3), seed=3)
+    assert json.loads(refppo("evaluate run --json --stochastic --seed 3")[1]) == expected._asdict()
+
+
+def test_evaluating_says_how_many_episodes_were_cut_off(refppo):
+    train(Path("run"), 1, env=PAID)
+    assert refppo("evaluate run --env tests.runs.test_evaluation:uneven --episodes 3 --max-steps 3")[1] == (
+        "Mean return 4.00 (spread 2.16) over 3 episodes\n"  # of 3, 7 and 2
+        "1 of them had not ended after 3 steps, and were cut off\n"
+    )
+
+
+def test_evaluating_can_change_the_environments_arguments_record_and_film(refppo):
+    train(Path("run"), 1, env=PAID)
+    refppo("evaluate run --env-kwargs rewards=[4,5] --record played --video film.gif")
+    assert [episode.get_return() for episode in load_episodes("played")] == [9, 9]
+    assert Path("film.gif").read_bytes().startswith(b"GIF")
+
+
+def test_a_negative_seed_is_refused(refppo):
+    assert refppo("evaluate run --seed -1") == (2, "", "refppo: seed is -1; give 0 or more\n")
+
+
+def test_a_strangers_run_cannot_call_a_library_function(refppo):
+    train(Path("run"), 1)
+    checkpoint = latest_checkpoint(Path("run"))
+    checkpoint.values["settings"] |= {"env": "os:mkdir", "env_kwargs": {"path": "intruder"}}
+    write_checkpoint(checkpoints(Path("run"))[-1], checkpoint)
+    assert refppo("evaluate run")[2].endswith("which is not your own code; to allow that, give it as --env\n")
+    assert not Path("intruder").exists()
+    assert refppo("evaluate run --env tests.environments:Drift")[0] == 0
+
+
+def test_plotting_writes_curves_png_and_says_so(refppo):
+    train(Path("run"), 1)
+    assert refppo("plot run") == (0, "curves.png\n", "")
+    assert Path("curves.png").exists()

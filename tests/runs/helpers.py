@@ -1,0 +1,81 @@
+"""Runs of three updates, and the parts that a user might plug into one."""
+
+from itertools import count, islice
+
+import numpy as np
+from torch import nn
+
+from refppo import Signal
+from refppo.runs.folder import latest_checkpoint, read_log
+from refppo.runs.settings import Settings
+from refppo.runs.training import open_run
+from tests.core.helpers import SMALL
+from tests.environments import Drift, Scripted
+
+RUN = SMALL | {"env": "tests.environments:Drift", "total_steps": 24, "eval_episodes": 2}
+
+
+def settings(**changes):
+    return Settings(**RUN | changes)
+
+
+def train(folder, updates=None, *, overwrite=False, **changes):
+    """Each update is 8 steps."""
+    with open_run(folder, RUN | changes, overwrite=overwrite) as run:
+        list(islice(run, updates))
+    return run
+
+
+def resume(folder, **given):
+    with open_run(folder, given, resume=True) as run:
+        list(run)
+    return run
+
+
+def outcome(folder):
+    """The last checkpoint's tensors as bytes, and the log without its timings."""
+    tensors = {name: array.tobytes() for name, array in latest_checkpoint(folder).tensors.items()}
+    return tensors, [row | {"seconds": None} for row in read_log(folder)]
+
+
+def logged_steps(folder):
+    return [row["steps"] for row in read_log(folder)]
+
+
+def saved_steps(folder):
+    return sorted(int(path.stem.partition("-")[2]) for path in folder.glob("checkpoint-*"))
+
+
+def encoder(space):
+    return nn.Linear(space.shape[0], 4)
+
+
+def make_drift():
+    return Drift()
+
+
+class Ones(Signal):
+    name = "ones"
+
+    def rewards(self, steps):
+        return [1] * len(steps.rewards)
+
+
+class Paid(Scripted):
+    """Each episode has these rewards. It renders a frame that gets brighter with each step."""
+
+    def __init__(self, rewards=(1, 2, 3), render_mode=None, **more):
+        super().__init__((rewards, (True, False)), **more)
+        self.render_mode = render_mode
+
+    def render(self):
+        return np.full((4, 10, 3), 50 * self.time, np.uint8) if self.render_mode == "rgb_array" else None
+
+
+class Unrepeatable(Drift):
+    """Ignores its seed."""
+
+    seeds = count()
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=next(self.seeds))

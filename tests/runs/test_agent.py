@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+from refppo import InputError, load
+from refppo.runs.agent import Agent
+from tests.core.helpers import set_layer, small_policy, weights
+from tests.runs.helpers import settings, train
+
+CONTINUOUS = {"env_kwargs": {"continuous": True}}
+
+
+def follower(action_space, **changes):
+    """Its first output is the observation's first feature, and any others are 0."""
+    policy = small_policy(None, action_space, hidden_sizes=())
+    set_layer(policy.actor[0], [[1.0, 0.0]] + [[0.0, 0.0]] * (policy.head.outputs - 1))
+    return Agent(policy, settings(**changes))
+
+
+def test_an_agent_takes_the_likeliest_legal_action():
+    agent = follower(spaces.Discrete(2, start=7))
+    assert [agent.act([1, 0]), agent.act([-1, 0]), agent.act([1, 0], {"action_mask": [0, 1]})] == [7, 8, 8]
+
+
+def test_a_box_action_is_within_bounds():
+    assert follower(spaces.Box(-2, 2)).act([5, 0]).tolist() == [2]
+
+
+def test_an_action_is_held_for_its_repeats_and_a_reset_decides_afresh():
+    agent = follower(spaces.Discrete(2), action_repeat=3)
+    assert [agent.act([sign, 0]) for sign in (1, -1, -1, -1, 1)] == [0, 0, 0, 1, 1]
+    agent.reset()
+    assert agent.act([1, 0]) == 0
+
+
+def test_a_bad_observation_is_refused_with_its_frame():
+    agent = follower(spaces.Discrete(2))
+    agent.act([0, 0])
+    with pytest.raises(InputError, match=r"^frame 1: the observation \[0\] does not fit"):
+        agent.act([0])
+
+
+def test_memory_lasts_until_a_reset():
+    agent = Agent(small_policy(None, spaces.Box(-1, 1), memory_size=2), settings())
+    first, second = agent.act([1, 1]), agent.act([1, 1])
+    agent.reset()
+    assert agent.act([1, 1]) == first != second
+
+
+def test_a_loaded_agent_is_the_trained_one_with_its_normaliser_and_encoder(tmp_path):
+    run = train(tmp_path, encoder="tests.runs.helpers:encoder", curiosity=1, **CONTINUOUS)
+    before = torch.get_rng_state()
+    agent = load(str(tmp_path))
+    assert torch.get_rng_state().equal(before)
+    assert agent.config == run.settings
+    assert weights(agent.policy).equal(weights(run.trainer.policy))
+    assert agent.act([3, 1]) == agent.act([3, 1]) == run.agent.act([3, 1])
+
+
+def test_a_stochastic_agent_samples_and_repeats_from_its_seed_which_is_0_by_default(tmp_path):
+    train(tmp_path, 1, **CONTINUOUS)
+    agents = [load(tmp_path, stochastic=True, **seed) for seed in ({}, {"seed": 0}, {"seed": 1})]
+    default, zero, one = ([agent.act(np.zeros(2)).item() for _ in range(4)] for agent in agents)
+    assert default == zero != one

@@ -1,0 +1,74 @@
+from types import SimpleNamespace
+
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, Tuple
+
+from refppo.runs.building import check_spaces, check_stored_name, make_trainer, require
+from tests.helpers import refuses
+from tests.runs.helpers import settings
+
+
+def test_a_trainer_gets_the_environment_encoder_and_signals_that_the_settings_name():
+    curiosity = {"curiosity": 2, "curiosity_gamma": 0.5, "curiosity_eta": 3, "curiosity_beta": 0.25}
+    names = {"encoder": "tests.runs.helpers:encoder", "signals": ["tests.runs.helpers:Ones"]}
+    trainer = make_trainer(settings(env_kwargs={"length": 9}, **names, **curiosity))
+    assert [player.environment.length for player in trainer.collector.players] == [9, 9]
+    assert trainer.policy.encoder.out_features == 4
+    assert trainer.ledger.names == ["environment", "ones", "curiosity"]
+    made = trainer.ledger.signals[2]
+    assert (made.strength, made.gamma, made.eta, made.beta) == (2, 0.5, 3, 0.25)
+
+
+def test_a_name_that_cannot_be_imported_is_refused():
+    cause = "ModuleNotFoundError(\"No module named 'nowhere'\")"
+    with refuses(f"cannot import 'nowhere:make' ({cause}); give module:name, from its folder"):
+        make_trainer(settings(encoder="nowhere:make"))
+
+
+@pytest.mark.parametrize("name", ["os:getcwd", "pathlib:Path"])
+def test_a_signal_must_be_a_signal_before_it_is_called(name):
+    with refuses(f"{name} is not a subclass of refppo.Signal"):
+        make_trainer(settings(signals=[name]))
+
+
+def nested(box, count=2, key="a"):
+    return Dict({key: Tuple([box, Discrete(count)])})
+
+
+def environment(observation_space, action_space):
+    return SimpleNamespace(observation_space=observation_space, action_space=action_space)
+
+
+TRAINED = nested(Box(0, 1)), Box(0, 1)
+
+
+@pytest.mark.parametrize(
+    "found",
+    [
+        (nested(Box(0, 1, (2,))), Box(0, 1)),
+        (nested(Box(0, 1), count=3), Box(0, 1)),
+        (nested(Box(0, 1), key="b"), Box(0, 1)),
+        (nested(Box(0, 1)), Box(0, 2)),
+    ],
+)
+def test_only_the_bounds_of_observations_may_differ_from_those_in_training(found):
+    check_spaces(environment(nested(Box(-5, 5)), Box(0, 1)), TRAINED)
+    with refuses(f"the environment has the spaces {found}, but the policy needs {TRAINED}"):
+        check_spaces(environment(*found), TRAINED)
+
+
+@pytest.mark.parametrize("name", ["subprocess:run", "builtins:print", "numpy:save", "numpy:memmap"])
+def test_a_stored_run_may_name_an_id_an_environment_or_your_own_code_but_no_library_function(name):
+    library_environment = "gymnasium.envs.classic_control:CartPoleEnv"
+    for allowed in ("CartPole-v1", library_environment, "tests.runs.helpers:make_drift", "nowhere:make"):
+        check_stored_name(allowed, "--env")
+    with refuses(
+        f"this run asks to call {name}, which is not your own code; to allow that, give it as --env"
+    ):
+        check_stored_name(name, "--env")
+
+
+def test_a_missing_extra_names_its_install_command():
+    assert require("json", "").loads("1") == 1
+    with refuses("this needs a package that is missing; run: pip install one two"):
+        require("nowhere", "one two")

@@ -1,0 +1,117 @@
+import math
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from refppo import InputError, NotFiniteError
+from refppo.episode import load_episodes
+from refppo.runs.agent import Agent
+from refppo.runs.building import make_trainer
+from refppo.runs.evaluation import evaluate
+from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
+from tests.helpers import refuses
+from tests.runs.helpers import settings
+
+HERE = "tests.runs.test_evaluation"
+
+
+def agent(**changes):
+    return Agent(make_trainer(settings(**changes)).policy, settings(**changes))
+
+
+def uneven():
+    return Scripted(([1, 2], TERMINATED), ([7], TRUNCATED), ([1, 1, 0, 9], TERMINATED))
+
+
+def test_an_evaluation_gives_each_return_and_their_mean_and_spread():
+    assert evaluate(agent(env=f"{HERE}:uneven"))._asdict() == {
+        "mean_return": 5,
+        "std_return": 2,
+        "returns": [3, 7],
+        "lengths": [2, 1],
+        "cut_off": 0,
+    }
+
+
+def test_episodes_that_go_on_too_long_are_cut_off_and_counted():
+    result = evaluate(agent(env=f"{HERE}:uneven", eval_episodes=6, eval_max_steps=2))
+    assert (result.returns, result.cut_off) == ([3, 7, 2, 3, 7, 2], 2)
+
+
+def test_episodes_take_consecutive_seeds_from_0_and_share_no_memory():
+    player = agent(env_kwargs={"continuous": True}, memory_size=2)
+    first, second = evaluate(player).returns
+    assert first != second == evaluate(player, seed=1).returns[0]
+
+
+def test_the_test_environment_may_differ_but_its_spaces_may_not():
+    assert evaluate(agent(eval_env_kwargs={"length": 2})).lengths == [2, 2]
+    with pytest.raises(InputError, match=r"^the environment has the spaces"):
+        evaluate(agent(eval_env="CartPole-v1"))
+
+
+def broken():
+    return Scripted(([0, math.nan], TERMINATED))
+
+
+def test_a_reward_that_is_not_finite_is_reported_with_its_seed_and_step():
+    with refuses("evaluation with seed 4, step 1: the reward is NaN or infinite", NotFiniteError):
+        evaluate(agent(env=f"{HERE}:broken"), seed=4)
+
+
+class Scribbler(Scripted):
+    """Reuses its observation and its info, wipes the action that it gets, and allows one action at a time."""
+
+    def __init__(self):
+        super().__init__(([1, 2], TERMINATED), ([3], TRUNCATED), action_space=spaces.MultiDiscrete([2]))
+        self.buffer = np.zeros(2, np.float32)
+
+    def observe(self):
+        self.buffer[:], self.info["action_mask"] = super().observe(), [self.time % 2, 1 - self.time % 2]
+        return self.buffer
+
+    def step(self, action):
+        action[:] = 9
+        return super().step(action)
+
+
+def test_a_recording_holds_what_happened_whatever_the_environment_does_to_its_arrays(tmp_path):
+    evaluate(agent(env=f"{HERE}:Scribbler"), seed=5, record=tmp_path / "played")
+    first, second = load_episodes(tmp_path / "played")
+    assert (first.id_, second.id_, first.is_terminated, second.is_truncated) == ("seed5", "seed6", True, True)
+    assert np.array(first.get_observations()).tolist() == [[0, 0], [0, 1], [0, 2]]
+    assert (np.array(first.get_actions()).tolist(), list(first.rewards)) == ([[1], [0]], [1, 2])
+    assert [info["action_mask"] for info in first.infos] == [[0, 1], [1, 0], [0, 1]]
+    assert (first.observation_space, first.action_space) == (
+        Scripted.observation_space,
+        Scribbler().action_space,
+    )
+    assert first.extra_model_outputs == {}
+
+
+class Uncopyable(Drift):
+    def reset(self, **options):
+        return super().reset(**options)[0], {"handle": (item for item in [])}
+
+    def step(self, action):
+        return *super().step(action)[:4], {"handle": (item for item in [])}
+
+
+def test_infos_need_not_be_copyable_unless_they_are_recorded():
+    assert evaluate(agent(env=f"{HERE}:Uncopyable")).lengths == [5, 5]
+
+
+def test_a_policy_with_memory_can_learn_from_its_own_recording(tmp_path):
+    evaluate(agent(memory_size=2), record=tmp_path / "played")
+    episodes = load_episodes(tmp_path / "played")
+    assert [memory.any() for memory in episodes[0].extra_model_outputs["memory"]] == [False] + [True] * 4
+    assert make_trainer(settings(memory_size=2)).update(episodes).steps == 10
+
+
+def test_a_video_has_every_frame_of_every_episode(tmp_path):
+    from PIL import Image
+
+    evaluate(agent(env="tests.runs.helpers:Paid"), video=tmp_path / "film.gif")
+    with Image.open(tmp_path / "film.gif") as film:
+        assert film.n_frames == 2 * 4

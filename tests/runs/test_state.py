@@ -1,0 +1,75 @@
+import pytest
+
+from refppo import InputError
+from refppo.runs.building import make_trainer
+from refppo.runs.state import restore, snapshot
+from tests.core.helpers import weights
+from tests.helpers import refuses
+from tests.runs.helpers import settings
+
+
+def after_one_step(**changes):
+    trainer = make_trainer(settings(**changes))
+    trainer.step()
+    return trainer, snapshot(trainer, settings(**changes))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"rollout_steps": 5},  # every episode has just ended
+        {"env_kwargs": {"continuous": True, "length": 11}, "action_repeat": 2},
+        {"memory_size": 2, "sequence_length": 2},
+        {"curiosity": 0.5, "encoder": "tests.runs.helpers:encoder"},
+    ],
+    ids=["plain", "between episodes", "continuous", "memory", "curiosity"],
+)
+def test_a_restored_trainer_goes_on_bit_for_bit_though_the_original_went_on_first(changes):
+    changes = changes | {"minibatch_size": 3}
+    original, checkpoint = after_one_step(**changes)
+    expected = [original.step()[:-1] for _ in range(2)]
+    restored = make_trainer(settings(**changes))
+    assert restore(restored, checkpoint) is True
+    assert [restored.step()[:-1] for _ in range(2)] == expected
+    assert weights(restored.policy).equal(weights(original.policy))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"env": "tests.runs.helpers:Unrepeatable", "rollout_steps": 5}, {}),
+        ({"env": "tests.runs.helpers:Paid", "rollout_steps": 2}, {"env_kwargs": {"rewards": [1, 9, 3]}}),
+        ({"env": "tests.runs.helpers:Paid", "rollout_steps": 2}, {"env_kwargs": {"rewards": [1]}}),
+    ],
+    ids=["another observation", "another reward", "an early end"],
+)
+def test_where_the_replay_differs_the_weights_are_kept_and_fresh_episodes_begin(before, after):
+    original, checkpoint = after_one_step(**before)
+    for saved in checkpoint.values["players"]:
+        saved["observation"][0] += "env_kwargs" in after  # Paid counts its resets, and a replay is one more
+    restored = make_trainer(settings(**before | after))
+    assert restore(restored, checkpoint) is False
+    assert weights(restored.policy).equal(weights(original.policy))
+    assert ([player.chunk.t for player in restored.collector.players], restored.ledger.accounts) == (
+        [0, 0],
+        {},
+    )
+
+
+def test_one_environment_that_does_not_replay_is_enough_to_start_afresh():
+    _, checkpoint = after_one_step()
+    checkpoint.values["players"][1]["seed"] += 1
+    assert not restore(make_trainer(settings()), checkpoint)
+
+
+def test_weights_of_other_networks_are_refused():
+    _, checkpoint = after_one_step(encoder="tests.runs.helpers:encoder")
+    with refuses("the saved weights do not fit; restore the encoder and signals that were trained"):
+        restore(make_trainer(settings()), checkpoint)
+
+
+def test_an_environment_whose_spaces_changed_is_refused():
+    _, checkpoint = after_one_step(num_envs=1)
+    with pytest.raises(InputError, match=r"^the environment has the spaces"):
+        restore(make_trainer(settings(num_envs=1, env_kwargs={"continuous": True})), checkpoint)
