@@ -13,6 +13,7 @@ from mutation.sandbox import Run, Sandbox
 
 KILLED = "killed"
 MOST_TIME_OUTS = 5
+SPARE_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,7 @@ class Result:
     file: str
     line: int
     diff: str
-    fate: (
-        str  # "killed", or why not: "survived", "no tests", "timed out", "crashed", "unconfirmed", "invalid"
-    )
+    fate: str  # killed, or why not: survived, no tests, timed out, crashed, unconfirmed, invalid
     test: str  # the test that decided it
     reason: str
     seconds: float
@@ -68,7 +67,7 @@ class Judge:
         return list(dict.fromkeys([*far, *recent[:3], *ranked]))
 
     def limits(self, tests: list[str]) -> dict[str, float]:
-        return {test: 3 + 10 * self.baseline.passed.get(test, 0) for test in tests}
+        return {test: SPARE_SECONDS + 10 * self.baseline.passed.get(test, 0) for test in tests}
 
     def try_tests(self, sandbox: Sandbox, mutant: Mutant) -> tuple[str, str, str]:
         """A kill is a test that fails on the mutant when it runs alone, in a fresh process."""

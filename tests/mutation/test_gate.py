@@ -1,0 +1,228 @@
+"""The gate bites: each way of faking "every mutant killed" turns it red, and it says why."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+SOURCE, TESTS, REPORT = "tiny/sums.py", "tests/test_sums.py", Path("build/mutation/report.json")
+FAULT = """
+[[fault]]
+name = "no-future"
+effect = "Only the next reward counts."
+origin = "a test"
+file = "tiny/sums.py"
+old = "GAMMA * value"
+new = "{new}"
+"""
+
+
+def test_a_well_tested_package_passes_and_each_pass_has_its_say(tiny):
+    tiny.write("mutation/faults.toml", FAULT.format(new="0"))
+    before = Path(SOURCE).read_text()
+    status, output = tiny.gate()
+    assert status == 0
+    assert f"no-future: killed by {TESTS}::test_target" in output
+    assert "The gate passed: 7/7 mutants killed, 1 controls" in output
+    edits = {
+        (result["origin"], result["diff"].split("\n+")[1].strip())
+        for result in json.loads(REPORT.read_text())["results"]
+    }
+    assert edits == {
+        ("mutmut", "return reward - GAMMA * value"),
+        ("mutmut", "return reward + GAMMA / value"),
+        ("blind spots", "GAMMA = 1.5"),
+        ("blind spots", "GAMMA = None"),
+        ("bug-like", "GAMMA = 0.495"),
+        ("bug-like", "return None"),
+        ("named faults", "return reward + 0"),
+    }
+    assert Path(SOURCE).read_text() == before
+
+
+def test_a_weakened_test_lets_a_small_shift_through_and_its_diff_is_shown(tiny):
+    tiny.write(TESTS, Path(TESTS).read_text().replace("== 4", "> 3.5 > target(1, 4)"))
+    tiny.fails("(bug-like): survived\n-GAMMA = 0.5\n+GAMMA = 0.495")
+
+
+def test_an_untested_function(tiny):
+    tiny.append(SOURCE, "\n\ndef double(number):\n    return 2 * number\n")
+    tiny.fails("no tests\n-    return 2 * number\n+    return 3 * number")
+
+
+def test_a_test_that_needs_another_to_run_first(tiny):
+    tiny.append(
+        TESTS, "seen = []\ndef test_first():\n    seen.append(1)\ndef test_second():\n    assert seen\n"
+    )
+    tiny.fails("test_second depends on the order of the tests")
+
+
+def test_a_test_that_kills_by_reading_the_source(tiny):
+    text = Path(SOURCE).read_text()
+    tiny.write(
+        TESTS,
+        f"import tiny.sums\ndef test_text():\n    tiny.sums.target(0, 0)\n    assert open({SOURCE!r}).read() == {text!r}\n",
+    )
+    tiny.fails("false kills: tests/test_sums.py::test_text failed on an unchanged tiny/sums.py")
+
+
+def test_a_test_that_passes_only_the_first_times(tiny):
+    tiny.write(
+        TESTS,
+        "from tiny.sums import target\n"
+        "def test_flaky():\n"
+        "    target(0, 0)\n"
+        "    with open('runs', 'a') as runs:\n"
+        "        runs.write('x')\n"
+        "        assert runs.tell() < 3\n",
+    )
+    tiny.fails("false kills: tests/test_sums.py::test_flaky")
+
+
+def test_a_suite_that_fails_on_the_unchanged_code(tiny):
+    tiny.append(TESTS, "def test_wrong():\n    assert 0, 'oops'\n")
+    tiny.fails("test_wrong failed on the unchanged code: AssertionError: oops")
+
+
+def on_mutants(tiny, statement):
+    """The only test does this where it would have failed."""
+    body = f"def test_target():\n    if target(1, 6) != 4:\n        {statement}\n"
+    tiny.write(TESTS, f"import os, signal\nfrom tiny.sums import target\n{body}")
+
+
+def test_a_test_process_that_dies_is_no_kill(tiny):
+    on_mutants(tiny, "os._exit(1)")
+    tiny.fails("crashed in tests/test_sums.py::test_target: the process ended with status 1")
+
+
+def test_a_test_that_never_ends_is_no_kill(tiny, monkeypatch):
+    monkeypatch.setattr("mutation.judge.SPARE_SECONDS", 0.02)
+    on_mutants(tiny, "while True: pass")
+    tiny.fails("timed out in tests/test_sums.py::test_target")
+
+
+def test_a_crashed_run_has_no_verdict_and_takes_the_last_green_report_with_it(tiny):
+    tiny.write(REPORT, "green")
+    on_mutants(tiny, "os.kill(os.getppid(), signal.SIGKILL); os._exit(0)")
+    tiny.fails("the test server crashed, so mutants were left unrun")
+    assert not REPORT.exists()
+
+
+def test_a_named_fault_that_is_a_typo_is_no_kill(tiny):
+    tiny.write("mutation/faults.toml", FAULT.format(new="GAMMA * valeu"))
+    tiny.fails("no-future (named faults): invalid")
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        (SOURCE, "X = 1  # pragma: no " + "mutate\n", "tiny/sums.py:6: a pragma hides this code"),
+        (SOURCE, "X = 1  # pragma: no " + "cover\n", "tiny/sums.py:6: a pragma hides this code"),
+        (SOURCE, "X = eval('1')\n", "tiny/sums.py:6: eval runs text"),
+        (
+            SOURCE,
+            "import tests.test_sums\n",
+            "imports tests, which is this project's code but is not mutated",
+        ),
+        (SOURCE, "def refuse():\n    raise KeyError\n", "tiny/sums.py:6: no pass mutated refuse"),
+        (SOURCE, "def broken(:\n", "tiny/sums.py cannot be parsed"),
+        ("tiny/fast.so", "", "tiny/fast.so is compiled or a link"),
+        ("setup.cfg", "do_not_mutate = tiny/sums.py\n", "the mutmut setting do_not_mutate hides mutants"),
+        ("setup.cfg", "only_mutate = tiny/__init__.py\n", "the mutmut setting only_mutate hides mutants"),
+        ("setup.cfg", "mutate_only_covered_lines = true\n", "mutate_only_covered_lines hides mutants"),
+        ("pyproject.toml", "[tool.mutmut]\nsource_paths = ['tiny']\n", "silently overrides setup.cfg"),
+        ("mutation/faults.toml", FAULT.replace("GAMMA * value", "gone"), "no-future no longer applies"),
+        ("mutation/faults.toml", FAULT.replace("GAMMA * value", "GAMMA"), "tiny/sums.py 2 times, not once"),
+        ("mutation/faults.toml", FAULT.format(new="("), "no-future is not valid Python"),
+        ("mutation/faults.toml", FAULT * 2, "has the name no-future twice"),
+        ("mutation/faults.toml", FAULT.replace("origin", "orign"), "fault.0.origin: Field required"),
+        ("mutation/faults.toml", "[[", "is not TOML"),
+    ],
+)
+def test_each_way_of_hiding_a_mutant(tiny, file, text, message):
+    Path(file).touch()
+    tiny.append(file, text)
+    tiny.fails(message)
+
+
+def test_a_narrowed_source_path(tiny):
+    tiny.write("setup.cfg", "[mutmut]\nsource_paths = tiny/sums.py\n")
+    tiny.fails("source_paths has tiny/sums.py, which is not a whole top-level package")
+
+
+def test_no_mutants_at_all(tiny):
+    tiny.write(SOURCE, "")
+    tiny.fails("no mutants were made")
+
+
+def test_a_missing_file_of_named_faults(tiny):
+    Path("mutation/faults.toml").unlink()
+    tiny.fails("mutation/faults.toml is missing")
+
+
+def test_one_file_alone_never_counts_as_the_gate_and_again_retries_only_what_lived(tiny):
+    tiny.fails("tiny/other.py holds no module of tiny", arguments=["--only", "tiny/other.py"])
+    strong = Path(TESTS).read_text()
+    tiny.write(TESTS, strong.replace("== 4", "> 3.5 > target(1, 4)"))
+    tiny.fails("5/6", arguments=["--only", SOURCE])
+    tiny.write(TESTS, strong)
+    status, output = tiny.gate("--only", SOURCE, "--again")
+    assert status == 0
+    assert "A part only, not the gate: 6/6" in output
+    results = json.loads(REPORT.with_name("only.json").read_text())["results"]
+    assert [result["diff"] for result in results if result["seconds"]] == ["-GAMMA = 0.5\n+GAMMA = 0.495"]
+    assert not REPORT.exists()
+
+
+def test_shards_merge_into_one_verdict_only_if_all_are_there_and_of_this_code(tiny):
+    tiny.fails("holds no shard", arguments=["--merge"])
+    assert "A part only, not the gate: 3/3" in tiny.gate("--shard", "1/2")[1]
+    tiny.fails("shard 2/2 is missing", arguments=["--merge"])
+    tiny.gate("--shard", "2/2")
+    assert "The gate passed: 6/6" in tiny.gate("--merge")[1]
+
+    shard = Path("build/mutation/shard-2-of-2.json")
+    verdict = json.loads(shard.read_text())
+    verdict["results"][0]["fate"] = "survived"
+    shard.write_text(json.dumps(verdict))
+    tiny.fails("5/6", arguments=["--merge"])
+    shard.write_text(json.dumps(verdict | {"results": verdict["results"][1:]}))
+    tiny.fails("the shards hold 5 results, not one for each of 6 mutants", arguments=["--merge"])
+    tiny.append(TESTS, "# changed\n")
+    tiny.fails("is from other code, other tests or another split", arguments=["--merge"])
+    shard.write_text("{")
+    tiny.fails("shard-2-of-2.json is damaged", arguments=["--merge"])
+
+
+@pytest.mark.parametrize("line", ["--shard 3/2", "--shard 0/2", "--shard two", "--workers 0", "--again"])
+def test_a_bad_command_line_is_refused(tiny, line):
+    with pytest.raises(SystemExit, match="2"):
+        tiny.gate(*line.split())
+
+
+def is_running(process_id):
+    state = subprocess.run(
+        ["ps", "-o", "stat=", "-p", str(process_id)], capture_output=True, text=True
+    ).stdout
+    return state.strip()[:1] not in ("", "Z")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_leaves_the_source_untouched_and_no_process_or_copy(tiny, tmp_path, number):
+    waiting, scratch = tmp_path / "waiting", tmp_path / "scratch"
+    scratch.mkdir()
+    on_mutants(tiny, f"os.symlink(f'{{os.getpid()}} {{os.getppid()}}', {str(waiting)!r}); signal.pause()")
+    before = Path(SOURCE).read_text()
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "TMPDIR": str(scratch)}
+    with subprocess.Popen([sys.executable, "-m", "mutation", "--workers", "1"], env=environment) as gate:
+        while not waiting.is_symlink() and gate.poll() is None:
+            time.sleep(0.01)
+        gate.send_signal(number)
+    assert gate.returncode == 130
+    assert not any(map(is_running, str(waiting.readlink()).split()))
+    assert (Path(SOURCE).read_text(), list(scratch.iterdir()), REPORT.exists()) == (before, [], False)
