@@ -72,7 +72,7 @@ class Trainer:
             for signal in signals:
                 signal.prepare(self.policy)
         parameters = [*self.policy.parameters(), *self.ledger.parameters()]
-        self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon)
+        self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon, fused=True)
         players = [Player(*pair, self.policy, config.action_repeat) for pair in enumerate(environments)]
         self.collector = Collector(players, self.policy, for_acting)
 

@@ -20,7 +20,7 @@ def signal(gamma=0.5, outlives_termination=False):
 
 
 def targets(*chunks, signals=None, **settings):
-    """With gamma = lambda = 1/2 and even odds. Head c values an observation at c + 1 times its first feature."""
+    """With gamma = lambda = 1/2 and even odds. Head c gives c + 1 times the first feature as the value."""
     signals = signals or [signal()]
     settings = UNSCALED | {"hidden_sizes": (), "gae_lambda": 0.5} | settings
     policy = small_policy(None, None, len(signals), **settings)

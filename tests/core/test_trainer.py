@@ -9,6 +9,7 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from refppo import Config, NotFiniteError, Signal, Trainer
 from tests.core.helpers import UNSCALED, chunk, near, set_layer, small_trainer, weights
@@ -286,6 +287,23 @@ def test_time_is_split_between_environment_acting_and_learning(monkeypatch):
     assert [trainer.step().seconds for _ in range(2)] == [
         {"environment": 8000, "acting": 4, "learning": 3}
     ] * 2
+
+
+def test_an_adam_step_takes_no_more_operations_for_a_deeper_network():
+    def operations(hidden_sizes):
+        names = []
+
+        class Counter(TorchFunctionMode):
+            def __torch_function__(self, function, types, arguments=(), keywords=None):
+                names.append(function.__name__)
+                return function(*arguments, **keywords or {})
+
+        optimizer = trained(1, hidden_sizes=hidden_sizes).optimizer
+        with Counter():
+            optimizer.step()
+        return sum(name.endswith("_") and not name.endswith("__") for name in names)  # those that write
+
+    assert 0 < operations((2,)) == operations((2, 2, 2))
 
 
 def test_closing_closes_every_environment():

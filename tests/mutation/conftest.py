@@ -11,7 +11,7 @@ FILES = {
     "mutation/faults.toml": "",
     "tiny/__init__.py": "",
     "tiny/sums.py": "GAMMA = 0.5\n\n\ndef target(reward, value):\n    return reward + GAMMA * value\n",
-    "tests/test_sums.py": "from tiny.sums import target\n\n\ndef test_target():\n    assert target(1, 6) == 4\n",
+    "tests/test_sums.py": "from tiny.sums import target\ndef test_target():\n    assert target(1, 6) == 4\n",
 }
 
 

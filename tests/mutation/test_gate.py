@@ -66,7 +66,8 @@ def test_a_test_that_kills_by_reading_the_source(tiny):
     text = Path(SOURCE).read_text()
     tiny.write(
         TESTS,
-        f"import tiny.sums\ndef test_text():\n    tiny.sums.target(0, 0)\n    assert open({SOURCE!r}).read() == {text!r}\n",
+        "import tiny.sums\ndef test_text():\n    tiny.sums.target(0, 0)\n"
+        f"    assert open({SOURCE!r}).read() == {text!r}\n",
     )
     tiny.fails("false kills: tests/test_sums.py::test_text failed on an unchanged tiny/sums.py")
 

@@ -13,8 +13,8 @@ MEANT = {
     "env_kwargs": {"map": "4"},
 }
 FILES = {
-    "a.yaml": "# ours\nlearning_rate: 3e-4\ntotal-steps: 1e6\nhidden_sizes: [8, 8]\nenv_kwargs:\n  map: '4'\n",
-    "a.TOML": "learning_rate = 3e-4\ntotal_steps = 1_000_000\nhidden_sizes = [8, 8]\n[env_kwargs]\nmap = '4'\n",
+    "a.yaml": "#\nlearning_rate: 3e-4\ntotal-steps: 1e6\nhidden_sizes: [8, 8]\nenv_kwargs:\n  map: '4'\n",
+    "a.TOML": "learning_rate = 3e-4\ntotal_steps = 1_000_000\nhidden_sizes = [8, 8]\nenv_kwargs.map = '4'\n",
     "a.JSON": '{\n\t"format_version": 1,\n\t"learning_rate": 3e-4, "total_steps": 1000000,\n'
     '\t"hidden_sizes": [8, 8], "env_kwargs": {"map": "4"}\n}\n',
 }

@@ -1,0 +1,65 @@
+"""Train from the command line as a user would, and record each run's score, CPU time and peak memory.
+
+python benchmarks/learning.py [SUITE ...]
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+MEMORY = "--config examples/hidden_speeds.yaml"
+SPARSE = "MountainCar-v0 --total-steps 200000"
+# For each suite: its seeds, and the arguments of each of its rows.
+SUITES = {
+    "defaults": (
+        range(5),
+        [
+            "CartPole-v1 --total-steps 100000",
+            "Acrobot-v1 --total-steps 100000",
+            "Pendulum-v1 --total-steps 200000",
+        ],
+    ),
+    "memory": (range(3), [MEMORY, f"{MEMORY} --memory-size 0"]),
+    "curiosity": (range(5), [f"{SPARSE} --curiosity 1", SPARSE]),
+    "long": (range(1), ["CartPole-v1 --total-steps 1000000"]),
+}
+RESULTS = Path("benchmarks/results")
+
+
+def measure(arguments, seed):
+    with TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "refppo", "train", *arguments.split(), f"--seed={seed}"]
+        process = subprocess.Popen([*command, f"--out={folder}"], stdout=subprocess.PIPE, text=True)
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"refppo train {arguments} failed")
+    return {
+        "arguments": arguments,
+        "seed": seed,
+        "mean_return": float(re.search(r"Mean return (\S+)", output)[1]),
+        "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
+        "peak_megabytes": round(usage.ru_maxrss / 1024),  # Linux counts kilobytes
+    }
+
+
+def main(names):
+    if unknown := set(names) - set(SUITES):
+        sys.exit(f"there is no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
+    RESULTS.mkdir(exist_ok=True)
+    for name in names or SUITES:
+        seeds, rows = SUITES[name]
+        lines = []
+        for arguments in rows:
+            for seed in seeds:
+                lines.append(json.dumps({"format_version": 1} | measure(arguments, seed)))
+                print(lines[-1], flush=True)
+        (RESULTS / f"learning-{name}.jsonl").write_text("\n".join(lines) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
