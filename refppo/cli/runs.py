@@ -84,6 +84,7 @@ def evaluate(
     stochastic: bool = False,
     env: str | None = None,
     env_kwargs: list[str] | None = None,
+    encoder: str | None = None,
     record: Path | None = None,
     video: Path | None = None,
     json: bool = False,
@@ -96,6 +97,7 @@ def evaluate(
     --stochastic  sample actions as in training, instead of taking the likeliest
     --env         another environment than the run's own
     --env-kwargs  other arguments for the environment, as key=value
+    --encoder     the run's encoder, if it has moved or is in an installed package
     --record      save the episodes to this file
     --video       film them, to a .mp4 or .gif file
     --json        print the result as JSON
@@ -106,7 +108,7 @@ def evaluate(
 
     if seed < 0:
         raise InputError(f"seed is {seed}; give 0 or more")
-    agent = load(run, stochastic=stochastic, seed=seed)
+    agent = load(run, stochastic=stochastic, seed=seed, encoder=encoder)
     if env is None:
         check_stored_name(agent.config.test_environment()[0], "--env")
     changes: dict[str, Any] = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from refppo.core.borrow import seeded_torch, torch_threads
 from refppo.core.policy import Policy
-from refppo.runs.building import find
+from refppo.runs.building import check_stored_name, find
 from refppo.runs.folder import latest_checkpoint
 from refppo.runs.settings import Settings
 from refppo.runs.state import load_weights
@@ -37,14 +37,22 @@ class Agent:
         return self.policy.head.for_environment(self.policy.head.to_action(self.row))
 
 
-def load(run: str | os.PathLike[str], *, stochastic: bool = False, seed: int = 0) -> Agent:
-    """The agent in the latest checkpoint of a run's folder, or in one checkpoint file."""
+def load(
+    run: str | os.PathLike[str], *, stochastic: bool = False, seed: int = 0, encoder: str | None = None
+) -> Agent:
+    """The agent in the latest checkpoint of a run's folder, or in one checkpoint file.
+
+    `encoder` is the module:function of the run's encoder, if that has moved or is in an installed package.
+    """
     checkpoint = latest_checkpoint(Path(run))
     values, generator = checkpoint.values, np.random.default_rng(seed)
     settings = Settings(**values["settings"])
-    encoder = find(settings.encoder) if settings.encoder else None
+    if settings.encoder and not encoder:
+        encoder = settings.encoder
+        check_stored_name(encoder, "--encoder")
+    make_encoder = find(encoder) if encoder else None
     with seeded_torch(generator):
         observation_space, action_space = values["spaces"]
-        policy = Policy(observation_space, action_space, settings, len(values["signals"]), encoder)
+        policy = Policy(observation_space, action_space, settings, len(values["signals"]), make_encoder)
     load_weights(policy, "policy.", checkpoint)
     return Agent(policy, settings, generator if stochastic else None)

@@ -5,11 +5,11 @@ import site
 import sysconfig
 from functools import partial
 from importlib import import_module
-from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
 import gymnasium
+from torch import nn
 
 from refppo.core.environments import Environment, find_function, make_environment
 from refppo.core.observations import one_line
@@ -22,7 +22,8 @@ from refppo.runs.settings import Settings
 
 def find(name: str) -> Any:
     try:
-        return resolve_name(name)
+        module, attribute = name.split(":")
+        return getattr(import_module(module), attribute)
     except Exception as error:
         raise InputError(f"cannot import {name!r} ({error!r}); give module:name, from its folder") from error
 
@@ -66,11 +67,12 @@ def check_stored_name(name: str, flag: str) -> None:
     try:
         function = find_function(name)
     except Exception:
-        return  # making the environment will say what is wrong
-    if function is None or (inspect.isclass(function) and issubclass(function, gymnasium.Env)):
+        return  # using the name will say what is wrong
+    if function is None or (inspect.isclass(function) and issubclass(function, gymnasium.Env | nn.Module)):
         return
     home = getattr(inspect.getmodule(function), "__file__", None)
-    if home is None or home.startswith((sysconfig.get_path("stdlib"), *site.getsitepackages())):
+    libraries = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
+    if home is None or home.startswith(libraries):
         raise InputError(
             f"this run asks to call {name}, which is not your own code; to allow that, give it as {flag}"
         )

@@ -100,7 +100,7 @@ def open_run(
         if resume:
             checkpoint = files.latest_checkpoint(folder)
             settings = resumed_settings(Settings(**checkpoint.values["settings"]), given)
-            for name, flag in {"env": "ENV", "eval_env": "--eval-env"}.items():
+            for name, flag in {"env": "ENV", "eval_env": "--eval-env", "encoder": "--encoder"}.items():
                 if name not in given and getattr(settings, name):
                     check_stored_name(getattr(settings, name), flag)
         else:

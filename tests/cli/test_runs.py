@@ -7,8 +7,8 @@ import pytest
 from refppo import load
 from refppo.episode import load_episodes
 from refppo.runs.evaluation import evaluate
-from refppo.runs.folder import checkpoints, latest_checkpoint, read_log, write_checkpoint
-from tests.runs.helpers import logged_steps, train
+from refppo.runs.folder import read_log
+from tests.runs.helpers import forge, logged_steps, train
 
 PAID = "tests.runs.helpers:Paid"
 TINY = "--num-envs 1 --rollout-steps 2 --epochs 1 --hidden-sizes 2 --eval-episodes 2 --seed 5"
@@ -119,12 +119,17 @@ def test_a_negative_seed_is_refused(refppo):
 
 def test_a_strangers_run_cannot_call_a_library_function(refppo):
     train(Path("run"), 1)
-    checkpoint = latest_checkpoint(Path("run"))
-    checkpoint.values["settings"] |= {"env": "os:mkdir", "env_kwargs": {"path": "intruder"}}
-    write_checkpoint(checkpoints(Path("run"))[-1], checkpoint)
+    forge(Path("run"), env="os:mkdir", env_kwargs={"path": "intruder"})
     assert refppo("evaluate run")[2].endswith("which is not your own code; to allow that, give it as --env\n")
     assert not Path("intruder").exists()
     assert refppo("evaluate run --env tests.environments:Drift")[0] == 0
+
+
+def test_an_encoder_that_has_moved_can_be_named(refppo):
+    train(Path("run"), 1, encoder="tests.runs.helpers:encoder")
+    forge(Path("run"), encoder="moved:encoder")
+    assert refppo("evaluate run")[0] == 2
+    assert refppo("evaluate run --encoder tests.runs.helpers:encoder")[0] == 0
 
 
 def test_plotting_writes_curves_png_and_says_so(refppo):

@@ -6,7 +6,8 @@ import numpy as np
 from torch import nn
 
 from refppo import Signal
-from refppo.runs.folder import latest_checkpoint, read_log
+from refppo.runs.checkpoint import write_checkpoint
+from refppo.runs.folder import checkpoints, latest_checkpoint, read_log
 from refppo.runs.settings import Settings
 from refppo.runs.training import open_run
 from tests.core.helpers import SMALL
@@ -30,6 +31,13 @@ def resume(folder, **given):
     with open_run(folder, given, resume=True) as run:
         list(run)
     return run
+
+
+def forge(folder, **changes):
+    """Change the stored settings, as a stranger could."""
+    checkpoint = latest_checkpoint(folder)
+    checkpoint.values["settings"] |= changes
+    write_checkpoint(checkpoints(folder)[-1], checkpoint)
 
 
 def outcome(folder):

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from refppo import InputError, load
 from refppo.runs.agent import Agent
 from tests.core.helpers import set_layer, small_policy, weights
-from tests.runs.helpers import settings, train
+from tests.runs.helpers import forge, settings, train
 
 CONTINUOUS = {"env_kwargs": {"continuous": True}}
 
@@ -56,6 +56,14 @@ def test_a_loaded_agent_is_the_trained_one_with_its_normaliser_and_encoder(tmp_p
     assert agent.config == run.settings
     assert weights(agent.policy).equal(weights(run.trainer.policy))
     assert agent.act([3, 1]) == agent.act([3, 1]) == run.agent.act([3, 1])
+
+
+def test_a_strangers_run_cannot_call_a_library_function_as_its_encoder(tmp_path):
+    train(tmp_path, 1, encoder="tests.runs.helpers:encoder")
+    forge(tmp_path, encoder="builtins:repr")
+    with pytest.raises(InputError, match=r"^this run asks to call builtins:repr.* give it as --encoder$"):
+        load(tmp_path)
+    assert load(tmp_path, encoder="tests.runs.helpers:encoder").policy.encoder.out_features == 4
 
 
 def test_a_stochastic_agent_samples_and_repeats_from_its_seed_which_is_0_by_default(tmp_path):

@@ -60,7 +60,8 @@ def test_only_the_bounds_of_observations_may_differ_from_those_in_training(found
 @pytest.mark.parametrize("name", ["subprocess:run", "builtins:print", "numpy:save", "numpy:memmap"])
 def test_a_stored_run_may_name_an_id_an_environment_or_your_own_code_but_no_library_function(name):
     library_environment = "gymnasium.envs.classic_control:CartPoleEnv"
-    for allowed in ("CartPole-v1", library_environment, "tests.runs.helpers:make_drift", "nowhere:make"):
+    own_function = "tests.runs.helpers:make_drift"
+    for allowed in ("CartPole-v1", library_environment, "torch.nn:Identity", own_function, "nowhere:make"):
         check_stored_name(allowed, "--env")
     with refuses(
         f"this run asks to call {name}, which is not your own code; to allow that, give it as --env"

@@ -6,11 +6,11 @@ from itertools import count
 import pytest
 
 from refppo import InputError, NotFiniteError, load
-from refppo.runs.folder import checkpoints, latest_checkpoint, read_log, write_checkpoint
+from refppo.runs.folder import checkpoints, read_log
 from refppo.runs.training import open_run
 from tests.disk import fill_after, watch_writes
 from tests.helpers import refuses
-from tests.runs.helpers import RUN, Paid, logged_steps, outcome, resume, saved_steps, train
+from tests.runs.helpers import RUN, Paid, forge, logged_steps, outcome, resume, saved_steps, train
 
 HERE = "tests.runs.test_training"
 PAID = {"env": "tests.runs.helpers:Paid"}
@@ -120,15 +120,15 @@ def test_resuming_is_never_a_silent_fresh_start(tmp_path):
         pass
 
 
-@pytest.mark.parametrize(("name", "flag"), [("env", "ENV"), ("eval_env", "--eval-env")])
+@pytest.mark.parametrize(
+    ("name", "flag"), [("env", "ENV"), ("eval_env", "--eval-env"), ("encoder", "--encoder")]
+)
 def test_a_strangers_run_cannot_call_a_library_function_unless_the_user_names_it_too(tmp_path, name, flag):
     train(tmp_path, 1)
-    checkpoint = latest_checkpoint(tmp_path)
-    checkpoint.values["settings"][name] = "os:getcwd"
-    write_checkpoint(checkpoints(tmp_path)[-1], checkpoint)
+    forge(tmp_path, **{name: "os:getcwd"})
     with pytest.raises(InputError, match=f"^this run asks to call os:getcwd.* give it as {flag}$"):
         resume(tmp_path)
-    with pytest.raises(InputError, match=r"^got a str"):
+    with pytest.raises(InputError, match=r"^(got a str|the encoder failed)"):
         resume(tmp_path, **{name: "os:getcwd"})
 
 
