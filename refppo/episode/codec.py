@@ -40,8 +40,8 @@ def encode(value: Any, stream: BytesIO, path: tuple[Any, ...]) -> Any:
         return ["objects", value.shape, encode(list(value.flat), stream, path)]
     if kind is np.ndarray or isinstance(value, np.generic):
         array = np.asarray(value)
-        if array.dtype.kind == "V":
-            raise _refusal(path, "structured arrays are not supported")
+        if array.dtype.kind == "V" or array.dtype.hasobject:  # their bytes alone do not tell their values
+            raise _refusal(path, f"the dtype {array.dtype} is not supported")
         stream.write(array.tobytes())
         return ["array" if kind is np.ndarray else "scalar", array.dtype.str, array.shape]
     if kind in SEQUENCES.values():
@@ -66,7 +66,7 @@ def decode(node: Any, stream: BytesIO, depth: int = 1) -> Any:
     if tag in MAPPINGS:
         return MAPPINGS[tag]([[decode(part, stream, depth + 1) for part in pair] for pair in parts])
     if tag in ("array", "scalar"):
-        dtype, shape = np.dtype(parts[0]), parts[1]
+        dtype, shape = np.dtype(parts[0]), [int(size) for size in parts[1]]
         array = np.frombuffer(stream.read(dtype.itemsize * math.prod(shape)), dtype).reshape(shape)
         return array.copy() if tag == "array" else array[()]
     if tag == "objects":
@@ -74,7 +74,10 @@ def decode(node: Any, stream: BytesIO, depth: int = 1) -> Any:
     if tag == "space" and parts[0] in SPACES:
         from gymnasium import spaces
 
-        return getattr(spaces, parts[0])(**decode(parts[1], stream, depth))
+        arguments = decode(parts[1], stream, depth)
+        if "shape" in arguments:  # a few bytes could then ask for any amount of memory
+            raise ValueError("a space takes its shape from its stored arrays")
+        return getattr(spaces, parts[0])(**arguments)
     raise ValueError(f"unknown kind of value {tag!r}")
 
 

@@ -124,8 +124,10 @@ class Column:
             stop = self._position(operator.index(indices.stop), from_start)
         if fill is not None:
             return range(start, stop, step)
-        # A position before the rows must clamp, where a small negative bound would wrap to the end.
-        return range(size)[start - size if start < 0 else start : stop - size if stop < 0 else stop : step]
+        # Counted from the end, a position before the rows clamps. Left as it is, it would wrap.
+        return range(size)[
+            start - size if start < size else start : stop - size if stop < size else stop : step
+        ]
 
     def _padding(self, fill: Any, one_hot: bool) -> Any:
         """The fill in the form of an item, so that it stacks with the real ones."""
@@ -198,7 +200,7 @@ class ArrayColumn(Column):
         if not len(self.rows):
             return None
         like = self.rows[0]  # stacking with a real row checks the nesting and the shapes
-        batch = stack([like, *(map_leaves(narrow, like, item) for item in items)])
+        batch = map_leaves(narrow, like, stack([like, *items]))
         if [leaf.dtype for leaf in leaves(batch)] != [leaf.dtype for leaf in leaves(self.data)]:
             return None
         return map_leaves(lambda leaf: leaf[1:], batch)

@@ -137,16 +137,15 @@ class Episode:
         if not self.infos.rows:
             raise EpisodeError("cannot add a step before add_env_reset")
         infos, outputs = {} if infos is None else infos, extra_model_outputs or {}
-        if type(self.rewards) is Column and outputs.keys() == self.extra_model_outputs.keys():
-            # What `_extend` would do, written out because it runs at every step.
+        if isinstance(self.rewards, ArrayColumn) or outputs.keys() != self.extra_model_outputs.keys():
+            self._extend([observation], [infos], [action], [reward], {key: [outputs[key]] for key in outputs})
+        else:  # the usual case, written out because it runs at every step
             self.observations.rows.append(observation)
             self.infos.rows.append(infos)
             self.actions.rows.append(action)
             self.rewards.rows.append(reward)
             for key in outputs:
                 self.extra_model_outputs[key].rows.append(outputs[key])
-        else:
-            self._extend([observation], [infos], [action], [reward], {key: [outputs[key]] for key in outputs})
         self.t += 1
         self.is_terminated, self.is_truncated = terminated, truncated
         self._stepped = perf_counter_ns()
@@ -328,6 +327,8 @@ class Episode:
             episode._began -= _count(state["duration_ns"], "duration_ns")
         except KeyError as error:
             raise EpisodeError(f"the state has no {error}") from None
+        except (AttributeError, TypeError):
+            raise EpisodeError("expected a state as get_state returns it") from None
         episode.validate()
         episode._settle_storage()
         return episode

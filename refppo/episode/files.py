@@ -21,12 +21,17 @@ FORMAT, VERSION = "refppo-episodes", "1"
 
 def save_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode]) -> None:
     """Write the episodes to a file. If that fails, a file that was there before is left as it was."""
+    if Path(path).exists() and not Path(path).is_file():
+        raise InputError(f"cannot write {path}: it exists and is not a plain file")
     states = []
     for episode in [episodes] if isinstance(episodes, Episode) else episodes:
         if not isinstance(episode, Episode):
             raise InputError(f"expected episodes to save, got {type(episode).__name__}")
         episode.validate()
-        states.append(episode.get_state())
+        try:
+            states.append(episode.get_state())
+        except RecursionError:
+            raise InputError(f"cannot store {episode}: its data is too deep, or contains itself") from None
     stream = BytesIO()
     text = json.dumps(encode(states, stream, ("episodes",))).encode()
     arrays = stream.getvalue()

@@ -71,12 +71,12 @@ def stack(items: list[Any]) -> Any:
 
 def _stack_leaves(*values: Any) -> Any:
     try:
-        array = np.array(values)
+        array = np.asarray(values)
     except ValueError:
         raise EpisodeError("the items differ in shape") from None
     # Within one kind NumPy only widens, so the comparison, which is slow, is for mixtures.
     alike = all(isinstance(value, NUMPY) and value.dtype.kind == array.dtype.kind for value in values)
-    return array if alike or same(array, list(values)) else np.array(values, dtype=object)
+    return array if alike or same(array, list(values)) else np.asarray(values, dtype=object)
 
 
 def narrow(like: Any, value: Any) -> Any:

@@ -86,7 +86,8 @@ def test_a_plain_discrete_is_stored_without_the_dtype_that_older_gymnasiums_refu
         (np.ma.array([1]), "the type MaskedArray is not supported"),
         (type("Box", (), {})(), "the type Box is not supported"),
         (spaces.Sequence(spaces.Discrete(2)), "the type Sequence is not supported"),
-        (np.zeros(1, "i4,f4"), "structured arrays are not supported"),
+        (np.zeros(1, "i4,f4"), "the dtype [('f0', '<i4'), ('f1', '<f4')] is not supported"),
+        (np.array(["a"], np.dtypes.StringDType()), "the dtype StringDType() is not supported"),
     ],
 )
 def test_what_cannot_be_stored_is_named_with_its_place(value, reason):
@@ -120,3 +121,13 @@ def test_33_levels_are_not_read(node):
 def test_only_the_listed_kinds_are_built(node):
     with refused(f"unknown kind of value {node[0]!r}", kind=ValueError):
         decode(node, BytesIO())
+
+
+def test_a_space_cannot_ask_for_more_memory_than_its_arrays_fill():
+    with refused("a space takes its shape from its stored arrays", kind=ValueError):
+        decode(["space", "Box", ["dict", ["low", 0], ["high", 1], ["shape", ["tuple", 999]]]], BytesIO())
+
+
+def test_an_array_cannot_be_larger_than_the_bytes_that_are_left():
+    with pytest.raises(ValueError, match="cannot reshape"):
+        decode(["array", "|u1", [10**12]], BytesIO(b"12"))

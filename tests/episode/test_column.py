@@ -1,8 +1,11 @@
+from collections.abc import Sequence
+from typing import SupportsIndex, get_args
+
 import numpy as np
 import pytest
 from gymnasium import spaces
 
-from refppo.episode.column import ArrayColumn, Column, InfoColumn, column_of
+from refppo.episode.column import ArrayColumn, Column, Indices, InfoColumn, column_of
 from refppo.episode.nested import stack
 from tests.episode.helpers import plain, refused
 
@@ -50,6 +53,8 @@ SELECTIONS = [
     (slice(-9, -6), False, []),
     (slice(-9, -5), False, []),
     (slice(2, 1), False, []),
+    (slice(3, None), False, []),
+    (slice(4, 9), False, []),
     (slice(-1, 2), True, [2, 3, 4]),
     (slice(-3, -1), True, [1]),
     (slice(np.int8(-2), np.uint8(2)), False, [4]),
@@ -138,6 +143,15 @@ def test_the_list_of_items_is_the_callers_own(make):
 def test_consecutive_rows_of_an_array_are_read_without_copying():
     column = ArrayColumn(np.arange(4))
     assert np.shares_memory(column.get(slice(1, 3)), column.data)
+
+
+def test_the_rows_of_a_flat_array_are_that_array():
+    array = np.arange(4)
+    assert ArrayColumn(array).rows is array
+
+
+def test_the_published_type_of_indices_admits_every_kind():
+    assert set(get_args(Indices)) == {SupportsIndex, Sequence[SupportsIndex], slice, type(None)}
 
 
 def test_an_empty_selection_keeps_the_nesting_and_shapes():

@@ -375,6 +375,12 @@ def test_a_cut_starts_from_the_last_observation(numpy, arguments, kept):
     assert contents(successor) == contents(counted(0, kept, t_started=14, **IDS, **SPACES))
 
 
+def test_a_cut_starts_at_the_step_counter_even_if_the_caller_moved_it():
+    episode = counted()
+    episode.t = 50
+    assert (episode.cut().t_started, episode.cut().t) == (50, 50)
+
+
 def test_copies_keep_the_subclass():
     class Mine(Episode):
         pass
@@ -540,6 +546,8 @@ def test_a_state_with_one_column_of_arrays_is_restored_as_numpy():
     [
         ({"t": 9}, "4 steps cannot run from t=0 to t=9"),
         ({"duration_ns": -1}, "duration_ns must be a whole number, 0 or more, not -1"),
+        ({"rewards": None}, "expected a state as get_state returns it"),
+        ({"extra_model_outputs": None}, "expected a state as get_state returns it"),
         ({"rewards": {"data": []}}, "the state has no 'lookback'"),
         (
             {"rewards": {"data": [1], "lookback": 2, "space": None}},

@@ -93,6 +93,18 @@ def test_a_missing_folder_is_named(path):
         save_episodes(path / "x", [])
 
 
+def test_only_a_plain_file_is_replaced(tmp_path):
+    with refused(f"cannot write {tmp_path}: it exists and is not a plain file", kind=InputError):
+        save_episodes(tmp_path, [])
+
+
+def test_data_that_contains_itself_is_refused(path):
+    episode = counted()
+    episode.custom_data["itself"] = episode.custom_data
+    with refused(f"cannot store {episode}: its data is too deep, or contains itself", kind=InputError):
+        save_episodes(path, [episode])
+
+
 def test_a_missing_file_or_a_folder_is_named(path):
     for place in (path, path.parent):
         with refused(f"cannot read {place}: there is no such file", kind=InputError):

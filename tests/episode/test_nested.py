@@ -1,4 +1,5 @@
 import threading
+import tracemalloc
 import warnings
 from collections import namedtuple
 from dataclasses import dataclass
@@ -198,6 +199,20 @@ def test_a_clone_is_equal_and_shares_nothing(make, reach):
     assert plain(original) == plain(make())
 
 
-def test_what_cannot_be_copied_is_shared():
-    lock = threading.Lock()
-    assert clone({"lock": lock})["lock"] is lock
+def test_only_what_cannot_be_copied_or_cannot_change_is_shared():
+    original = {"lock": threading.Lock(), "number": np.float32(1), "list": []}
+    assert [clone(original)[key] is original[key] for key in original] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "call", [lambda image: same(image, image), lambda image: stack([image])], ids=["same", "stack"]
+)
+def test_an_image_is_never_turned_into_a_list_of_numbers(call):
+    image = np.zeros(100_000, np.uint8)
+    tracemalloc.start()
+    try:
+        call(image)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * image.size  # a list spends 8 bytes on each entry
