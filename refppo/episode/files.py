@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 import safetensors
@@ -15,6 +14,7 @@ import safetensors.numpy
 from refppo.episode.codec import decode, encode
 from refppo.episode.episode import Episode
 from refppo.errors import InputError
+from refppo.files import write_whole
 
 FORMAT, VERSION = "refppo-episodes", "1"
 
@@ -40,7 +40,7 @@ def save_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode]) -> 
         {"format": FORMAT, "version": VERSION, "sha256": sha256(text + arrays).hexdigest()},
     )
     try:
-        _write_whole(Path(path), content)
+        write_whole(Path(path), content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
@@ -70,13 +70,3 @@ def _read(path: str | os.PathLike[str]) -> tuple[bytes, bytes]:
     if sha256(text + arrays).hexdigest() != header.get("sha256"):
         raise InputError(f"{path} is damaged: its checksum does not match")
     return text, arrays
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    """Write beside the target and rename, so that a reader sees the old file or the new one."""
-    draft = path.parent / uuid4().hex
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 import errno
 import json
 from hashlib import sha256
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -77,12 +76,11 @@ def test_a_refused_save_leaves_the_older_file(path):
 
 
 def test_a_full_disk_leaves_the_older_file_and_no_draft(path, monkeypatch):
-    def write_half(self, content):
-        self.write_text("half")
+    def no_room(file):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     path.write_text("older")
-    monkeypatch.setattr(Path, "write_bytes", write_half)
+    monkeypatch.setattr("os.fsync", no_room)
     with refused(f"cannot write {path}: No space left on device", kind=InputError):
         save_episodes(path, [counted()])
     assert [file.read_text() for file in path.parent.iterdir()] == ["older"]
