@@ -25,6 +25,7 @@ SPACES = {
     "MultiBinary": ("n",),
     "Text": ("min_length", "max_length"),
     "Tuple": ("spaces",),
+    "OneOf": ("spaces",),
     "Dict": (),
 }
 
@@ -49,8 +50,9 @@ def encode(value: Any, stream: BytesIO, path: tuple[Any, ...]) -> Any:
     if kind in MAPPINGS.values():
         pairs = ([encode(part, stream, (*path, pair[0])) for part in pair] for pair in value.items())
         return [kind.__name__, *pairs]
-    if kind.__module__.startswith("gymnasium.spaces") and kind.__name__ in SPACES:
-        return ["space", kind.__name__, encode(_space_arguments(value), stream, path)]
+    for base in kind.__mro__:  # a subclass is stored as its standard space, since loading imports nothing
+        if base.__module__.startswith("gymnasium.spaces") and base.__name__ in SPACES:
+            return ["space", base.__name__, encode(_space_arguments(value, base.__name__), stream, path)]
     raise _refusal(path, f"the type {kind.__name__} is not supported")
 
 
@@ -81,8 +83,7 @@ def decode(node: Any, stream: BytesIO, depth: int = 1) -> Any:
     raise ValueError(f"unknown kind of value {tag!r}")
 
 
-def _space_arguments(space: Any) -> dict[str, Any]:
-    name = type(space).__name__
+def _space_arguments(space: Any, name: str) -> dict[str, Any]:
     arguments = {key: getattr(space, key) for key in SPACES[name]}
     # Discrete takes a dtype only in recent versions of Gymnasium, so its default goes unsaid.
     if "dtype" in arguments or (name == "Discrete" and space.dtype != np.int64):

@@ -64,6 +64,7 @@ def test_the_stored_form_is_a_tag_with_its_parts_and_the_bytes_in_order():
         spaces.MultiDiscrete([2, 3], np.int8, start=[1, 2]),
         spaces.MultiBinary([2, 3]),
         spaces.Text(5, min_length=2, charset="xy"),
+        spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, (3,))]),
         spaces.Dict([("b", spaces.Tuple([spaces.Discrete(2)])), ("a", spaces.MultiBinary(2))]),
     ],
     ids=str,
@@ -71,6 +72,15 @@ def test_the_stored_form_is_a_tag_with_its_parts_and_the_bytes_in_order():
 def test_spaces_come_back_equal_and_in_order(space):
     restored = round_trip(space)
     assert (restored, repr(restored), restored.dtype) == (space, repr(space), space.dtype)
+
+
+def test_a_subclass_of_a_space_comes_back_as_the_standard_space():
+    class Die(spaces.Discrete):
+        def __init__(self):
+            super().__init__(6, start=1)
+
+    restored = round_trip(Die())
+    assert (type(restored), restored) == (spaces.Discrete, spaces.Discrete(6, start=1))
 
 
 def test_a_plain_discrete_is_stored_without_the_dtype_that_older_gymnasiums_refuse():
