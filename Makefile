@@ -31,3 +31,18 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/pip install -q -r requirements.txt
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
+
+# RLlib pins its own Gymnasium, so comparisons with it run in an environment of their own.
+.PHONY: audit bench-episode
+
+audit: .venv-audit/ready
+	.venv-audit/bin/python -m examples.audit.episode_differential $(ARGS)
+
+bench-episode: .venv-audit/ready
+	.venv-audit/bin/python -m benchmarks.episode --out benchmarks/episode.json
+
+.venv-audit/ready: examples/audit/requirements.txt
+	$(PYTHON) -m venv .venv-audit
+	echo '*' > .venv-audit/.gitignore
+	.venv-audit/bin/pip install -q -r $<
+	touch $@

@@ -1,9 +1,7 @@
 """Time refppo's Episode beside RLlib's SingleAgentEpisode, and its own cost as episodes grow.
 
-    python benchmarks/episode.py [--out FILE]
-
-It needs the environment of examples/audit/requirements.txt. All times are CPU time. The two classes take
-turns and each keeps its best round, so that a busy machine slows both alike.
+`make bench-episode` runs it. All times are CPU time. The two classes take turns and each keeps its best
+round, so that a busy machine slows both alike.
 """
 
 import argparse

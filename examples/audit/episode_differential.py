@@ -1,6 +1,6 @@
 """Run the same random calls on refppo's Episode and on RLlib's SingleAgentEpisode, and compare.
 
-    python examples/audit/episode_differential.py [--operations N] [--seed S]
+    make audit ARGS="[--operations N] [--seed S]"
 
 Answers are compared by value, shape, nesting and array dtype, refusals by error class, and after each call
 so are the two episodes. Before a call runs, it names the differences that its arguments could show, as
@@ -31,7 +31,7 @@ SPACES = [
 COLUMNS = ["observations", "actions", "rewards", "infos", "extra_model_outputs"]
 FIELDS = ["id_", "t", "t_started", "is_terminated", "is_truncated", "is_done", "is_reset", "is_numpy"]
 FIELDS += ["agent_id", "module_id", "multi_agent_episode_id", "custom_data"]
-FIELDS += ["observation_space", "action_space"]
+SPACE_FIELDS = ["observation_space", "action_space"]
 WEIGHTS = {"get": 40, "set": 12, "step": 16, "slice": 6, "cut": 3, "concat": 4}
 WEIGHTS |= {"to_numpy": 2, "restore": 2, "table": 2, "summary": 2, "reset": 1}
 UNEXPLAINED = "unexplained"
@@ -42,7 +42,8 @@ def plain(value):
     if hasattr(value, "add_env_step"):
         columns = {name: getattr(value, name) for name in COLUMNS[:4]} | dict(value.extra_model_outputs)
         stored = {name: (plain(column.data), column.lookback) for name, column in columns.items()}
-        return stored | {name: deepcopy(getattr(value, name)) for name in FIELDS} | {"len": len(value)}
+        stored |= {"len": len(value), "spaces": [getattr(value, name) for name in SPACE_FIELDS]}
+        return stored | {name: getattr(value, name) for name in FIELDS}
     if isinstance(value, dict):
         return {key: plain(part) for key, part in value.items()}
     if isinstance(value, (list, tuple)):
@@ -50,7 +51,7 @@ def plain(value):
     if isinstance(value, (np.ndarray, np.generic)):
         if value.size == 0:
             return "empty array"
-        return (value.dtype.name, value.tolist()) if value.ndim else value.item()
+        return (value.dtype, value.tolist()) if value.ndim else value.item()
     return value
 
 
@@ -145,12 +146,13 @@ class Trial:
 
     def get(self):
         name, fill = self.rng.choice(COLUMNS), self.rng.choice([None] * 5 + [0, 0.0, 1, 0.1])
-        _, indices, from_start, places, outside, known = self.indices(name)
+        column, indices, from_start, places, outside, known = self.indices(name)
         options = {"neg_index_as_lookback": from_start, "fill": fill}
         if name in self.spaces:
             options["one_hot_discrete"] = self.rng.random() < 0.2
         key = ["value"] if name == "extra_model_outputs" else []
         padded, sliced, arrays = fill is not None and outside, isinstance(indices, slice), self.ours.is_numpy
+        all_padding = sliced and (places[1] <= 0 or places[0] >= len(column) + column.lookback)
         known |= {
             "One-hot without a space": options.get("one_hot_discrete") and not self.with_spaces,
             "Indices before the lookback": arrays and not sliced and min(outside, default=0) < 0,
@@ -158,7 +160,8 @@ class Trial:
             and sliced
             and (len(outside) == 2 or indices.step == 2 or places[0] > places[1]),
             "Rounding": padded and (fill == 0.1 or (arrays and isinstance(indices, list))),
-            "The form of a fill": padded and not self.with_spaces and name in self.spaces,
+            "The form of a fill": padded
+            and ((not self.with_spaces and name in self.spaces) or (arrays and all_padding)),
         }
         return (lambda episode: getattr(episode, f"get_{name}")(*key, indices, **options)), known
 
