@@ -235,7 +235,7 @@ class Episode:
 
     # Chunks
 
-    def slice(self, slice_: builtins.slice, *, len_lookback_buffer: int | None = None) -> Self:
+    def slice(self, slice_: builtins.slice, len_lookback_buffer: int | None = None) -> Self:
         """A copy of some consecutive steps, by default with as much lookback as this chunk has."""
         if not isinstance(slice_, slice) or slice_.step not in (None, 1):
             raise EpisodeError(f"expected a slice of consecutive steps, such as [2:5], got {slice_!r}")

@@ -48,7 +48,7 @@ def same(left: Any, right: Any) -> bool:
     if _is_real(left) and _is_real(right) and left.dtype == right.dtype:
         return np.array_equal(left, right, equal_nan=True)
     # Python's own numbers compare exactly, where NumPy would first round both sides to one dtype.
-    left, right = (value.tolist() if hasattr(value, "tolist") else value for value in (left, right))
+    left, right = _python(left), _python(right)
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(same, left, right))
     if (keys := branches(left)) is not None:
@@ -56,6 +56,10 @@ def same(left: Any, right: Any) -> bool:
     if hasattr(left, "__dict__") and type(left) is type(right):  # a copy is the same as its original
         return left is right or same(vars(left), vars(right))
     return bool(left == right or (left != left and right != right))
+
+
+def _python(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def stack(items: list[Any]) -> Any:
@@ -81,12 +85,12 @@ def _stack_leaves(*values: Any) -> Any:
 
 def narrow(like: Any, value: Any) -> Any:
     """The value in the dtype of `like` if that holds it exactly, and otherwise as it came."""
-    array = _stack_leaves(value)
+    array = np.asarray(value)
     if _is_real(like) and _is_real(array):
         with np.errstate(all="ignore"):
             cast = array.astype(like.dtype)
-        if same(cast, array):
-            return cast[0]
+        if same(cast, value):
+            return cast[()]
     return value
 
 

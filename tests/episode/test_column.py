@@ -181,6 +181,7 @@ def test_a_fill_is_never_rounded_to_the_columns_dtype(make):
 
 
 def test_a_scalar_fill_stays_a_scalar():
+    assert type(Column([np.float32(1)]).get(1, fill=0)) is np.float32
     assert Column(["a"]).get(slice(0, 2), fill="none") == ["a", "none"]
     assert type(Column([1.0]).get(1, fill=0.0)) is float
 

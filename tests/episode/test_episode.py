@@ -347,7 +347,7 @@ def test_a_slice_selects_steps_as_a_list_would(numpy, steps, start, stop):
 
 @pytest.mark.parametrize(("wanted", "kept"), [(0, 0), (1, 1), (3, 3), (9, 3)])
 def test_a_slice_takes_as_much_of_the_wanted_lookback_as_exists(numpy, wanted, kept):
-    part = counted(numpy=numpy).slice(slice(1, 3), len_lookback_buffer=wanted)
+    part = counted(numpy=numpy).slice(slice(1, 3), wanted)
     assert contents(part) == contents(counted(2, kept, t_started=1))
 
 

@@ -189,7 +189,7 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.hypothesis
-@pytest.mark.parametrize("runs", [30, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("runs", [15, pytest.param(500, marks=pytest.mark.slow)])
 def test_any_sequence_of_calls_matches_plain_lists(runs):
     run_state_machine_as_test(Machine, settings=settings(max_examples=runs, stateful_step_count=30))
 

@@ -164,6 +164,7 @@ def test_a_value_takes_the_dtype_that_holds_it_exactly(like, value):
         (np.float32(0), 0.1),
         (np.float32(0), 1e300),
         (np.float64(0), BIG),
+        (np.zeros(2), [BIG, 0.5]),
         (np.int8(0), 0.5),
         (np.int8(0), NAN),
         (np.uint8(0), -1),
