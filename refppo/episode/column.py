@@ -209,8 +209,6 @@ class ArrayColumn(Column):
 def column_of(data: Any) -> Column:
     """A column of the given items or batch. The list or the arrays are its own."""
     data = data.data if isinstance(data, Column) else data
-    if isinstance(data, list):  # the usual case, which needs no search for arrays
-        return Column(data.copy())
     parts = leaves(data)
     if parts and all(isinstance(part, np.ndarray) and part.ndim for part in parts):
         if len({len(part) for part in parts}) > 1:

@@ -110,7 +110,7 @@ def clone(item: Any) -> Any:
     if kind is tuple:
         return tuple(map(clone, item))
     try:
-        return item if kind in IMMUTABLE else deepcopy(item)
+        return deepcopy(item)
     except TypeError:  # a lock or an open file, which can only be shared
         return item
 

@@ -200,9 +200,9 @@ def test_a_clone_is_equal_and_shares_nothing(make, reach):
     assert plain(original) == plain(make())
 
 
-def test_only_what_cannot_be_copied_or_cannot_change_is_shared():
-    original = {"lock": threading.Lock(), "number": np.float32(1), "list": []}
-    assert [clone(original)[key] is original[key] for key in original] == [True, True, False]
+def test_only_what_cannot_be_copied_is_shared():
+    original = {"lock": threading.Lock(), "list": []}
+    assert [clone(original)[key] is original[key] for key in original] == [True, False]
 
 
 @pytest.mark.parametrize(
