@@ -1,13 +1,12 @@
 """Time refppo's Episode beside RLlib's SingleAgentEpisode, and its own cost as episodes grow.
 
-`make bench-episode` runs it. All times are CPU time. The two classes take turns and each keeps its best
+`make bench-episode` runs it. Calls are timed in CPU time. The two classes take turns and each keeps its best
 round, so that a busy machine slows both alike.
 """
 
 import argparse
 import json
 import platform
-import resource
 import subprocess
 import sys
 import tempfile
@@ -81,15 +80,9 @@ def time_call(statement, number):
 
 
 def time_import(module):
-    """Seconds for a new interpreter to start and import the module: the best of three."""
-
-    def once():
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run([sys.executable, "-c", f"import {module}"], check=True)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-    return round(min(once() for _ in range(3)), 2)
+    """Seconds on the wall clock that the import takes in a new interpreter: the best of five."""
+    program = f"from time import perf_counter as now; start = now(); import {module}; print(now() - start)"
+    return round(min(float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(5)), 2)
 
 
 def time_growth(steps, path):
@@ -128,6 +121,7 @@ def main():
         "calls": {name: time_call(*call) for name, call in CALLS.items()},
         "import_s": {
             "refppo": time_import("refppo.episode"),
+            "numpy alone": time_import("numpy"),
             "rllib": time_import(SingleAgentEpisode.__module__),
         },
     }
