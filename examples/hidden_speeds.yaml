@@ -1,3 +1,4 @@
 env: examples.hidden_speeds:make
 total_steps: 200_000
 memory_size: 32
+epochs: 4

@@ -15,6 +15,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import refppo
 from refppo.cli import runs
 from refppo.cli.parser import parse
 from refppo.errors import InputError, NotFiniteError
@@ -30,7 +31,7 @@ def dispatch(words: list[str]) -> int:
         print(__doc__.strip())
         return 0
     if name == "--version":
-        print(version("refppo"))
+        print(version(refppo.__name__))
         return 0
     if name not in COMMANDS:
         raise InputError(f"there is no command {name!r}; choose from {', '.join(COMMANDS)}")

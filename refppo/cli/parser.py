@@ -15,6 +15,12 @@ from refppo.errors import InputError
 from refppo.runs.config_files import read_scalar, read_value
 from refppo.runs.settings import Settings
 
+STYLE: dict[str, Any] = {
+    "formatter_class": RawDescriptionHelpFormatter,
+    "argument_default": SUPPRESS,
+    "allow_abbrev": False,  # or a new flag could break a script that shortens an old one
+}
+
 
 class Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -35,7 +41,7 @@ def _kinds(annotation: Any) -> list[Any]:
 
 def _add_parameter(parser: Parser, parameter: inspect.Parameter) -> None:
     kinds = _kinds(parameter.annotation)
-    convert = next((kind for kind in kinds if kind in (int, float, Path)), str)
+    convert: Any = next((kind for kind in kinds if kind in (int, float, Path)), None)
     if parameter.kind != parameter.KEYWORD_ONLY:
         count = "+" if list in kinds else None if parameter.default is parameter.empty else "?"
         options: dict[str, Any] = {"nargs": count, "default": parameter.default}
@@ -83,13 +89,7 @@ def _add_setting(parser: Parser, name: str) -> None:
 def parse(command: Callable[..., int], words: list[str]) -> dict[str, Any]:
     """The keyword arguments for the command. What the user left out is left out."""
     parameters = inspect.signature(command).parameters
-    parser = Parser(
-        f"refppo {command.__name__}",
-        description=inspect.getdoc(command),
-        formatter_class=RawDescriptionHelpFormatter,
-        argument_default=SUPPRESS,
-        allow_abbrev=False,
-    )
+    parser = Parser(f"refppo {command.__name__}", description=inspect.getdoc(command), **STYLE)
     settings = [name for name in Settings.model_fields if name not in parameters and "settings" in parameters]
     for parameter in parameters.values():
         if parameter.kind != parameter.VAR_KEYWORD:

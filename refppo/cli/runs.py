@@ -53,7 +53,7 @@ def train(
     return 0
 
 
-def _train_with_progress(run: "Run") -> dict[str, float]:
+def _train_with_progress(run: "Run") -> Counter[str]:
     if not run.is_exact:
         print("The environment does not replay from its seed, so fresh episodes begin here.", file=sys.stderr)
     seconds: Counter[str] = Counter()
@@ -72,7 +72,7 @@ def _train_with_progress(run: "Run") -> dict[str, float]:
     finally:
         if seconds:
             progress.stop()
-    return dict(seconds)
+    return seconds
 
 
 def evaluate(

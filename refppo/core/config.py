@@ -65,7 +65,7 @@ class Config(Checked):
     """The tanh layers of the actor, and of the critic. The paper's MuJoCo network."""
     memory_size: Annotated[int, Field(ge=0)] = 0
     """The width of an LSTM before actor and critic. 0 is none, since most tasks show their whole state."""
-    sequence_length: Count = 16
+    sequence_length: Count = 8
     """With an LSTM, the steps that a gradient flows back through. Measured on CartPole without speeds."""
     action_repeat: Count = 1
     """Hold each action for this many frames, which count as one step. 1 is the task as it was made."""

@@ -64,8 +64,8 @@ def _convert(node: yaml.Node | None, source: str) -> Any:
 def read_config(path: Path) -> dict[str, Any]:
     """The settings in a file. A run's own config.json is such a file."""
     with path.open("rb") as file:
-        content = file.read(LARGEST_FILE + 1)
-    if len(content) > LARGEST_FILE:
+        content, more = file.read(LARGEST_FILE), file.peek()
+    if more:
         raise InputError(f"{path} is larger than {LARGEST_FILE} bytes, so it is no config file")
     try:
         # Windows PowerShell saves text as UTF-16.

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -23,22 +22,20 @@ LOG_VERSION = 1
 
 
 def default_folder(env: str, existing: bool) -> Path:
-    """runs/ENV, then runs/ENV-2 and so on: the first that is free, or else the last that is not."""
+    """runs/ENV, then runs/ENV-2 and so on: the newest that exists, or else the one after it."""
     name = re.sub(r"[^\w-]+", "-", env)
-    folders = (Path("runs", f"{name}-{number}") for number in count(2))
-    last = free = Path("runs", name)
-    while free.exists():
-        last, free = free, next(folders)
-    return last if existing else free
+    matches = [re.fullmatch(rf"{name}(?:-(\d+))?", path.name) for path in Path("runs").glob("*")]
+    newest = max((int(match[1] or 1) for match in matches if match), default=0)
+    number = newest if existing else newest + 1
+    return Path("runs", f"{name}-{number}" if number > 1 else name)
 
 
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Keep other processes out of the folder. If nothing gets written, leave no trace."""
     made = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
     try:
-        # The system drops this lock when its process ends, however that happens.
+        # This makes the folder too. The system drops the lock when its process ends, however that happens.
         lock = FileLock(folder / LOCK).acquire(blocking=False)
     except Timeout:
         raise InputError(

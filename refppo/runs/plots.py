@@ -25,9 +25,8 @@ def draw(folders: Sequence[Path]) -> Any:
         for log in logs:
             steps = [step for step in log if name in log[step]]
             panels[number].plot(steps, [log[step][name] for step in steps], marker=".")
-    legend = figure.legend(panels[0].lines, map(str, folders), loc="outside lower center")
-    for label in legend.get_texts():
-        label.set_parse_math(False)  # a $ in a folder's name is no formula
+    labels = [str(folder).replace("$", r"\$") for folder in folders]  # a bare $ would open a formula
+    figure.legend(figure.gca().lines, labels, loc="outside lower center")
     return figure
 
 

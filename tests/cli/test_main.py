@@ -81,3 +81,8 @@ def test_ctrl_c_and_sigterm_save_and_leave_and_the_old_handlers_come_back(refppo
 def test_an_interruption_before_any_run_just_says_so(refppo, monkeypatch):
     monkeypatch.setitem(COMMANDS, "wait", lambda: signal.raise_signal(signal.SIGINT))
     assert refppo("wait") == (130, "", "refppo: interrupted\n")
+
+
+def test_a_commands_result_is_the_exit_status(refppo, monkeypatch):
+    monkeypatch.setitem(COMMANDS, "object", lambda: 1)
+    assert refppo("object") == (1, "", "")

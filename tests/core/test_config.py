@@ -29,7 +29,7 @@ def test_the_defaults_that_are_shared_with_stable_baselines3():
 def test_the_defaults_are_those_with_which_the_published_scores_were_measured():
     config = Config()
     assert (config.total_steps, config.num_envs, config.learning_rate) == (100_000, 16, 1e-3)
-    assert (config.sequence_length, config.threads) == (16, 1)
+    assert (config.sequence_length, config.threads) == (8, 1)
     assert config.standardize_advantages is config.normalize_observations is config.scale_rewards is True
 
 

@@ -1,5 +1,5 @@
-import shutil
 import sys
+import threading
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -21,13 +21,17 @@ def test_tensorboard_shows_the_log_in_one_file(tmp_path):
     assert len(list(tmp_path.glob("events.*"))) == 1
 
 
+def test_a_finished_run_leaves_no_writer_running(tmp_path):
+    before = set(threading.enumerate())
+    train(tmp_path, 1, tensorboard=True)
+    assert set(threading.enumerate()) <= before
+
+
 def test_steps_that_are_taken_again_after_a_crash_are_shown_once(tmp_path):
     train(tmp_path / "crashed", tensorboard=True)
     checkpoints(tmp_path / "crashed")[-1].unlink()
     [events] = (tmp_path / "crashed").glob("events.*")
-    shutil.move(
-        events, events.with_name("events.out.tfevents.0")
-    )  # files are read in the order of their names
+    events.rename(events.with_name("events.out.tfevents.0"))  # files are read in the order of their names
     resume(tmp_path / "crashed")
     assert [step for step, _ in shown(tmp_path / "crashed", "entropy")] == [8, 16, 24]
 

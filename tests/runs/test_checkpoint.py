@@ -8,7 +8,7 @@ from gymnasium import spaces
 from refppo.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from tests.helpers import refuses
 
-VALUES = {"big": 2**100, "by_pair": {("a", 1): [0.1]}, "space": spaces.Box(0, np.inf, (2,))}
+VALUES = {"big": 2**100, "by_pair": {("a", 1): [0.1]}, "space": spaces.Box(0, np.inf, (2,)), "odd": b"abc"}
 
 
 @pytest.fixture

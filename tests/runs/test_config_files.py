@@ -109,3 +109,8 @@ def test_a_file_may_have_a_hundred_thousand_bytes(read):
     assert read("#" * 100_000, "a.toml") == {}
     with refuses("a.toml is larger than 100000 bytes, so it is no config file"):
         read("#" * 100_001, "a.toml")
+
+
+def test_a_tab_inside_yaml_quotes_is_kept(tmp_path):
+    (tmp_path / "a.yaml").write_text("env: 'a\tb'")
+    assert read_config(tmp_path / "a.yaml") == {"env": "a\tb"}

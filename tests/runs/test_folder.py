@@ -16,7 +16,7 @@ def names(folder):
     return sorted(path.name for path in folder.iterdir())
 
 
-def test_the_default_folder_is_the_first_free_one_or_for_resuming_the_last_taken(tmp_path, monkeypatch):
+def test_the_default_folder_is_the_next_free_one_or_for_resuming_the_last_taken(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert files.default_folder("A-v1", existing=True) == Path("runs/A-v1")
     for expected in map(Path, ["runs/A-v1", "runs/A-v1-2", "runs/A-v1-3"]):
@@ -135,3 +135,10 @@ def test_a_log_of_an_unknown_version_is_refused_by_name(tmp_path):
     (tmp_path / "log.jsonl").write_text('{"format_version": 2}\n')
     with refuses(f"{tmp_path}/log.jsonl has format version 2, and this refppo reads 1; upgrade it"):
         files.read_log(tmp_path)
+
+
+def test_the_newest_run_has_the_highest_number_even_if_older_ones_were_deleted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("A-9", "A-10", "A-11x", "B-12"):
+        Path("runs", name).mkdir(parents=True)
+    assert [files.default_folder("A", existing).name for existing in (True, False)] == ["A-10", "A-11"]

@@ -40,7 +40,7 @@ def test_each_measure_has_a_panel_with_a_line_for_each_run(folders):
         "episode length": [[[16, 2]], [[16, 2]]],
         **{name.replace("_", " "): [[[8, 0], [16, 0]], [[8, 1], [16, 1]]] for name in DIAGNOSTICS},
     }
-    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["_a", r"$\b$"]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["_a", r"\$\b\$"]
 
 
 def test_the_panels_share_one_axis_of_steps_and_a_lone_point_is_visible(folders):

@@ -8,7 +8,15 @@ from tests.helpers import refuses
 def test_by_default_a_run_is_plain_ppo_that_stops_only_at_total_steps():
     settings = Settings(env="A")
     assert (settings.env_kwargs, settings.signals, settings.tensorboard) == ({}, (), False)
-    for name in ("encoder", "curiosity", "max_seconds", "target_return", "patience", "eval_every"):
+    for name in (
+        "encoder",
+        "curiosity",
+        "max_seconds",
+        "target_return",
+        "patience",
+        "eval_every",
+        "eval_env",
+    ):
         assert getattr(settings, name) is None
 
 

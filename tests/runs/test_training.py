@@ -26,6 +26,7 @@ def test_a_run_logs_each_update_and_says_why_it_stopped(tmp_path):
     assert (rows, logged_steps(tmp_path), run.stopped_by) == (read_log(tmp_path), [8, 16, 24], "total_steps")
     assert rows[0]["episodes"] == [{"total_reward": 6, "length": 3, "signals": {"environment": 6}}] * 2
     assert run.is_exact
+    assert not list(tmp_path.glob("events.*"))
     assert all(player.environment.closed for player in run.trainer.collector.players)
 
 
@@ -38,6 +39,11 @@ def test_checkpoints_come_first_at_each_interval_and_last_and_only_a_few_are_kep
     train(tmp_path / "all", total_steps=48, checkpoint_every=20, keep_checkpoints=9)
     train(tmp_path / "few", checkpoint_every=8, keep_checkpoints=2)
     assert (saved_steps(tmp_path / "all"), saved_steps(tmp_path / "few")) == ([8, 24, 40, 48], [16, 24])
+
+
+def test_an_interval_is_met_once_by_the_update_that_passes_it(tmp_path):
+    train(tmp_path, total_steps=48, checkpoint_every=17, keep_checkpoints=9)
+    assert saved_steps(tmp_path) == [8, 24, 40, 48]
 
 
 def test_periodic_evaluation_plays_the_test_environment_and_changes_nothing_in_training(tmp_path):

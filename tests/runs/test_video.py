@@ -1,4 +1,5 @@
 import sys
+import warnings
 
 import gymnasium
 import imageio.v2 as imageio
@@ -24,6 +25,14 @@ def test_a_gif_has_a_frame_for_the_reset_and_each_step_at_the_environments_rate(
     assert [frame[0, 0, 0] for frame in imageio.mimread(tmp_path / "a.GIF", mode="RGB")] == [0, 50]
     with Image.open(tmp_path / "a.GIF") as gif:
         assert gif.info["duration"] == 10_000
+
+
+def test_filming_warns_of_nothing_and_leaves_only_the_film(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "films").mkdir()
+    with warnings.catch_warnings(action="error"):
+        film(Paid(render_mode="rgb_array"), tmp_path / "films" / "a.gif")
+    assert list(tmp_path.rglob("*.*")) == [tmp_path / "films" / "a.gif"]
 
 
 def test_an_mp4_keeps_the_frames_size_and_by_default_runs_at_thirty_a_second(tmp_path):
