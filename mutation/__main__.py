@@ -34,7 +34,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     part.add_argument(
         "--only", type=relative_path, nargs="+", default=[], help="these files or folders alone"
     )
-    part.add_argument("--shard", type=shard, default=(1, 1), help="one share of the mutants, such as 2/4")
+    part.add_argument("--shard", type=shard, help="one share of the mutants, such as 2/4")
     part.add_argument("--merge", action="store_true", help=f"join the shards in {OUTPUT} into one verdict")
     parser.add_argument("--again", action="store_true", help="with --only, skip what the last --only killed")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -48,7 +48,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
 
 
 def run(arguments: argparse.Namespace) -> bool:
-    name = "shard-{}-of-{}".format(*arguments.shard) if arguments.shard[1] > 1 else "report"
+    name = "shard-{}-of-{}".format(*arguments.shard) if arguments.shard else "report"
     data, page = (OUTPUT / f"{'only' if arguments.only else name}.{kind}" for kind in ("json", "html"))
     earlier = read_verdict(data).results if arguments.again and data.exists() else []
     if not arguments.only:  # an old green report must not outlive a run that fails halfway
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> bool:
     if arguments.merge:
         verdict = merge(OUTPUT, project.fingerprint())
     else:
-        verdict = run_gate(project, arguments.only, arguments.shard, arguments.workers, earlier)
+        verdict = run_gate(project, arguments.only, arguments.shard or (1, 1), arguments.workers, earlier)
     OUTPUT.mkdir(parents=True, exist_ok=True)
     data.write_text(verdict.model_dump_json(indent=1), encoding="utf-8")
     page.write_text(render_page(verdict, project.sources, read_catalogue()), encoding="utf-8")
@@ -79,6 +79,6 @@ def main(argv: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     sys.exit(main())

@@ -55,7 +55,7 @@ def hidden_in_source(project: Project, file: str) -> Iterator[str]:
         if isinstance(node, ast.Name) and node.id in {"eval", "exec"}:
             yield f"{file}:{node.lineno}: {node.id} runs text, which cannot be mutated as code"
         for root in imported_roots(node):
-            is_local = Path(f"{root}.py").exists() or any(Path(root).glob("*.py"))
+            is_local = Path(f"{root}.py").exists() or any(Path(root).rglob("*.py"))
             if is_local and Path(root) not in project.packages:
                 yield f"{file} imports {root}, which is this project's code but is not mutated"
 

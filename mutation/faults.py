@@ -1,6 +1,5 @@
 """Turn the file of named faults into mutants."""
 
-import ast
 import tomllib
 from itertools import zip_longest
 
@@ -17,6 +16,7 @@ class Fault(BaseModel, extra="forbid"):
     file: str
     old: str
     new: str
+    raises: str | None = None
 
 
 class Absent(BaseModel, extra="forbid"):
@@ -57,9 +57,9 @@ def plant(fault: Fault, sources: dict[str, str]) -> Mutant:
         )
     mutated = source.replace(fault.old, fault.new)
     try:
-        ast.parse(mutated)
+        compile(mutated, fault.file, "exec")
     except SyntaxError as error:
         raise GateError(f"the named fault {fault.name} is not valid Python: {error.msg}") from error
     pairs = enumerate(zip_longest(source.splitlines(), mutated.splitlines()), 1)
     line = next((number for number, (old, new) in pairs if old != new), 1)
-    return Mutant(fault.name, NAMED, fault.file, line, mutated)
+    return Mutant(fault.name, NAMED, fault.file, line, mutated, fault.raises)

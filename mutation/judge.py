@@ -45,6 +45,12 @@ def file_of(test: str) -> str:
     return test.partition("::")[0]
 
 
+def may_be_a_typo(mutant: Mutant, failure: Run) -> bool:
+    """Someone typed a named fault, so a crash may only show their slip. An assertion has to catch it."""
+    error = failure.reason.partition(":")[0].rpartition(".")[2]
+    return mutant.origin == NAMED and error not in ("AssertionError", "Failed", mutant.raises)
+
+
 class Judge:
     def __init__(self, sources: dict[str, str], baseline: Run) -> None:
         self.sources, self.baseline = sources, baseline
@@ -78,7 +84,9 @@ class Judge:
             run = sandbox.run(mutant.file, mutant.source, self.limits(tests))
             tried = tests.index(run.last_test) + 1 if run.last_test in tests else len(tests)
             waiting = waiting[len(tests) if run.ending == "passed" else tried :]
-            if run.ending == "failed":
+            if run.ending == "failed" and may_be_a_typo(mutant, run):
+                outcome = "invalid", run.last_test, run.reason
+            elif run.ending == "failed":
                 alone = run
                 if run.passed:
                     alone = sandbox.run(mutant.file, mutant.source, self.limits([run.last_test]))
@@ -93,9 +101,6 @@ class Judge:
     def decide(self, sandbox: Sandbox, mutant: Mutant) -> Result:
         start = time.monotonic()
         fate, test, reason = self.try_tests(sandbox, mutant)
-        is_typo = mutant.origin == NAMED and ("::" not in test or reason.startswith("NameError"))
-        if fate == KILLED and (is_typo or reason.startswith(("SyntaxError", "IndentationError"))):
-            fate = "invalid"  # the edit is at fault, and the failure says nothing about the tests
         if fate == KILLED:
             others = [other for other in self.recent_killers[mutant.file] if other != test]
             self.recent_killers[mutant.file] = [test, *others]
@@ -104,12 +109,11 @@ class Judge:
         return Result(*place, diff, fate, test, reason, round(time.monotonic() - start, 3))
 
     def control(self, sandbox: Sandbox, file: str, test: str) -> str | None:
-        """Run a killer just as it ran on its mutant, on code whose text is new but whose meaning is not."""
-        unchanged = ast.unparse(ast.parse(self.sources[file])) + "\n# a control\n"
-        run = sandbox.run(file, unchanged, self.limits([test]))
+        """Run a killer just as it ran on its mutant, on a "mutant" in which nothing changed."""
+        run = sandbox.run(file, self.sources[file], self.limits([test]))
         if run.ending == "passed":
             return None
         return (
             f"false kills: {test} {run.ending} on an unchanged {file} ({run.reason}). "
-            "It depends on another test, on chance or on the text of the source"
+            "It depends on another test, or on chance"
         )

@@ -35,6 +35,16 @@ class Mutant:
     file: str
     line: int
     source: str  # the whole module, after the edit
+    raises: str | None = None  # for a named fault whose very effect is a crash: the error's name
+
+
+def is_python(source: str) -> bool:
+    """An edit can repeat a keyword, say. Every test would fail on that, and show nothing."""
+    try:
+        compile(source, "mutant", "exec")
+    except SyntaxError:
+        return False
+    return True
 
 
 def difference(original: str, mutated: str) -> str:
@@ -131,7 +141,7 @@ def make_mutants(file: str, source: str, attributes: Set[str]) -> list[Mutant]:
     for origin, edits in passes.items():
         for node, replacement in edits:
             mutated = edited(tree, lines, node, replacement)
-            if mutated != source and mutated not in mutants:
+            if mutated != source and mutated not in mutants and is_python(mutated):
                 line = tree.resolve(PositionProvider)[node].start.line
                 mutants[mutated] = Mutant(f"{file}:{line} #{len(mutants) + 1}", origin, file, line, mutated)
     return list(mutants.values())

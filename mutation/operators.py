@@ -65,6 +65,18 @@ def delete_call(node: cst.CSTNode) -> Edits:
         yield node, cst.Pass()
 
 
+def delete_raise(node: cst.CSTNode) -> Edits:
+    """An error is swallowed."""
+    if isinstance(node, cst.Raise):
+        yield node, cst.Pass()
+
+
+def multiply_elementwise(node: cst.CSTNode) -> Edits:
+    """`a @ b` becomes `a * b`."""
+    if isinstance(node, cst.MatrixMultiply):
+        yield node, cst.Multiply()
+
+
 def remove_wrapper(node: cst.CSTNode) -> Edits:
     """`x.detach()`, `abs(x)`, `reversed(x)` or a copy of `x` becomes plain `x`."""
     match node:
@@ -149,6 +161,8 @@ CONTEXT_FREE = [
     shift_float,
     swap_rival,
     delete_call,
+    delete_raise,
+    multiply_elementwise,
     remove_wrapper,
     remove_no_grad,
     negate_condition,

@@ -8,6 +8,7 @@ from mutmut.configuration import config, reset_config
 
 FAULTS = Path("mutation/faults.toml")
 TESTS = Path("tests")
+PYTEST_FILES = [Path("conftest.py"), Path("pytest.ini"), Path("tox.ini")]
 
 
 class GateError(Exception):
@@ -30,13 +31,22 @@ class Project:
         return [file for file in self.sources if any(Path(file).is_relative_to(root) for root in roots)]
 
     def fingerprint(self) -> str:
-        """A digest of the code, tests and settings, so that shards of different trees do not merge."""
+        """A digest of the gate, code, tests and settings, so that shards of different trees do not merge."""
         digest = hashlib.sha256()
+        for path in sorted(Path(__file__).parent.glob("*.py")):
+            digest.update(path.read_bytes())
         for root in [*self.packages, *self.other_files, FAULTS]:
             for path in [root, *sorted(root.rglob("*"))]:
                 if path.is_file() and "__pycache__" not in path.parts:
                     digest.update(path.as_posix().encode() + path.read_bytes())
         return digest.hexdigest()
+
+
+def read_source(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise GateError(f"{file} is not UTF-8 text; save it as that") from error
 
 
 def read_project() -> Project:
@@ -48,9 +58,9 @@ def read_project() -> Project:
     files = sorted(file for package in settings.source_paths for file in package.rglob("*.py"))
     return Project(
         packages=settings.source_paths,
-        other_files=[path for path in settings.also_copy if path.exists()],
+        other_files=[path for path in [*settings.also_copy, *PYTEST_FILES] if path.exists()],
         test_arguments=settings.pytest_add_cli_args_test_selection or [str(TESTS)],
-        sources={file.as_posix(): file.read_text(encoding="utf-8-sig") for file in files},
+        sources={file.as_posix(): read_source(file) for file in files},
     )
 
 

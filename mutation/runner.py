@@ -86,7 +86,9 @@ def check_suite(pool: Pool, project: Project, test_files: list[str]) -> Run:
 
     forwards, backwards = pool.map("Unchanged code", run_suite, [False, True])
     if forwards.ending != "passed":
-        raise GateError(f"{forwards.last_test} {forwards.ending} on the unchanged code: {forwards.reason}")
+        raise GateError(
+            f"{forwards.last_test or 'the suite'} {forwards.ending} on the unchanged code: {forwards.reason}"
+        )
     if backwards.ending != "passed":
         raise GateError(
             f"{backwards.last_test} depends on the order of the tests, or on chance: "
@@ -143,6 +145,11 @@ def run_gate(
         judge = Judge(project.sources, check_suite(pool, project, nearby if only else []))
         results = pool.map("Mutants", judge.decide, waiting)
         controls = pool.map("Controls", lambda box, pair: judge.control(box, *pair), controls_for(results))
+    missed = [
+        f"{file}:{line}: no test runs this line"
+        for file in files
+        for line in judge.baseline.missed.get(file, [])
+    ]
     return Verdict(
         fingerprint=fingerprint,
         only=[path.as_posix() for path in only],
@@ -150,6 +157,6 @@ def run_gate(
         made=len(mutants),
         controls=len(controls),
         seconds=round(time.monotonic() - start, 1),
-        problems=sorted({problem for problem in controls if problem}),
+        problems=missed + sorted({problem for problem in controls if problem}),
         results=trusted + results,
     )

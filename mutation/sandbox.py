@@ -2,6 +2,7 @@
 
 import compileall
 import json
+import marshal
 import os
 import shutil
 import signal
@@ -9,11 +10,14 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib.util import MAGIC_NUMBER, cache_from_source
 from pathlib import Path
-from py_compile import PycInvalidationMode
 
 from mutation.project import GateError, Project
 from mutation.worker import CHANNEL, EVENTS
+
+# Python runs bytecode with this header as it is, and never compares it with the source (PEP 552).
+UNCHECKED_HEADER = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
 
 
 @dataclass
@@ -25,6 +29,7 @@ class Run:
     last_test: str = ""
     reason: str = ""
     lines: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # tests, by file and line
+    missed: dict[str, list[int]] = field(default_factory=dict)  # lines that no test ran, by file
     libraries: list[str] = field(default_factory=list)
 
 
@@ -42,8 +47,10 @@ def read_run(events: str, status: int) -> Run:
                 run.ending, run.last_test, run.reason = "failed", test, reason
             case {"reason": reason}:
                 run.reason = reason
-            case {"lines": lines, "libraries": libraries}:
-                run.lines, run.libraries = lines, libraries
+            case {"lines": lines, "missed": missed}:
+                run.lines, run.missed = lines, missed
+            case {"libraries": libraries}:
+                run.libraries = libraries
             case {"finished": True}:
                 run.ending = "passed"
     return run
@@ -57,14 +64,19 @@ def copy_project(project: Project, folder: Path) -> None:
             shutil.copytree(path, folder / path, ignore=ignore, dirs_exist_ok=True)
         else:
             shutil.copy(path, folder / path)
-    # By default Python trusts its cache while a file's size and second are the same, as two mutants' can be.
-    compileall.compile_dir(folder, quiet=2, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
+    compileall.compile_dir(folder, quiet=2)
+
+
+def contents(folder: Path) -> set[tuple[str, str]]:
+    """Each file and folder below, as its parent and its name."""
+    return {(parent, name) for parent, folders, files in os.walk(folder) for name in folders + files}
 
 
 class Sandbox:
     def __init__(self, project: Project, folder: Path) -> None:
         self.project, self.folder = project, folder / "project"
         copy_project(project, self.folder)
+        self.contents = contents(self.folder)
         self.log = folder / "pytest.log"
         their_requests, our_requests = os.pipe()
         our_replies, their_replies = os.pipe()
@@ -99,16 +111,29 @@ class Sandbox:
         if not (status := self.replies.readline()):
             output = self.log.read_text().strip()[-1000:]
             raise GateError(f"the test server crashed, so mutants were left unrun\n{output}")
-        return read_run((self.folder / EVENTS).read_text(), int(status))
+        run = read_run((self.folder / EVENTS).read_text(), int(status))
+        self.tidy()
+        return run
+
+    def tidy(self) -> None:
+        """A file that one run left behind could fail the next, and pass for a kill."""
+        for parent, name in sorted(contents(self.folder) - self.contents, reverse=True):
+            path = Path(parent, name)
+            path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
 
     def run(self, file: str, source: str, limits: dict[str, float]) -> Run:
-        """With `source` in place of `file`, run the tests named in `limits`, all from one test file."""
-        path = self.folder / file
-        path.write_text(source, encoding="utf-8")
+        """With `source` in place of `file`, run the tests named in `limits`, all from one test file.
+
+        Only the bytecode is replaced, so a test that reads the source learns nothing and kills nothing.
+        """
+        path = str(self.folder / file)
+        cache = Path(cache_from_source(path))
+        original = cache.read_bytes()
+        cache.write_bytes(UNCHECKED_HEADER + marshal.dumps(compile(source, path, "exec")))
         try:
             return self.ask("chosen", file=next(iter(limits)).partition("::")[0], limits=limits)
         finally:
-            path.write_text(self.project.sources[file], encoding="utf-8")
+            cache.write_bytes(original)
 
     def close(self) -> None:
         with suppress(ProcessLookupError):

@@ -59,6 +59,6 @@ def merge(folder: Path, fingerprint: str) -> Verdict:
         made=first.made,
         controls=sum(shard.controls for shard in shards.values()),
         seconds=sum(shard.seconds for shard in shards.values()),
-        problems=[problem for shard in shards.values() for problem in shard.problems],
+        problems=sorted({problem for shard in shards.values() for problem in shard.problems}),
         results=sorted(results, key=lambda result: (result.file, result.line)),
     )

@@ -14,7 +14,6 @@ import signal
 import sys
 import time
 import traceback
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -37,7 +36,10 @@ def record(**event: object) -> None:
 
 def reason(report: pytest.TestReport | pytest.CollectReport) -> str:
     crash = getattr(report.longrepr, "reprcrash", None)
-    return str(crash.message.partition("\n")[0] if crash else report.longreprtext.rpartition("\n")[2])
+    if crash:
+        return str(crash.message.partition("\n")[0])
+    lines = report.longreprtext.split("\n")
+    return next((line[1:].strip() for line in reversed(lines) if line.startswith("E ")), lines[-1])
 
 
 def limit_time(seconds: float) -> None:
@@ -84,6 +86,10 @@ def run_backwards(session: pytest.Session, files: list[str]) -> None:
 
 def run_traced(session: pytest.Session, files: list[str], packages: list[str]) -> None:
     """Run the suite, and note which tests run each line and which libraries they load."""
+    if early := [name for name in packages if name in sys.modules]:
+        raise ImportError(
+            f"{early[0]} is loaded before any mutant can be; in conftest.py, import it inside fixtures"
+        )
     tracer = coverage.Coverage(data_file=None, config_file=False, source=packages)
     tracer.start()
     session.perform_collect(files or None)
@@ -92,12 +98,14 @@ def run_traced(session: pytest.Session, files: list[str], packages: list[str]) -
         run_test(item)
     tracer.stop()
     data = tracer.get_data()
-    lines: dict[str, Any] = defaultdict(dict)
-    for path in data.measured_files():
-        lines[Path(path).relative_to(Path.cwd()).as_posix()] = data.contexts_by_lineno(path)
+    files_at = {Path(path).relative_to(Path.cwd()).as_posix(): path for path in data.measured_files()}
+    record(
+        lines={file: data.contexts_by_lineno(path) for file, path in files_at.items()},
+        missed={file: tracer.analysis2(path)[3] for file, path in files_at.items()},
+    )
     places = {name: str(vars(module).get("__file__")) for name, module in list(sys.modules.items()) if module}
     installed = (sys.prefix, sys.base_prefix)
-    record(lines=lines, libraries=[name for name, place in places.items() if place.startswith(installed)])
+    record(libraries=[name for name, place in places.items() if place.startswith(installed)])
 
 
 def preload(libraries: list[str]) -> None:

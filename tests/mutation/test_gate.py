@@ -62,23 +62,60 @@ def test_a_test_that_needs_another_to_run_first(tiny):
     tiny.fails("test_second depends on the order of the tests")
 
 
-def test_a_test_that_kills_by_reading_the_source(tiny):
-    text = Path(SOURCE).read_text()
+def test_a_line_that_has_no_mutant_and_no_test(tiny):
+    tiny.append(SOURCE, "\n\ntry:\n    import json\nexcept ImportError:\n    import jsno\n")
+    tiny.fails("6/6", "tiny/sums.py:11: no test runs this line")
+
+
+def test_a_test_that_reads_the_source_kills_nothing(tiny):
     tiny.write(
         TESTS,
         "import tiny.sums\ndef test_text():\n    tiny.sums.target(0, 0)\n"
-        f"    assert open({SOURCE!r}).read() == {text!r}\n",
+        f"    assert 'GAMMA = 0.5' in open({SOURCE!r}).read()\n",
     )
-    tiny.fails("false kills: tests/test_sums.py::test_text failed on an unchanged tiny/sums.py")
+    tiny.fails("survived\n-GAMMA = 0.5\n+GAMMA = 0.495")
 
 
-def test_a_test_that_passes_only_the_first_times(tiny):
+def test_a_file_left_by_one_run_cannot_fail_the_next(tiny):
+    tiny.write(
+        TESTS,
+        "import os\nfrom tiny.sums import target\n"
+        "def test_loose():\n"
+        "    os.makedirs('left/behind')\n"
+        "    assert abs(target(1, 6) - 4) < 0.1\n"
+        "    os.removedirs('left/behind')\n",
+    )
+    tiny.fails("5/6", "survived\n-GAMMA = 0.5\n+GAMMA = 0.495")
+
+
+def test_a_conftest_that_loads_the_package_too_early_is_named(tiny):
+    tiny.write("conftest.py", "import tiny.sums\n")
+    tiny.fails("tiny is loaded before any mutant can be; in conftest.py, import it inside fixtures")
+
+
+def test_a_missing_fixture_is_named(tiny):
+    tiny.append(TESTS, "def test_more(lost):\n    pass\n")
+    tiny.fails("test_more failed on the unchanged code: fixture 'lost' not found")
+
+
+def test_a_module_that_is_not_utf_8(tiny):
+    Path(SOURCE).write_bytes("# \xe9".encode("latin-1"))
+    tiny.fails("tiny/sums.py is not UTF-8 text")
+
+
+def test_code_moved_to_a_folder_outside_the_package(tiny):
+    tiny.write("library/inner/hidden.py", "")
+    tiny.append(SOURCE, "import library.inner.hidden\n")
+    tiny.fails("imports library, which is this project's code but is not mutated")
+
+
+def test_a_test_that_passes_only_the_first_times(tiny, tmp_path):
     tiny.write(
         TESTS,
         "from tiny.sums import target\n"
         "def test_flaky():\n"
         "    target(0, 0)\n"
-        "    with open('runs', 'a') as runs:\n"
+        f"    with open('{tmp_path}/runs', 'a') as runs:\n"
         "        runs.write('x')\n"
         "        assert runs.tell() < 3\n",
     )
@@ -114,9 +151,15 @@ def test_a_crashed_run_has_no_verdict_and_takes_the_last_green_report_with_it(ti
     assert not REPORT.exists()
 
 
-def test_a_named_fault_that_is_a_typo_is_no_kill(tiny):
-    tiny.write("mutation/faults.toml", FAULT.format(new="GAMMA * valeu"))
+@pytest.mark.parametrize("typo", ["valeu", "value.detatch()"])
+def test_a_named_fault_that_is_a_typo_is_no_kill(tiny, typo):
+    tiny.write("mutation/faults.toml", FAULT.format(new=typo))
     tiny.fails("no-future (named faults): invalid")
+
+
+def test_a_named_fault_may_declare_that_its_effect_is_a_crash(tiny):
+    tiny.write("mutation/faults.toml", FAULT.format(new="None") + "raises = 'TypeError'")
+    assert tiny.gate()[0] == 0
 
 
 @pytest.mark.parametrize(
@@ -130,7 +173,7 @@ def test_a_named_fault_that_is_a_typo_is_no_kill(tiny):
             "import tests.test_sums\n",
             "imports tests, which is this project's code but is not mutated",
         ),
-        (SOURCE, "def refuse():\n    raise KeyError\n", "tiny/sums.py:6: no pass mutated refuse"),
+        (SOURCE, "def check(a):\n    assert a\n", "tiny/sums.py:6: no pass mutated check"),
         (SOURCE, "def broken(:\n", "tiny/sums.py cannot be parsed"),
         ("tiny/fast.so", "", "tiny/fast.so is compiled or a link"),
         ("setup.cfg", "do_not_mutate = tiny/sums.py\n", "the mutmut setting do_not_mutate hides mutants"),

@@ -1,5 +1,3 @@
-import ast
-
 import pytest
 
 from mutation.audit import unmutated_functions
@@ -9,7 +7,7 @@ from mutation.mutants import difference, make_mutants
 def new_lines(source, origin):
     mutants = make_mutants("tiny.py", source + "\n", {"is_terminated", "is_truncated"})
     for mutant in mutants:
-        ast.parse(mutant.source)
+        compile(mutant.source, "tiny.py", "exec")
     chosen = [mutant for mutant in mutants if mutant.origin == origin]
     return [difference(source, mutant.source).rpartition("\n+")[2].strip() for mutant in chosen]
 
@@ -24,6 +22,9 @@ def new_lines(source, origin):
         ("x = a.mean()", "x = a.sum()"),
         ("x = a.sum()", "x = a.mean()"),
         ("optimizer.zero_grad()", "pass"),
+        ("raise KeyError", "pass"),
+        ("x = a @ b", "x = a * b"),
+        ("f(gamma=gamma, gae_lambda=1)", "f(gamma=gae_lambda, gae_lambda=1)"),
         ("x = a.detach()", "x = (a)"),
         ("x = a.copy()", "x = (a)"),
         ("x = deepcopy(a)", "x = (a)"),
