@@ -32,6 +32,8 @@ class Curiosity(Signal):
         self.strength, self.gamma, self.eta, self.beta, self.size = strength, gamma, eta, beta, size
 
     def prepare(self, policy: Policy) -> None:
+        if hasattr(self, "borrowed"):
+            raise InputError("this Curiosity already serves a trainer; make a new one for each")
         size, actions = self.size, policy.head.outputs
         self.encoder = network([policy.observation_size, size], size, gain=1)
         self.inverse_model = network([2 * size, size], actions, gain=1)

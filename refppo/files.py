@@ -1,20 +1,25 @@
 """Writing a file so that a reader, or a crash, sees the old one or the new one and never a part."""
 
 import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
-DRAFT = ".draft"
+DRAFT = ".refppo-draft"
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    draft = path.parent / f"{uuid4()}{DRAFT}"
+    target = path.resolve()  # a link stays a link
+    draft = target.parent / f"{uuid4()}{DRAFT}"
     try:
         with draft.open("wb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)  # and a private file stays private
             file.write(content)
             file.flush()
             os.fsync(file)  # or a power cut could leave the new name on an empty file
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:

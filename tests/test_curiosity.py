@@ -101,3 +101,10 @@ def test_in_a_trainer_it_is_tallied_and_learns_with_weights_of_its_own():
     assert trainer.step().episodes[0].signals["curiosity"] > 0
     assert not weights(curiosity).equal(before)
     assert not set(curiosity.parameters()) & set(trainer.policy.parameters())
+
+
+def test_one_curiosity_cannot_serve_two_trainers():
+    curiosity = Curiosity()
+    small_trainer(signals=[curiosity])
+    with refuses("this Curiosity already serves a trainer; make a new one for each"):
+        small_trainer(signals=[curiosity])

@@ -49,9 +49,8 @@ def _add_parameter(parser: Parser, parameter: inspect.Parameter) -> None:
     elif bool in kinds:
         parser.add_argument(_flag(parameter.name), action="store_true")
     else:
-        parser.add_argument(
-            _flag(parameter.name), type=convert, action="append" if list in kinds else "store"
-        )
+        options = {"action": "extend", "nargs": "+"} if list in kinds else {}
+        parser.add_argument(_flag(parameter.name), type=convert, **options)
 
 
 def _read_items(words: list[str]) -> Any:

@@ -40,7 +40,7 @@ def train(
     from refppo.runs import evaluation
     from refppo.runs.training import open_run
 
-    given = (read_config(config) if config else {}) | settings | ({"env": env} if env else {})
+    given = _overridden(read_config(config) if config else {}, settings | ({"env": env} if env else {}))
     if "env" not in given and not (resume and out):
         raise InputError("no environment was given; name one, as in `refppo train CartPole-v1`")
     folder = out or default_folder(str(given["env"]), existing=resume or overwrite)
@@ -51,6 +51,12 @@ def train(
         print("Seconds:", ", ".join(f"{part} {total:.1f}" for part, total in seconds.items()))
     _print_evaluation(evaluation.evaluate(run.agent))
     return 0
+
+
+def _overridden(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """An environment's arguments are overridden one by one, so that naming one keeps the others."""
+    shared = [name for name in new if isinstance(new[name], dict) and isinstance(old.get(name), dict)]
+    return old | new | {name: old[name] | new[name] for name in shared}
 
 
 def _train_with_progress(run: "Run") -> Counter[str]:
@@ -96,7 +102,7 @@ def evaluate(
     --seed        of the first episode; each later one has the next
     --stochastic  sample actions as in training, instead of taking the likeliest
     --env         another environment than the run's own
-    --env-kwargs  other arguments for the environment, as key=value
+    --env-kwargs  arguments of the environment to change, as key=value
     --encoder     the run's encoder, if it has moved or is in an installed package
     --record      save the episodes to this file
     --video       film them, to a .mp4 or .gif file
@@ -109,13 +115,16 @@ def evaluate(
     if seed < 0:
         raise InputError(f"seed is {seed}; give 0 or more")
     agent = load(run, stochastic=stochastic, seed=seed, encoder=encoder)
+    usual, keywords = agent.config.test_environment()
     if env is None:
-        check_stored_name(agent.config.test_environment()[0], "--env")
+        check_stored_name(usual, "--env")
+    # Stored arguments go with their own environment, and with no other.
+    stored = {agent.config.env: agent.config.env_kwargs, usual: keywords}.get(env or usual, {})
     changes: dict[str, Any] = {
         "eval_episodes": episodes,
         "eval_max_steps": max_steps,
         "eval_env": env,
-        "eval_env_kwargs": read_pairs(env_kwargs) if env_kwargs else None,
+        "eval_env_kwargs": stored | read_pairs(env_kwargs or []),
     }
     agent.config = Settings(
         **dict(agent.config) | {name: new for name, new in changes.items() if new is not None}

@@ -45,6 +45,9 @@ class Choices(nn.Module):
             raise InputError(f"{place}: the {MASK} leaves no legal action; allow one, or end the episode")
         return legal
 
+    def allows(self, row: NDArray[Any], info: dict[str, Any], place: str) -> bool:
+        return bool(self.legal(info, place)[np.arange(len(row)), row].all())
+
     def to_action(self, row: NDArray[Any]) -> Any:
         action = (row.reshape(self.start.shape) + self.start).astype(self.space.dtype)
         return action if action.shape else action.item()
@@ -80,6 +83,9 @@ class Continuous(nn.Module):
             raise InputError(f"{place}: Box actions cannot obey an {MASK}; remove it from the info")
         return np.zeros(0, bool)
 
+    def allows(self, row: NDArray[Any], info: dict[str, Any], place: str) -> bool:
+        return True
+
     def to_action(self, row: NDArray[Any]) -> Any:
         return row.reshape(self.space.shape)
 
@@ -111,7 +117,8 @@ def action_head(space: Space[Any]) -> Choices | Continuous:
 
 
 def _flat(mask: Any) -> NDArray[Any]:
-    return np.hstack([_flat(part) for part in mask]) if isinstance(mask, tuple) and mask else np.ravel(mask)
+    has_parts = isinstance(mask, tuple | list) and mask
+    return np.hstack([_flat(part) for part in mask]) if has_parts else np.ravel(mask)
 
 
 def _misfit(action: Any, space: Space[Any], place: str) -> InputError:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from refppo.core.actions import MASK
 from refppo.core.borrow import draw_seed
-from refppo.core.environments import Environment
+from refppo.core.environments import Environment, reset, step
 from refppo.core.observations import read_reward
 from refppo.core.policy import Policy, Situation
 from refppo.episode import Episode
@@ -25,8 +25,8 @@ LOG_PROB, MEMORY = "action_logp", "memory"
 LONGEST_REPLAY = 100_000
 
 
-def place(chunk: Episode, step: int) -> str:
-    return f"episode {chunk.id_}, step {step}"
+def place(chunk: Episode, time: int) -> str:
+    return f"episode {chunk.id_}, step {time}"
 
 
 class Player:
@@ -37,7 +37,7 @@ class Player:
         self.action_repeat = action_repeat
 
     def reset(self, seed: int) -> None:
-        observation, info = self.environment.reset(seed=seed)
+        observation, info = reset(self.environment, seed)
         self.chunk = Episode(f"env{self.number}-seed{seed}")
         self.chunk.add_env_reset(*_own(observation, info))
         self.seed, self.memory = seed, self.policy.blank_memory
@@ -49,12 +49,14 @@ class Player:
 
     def step(self, row: NDArray[Any], outputs: dict[str, Any] | None = None) -> None:
         """Take an action, and record it as it was sampled."""
-        action, total = self.policy.head.to_action(row), 0.0
+        head, here = self.policy.head, place(self.chunk, self.chunk.t)
+        action, total = head.to_action(row), 0.0
         for _ in range(self.action_repeat):
-            outcome = self.environment.step(self.policy.head.for_environment(action))
-            observation, reward, terminated, truncated, info = outcome
-            total += read_reward(reward, place(self.chunk, self.chunk.t))
-            if terminated or truncated:
+            observation, reward, terminated, truncated, info = step(
+                self.environment, head.for_environment(action)
+            )
+            total += read_reward(reward, here)
+            if terminated or truncated or not head.allows(row, info, here):
                 break
         observation, info = _own(observation, info)
         self.chunk.add_env_step(

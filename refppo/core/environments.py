@@ -1,6 +1,6 @@
-"""Make an environment from what the user gave, or say why not."""
+"""Make and call an environment that the user gave, or say why not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -21,7 +21,7 @@ def find_function(name: str) -> Callable[..., Any] | None:
     return None if attribute in gymnasium.registry else getattr(module, attribute, None)
 
 
-def make_environment(source: Source, **keywords: Any) -> Environment:
+def make_environment(source: Source, /, **keywords: Any) -> Environment:
     """One environment, from a Gymnasium id, `module:Id`, `module:function` or a function."""
     if isinstance(source, str):
         try:
@@ -53,3 +53,21 @@ def make_environments(source: Source, count: int) -> list[Environment]:
     if len({id(environment.unwrapped) for environment in environments}) < count:
         raise InputError("the function gave the same environment twice; make a new one at each call")
     return environments
+
+
+def reset(environment: Environment, seed: int) -> Any:
+    return _checked(environment.reset(seed=seed), "reset", "observation, info")
+
+
+def step(environment: Environment, action: Any) -> Any:
+    return _checked(environment.step(action), "step", "observation, reward, terminated, truncated, info")
+
+
+def _checked(result: Any, method: str, form: str) -> Any:
+    if not (
+        isinstance(result, tuple | list)
+        and len(result) == len(form.split())
+        and isinstance(result[-1], Mapping)
+    ):
+        raise InputError(f"the environment's {method} must return ({form}), with a dict as the info")
+    return result

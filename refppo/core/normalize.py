@@ -33,9 +33,15 @@ class RunningMoments(nn.Module):
         self.variance = (1 - share) * self.variance + share * variance + share * (1 - share) * gap.square()
         self.mean += share * gap
 
-    def scale(self, rows: Tensor) -> Tensor:
-        """Divide by the standard deviation. The clip tames what has hardly varied yet (as in CleanRL)."""
-        return (rows / (self.variance + 1e-8).sqrt()).clamp(-10, 10)
-
     def normalize(self, rows: Tensor) -> Tensor:
-        return self.scale(rows - self.mean).float()
+        """For observations: subtract the mean, and divide by the standard deviation."""
+        return _divide(rows - self.mean, self.variance).float()
+
+    def scale(self, rows: Tensor) -> Tensor:
+        """For rewards: only divide, and by at least a fifth of the mean, or 100 and 101 would clip alike."""
+        return _divide(rows, torch.maximum(self.variance, (self.mean / 5).square()))
+
+
+def _divide(rows: Tensor, variance: Tensor) -> Tensor:
+    """The clip tames what has hardly varied yet (as in CleanRL)."""
+    return (rows / (variance + 1e-8).sqrt()).clamp(-10, 10)

@@ -1,6 +1,8 @@
 """From the observations and rewards of an environment to finite numbers."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,37 +18,39 @@ def one_line(value: object) -> str:
 
 
 def observation_size(space: Space[Any]) -> int:
-    try:
-        return spaces.flatdim(space)
-    except (NotImplementedError, ValueError):
-        raise InputError(
-            f"observations from {one_line(space)} do not flatten to a fixed size; "
-            "wrap the environment to give Box, Discrete, or a Tuple or Dict of them"
-        ) from None
+    with suppress(NotImplementedError, ValueError):
+        if size := spaces.flatdim(space):
+            return size
+    raise InputError(
+        f"observations from {one_line(space)} do not flatten to a fixed size; "
+        "wrap the environment to give Box, Discrete, or a Tuple or Dict of them"
+    )
 
 
-def fits(space: Space[Any], observation: Any) -> bool:
-    """Like `in`, but a Box needs only its shape: many good environments stray from their bounds or dtype."""
-    if isinstance(space, spaces.Box):
-        return bool(np.shape(observation) == space.shape)
+def _parts(space: Space[Any], observation: Any) -> Iterator[Any]:
+    """As Gymnasium flattens, but a Box needs only its shape, and keeps values that its dtype would round."""
+    is_box = isinstance(space, spaces.Box)
     if isinstance(space, spaces.Dict):
-        return all(fits(part, observation[key]) for key, part in space.items())
-    if isinstance(space, spaces.Tuple):
-        return len(observation) == len(space) and all(map(fits, space, observation))
-    return observation in space
+        for key, part in space.items():
+            yield from _parts(part, observation[key])
+    elif isinstance(space, spaces.Tuple):
+        for pair in zip(space, observation, strict=True):
+            yield from _parts(*pair)
+    elif not (np.shape(observation) == space.shape if is_box else observation in space):
+        raise ValueError
+    else:
+        yield np.ravel(observation) if is_box else spaces.flatten(space, observation)
 
 
 def flatten(space: Space[Any], observation: Any, place: str) -> NDArray[np.float32]:
     """One observation as a row [D]. `place` says where it came from, in case it is refused."""
     try:
-        row = np.asarray(spaces.flatten(space, observation), np.float32) if fits(space, observation) else None
+        row = np.concatenate(list(_parts(space, observation))).astype(np.float32)
     except (LookupError, TypeError, ValueError):
-        row = None
-    if row is None:
         raise InputError(
             f"{place}: the observation {one_line(observation)} does not fit {one_line(space)}; "
             "correct the observation or the observation_space"
-        )
+        ) from None
     check_finite(row, f"{place}: the observation")
     return row
 

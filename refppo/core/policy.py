@@ -101,12 +101,14 @@ class Policy(nn.Module):
         self.critic = network(sizes, signal_count, gain=1)
 
     def normalize(self, observations: Tensor) -> Tensor:
-        return self.moments.normalize(observations) if self.normalizes else observations
+        """Always a new tensor, since a user's encoder may work in place."""
+        return self.moments.normalize(observations) if self.normalizes else observations.clone()
 
     def forward(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """[S, L, D] and the memory before each sequence -> features [S, L, F] and the memory after it."""
         inputs = self.normalize(observations).reshape(-1, *self.input_shape)
-        features = self.encoder(inputs).reshape(*observations.shape[:2], -1)
+        # Always in evaluation mode: with dropout, learning would score another policy than had acted.
+        features = self.encoder.eval()(inputs).reshape(*observations.shape[:2], -1)
         result: tuple[Tensor, Tensor] = self.memory(features, memory)
         return result
 
@@ -137,12 +139,12 @@ class Policy(nn.Module):
 
 def _build_encoder(encoder: Encoder, space: Space[Any], shape: tuple[int, ...]) -> tuple[nn.Module, int]:
     """The policy's own instance of the encoder, and how many features it gives."""
+    batch = torch.zeros(2, *shape)
     try:
         module = deepcopy(encoder) if isinstance(encoder, nn.Module) else encoder(space)
-        # Always in evaluation mode: with dropout, learning would score another policy than had acted.
-        return module, module.eval()(torch.zeros(shape)[None]).numel()
+        return module, module.eval()(batch).numel() // len(batch)
     except Exception as error:
         raise InputError(
-            f"the encoder failed on a batch of shape {[1, *shape]} with {error!r}; "
+            f"the encoder failed on a batch of shape {list(batch.shape)} with {error!r}; "
             "give a torch module, or a function that makes one from the observation space"
         ) from error

@@ -3,6 +3,7 @@
 N is the number of steps, and C that of signals.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from refppo.errors import InputError
 class Signal(nn.Module):
     """A source of reward, with a value head of its own. A subclass gives `name` and `rewards`."""
 
-    name = "environment"
+    name = "signal"
     gamma = 0.99
     strength = 1.0
     # Whether the future still counts after a termination. If not, a signal that is always positive
@@ -36,10 +37,17 @@ class Signal(nn.Module):
 
     def rewards(self, steps: Steps) -> ArrayLike:
         """-> [N]."""
-        return steps.rewards
+        raise InputError(f"the signal {self.name} has no method `rewards`; give it one")
 
     def loss(self, steps: Steps) -> Tensor | None:
         """What the signal's own networks minimise on each minibatch, if it has any."""
+
+
+class EnvironmentReward(Signal):
+    name = "environment"
+
+    def rewards(self, steps: Steps) -> ArrayLike:
+        return steps.rewards
 
 
 class Finished(NamedTuple):
@@ -55,7 +63,10 @@ class Ledger(nn.Module):
 
     def __init__(self, config: Config, others: Sequence[Signal]) -> None:
         super().__init__()
-        environment = Signal()
+        for signal in others:
+            if not isinstance(signal, Signal):
+                raise InputError(f"{signal!r} is no signal; give an instance of a subclass of refppo.Signal")
+        environment = EnvironmentReward()
         environment.gamma, environment.strength = config.gamma, config.reward_strength
         self.signals = [environment, *others]
         self.names = [signal.name for signal in self.signals]
@@ -73,14 +84,16 @@ class Ledger(nn.Module):
         blank = [0.0] * len(self.signals)
         finished, running_sums = [], []
         for chunk, rows in spans(chunks):
-            totals, discounted = self.accounts.pop((chunk.id_, chunk.t_started), (blank, blank))
+            # Of an episode whose start was never seen, the totals are unknown and go unreported.
+            opening = [math.nan] * len(blank) if chunk.t_started else blank
+            totals, discounted = self.accounts.pop((chunk.id_, chunk.t_started), (opening, blank))
             totals = (torch.tensor(totals, dtype=rewards.dtype) + rewards[rows].sum(dim=0)).tolist()
             running_sums.append(self._running_sums(rewards[rows], discounted))
-            if chunk.is_done:
+            if not chunk.is_done:
+                self.accounts[chunk.id_, chunk.t] = totals, running_sums[-1][-1].tolist()
+            elif not math.isnan(totals[0]):
                 by_name = {name: totals[column] for column, name in enumerate(self.names)}
                 finished.append(Finished(totals[0], chunk.t, by_name))
-            else:
-                self.accounts[chunk.id_, chunk.t] = totals, running_sums[-1][-1].tolist()
         if self.scales:
             # No probability depends on this scale, so unlike the observations' it can change now.
             self.moments.update(torch.cat(running_sums))
@@ -89,7 +102,12 @@ class Ledger(nn.Module):
 
     def loss(self, steps: Steps) -> Tensor:
         losses = [signal.loss(steps) for signal in self.signals]
-        return sum((loss for loss in losses if loss is not None), torch.zeros(()))
+        total = sum((loss for loss in losses if loss is not None), torch.zeros(()))
+        if total.numel() != 1:
+            raise InputError(
+                f"a signal's loss has the shape {list(total.shape)}; give one number, such as the mean"
+            )
+        return total
 
     def _running_sums(self, rewards: Tensor, before: list[float]) -> Tensor:
         """R[t] = rewards[t] + gamma * R[t - 1]: a discounted return with time reversed. [T, C] -> [T, C]."""
@@ -101,7 +119,8 @@ class Ledger(nn.Module):
 
 
 def _checked_rewards(signal: Signal, steps: Steps) -> Tensor:
-    rewards = np.asarray(signal.rewards(steps), dtype=np.float64)
+    own = Steps(*map(torch.clone, steps))  # a user's signal may work in place
+    rewards = np.asarray(signal.rewards(own), dtype=np.float64)
     if rewards.shape != steps.rewards.shape:
         raise InputError(
             f"the signal {signal.name} gave rewards of shape {rewards.shape}; "

@@ -22,6 +22,7 @@ from refppo.core.policy import Encoder, Policy
 from refppo.core.signals import Finished, Ledger, Signal
 from refppo.core.steps import Steps, chunks_with_steps, read_steps
 from refppo.episode import Episode
+from refppo.errors import InputError
 
 
 class Report(NamedTuple):
@@ -38,6 +39,14 @@ class Report(NamedTuple):
     explained_variance: float | None  # of the environment's reward, before the update
     episodes: list[Finished]
     seconds: dict[str, float]  # spent on "environment", "acting" and "learning"
+
+
+def with_seed(config: Config) -> Config:
+    if not isinstance(config, Config):
+        raise InputError(f"the config is a {type(config).__name__}; give refppo.Config(**settings)")
+    if config.seed is not None:
+        return config
+    return config.model_copy(update={"seed": draw_seed(np.random.default_rng())})
 
 
 class Trainer:
@@ -58,9 +67,7 @@ class Trainer:
         signals: Sequence[Signal] = (),
         encoder: Encoder | None = None,
     ) -> None:
-        config = config or Config()
-        if config.seed is None:
-            config = config.model_copy(update={"seed": draw_seed(np.random.default_rng())})
+        config = with_seed(config or Config())
         self.config, self.steps = config, 0
         for_weights, for_acting, self.generator = np.random.default_rng(config.seed).spawn(3)
 
@@ -71,7 +78,8 @@ class Trainer:
             self.policy = Policy(*spaces, config, len(self.ledger.signals), encoder)
             for signal in signals:
                 signal.prepare(self.policy)
-        parameters = [*self.policy.parameters(), *self.ledger.parameters()]
+        # As one module, so that weights which a signal shares with the policy are stepped only once.
+        parameters = torch.nn.ModuleList([self.policy, self.ledger]).parameters()
         self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon, fused=True)
         players = [Player(*pair, self.policy, config.action_repeat) for pair in enumerate(environments)]
         self.collector = Collector(players, self.policy, for_acting)

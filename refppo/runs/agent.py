@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from refppo.core.borrow import seeded_torch, torch_threads
 from refppo.core.policy import Policy
@@ -17,6 +18,8 @@ from refppo.runs.state import load_weights
 class Agent:
     """Takes the likeliest action or, given a generator, samples one as in training."""
 
+    row: NDArray[Any]  # the latest decision
+
     def __init__(
         self, policy: Policy, config: Settings, generator: np.random.Generator | None = None
     ) -> None:
@@ -25,12 +28,14 @@ class Agent:
 
     def reset(self) -> None:
         """Call this when an episode begins, if the run used memory or action repeat."""
-        self.memory, self.frames = self.policy.blank_memory, 0
+        self.memory, self.frames, self.next_decision = self.policy.blank_memory, 0, 0
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """An action for `env.step`. Pass the environment's info too, if it holds an action_mask."""
-        if self.frames % self.config.action_repeat == 0:
-            situation = self.policy.situation(observation, info or {}, self.memory, f"frame {self.frames}")
+        info, place = info or {}, f"frame {self.frames}"
+        if self.frames == self.next_decision or not self.policy.head.allows(self.row, info, place):
+            situation = self.policy.situation(observation, info, self.memory, place)
+            self.next_decision = self.frames + self.config.action_repeat
             with torch_threads(self.config.threads):
                 [(self.row, _, self.memory)] = self.policy.act([situation], self.generator)
         self.frames += 1

@@ -9,12 +9,14 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium
+import numpy as np
 from torch import nn
 
+from refppo.core.borrow import seeded_torch
 from refppo.core.environments import Environment, find_function, make_environment
 from refppo.core.observations import one_line
 from refppo.core.signals import Signal
-from refppo.core.trainer import Trainer
+from refppo.core.trainer import Trainer, with_seed
 from refppo.curiosity import Curiosity
 from refppo.errors import InputError
 from refppo.runs.settings import Settings
@@ -32,17 +34,22 @@ def make_signal(name: str) -> Signal:
     kind = find(name)
     if not (inspect.isclass(kind) and issubclass(kind, Signal)):
         raise InputError(f"{name} is not a subclass of refppo.Signal")
-    return kind()
+    try:
+        return kind()
+    except Exception as error:
+        raise InputError(f"{name}() failed with {error!r}; a signal named here gets no arguments") from error
 
 
 def make_trainer(settings: Settings) -> Trainer:
-    signals = [make_signal(name) for name in settings.signals]
+    config = with_seed(settings)
+    with seeded_torch(np.random.default_rng(config.seed)):  # a signal may build its layers at once
+        signals = [make_signal(name) for name in settings.signals]
     if settings.curiosity:
         numbers = settings.curiosity_gamma, settings.curiosity_eta, settings.curiosity_beta
         signals.append(Curiosity(settings.curiosity, *numbers))
     encoder = find(settings.encoder) if settings.encoder else None
     environment = partial(make_environment, settings.env, **settings.env_kwargs)
-    return Trainer(environment, settings, signals=signals, encoder=encoder)
+    return Trainer(environment, config, signals=signals, encoder=encoder)
 
 
 def _form(space: gymnasium.Space[Any]) -> Any:

@@ -48,7 +48,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
             header = json.loads(file.metadata()["refppo"])
             if (version := header["format_version"]) != VERSION:
                 raise InputError(
-                    f"{path} has format version {version}, and this refppo reads {VERSION}; upgrade it"
+                    f"{path} has format version {version!r}, and this refppo reads {VERSION}; upgrade it"
                 )
             tensors = {name: file.get_tensor(name) for name in list(file.keys())}
         if header["sha256"] == _checksum(tensors, header["values"]):

@@ -55,6 +55,8 @@ def _convert(node: yaml.Node | None, source: str) -> Any:
         return [_convert(item, source) for item in node.value]
     mapping = {}
     for key, value in node.value if node else []:
+        if type(_convert(key, source)) in (int, float):
+            raise InputError(f"{source} has the key {key.value}, but keys can only be text; quote it")
         if str(key.value) in mapping:
             raise InputError(f"{source} has {key.value} again on line {key.start_mark.line + 1}; keep one")
         mapping[str(key.value)] = _convert(value, source)
@@ -83,7 +85,9 @@ def read_config(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise InputError(f"{path} holds no settings; write `name: value` lines, or name a TOML file .toml")
     if (version := settings.pop("format_version", VERSION)) != VERSION:
-        raise InputError(f"{path} has format version {version}, and this refppo reads {VERSION}; upgrade it")
+        raise InputError(
+            f"{path} has format version {version!r}, and this refppo reads {VERSION}; upgrade it"
+        )
     for name in [name for name in settings if "-" in name]:  # spelt like a flag
         if name.replace("-", "_") in settings:
             raise InputError(f"{path} has {name} in two spellings; keep one")

@@ -7,7 +7,7 @@ from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
 from refppo.core.collect import MEMORY
-from refppo.core.environments import Environment, make_environment
+from refppo.core.environments import Environment, make_environment, reset, step
 from refppo.core.observations import read_reward
 from refppo.episode import Episode, save_episodes
 from refppo.runs.agent import Agent
@@ -35,17 +35,17 @@ def play(agent: Agent, environment: Environment, seed: int, keep_infos: bool) ->
         f"seed{seed}", observation_space=environment.observation_space, action_space=environment.action_space
     )
     agent.reset()
-    observation, info = environment.reset(seed=seed)
+    observation, info = reset(environment, seed)
     episode.add_env_reset(deepcopy(observation), deepcopy(info) if keep_infos else None)
-    for step in range(agent.config.eval_max_steps):
+    for time in range(agent.config.eval_max_steps):
         # With its memory, a recording can be learnt from by a policy that has one.
         outputs = {MEMORY: agent.memory} if agent.config.memory_size else None
         action = agent.act(observation, info)
-        observation, reward, terminated, truncated, info = environment.step(deepcopy(action))
+        observation, reward, terminated, truncated, info = step(environment, deepcopy(action))
         episode.add_env_step(
             deepcopy(observation),
             action,
-            read_reward(reward, f"evaluation with seed {seed}, step {step}"),
+            read_reward(reward, f"evaluation with seed {seed}, step {time}"),
             deepcopy(info) if keep_infos else None,
             terminated=terminated,
             truncated=truncated,

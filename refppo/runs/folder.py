@@ -62,6 +62,15 @@ def run_files(folder: Path) -> list[Path]:
     return checkpoints(folder) + [path for path in others if path.exists()]
 
 
+def check_free(folder: Path) -> None:
+    if checkpoints(folder):
+        raise InputError(
+            f"{folder} already holds a run; add --resume or --overwrite, or choose another --out"
+        )
+    if found := run_files(folder):
+        raise InputError(f"{found[0]} exists; add --overwrite to replace it, or choose another --out")
+
+
 def latest_checkpoint(path: Path) -> Checkpoint:
     """Of the run in a folder. A checkpoint's own path will do too."""
     found = [path] if path.is_file() else checkpoints(path)
@@ -116,7 +125,7 @@ def read_log(folder: Path) -> list[Row]:
             raise InputError(f"line {number} of {path} is damaged; delete that line") from None
         if version != LOG_VERSION:
             raise InputError(
-                f"{path} has format version {version}, and this refppo reads {LOG_VERSION}; upgrade it"
+                f"{path} has format version {version!r}, and this refppo reads {LOG_VERSION}; upgrade it"
             )
         rows.append(row)
     return rows

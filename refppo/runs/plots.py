@@ -26,7 +26,7 @@ def draw(folders: Sequence[Path]) -> Any:
             steps = [step for step in log if name in log[step]]
             panels[number].plot(steps, [log[step][name] for step in steps], marker=".")
     labels = [str(folder).replace("$", r"\$") for folder in folders]  # a bare $ would open a formula
-    figure.legend(figure.gca().lines, labels, loc="outside lower center")
+    figure.legend(labels, loc="outside lower center")
     return figure
 
 

@@ -58,11 +58,12 @@ class Settings(Config):
     eval_env: str | None = None
     """The environment to evaluate on, if it is not env."""
     eval_env_kwargs: dict[str, JsonValue] | None = None
-    """Its arguments. By default env_kwargs, or none where eval_env is given."""
+    """Its arguments. By default env_kwargs, or none where eval_env is another."""
 
     def test_environment(self) -> tuple[str, dict[str, Any]]:
-        inherited = {} if self.eval_env else self.env_kwargs
-        return self.eval_env or self.env, inherited if self.eval_env_kwargs is None else self.eval_env_kwargs
+        name = self.eval_env or self.env
+        inherited = self.env_kwargs if name == self.env else {}
+        return name, inherited if self.eval_env_kwargs is None else self.eval_env_kwargs
 
 
 def resumed_settings(stored: Settings, given: Mapping[str, Any]) -> Settings:

@@ -29,7 +29,7 @@ class Run:
         self.board = Board(folder) if settings.tensorboard else None
         self.is_exact = restore(self.trainer, checkpoint) if checkpoint else True
         # Rows past the checkpoint are from steps that are about to be taken again.
-        rows = files.read_log(folder) if checkpoint else []
+        rows = files.read_log(folder) if checkpoint and (folder / files.LOG).exists() else []
         self.earlier_rows = [row for row in rows if row["steps"] <= self.trainer.steps]
         self.stopper = Stopper(self.settings)
         for row in self.earlier_rows:
@@ -86,7 +86,7 @@ class Run:
 
 
 def _is_due(interval: int | None, before: int, after: int) -> bool:
-    return interval is not None and after // interval > before // interval
+    return interval is not None and after // interval != before // interval
 
 
 @contextmanager
@@ -105,10 +105,8 @@ def open_run(
                     check_stored_name(getattr(settings, name), flag)
         else:
             checkpoint, settings = None, Settings(**given)
-            if files.run_files(folder) and not overwrite:
-                raise InputError(
-                    f"{folder} already holds a run; add --resume or --overwrite, or choose another --out"
-                )
+            if not overwrite:
+                files.check_free(folder)
         with closing(Run(folder, settings, checkpoint)) as run:
             try:
                 yield run

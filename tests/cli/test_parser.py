@@ -23,11 +23,11 @@ def parsed(command, line):
 
 
 def test_parameters_become_positional_arguments_and_flags_of_their_types():
-    assert parsed(copy, "a_b c --how-many 3 --share 0.5 --tag x --tag 7 --loud") == {
+    assert parsed(copy, "a_b c --how-many 3 --share 0.5 --tag x y --tag 7 --loud") == {
         "sources": [Path("a_b"), Path("c")],
         "how_many": 3,
         "share": 0.5,
-        "tag": ["x", "7"],
+        "tag": ["x", "y", "7"],
         "loud": True,
     }
 

@@ -8,7 +8,7 @@ from refppo import load
 from refppo.episode import load_episodes
 from refppo.runs.evaluation import evaluate
 from refppo.runs.folder import read_log
-from tests.runs.helpers import forge, logged_steps, train
+from tests.runs.helpers import Paid, forge, logged_steps, train
 
 PAID = "tests.runs.helpers:Paid"
 TINY = "--num-envs 1 --rollout-steps 2 --epochs 1 --hidden-sizes 2 --eval-episodes 2 --seed 5"
@@ -136,3 +136,27 @@ def test_plotting_writes_curves_png_and_says_so(refppo):
     train(Path("run"), 1)
     assert refppo("plot run") == (0, "curves.png\n", "")
     assert Path("curves.png").exists()
+
+
+def paid_twice(first=0, second=0):
+    return Paid([first, second])
+
+
+TWICE = f"{__name__}:paid_twice"
+
+
+def test_a_flag_changes_one_argument_from_the_config_file_and_keeps_the_others(refppo):
+    Path("a.yaml").write_text("env_kwargs: {first: 1, second: 2}\neval_env_kwargs: null")
+    flags = "--env-kwargs second=5 --eval-env-kwargs first=3"
+    refppo(f"train {TWICE} --config a.yaml {TINY} --total-steps 2 {flags} --out run")
+    assert load("run").config.env_kwargs == {"first": 1, "second": 5}
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [("", 1 + 2), (f"--env {TWICE}", 1 + 2), ("--env-kwargs second=5", 1 + 5), (f"--env {PAID}", 10)],
+)
+def test_evaluating_keeps_the_stored_arguments_of_whichever_environment_it_plays(refppo, flags, expected):
+    testing = {"eval_env": TWICE, "eval_env_kwargs": {"first": 1, "second": 2}}
+    train(Path("run"), 1, env=PAID, env_kwargs={"rewards": [10]}, **testing)
+    assert json.loads(refppo(f"evaluate run --json {flags}")[1])["mean_return"] == expected

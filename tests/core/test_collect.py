@@ -141,3 +141,44 @@ def test_the_history_is_the_present_episodes_actions_and_rewards():
         (environment.actions[1], 2),
         (environment.actions[2], 3),
     ]
+
+
+class Alternating(Scripted):
+    """The second part of the action must be 0 at first, and 1 from the second frame on."""
+
+    def observe(self):
+        self.info = {"action_mask": [[1, 1, 1], [self.time < 2, self.time >= 2]]}
+        return super().observe()
+
+
+def test_a_repeat_ends_when_its_action_is_no_longer_legal():
+    make = partial(Alternating, ([1] * 9, TERMINATED), action_space=spaces.MultiDiscrete([3, 2]))
+    trainer = small_trainer(make, num_envs=1, action_repeat=3, rollout_steps=2)
+    assert list(trainer.collect()[0].rewards) == [2, 3]
+    assert [action[1] for action in trainer.collector.players[0].environment.actions] == [0, 0, 1, 1, 1]
+
+
+def test_a_box_action_is_repeated_in_full():
+    trainer, _ = scripted(action_space=spaces.Box(-1, 1), action_repeat=2, rollout_steps=1)
+    assert list(trainer.collect()[0].rewards) == [1 + 2]
+
+
+def test_a_mask_that_goes_bad_in_a_repeat_is_reported_with_its_step():
+    trainer, environment = scripted()
+    environment.info = {"action_mask": [0, 0]}
+    with pytest.raises(InputError, match=r"^episode env0-seed\d+, step 0: the action_mask leaves no"):
+        trainer.collect()
+
+
+@pytest.mark.parametrize("result", [np.zeros(2), (np.zeros(2), None), (np.zeros(2), 0, {})])
+def test_a_reset_in_the_manner_of_the_old_gym_is_refused(result):
+    with refuses("the environment's reset must return (observation, info), with a dict as the info"):
+        small_trainer(type("Old", (Scripted,), {"reset": lambda self, seed: result}))
+
+
+def test_a_step_in_the_manner_of_the_old_gym_is_refused():
+    trainer, environment = scripted()
+    environment.step = lambda action: (np.zeros(2), 1.0, False, {})
+    form = "(observation, reward, terminated, truncated, info)"
+    with refuses(f"the environment's step must return {form}, with a dict as the info"):
+        trainer.collect()

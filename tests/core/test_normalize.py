@@ -42,3 +42,8 @@ def test_a_feature_that_never_varied_is_divided_by_the_root_of_epsilon_and_clipp
     scaled = moments_of([[0.0]]).normalize(tensor([[1e-4], [1.0], [-1.0]]))
     assert scaled.tolist() == near([[1], [10], [-10]])
     assert scaled.dtype == torch.float32
+
+
+def test_rewards_that_differ_little_for_their_size_stay_apart_and_below_the_clip():
+    moments = moments_of([[99.0], [101.0]])  # by the deviation alone, both would be clipped to 10
+    assert moments.scale(tensor([[99.0], [101.0]])).tolist() == near([[99 / 20], [101 / 20]])

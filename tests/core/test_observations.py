@@ -34,6 +34,7 @@ def test_an_observation_may_stray_from_the_bounds_and_dtype_of_its_box():
         (NESTED, None),
         (NESTED, {"a": 1, "b": ([0, 0],)}),
         (NESTED, {"a": 1, "b": ([0], [0, 0])}),
+        (NESTED, {"a": 1, "b": ([0, 0], [0, 0], [0])}),
     ],
 )
 def test_an_observation_that_does_not_fit_is_refused_with_its_place(space, observation):
@@ -50,7 +51,7 @@ def test_a_number_that_is_not_finite_is_refused_with_its_place(number):
         read_reward(number, "here")
 
 
-@pytest.mark.parametrize("space", [spaces.Sequence(PAIR), Space()])
+@pytest.mark.parametrize("space", [spaces.Sequence(PAIR), Space(), spaces.Box(0, 1, (0,))])
 def test_a_space_of_no_fixed_size_is_refused(space):
     remedy = "wrap the environment to give Box, Discrete, or a Tuple or Dict of them"
     with refuses(f"observations from {space} do not flatten to a fixed size; {remedy}"):
@@ -70,3 +71,10 @@ def test_anything_else_is_no_reward(reward):
 
 def test_an_array_is_shown_on_one_line():
     assert one_line(np.array([[1], [2]])) == "array([[1], [2]])"
+
+
+def test_a_box_of_integers_neither_rounds_nor_wraps_nor_hides_a_nan():
+    pixels = spaces.Box(0, 255, (1, 2), np.uint8)
+    assert flatten(pixels, np.array([[0.25, 300]]), "here").tolist() == [0.25, 300]
+    with refuses("here: the observation is NaN or infinite", NotFiniteError):
+        flatten(pixels, np.array([[math.nan, 1]]), "here")

@@ -115,5 +115,17 @@ def test_dropout_is_off_so_that_learning_scores_the_policy_that_acted():
 
 def test_an_encoder_that_fails_is_refused_with_its_error():
     remedy = "give a torch module, or a function that makes one from the observation space"
-    with refuses(f"the encoder failed on a batch of shape [1, 2] with KeyError(0); {remedy}"):
+    with refuses(f"the encoder failed on a batch of shape [2, 2] with KeyError(0); {remedy}"):
         small_policy(None, None, 1, lambda space: {}[0])
+
+
+def test_an_encoder_that_works_in_place_leaves_the_observations_alone():
+    policy = small_policy(None, None, 1, nn.ReLU(inplace=True), normalize_observations=False)
+    observations = torch.tensor([[-1.0, 2.0]])
+    assert policy.step(observations, torch.zeros(1, 0))[0].tolist() == [[0, 2]]
+    assert observations.tolist() == [[-1, 2]]
+
+
+def test_putting_the_policy_in_training_mode_does_not_turn_dropout_on():
+    policy = small_policy(None, None, 1, nn.Dropout(1.0)).train()
+    assert policy.step(torch.ones(1, 2), torch.zeros(1, 0))[0].tolist() == [[1, 1]]

@@ -78,8 +78,8 @@ def test_the_running_sum_goes_on_across_a_cut_with_each_signals_own_gamma():
 
 
 def test_two_signals_of_one_name_are_refused():
-    with refuses("the signals are named ['environment', 'environment']; give each a name of its own"):
-        Ledger(Config(), [Signal()])
+    with refuses("the signals are named ['environment', 'signal', 'signal']; give each a name of its own"):
+        Ledger(Config(), [Signal(), Signal()])
 
 
 def paying(rewards):
@@ -105,3 +105,33 @@ def test_rewards_of_the_wrong_shape_are_refused_and_not_broadcast():
 def test_a_reward_that_is_not_finite_names_its_signal():
     with refuses("a reward of the signal arrival is NaN or infinite", NotFiniteError):
         pay(paying(lambda: [1, math.nan]), chunk([0, 0]))
+
+
+def test_a_signal_that_forgot_its_rewards_does_not_inherit_the_environments():
+    with refuses("the signal signal has no method `rewards`; give it one"):
+        pay(Ledger(Config(), [Signal()]), chunk([1]))
+
+
+def test_a_class_is_refused_in_place_of_a_signal():
+    with refuses(f"{Arrival!r} is no signal; give an instance of a subclass of refppo.Signal"):
+        Ledger(Config(), [Arrival])
+
+
+def test_a_loss_that_is_not_one_number_is_refused():
+    signal = Arrival()
+    signal.loss = lambda steps: torch.zeros(3)
+    with refuses("a signal's loss has the shape [3]; give one number, such as the mean"):
+        Ledger(Config(), [signal]).loss(None)
+
+
+def test_a_signal_that_works_in_place_changes_no_other_reward():
+    signal = Arrival()
+    signal.rewards = lambda steps: steps.rewards.mul_(10)
+    assert pay(Ledger(Config(scale_rewards=False), [signal]), chunk([1]))[0].tolist() == [[1, 10]]
+
+
+def test_an_episode_whose_start_was_never_seen_is_learnt_from_but_not_reported():
+    ledger = Ledger(Config(), [])
+    pay(ledger, chunk([1], t_started=4))
+    rewards, finished = pay(ledger, chunk([2], t_started=5, terminated=True))
+    assert (rewards.item() > 0, finished, ledger.accounts) == (True, [], {})

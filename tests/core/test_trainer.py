@@ -310,3 +310,21 @@ def test_closing_closes_every_environment():
     trainer = small_trainer(Scripted)
     trainer.close()
     assert [player.environment.closed for player in trainer.collector.players] == [True, True]
+
+
+def test_settings_in_a_plain_dict_are_refused():
+    with refuses("the config is a dict; give refppo.Config(**settings)"):
+        Trainer(Drift, {"seed": 1})
+
+
+class Holder(Signal):
+    def prepare(self, policy):
+        self.policy = policy
+
+    def rewards(self, steps):
+        return steps.rewards
+
+
+def test_a_signal_that_holds_the_policy_does_not_make_adam_step_it_twice():
+    trainer = trained(1, signals=[Holder()])
+    assert {state["step"].item() for state in trainer.optimizer.state.values()} == {1}

@@ -34,6 +34,14 @@ def test_an_action_is_held_for_its_repeats_and_a_reset_decides_afresh():
     assert agent.act([1, 0]) == 0
 
 
+def test_a_held_action_that_becomes_illegal_gives_way_to_one_that_is_held_in_full():
+    agent = follower(spaces.Discrete(2), action_repeat=2)
+    infos = [{}, {"action_mask": [0, 1]}, {}, {}]
+    assert [agent.act([1, 0], info) for info in infos] == [0, 1, 1, 0]
+    with pytest.raises(InputError, match=r"^frame 4: the action_mask leaves no"):
+        agent.act([1, 0], {"action_mask": [0, 0]})
+
+
 def test_a_bad_observation_is_refused_with_its_frame():
     agent = follower(spaces.Discrete(2))
     agent.act([0, 0])

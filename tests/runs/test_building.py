@@ -1,8 +1,10 @@
 from types import SimpleNamespace
 
 import pytest
+import torch
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 
+from refppo import Signal
 from refppo.runs.building import check_spaces, check_stored_name, make_trainer, require
 from tests.helpers import refuses
 from tests.runs.helpers import settings
@@ -29,6 +31,28 @@ def test_a_name_that_cannot_be_imported_is_refused():
 def test_a_signal_must_be_a_signal_before_it_is_called(name):
     with refuses(f"{name} is not a subclass of refppo.Signal"):
         make_trainer(settings(signals=[name]))
+
+
+class Layered(Signal):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(2, 2)
+
+
+def test_layers_that_a_signal_builds_at_once_follow_the_seed_even_a_drawn_one():
+    first = make_trainer(settings(signals=[f"{__name__}:Layered"], seed=None))
+    again = make_trainer(settings(signals=[f"{__name__}:Layered"], seed=first.config.seed))
+    assert first.ledger.signals[1].layer.weight.equal(again.ledger.signals[1].layer.weight)
+
+
+class Needy(Signal):
+    def __init__(self):
+        raise KeyError("size")
+
+
+def test_a_signal_that_cannot_be_made_is_refused():
+    with refuses(f"{__name__}:Needy() failed with KeyError('size'); a signal named here gets no arguments"):
+        make_trainer(settings(signals=[f"{__name__}:Needy"]))
 
 
 def nested(box, count=2, key="a"):

@@ -111,6 +111,18 @@ def test_a_file_may_have_a_hundred_thousand_bytes(read):
         read("#" * 100_001, "a.toml")
 
 
+def test_a_list_as_a_key_gets_its_line_too():
+    with refuses("'{[{0: 1}]: 5}' has the key 0, but keys can only be text; quote it"):
+        read_value("{[{0: 1}]: 5}")
+
+
 def test_a_tab_inside_yaml_quotes_is_kept(tmp_path):
     (tmp_path / "a.yaml").write_text("env: 'a\tb'")
     assert read_config(tmp_path / "a.yaml") == {"env": "a\tb"}
+
+
+@pytest.mark.parametrize("key", ["0", "0.5"])
+def test_a_number_as_a_key_is_refused_rather_than_turned_into_text(key):
+    with refuses(f"'{{{key}: 5}}' has the key {key}, but keys can only be text; quote it"):
+        read_value(f"{{{key}: 5}}")
+    assert read_value(f"{{'{key}': 5, on: 6}}") == {key: 5, "on": 6}

@@ -60,7 +60,7 @@ def save(folder, steps, keep=2):
 
 
 def test_the_last_few_checkpoints_are_kept_stale_drafts_go_and_other_files_stay(tmp_path):
-    for name in ("crash.draft", "checkpoint-best.safetensors"):
+    for name in ("crash.refppo-draft", "checkpoint-best.safetensors"):
         (tmp_path / name).touch()
     for steps in (8, 9, 10):
         save(tmp_path, steps)

@@ -36,6 +36,7 @@ def test_curiosity_has_the_same_defaults_here_as_in_python():
     ("given", "expected"),
     [
         ({}, ("A", {"a": 1})),
+        ({"eval_env": "A"}, ("A", {"a": 1})),
         ({"eval_env": "B"}, ("B", {})),
         ({"eval_env_kwargs": {}}, ("A", {})),
         ({"eval_env": "B", "eval_env_kwargs": {"b": 2}}, ("B", {"b": 2})),

@@ -93,6 +93,19 @@ def test_a_run_is_replaced_only_when_asked_and_then_wholly(tmp_path):
     assert (tmp_path / "notes.txt").exists()
 
 
+def test_someones_own_config_json_is_not_taken_for_a_run(tmp_path):
+    (tmp_path / "config.json").touch()
+    with refuses(f"{tmp_path}/config.json exists; add --overwrite to replace it, or choose another --out"):
+        train(tmp_path)
+
+
+def test_a_checkpoint_alone_is_enough_to_resume(tmp_path):
+    train(tmp_path, 2)
+    (tmp_path / "log.jsonl").unlink()
+    resume(tmp_path)
+    assert logged_steps(tmp_path) == [24]
+
+
 def test_without_being_asked_it_neither_resumes_nor_overwrites(tmp_path):
     train(tmp_path, 1)
     with pytest.raises(InputError, match="already holds a run"), open_run(tmp_path, RUN):
