@@ -74,7 +74,9 @@ class Column:
             if not np.iterable(at_indices):
                 at_indices, new_data = [at_indices], [new_data]
             positions = [self._position(operator.index(index), neg_index_as_lookback) for index in at_indices]
-        items = column_of(new_data).items()
+        # A tuple is a batch only where the items are tuples. Elsewhere it lists them.
+        holds_tuples = all(isinstance(self.rows[position], tuple) for position in positions)
+        items = column_of(new_data, holds_tuples).items()
         if len(items) != len(positions):
             raise IndexError(f"cannot put {len(items)} items in {len(positions)} places")
         self._put(positions, clone(items))
@@ -131,11 +133,11 @@ class Column:
 
     def _padding(self, fill: Any, one_hot: bool) -> Any:
         """The fill in the form of an item, so that it stacks with the real ones."""
-        if branches(fill) is not None or (self.space is None and not len(self.rows)):
+        if self.space is None and not len(self.rows):
             return clone(fill)
         like = self.rows[0] if len(self.rows) else spaces.example(self.space)
         like = spaces.one_hot(self.space, like) if one_hot else like
-        return map_leaves(lambda leaf: _spread(narrow(leaf, fill), np.shape(leaf)), like)
+        return map_leaves(_spread, fill, like)
 
     def _batch(self, items: list[Any]) -> Any:
         return items
@@ -206,10 +208,10 @@ class ArrayColumn(Column):
         return map_leaves(lambda leaf: leaf[1:], batch)
 
 
-def column_of(data: Any) -> Column:
+def column_of(data: Any, may_hold_tuples: bool = True) -> Column:
     """A column of the given items or batch. The list or the arrays are its own."""
     data = data.data if isinstance(data, Column) else data
-    parts = leaves(data)
+    parts = leaves(data) if may_hold_tuples or not isinstance(data, tuple) else []
     if parts and all(isinstance(part, np.ndarray) and part.ndim for part in parts):
         if len({len(part) for part in parts}) > 1:
             raise EpisodeError("the arrays of one batch differ in length")
@@ -219,5 +221,9 @@ def column_of(data: Any) -> Column:
     return Column(list(data))
 
 
-def _spread(value: Any, shape: tuple[int, ...]) -> Any:
-    return np.full(shape, value) if shape else value
+def _spread(value: Any, like: Any) -> Any:
+    """The value at every place of every leaf."""
+    if branches(like) is not None:
+        return map_leaves(lambda leaf: _spread(value, leaf), like)
+    value, shape = narrow(like, value), np.shape(like)
+    return np.full(shape, value) if shape else clone(value)

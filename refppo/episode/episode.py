@@ -53,10 +53,8 @@ class Episode:
         self._custom_data: dict[Any, Any] = {}
         self._began = self._stepped = perf_counter_ns()
 
-        self.observations, self.actions, self.rewards = (
-            Column([]) if data is None else column_of(data) for data in (observations, actions, rewards)
-        )
-        self.observations.space, self.actions.space = observation_space, action_space
+        self.observations = _given(observations, observation_space)
+        self.actions, self.rewards = _given(actions, action_space), _given(rewards, None)
         infos = [{} for _ in range(len(self.observations))] if infos is None else column_of(infos).items()
         self.infos: Column = InfoColumn(infos)
         self.extra_model_outputs = {key: column_of(data) for key, data in (extra_model_outputs or {}).items()}
@@ -211,7 +209,9 @@ class Episode:
 
     def get_return(self) -> float:
         """The undiscounted sum of this chunk's rewards. Narrow NumPy types are widened first."""
-        return sum(reward.item() if isinstance(reward, np.generic) else reward for reward in self.rewards)
+        return sum(
+            reward.item() if getattr(reward, "shape", None) == () else reward for reward in self.rewards
+        )
 
     def get_duration_s(self) -> float:
         """Seconds from the reset or the cut to the latest step."""
@@ -271,6 +271,8 @@ class Episode:
 
     def concat_episode(self, other: "Episode") -> None:
         """Append a copy of the chunk that follows this one. Its info at the seam replaces this one's."""
+        if not isinstance(other, Episode):
+            raise EpisodeError(f"can only append an Episode, not {type(other).__name__}")
         other.validate()
         if other.id_ != self.id_:
             raise EpisodeError(f"cannot append a chunk of episode {other.id_!r} to episode {self.id_!r}")
@@ -371,6 +373,13 @@ class Episode:
         self.observations, self.actions, self.rewards = columns[:3]
         known.update({key: columns[number] for number, key in enumerate(outputs, start=3)})
         self.infos.rows.extend(infos)
+
+
+def _given(data: Any, space: Any) -> Column:
+    is_tuple_space = isinstance(getattr(space, "spaces", None), tuple)
+    column = Column([]) if data is None else column_of(data, space is None or is_tuple_space)
+    column.space = space
+    return column
 
 
 def _stacked(name: Any, column: Column) -> Column:

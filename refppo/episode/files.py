@@ -63,7 +63,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[bytes, bytes]:
             if header.get("format") != FORMAT:
                 raise InputError(f"{path} is a safetensors file, but not one of episodes")
             if (version := header.get("version")) != VERSION:
-                raise InputError(f"{path} has format version {version!r}, and this refppo reads {VERSION}")
+                raise InputError(f"{path} has format version {version}, and this refppo reads {VERSION}")
             text, arrays = (file.get_tensor(name).tobytes() for name in ("states", "arrays"))
     except (OSError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} is unreadable, cut short or not an episode file: {error}") from None

@@ -3,8 +3,9 @@
 A batch has the branches of its items, with an array at each leaf and time along the first axis.
 """
 
+from collections import deque
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy, deepcopy
 from itertools import chain
 from typing import Any
 
@@ -53,12 +54,19 @@ def same(left: Any, right: Any) -> bool:
         return len(left) == len(right) and all(map(same, left, right))
     if (keys := branches(left)) is not None:
         return branches(right) == keys and all(same(left[key], right[key]) for key in keys)
-    if hasattr(left, "__dict__") and type(left) is type(right):  # a copy is the same as its original
-        return left is right or same(vars(left), vars(right))
+    if _has_fields(left) and type(left) is type(right):  # a copy is the same as its original
+        return left is right or same(left.__getstate__(), right.__getstate__())
     return bool(left == right or (left != left and right != right))
 
 
+def _has_fields(value: Any) -> bool:
+    is_more_than_its_fields = isinstance(value, (str, bytes, int, float, set))
+    return (hasattr(value, "__dict__") or hasattr(value, "__slots__")) and not is_more_than_its_fields
+
+
 def _python(value: Any) -> Any:
+    if isinstance(value, deque):
+        return list(value)
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -74,6 +82,8 @@ def stack(items: list[Any]) -> Any:
 
 
 def _stack_leaves(*values: Any) -> Any:
+    if any(issubclass(kind, (dict, tuple)) for kind in set(map(type, values))):
+        raise EpisodeError("the items are not nested alike")
     try:
         array = np.asarray(values)
     except ValueError:
@@ -111,7 +121,10 @@ def clone(item: Any) -> Any:
         return tuple(map(clone, item))
     try:
         return deepcopy(item)
-    except TypeError:  # a lock or an open file, which can only be shared
+    except (TypeError, RuntimeError):  # a lock, an open file or a tensor in a graph, which can only be shared
+        if isinstance(item, dict):
+            item = copy(item)
+            item.update(clone(dict(item)))
         return item
 
 

@@ -191,7 +191,7 @@ def test_an_empty_column_takes_the_form_of_its_fill_from_the_space(make):
     assert make([], 0).get(0, fill=7) == 7
 
 
-@pytest.mark.parametrize("column", [Column([nested(1)]), InfoColumn([{"t": 0}])], ids=["items", "infos"])
+@pytest.mark.parametrize("column", [Column([{"a": None}]), InfoColumn([{"t": 0}])], ids=["items", "infos"])
 def test_a_nested_fill_is_a_whole_item_and_each_place_gets_its_own(column):
     first, second = column.get([1, 2], fill={"a": []})
     first["a"].append(1)

@@ -562,3 +562,41 @@ def test_a_state_with_one_column_of_arrays_is_restored_as_numpy():
 def test_a_state_that_does_not_add_up_is_refused(change, message):
     with refused(message):
         Episode.from_state(counted().get_state() | change)
+
+
+def of_observations(observations, **more):
+    steps = [0] * (len(observations) - 1)
+    return Episode(observations=observations, actions=steps, rewards=steps, len_lookback_buffer=0, **more)
+
+
+@pytest.mark.parametrize("convert", [lambda episode: episode, Episode.to_numpy])
+def test_a_tuple_of_arrays_sets_one_item_each_unless_the_items_are_tuples(convert):
+    new = np.array([10, 20]), np.array([30, 40])
+    flat, paired = convert(of_observations([np.zeros(2)] * 2)), convert(of_observations([(0, 0)] * 2))
+    for episode in (flat, paired):
+        episode.set_observations(new_data=new)
+    assert (flat.get_observations(0).tolist(), paired.get_observations(0)) == ([10, 20], (10, 30))
+
+
+def test_the_space_tells_a_tuple_of_items_from_a_batch_of_tuples():
+    data, box = (np.array([10, 20]), np.array([30, 40])), spaces.Box(0, 99, (2,))
+    assert of_observations(data, observation_space=box).get_observations(0).tolist() == [10, 20]
+    for space in (spaces.Tuple([box, box]), None):
+        assert of_observations(data, observation_space=space).get_observations(0) == (10, 30)
+
+
+def test_rewards_in_arrays_of_no_dimension_are_widened_before_they_are_summed():
+    episode = of_observations([0, 1, 2])
+    episode.set_rewards(new_data=[np.array(100, np.int8)] * 2)
+    assert episode.get_return() == 200
+
+
+def test_a_nested_fill_takes_the_shape_of_each_leaf():
+    episode = of_observations([{"a": np.ones(2), "b": 1}])
+    filled = episode.get_observations(5, fill={"a": 7, "b": 8})
+    assert (filled["a"].tolist(), filled["b"]) == ([7, 7], 8)
+
+
+def test_only_an_episode_can_be_appended():
+    with refused("can only append an Episode, not list"):
+        Episode().concat_episode([])

@@ -1,7 +1,7 @@
 import threading
 import tracemalloc
 import warnings
-from collections import namedtuple
+from collections import OrderedDict, deque, namedtuple
 from dataclasses import dataclass
 from enum import Enum
 
@@ -217,3 +217,37 @@ def test_an_image_is_never_turned_into_a_list_of_numbers(call):
     finally:
         tracemalloc.stop()
     assert peak < 8 * image.size  # a list spends 8 bytes on each entry
+
+
+class Slotted:
+    __slots__ = ["number"]
+
+    def __init__(self, number):
+        self.number = number
+
+
+class Tag(str):
+    pass
+
+
+@pytest.mark.parametrize("make", [Slotted, Tag, lambda number: deque([np.array([number, 0])])])
+def test_slots_subclasses_of_text_and_stacks_of_frames_are_compared_by_content(make):
+    assert (same(make(1), make(1)), same(make(1), make(2))) == (True, False)
+
+
+class InAGraph:
+    def __deepcopy__(self, memo):
+        raise RuntimeError
+
+
+def test_of_a_dict_subclass_only_the_part_that_cannot_be_copied_is_shared():
+    original = OrderedDict(tensor=InAGraph(), position=[1])
+    copied = clone(original)
+    copied["position"].append(2)
+    assert (type(copied), copied["tensor"], original["position"]) == (OrderedDict, original["tensor"], [1])
+
+
+@pytest.mark.parametrize("item", [(5, 6), {"a": 1}])
+def test_a_nested_item_does_not_stack_with_a_flat_one(item):
+    with refused("the items are not nested alike"):
+        stack([np.array([1, 2]), item])
