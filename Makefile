@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: train test test-slow mutate mutate-merge lint
+.PHONY: train test test-slow mutate mutate-merge lint bench-learning
 
 train: $(READY)
 	$(BIN)/refppo train CartPole-v1 $(ARGS)
@@ -19,6 +19,9 @@ mutate: $(READY)
 
 mutate-merge: $(READY)
 	$(BIN)/python -m mutation --merge
+
+bench-learning: $(READY)
+	$(BIN)/python benchmarks/learning.py $(SUITES)
 
 lint: $(READY)
 	$(BIN)/ruff check .

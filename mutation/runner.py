@@ -106,9 +106,9 @@ def controls_for(results: list[Result]) -> list[tuple[str, str]]:
 
 def all_mutants(project: Project, files: list[str], is_whole: bool) -> list[Mutant]:
     attributes = attribute_names(project.sources)
-    mutants = [mutant for file in files for mutant in make_mutants(file, project.sources[file], attributes)]
     faults = [fault for fault in read_catalogue().fault if is_whole or fault.file in files]
-    mutants += [plant(fault, project.sources) for fault in faults]
+    mutants = [plant(fault, project.sources) for fault in faults]  # first, since a stale one ends the run
+    mutants += [mutant for file in files for mutant in make_mutants(file, project.sources[file], attributes)]
     return sorted(mutants, key=lambda mutant: (mutant.file, mutant.line))
 
 
