@@ -124,7 +124,7 @@ def clone(item: Any) -> Any:
     except (TypeError, RuntimeError):  # a lock, an open file or a tensor in a graph, which can only be shared
         if isinstance(item, dict):
             item = copy(item)
-            item.update(clone(dict(item)))
+            item.update({key: clone(value) for key, value in item.items()})
         return item
 
 

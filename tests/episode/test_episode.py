@@ -578,6 +578,12 @@ def test_a_tuple_of_arrays_sets_one_item_each_unless_the_items_are_tuples(conver
     assert (flat.get_observations(0).tolist(), paired.get_observations(0)) == ([10, 20], (10, 30))
 
 
+def test_a_tuple_of_arrays_sets_one_item_each_among_mixed_items_too():
+    episode = of_observations([(0, 0), None])
+    episode.set_observations(new_data=(np.array([10, 20]), np.array([30, 40])))
+    assert episode.get_observations(0).tolist() == [10, 20]
+
+
 def test_the_space_tells_a_tuple_of_items_from_a_batch_of_tuples():
     data, box = (np.array([10, 20]), np.array([30, 40])), spaces.Box(0, 99, (2,))
     assert of_observations(data, observation_space=box).get_observations(0).tolist() == [10, 20]
