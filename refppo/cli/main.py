@@ -5,6 +5,7 @@ A small PPO that can be trusted, and an oracle for other people's.
   train     train on an environment, and save the run
   evaluate  play episodes with the agent of a run
   plot      draw the logs of runs
+  study     compare variants over many seeds
 
 `refppo COMMAND --help` says more. The exit status is 0 if all is well, 1 if a check found
 something wrong, and 2 for bad input.
@@ -18,9 +19,10 @@ from pathlib import Path
 import refppo
 from refppo.cli import runs
 from refppo.cli.parser import parse
+from refppo.cli.study import study
 from refppo.errors import InputError, NotFiniteError
 
-COMMANDS = {command.__name__: command for command in (runs.train, runs.evaluate, runs.plot)}
+COMMANDS = {command.__name__: command for command in (runs.train, runs.evaluate, runs.plot, study)}
 BAD_INPUT, INTERRUPTED = 2, 130
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 

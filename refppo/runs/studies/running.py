@@ -1,0 +1,69 @@
+"""Do the runs that a folder lacks, and keep each result as it comes."""
+
+import json
+from collections.abc import Callable
+from concurrent.futures import Executor, as_completed
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from refppo.errors import InputError
+from refppo.files import write_whole
+from refppo.runs.studies.plan import Study
+from refppo.runs.studies.trial import Result, Trial, run_trial
+
+VERSION = 1
+Outcome: TypeAlias = Result | BaseException
+
+
+def recipe(trial: Trial) -> dict[str, Any]:
+    """All that decides a result. The rest can be changed with no new run."""
+    settings = trial.settings.model_dump(exclude={"max_seconds", "target_return", "window"})
+    return {"learner": trial.learner, "keywords": trial.keywords, "settings": settings}
+
+
+def file_name(trial: Trial) -> str:
+    """A digest of the recipe. So no name of the user's reaches a path, and no stale result is reused."""
+    return f"{sha256(json.dumps(recipe(trial), sort_keys=True).encode()).hexdigest()}.json"
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_whole(path, json.dumps({"format_version": VERSION, **content}).encode())
+
+
+def _read_result(path: Path) -> Result:
+    try:
+        content = json.loads(path.read_bytes())
+        if (version := content["format_version"]) == VERSION:
+            return Result(**content)
+    except (KeyError, RecursionError, TypeError, ValueError):
+        raise InputError(f"{path} is damaged; delete it, and that run will be done again") from None
+    raise InputError(f"{path} has format version {version}, and this refppo reads {VERSION}; upgrade it")
+
+
+def run_missing(
+    study: Study, folder: Path, executor: Executor, show_progress: Callable[[int, int], object]
+) -> dict[str, Outcome]:
+    """The outcome of each trial, by its file name. A failure is not kept, so it is tried again next time."""
+    groups = [group for variants in study.values() for group in variants.values()]
+    trials = {file_name(trial): trial for group in groups for trial in group}
+    outcomes: dict[str, Outcome] = {
+        name: _read_result(folder / name) for name in trials if (folder / name).exists()
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    names = {executor.submit(run_trial, trials[name]): name for name in trials if name not in outcomes}
+    try:
+        show_progress(len(outcomes), len(trials))
+        for future in as_completed(names):
+            name = names[future]
+            try:
+                outcomes[name] = result = future.result()
+            except (Exception, SystemExit) as error:
+                outcomes[name] = error
+            else:
+                write_json(folder / name, recipe(trials[name]) | result.model_dump())
+            show_progress(len(outcomes), len(trials))
+    finally:
+        for future in names:  # after Ctrl-C, the waiting runs must not start
+            future.cancel()
+    return outcomes

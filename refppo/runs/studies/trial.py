@@ -1,0 +1,129 @@
+"""One run of a study. It goes to a worker and comes back as plain values, so they need share no folder."""
+
+import math
+from contextlib import ExitStack, closing
+from statistics import fmean
+from threading import Lock
+from time import monotonic
+from typing import Any, NamedTuple
+
+import gymnasium
+from pydantic import BaseModel
+
+from refppo.core.environments import Environment, make_environment
+from refppo.core.observations import read_reward
+from refppo.runs.agent import Agent
+from refppo.runs.building import find, make_trainer
+from refppo.runs.evaluation import evaluate
+from refppo.runs.settings import Settings
+
+# Torch seeds new weights through a global, so runs on two threads of one worker would change each other.
+ONE_AT_A_TIME = Lock()
+
+
+class Trial(NamedTuple):
+    settings: Settings
+    learner: str | None  # module:function, or None for refppo's PPO
+    keywords: dict[str, Any]  # that function's own settings
+    drawn: dict[str, float]  # those of all the settings that were varied at random
+
+
+class Result(BaseModel):
+    steps: int
+    seconds: float
+    episodes: list[tuple[int, float]]  # of training: the step at which each ended, and its return
+    test_returns: list[float]
+    cut_off: int  # how many test episodes had not ended by eval_max_steps
+
+    @property
+    def score(self) -> float:
+        return fmean(self.test_returns)
+
+
+class TimedOutError(Exception):
+    """A run used up its max_seconds."""
+
+
+class Meter:
+    """Counts for all the environments of a run. No learner reports on itself, so all are measured alike."""
+
+    def __init__(self, max_seconds: float | None) -> None:
+        self.max_seconds, self.started, self.steps = max_seconds or math.inf, monotonic(), 0
+        self.episodes: list[tuple[int, float]] = []
+
+    def seconds(self) -> float:
+        return monotonic() - self.started
+
+    def count_step(self) -> None:
+        if not self.steps:
+            self.started = monotonic()  # or a worker's first run would pay for its imports
+        if self.seconds() > self.max_seconds:
+            raise TimedOutError(f"max_seconds had passed after {self.steps} steps")
+        self.steps += 1
+
+
+class Metered(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, environment: Environment, meter: Meter) -> None:
+        super().__init__(environment)
+        self.meter, self.total = meter, 0.0
+
+    def reset(self, **keywords: Any) -> Any:
+        self.total = 0.0
+        return self.env.reset(**keywords)
+
+    def step(self, action: Any) -> Any:
+        self.meter.count_step()
+        _, reward, terminated, truncated, _ = outcome = self.env.step(action)
+        self.total += read_reward(reward, f"step {self.meter.steps}")
+        if terminated or truncated:
+            self.meter.episodes.append((self.meter.steps, self.total))
+        return outcome
+
+
+class Guest(Agent):
+    """Another learner's agent, in the form that `evaluate` plays."""
+
+    def __init__(self, agent: Any, config: Settings, spaces: Any) -> None:
+        self.agent, self.config, self.policy = agent, config, spaces
+
+    def reset(self) -> None:
+        if hasattr(self.agent, "reset"):
+            self.agent.reset()
+
+    def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
+        return self.agent.act(observation, info)
+
+
+def _train_ppo(settings: Settings, meter: Meter) -> Agent:
+    with closing(make_trainer(settings)) as trainer:
+        for player in trainer.collector.players:
+            player.environment = Metered(player.environment, meter)
+        while trainer.steps < settings.total_steps:
+            trainer.step()
+    return Agent(trainer.policy, settings)
+
+
+def _train_guest(learner: str, keywords: dict[str, Any], settings: Settings, meter: Meter) -> Agent:
+    with ExitStack() as stack:
+
+        def make() -> Environment:
+            return stack.enter_context(Metered(make_environment(settings.env, **settings.env_kwargs), meter))
+
+        return Guest(find(learner)(make, settings.total_steps, settings.seed, **keywords), settings, make())
+
+
+def run_trial(trial: Trial) -> Result:
+    with ONE_AT_A_TIME:
+        meter = Meter(trial.settings.max_seconds)
+        if trial.learner:
+            agent = _train_guest(trial.learner, trial.keywords, trial.settings, meter)
+        else:
+            agent = _train_ppo(trial.settings, meter)
+        seconds, test = meter.seconds(), evaluate(agent)
+    return Result(
+        steps=meter.steps,
+        seconds=seconds,
+        episodes=meter.episodes,
+        test_returns=test.returns,
+        cut_off=test.cut_off,
+    )
