@@ -98,7 +98,7 @@ def _trials(given: Layer, seeds: Sequence[int]) -> list[Trial]:
         raise InputError(f"vary is {varied!r}; give a list of settings")
     trials = []
     for seed in seeds:
-        drawn = {name: draw(name, base.get(name), seed) for name in names}
+        drawn: Layer = {name: draw(name, base.get(name), seed) for name in names}
         if learner:
             trials.append(Trial(Settings(**given, seed=seed), learner, keywords | drawn, drawn))
         else:
@@ -120,7 +120,7 @@ def _check_learner(learner: str, keywords: Layer) -> Layer:
     try:
         json.dumps(keywords)  # they will be stored
         signature = inspect.signature(function)
-        signature.bind(..., ..., ..., **keywords)
+        signature.bind(None, None, None, **keywords)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"cannot call {learner}(make_environment, total_steps, seed, **{keywords}): {error}"
@@ -128,13 +128,11 @@ def _check_learner(learner: str, keywords: Layer) -> Layer:
     return {name: parameter.default for name, parameter in signature.parameters.items()} | keywords
 
 
-def draw(name: str, base: Any, seed: int) -> float:
+def draw(name: str, base: Any, seed: int) -> Any:
     """Log-uniform from a third of the base to three times it. It follows from the name and the seed alone."""
-    if type(base) not in (int, float) or not base:
-        raise InputError(
-            f"cannot vary {name}; it must be a setting of the learner, and a number other than 0"
-        )
-    factor: float = 3 ** np.random.default_rng([seed, *name.encode()]).uniform(-1, 1)
+    if type(base) not in (int, float) or base <= 0:
+        raise InputError(f"cannot vary {name}; it must be a setting of the learner, and a number above 0")
+    factor = 3 ** np.random.default_rng([seed, *name.encode()]).uniform(-1, 1)
     if name in ("gamma", "gae_lambda"):  # these end at 1, and what matters is their distance from it
-        return max(1 - (1 - float(base)) * factor, 0)
-    return max(round(base * factor), 1) if isinstance(base, int) else float(base * factor)
+        return max(1 - (1 - base) * factor, 0)
+    return max(round(base * factor), 1) if isinstance(base, int) else base * factor

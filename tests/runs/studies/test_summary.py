@@ -1,0 +1,98 @@
+from refppo.runs.studies.running import file_name
+from refppo.runs.studies.summary import curve, summarize
+from refppo.runs.studies.trial import Result, TimedOutError
+from tests.runs.studies.helpers import trial
+
+
+def result(score=0, episodes=(), steps=2, seconds=0, cut_off=0):
+    return Result(steps=steps, seconds=seconds, episodes=episodes, test_returns=[score], cut_off=cut_off)
+
+
+def summary(settings=None, **variants):
+    """Of one environment, from the outcome of each seed of each variant."""
+    study, outcomes = {}, {}
+    for name, given in variants.items():
+        study[name] = [trial(seed, name, drawn={"x": seed}, **settings or {}) for seed in range(len(given))]
+        outcomes |= dict(zip(map(file_name, study[name]), given, strict=True))
+    return summarize({"e": study}, outcomes)["e"]
+
+
+def test_scores_have_a_mean_and_an_interquartile_mean():
+    figures = summary(a=[result(score) for score in (10, 0, 4, 2)])["a"]
+    assert (figures["scores"], figures["mean"], figures["iqm"]) == ([10, 0, 4, 2], 4, 3)
+
+
+def test_each_variant_is_compared_with_the_first():
+    figures = summary(a=[result(1), result(3)], b=[result(3)], c=[result(0)])
+    assert [variant["beats_baseline"] for variant in figures.values()] == [None, 0.75, 0]
+
+
+def test_time_per_step_is_all_the_time_over_all_the_steps():
+    assert (
+        summary(a=[result(steps=2, seconds=1), result(steps=6, seconds=5)])["a"]["seconds_per_step"] == 0.75
+    )
+
+
+def test_a_learner_that_takes_no_step_has_a_score_but_no_speed_or_curve():
+    figures = summary(a=[result(5, steps=0)])["a"]
+    assert (figures["iqm"], figures["seconds_per_step"], figures["curve"]) == (5, None, [])
+
+
+def test_a_finished_run_is_listed_with_its_own_figures():
+    outcome = result(7, [(1, -4), (3, 2), (4, 0), (5, 6)], steps=5, cut_off=1)
+    assert summary({"target_return": 0, "window": 2}, a=[outcome])["a"]["runs"] == [
+        {
+            "seed": 0,
+            "drawn": {"x": 0},
+            "status": "finished",
+            "file": file_name(trial(0, "a")),
+            "score": 7,
+            "cut_off": 1,
+            "training_return": 3,
+            "steps": 5,
+            "steps_to_target": 4,
+            "episodes_to_target": 3,
+        }
+    ]
+
+
+def test_the_cost_of_the_target_is_the_median_over_finished_runs():
+    early, late, never = result(0, [(1, 5)]), result(0, [(1, 0), (3, 5)], steps=3), result()
+    figures = summary({"target_return": 5, "window": 1}, a=[early, late, never, ValueError()])["a"]
+    names = "target_return", "reached_target", "steps_to_target", "episodes_to_target"
+    assert [figures[name] for name in names] == [5, 2, 3, 2]
+
+
+def test_no_target_is_never_reached():
+    assert summary({"window": 1}, a=[result(0, [(1, 5)])])["a"]["reached_target"] == 0
+
+
+def test_a_run_that_failed_or_timed_out_is_listed_and_changes_no_figure():
+    good = result(4, [(1, 3), (2, 5)], seconds=1)
+    figures = summary({"window": 1}, a=[good], b=[good, ValueError("bad"), TimedOutError("slow")])
+    assert figures["b"] | {"runs": None} == figures["a"] | {"runs": None, "beats_baseline": 0.5}
+    assert [(point["steps"], point["iqm"]) for point in figures["b"]["curve"]] == [(1, 3), (2, 5)]
+    assert [(run["seed"], run["status"], run["error"]) for run in figures["b"]["runs"][1:]] == [
+        (1, "failed", "ValueError: bad"),
+        (2, "timed out", "TimedOutError: slow"),
+    ]
+    assert figures["b"]["runs"][1]["traceback"] == ["ValueError: bad\n"]
+
+
+def test_a_variant_whose_runs_all_failed_has_no_figures():
+    figures = summary(a=[result()], b=[ValueError()])["b"]
+    assert [name for name, value in figures.items() if value] == ["runs"]
+    assert (figures["mean"], figures["iqm"], figures["beats_baseline"]) == (None, None, None)
+
+
+def test_a_curve_is_drawn_only_where_every_run_has_data():
+    short, long = result(0, [(1, 0), (3, 4)], steps=3), result(0, [(2, 6), (4, 99)], steps=4)
+    assert curve([short, long], window=2) == [
+        {"steps": 2, "iqm": 3, "interval": [0, 6]},
+        {"steps": 3, "iqm": 4, "interval": [2, 6]},
+    ]
+
+
+def test_a_long_run_has_fifty_evenly_spaced_points():
+    steps = [point["steps"] for point in curve([result(0, [(1, 0)], steps=1000)], window=1)]
+    assert steps == list(range(20, 1001, 20))

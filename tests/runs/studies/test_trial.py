@@ -1,0 +1,154 @@
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from threading import Event
+from types import SimpleNamespace
+
+import pytest
+
+from refppo import NotFiniteError
+from refppo.runs.evaluation import evaluate
+from refppo.runs.folder import read_log
+from refppo.runs.studies import trial as module
+from refppo.runs.studies.trial import Meter, Metered, Result, TimedOutError, Trial, run_trial
+from tests.environments import TERMINATED, TRUNCATED, Scripted
+from tests.helpers import refuses
+from tests.runs.helpers import settings, train
+from tests.runs.studies.helpers import Fixed, trial
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=100)
+    monkeypatch.setattr(module, "monotonic", lambda: clock.now)
+    return clock
+
+
+@pytest.fixture
+def run_with(monkeypatch):
+    """Runs a trial of a learner that has no module of its own."""
+
+    def run(learner, **settings):
+        monkeypatch.setitem(globals(), "plugged", learner)
+        return run_trial(trial(learner=f"{__name__}:plugged", **settings))
+
+    return run
+
+
+def test_a_learner_gets_the_environment_budget_seed_and_its_own_settings():
+    result = run_trial(trial(3, keywords={"extra": 1}, env_kwargs={"rate": 10}, total_steps=5))
+    assert (result.steps, result.episodes, result.test_returns) == (5, [(2, 80), (4, 80)], [80])
+
+
+def test_the_test_environment_may_differ_and_its_steps_are_not_counted():
+    result = run_trial(trial(1, eval_env_kwargs={"rate": 7}, eval_episodes=3))
+    assert (result.steps, result.episodes, result.test_returns) == (4, [(2, 2), (4, 2)], [14, 14, 14])
+
+
+def test_test_episodes_that_were_cut_off_are_counted():
+    assert run_trial(trial(eval_max_steps=1, eval_episodes=3)).cut_off == 3
+
+
+def test_the_score_is_the_mean_test_return():
+    assert Result(steps=0, seconds=0, episodes=[], test_returns=[1, 2, 9], cut_off=0).score == 4
+
+
+def test_steps_are_summed_over_environments_and_returns_are_kept_apart():
+    meter = Meter(None)
+    one = Metered(Scripted(([1, 2], TERMINATED), ([4], TERMINATED)), meter)
+    other = Metered(Scripted(([10, 20], TRUNCATED)), meter)
+    one.reset()
+    other.reset()
+    for environment in (one, other, one, other):
+        environment.step(0)
+    one.reset()
+    one.step(0)
+    assert meter.episodes == [(3, 3), (4, 30), (5, 4)]
+
+
+def test_metering_changes_nothing_that_passes_through():
+    inner = Scripted(info={"a": 1})
+    environment = Metered(inner, Meter(None))
+    assert environment.reset(seed=7)[1] == {"a": 1}
+    assert environment.step(1)[1:] == (1, False, False, {"a": 1})
+    assert (inner.seeds, inner.actions) == ([7], [1])
+
+
+def test_a_reward_that_is_no_number_fails_the_run():
+    environment = Metered(Scripted(([float("nan")], TERMINATED)), Meter(None))
+    environment.reset()
+    with refuses("step 1: the reward is NaN or infinite", NotFiniteError):
+        environment.step(0)
+
+
+def test_the_clock_runs_from_the_first_step_to_the_end_of_training(clock, run_with):
+    class SlowAgent:
+        def act(self, observation, info):
+            clock.now += 1000
+            return 0
+
+    def learner(make_environment, total_steps, seed):
+        environment = make_environment()
+        environment.reset()
+        clock.now += 50
+        for _ in range(2):
+            environment.step(0)
+            clock.now += 3
+        return SlowAgent()
+
+    assert run_with(learner).seconds == 6
+
+
+def test_a_run_times_out_at_the_first_step_past_its_limit(clock, run_with):
+    def learner(make_environment, total_steps, seed):
+        environment = make_environment()
+        for _ in range(9):
+            environment.reset()
+            environment.step(0)
+            clock.now += 1
+
+    with refuses("max_seconds had passed after 3 steps", TimedOutError):  # those at 0, 1 and 2 seconds
+        run_with(learner, max_seconds=2)
+
+
+def test_the_environments_that_a_learner_made_are_closed(run_with):
+    made = []
+    run_with(lambda make_environment, *_: made.append(make_environment()) or Fixed(0))
+    assert made[0].unwrapped.closed
+
+
+def test_an_agent_is_reset_before_each_test_episode_and_sees_observation_and_info(run_with):
+    seen = []
+    agent = SimpleNamespace(reset=lambda: seen.append("reset"), act=lambda *given: seen.append(given) or 0)
+    run_with(lambda *_: agent, eval_episodes=2)
+    assert seen == ["reset", (0, {}), (1, {})] * 2
+
+
+def test_ppo_in_a_study_is_the_very_run_that_train_makes(tmp_path):
+    result, run = run_trial(Trial(settings(), None, {}, {})), train(tmp_path)
+    logged = [episode["total_reward"] for row in read_log(tmp_path) for episode in row["episodes"]]
+    assert result.test_returns == evaluate(run.agent).returns
+    # Two environments take turns, and each episode has five steps.
+    assert (result.steps, [step for step, _ in result.episodes]) == (24, [9, 10, 19, 20])
+    assert [total for _, total in result.episodes] == pytest.approx(logged)
+
+
+def test_ppos_first_episode_is_counted_from_zero():
+    small = {"num_envs": 1, "rollout_steps": 2, "epochs": 1, "total_steps": 2, "env_kwargs": {"rate": 0}}
+    assert run_trial(trial(learner=None, **small)).episodes == [(2, 0)]
+
+
+def test_two_threads_of_one_worker_take_turns(monkeypatch):
+    entered, order, numbers = Event(), [], count()
+
+    def learner(*_):
+        order.append("in")
+        if next(numbers):
+            entered.set()
+        entered.wait(0.05)  # the first gives the second a chance to barge in
+        order.append("out")
+        return Fixed(0)
+
+    monkeypatch.setitem(globals(), "plugged", learner)
+    with ThreadPoolExecutor(2) as executor:
+        list(executor.map(run_trial, [trial(learner=f"{__name__}:plugged")] * 2))
+    assert order == ["in", "out", "in", "out"]
