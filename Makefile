@@ -32,6 +32,11 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 
+.PHONY: bench-workers
+
+bench-workers: $(READY)
+	$(BIN)/python benchmarks/workers.py --out benchmarks/workers.json $(ARGS)
+
 # RLlib pins its own Gymnasium, so comparisons with it run in an environment of their own.
 .PHONY: audit bench-episode
 
