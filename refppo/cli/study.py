@@ -75,15 +75,15 @@ def _cells(figures: dict[str, Any]) -> list[str]:
     finished, interval, seconds = len(figures["scores"]), figures["interval"], figures["seconds_per_step"]
     return [
         f"{finished}/{len(figures['runs'])}",
-        _number(figures["iqm"], ".2f"),
+        _number(figures["iqm"], 2),
         f"{interval[0]:.2f} to {interval[1]:.2f}" if interval else "-",
-        _number(figures["beats_baseline"], ".2f"),
+        _number(figures["beats_baseline"], 2),
         "-" if figures["target_return"] is None else f"{figures['reached_target']}/{finished}",
-        _number(figures["steps_to_target"], ".0f"),
-        _number(figures["episodes_to_target"], ".0f"),
-        _number(seconds and 1000 * seconds, ".3f"),
+        _number(figures["steps_to_target"], 0),
+        _number(figures["episodes_to_target"], 0),
+        _number(seconds and 1000 * seconds, 3),
     ]
 
 
-def _number(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
+def _number(value: float | None, decimals: int) -> str:
+    return "-" if value is None else f"{value:.{decimals}f}"

@@ -12,6 +12,7 @@ import numpy as np
 from refppo.runs.building import require
 
 Episodes: TypeAlias = Sequence[tuple[int, float]]  # the step at which each ended, and its return
+RESAMPLES = 9999
 
 
 def interquartile_mean(values: Sequence[float]) -> dict[str, Any]:
@@ -23,8 +24,8 @@ def interquartile_mean(values: Sequence[float]) -> dict[str, Any]:
     stats = require("scipy.stats", "scipy")
     middle, interval = partial(stats.trim_mean, proportiontocut=0.25), None
     if len(values) > 1:
-        bootstrap = stats.bootstrap([values], middle, method="percentile", rng=np.random.default_rng(0))
-        interval = [float(end) for end in bootstrap.confidence_interval]
+        resamples = np.random.default_rng(0).choice(values, (RESAMPLES, len(values)))
+        interval = np.percentile(middle(resamples, axis=1), [2.5, 97.5]).tolist()
     return {"iqm": float(middle(values)) if values else None, "interval": interval}
 
 

@@ -34,11 +34,12 @@ def test_the_interval_holds_95_percent_of_resamples():
     assert interquartile_mean([0, 0, 0, 4])["interval"] == [0, 4]
 
 
-def test_the_interval_is_the_percentile_bootstrap_from_seed_zero():
+def test_the_interval_is_scipys_percentile_bootstrap_from_seed_zero():
     values = np.random.default_rng(1).exponential(size=12).tolist()
-    resamples = np.random.default_rng(0).choice(values, (9999, 12))
-    expected = stats.scoreatpercentile(np.sort(resamples)[:, 3:9].mean(1), [2.5, 97.5])
-    assert interquartile_mean(values)["interval"] == pytest.approx(expected)
+    expected = stats.bootstrap(
+        [values], lambda rows, axis: np.sort(rows)[..., 3:9].mean(axis), method="percentile", rng=0
+    )
+    assert interquartile_mean(values)["interval"] == pytest.approx([*expected.confidence_interval], rel=1e-12)
 
 
 def test_one_value_has_no_interval_and_none_have_no_mean():
