@@ -35,7 +35,7 @@ def chance_of_beating(scores: Sequence[float], rivals: Sequence[float]) -> float
     >>> chance_of_beating([1, 3], [1, 2])  # a tie, a loss and two wins
     0.625
     """
-    pairs = [0.5 if score == rival else score > rival for score in scores for rival in rivals]
+    pairs = [(score > rival) + (score == rival) / 2 for score in scores for rival in rivals]
     return fmean(pairs) if pairs else None
 
 

@@ -132,7 +132,7 @@ def draw(name: str, base: Any, seed: int) -> Any:
     """Log-uniform from a third of the base to three times it. It follows from the name and the seed alone."""
     if type(base) not in (int, float) or base <= 0:
         raise InputError(f"cannot vary {name}; it must be a setting of the learner, and a number above 0")
-    factor = 3 ** np.random.default_rng([seed, *name.encode()]).uniform(-1, 1)
+    factor = 3 ** (2 * np.random.default_rng([seed, *name.encode()]).random() - 1)
     if name in ("gamma", "gae_lambda"):  # these end at 1, and what matters is their distance from it
         return max(1 - (1 - base) * factor, 0)
     return max(round(base * factor), 1) if isinstance(base, int) else base * factor

@@ -98,7 +98,7 @@ def _train_ppo(settings: Settings, meter: Meter) -> Agent:
     with closing(make_trainer(settings)) as trainer:
         for player in trainer.collector.players:
             player.environment = Metered(player.environment, meter)
-        while trainer.steps < settings.total_steps:
+        for _ in range(math.ceil(settings.total_steps / (settings.num_envs * settings.rollout_steps))):
             trainer.step()
     return Agent(trainer.policy, settings)
 

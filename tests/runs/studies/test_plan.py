@@ -107,6 +107,19 @@ def test_a_draw_repeats_and_is_independent_of_another_settings():
     assert abs(np.corrcoef(first, other)[0, 1]) < 0.3
 
 
+@pytest.mark.parametrize(
+    ("name", "base", "expected"),
+    [
+        ("a", 2.0, lambda factor: 2 * factor),
+        ("a", 900, lambda factor: round(900 * factor)),
+        ("gamma", 0.9, lambda factor: 1 - factor / 10),
+    ],
+)
+def test_a_draw_is_fixed_by_its_seed_and_name_so_that_stored_runs_stay_usable(name, base, expected):
+    factor = 3 ** np.random.default_rng([5, *map(ord, name)]).uniform(-1, 1)
+    assert draw(name, base, 5) == pytest.approx(expected(factor))
+
+
 def test_a_count_stays_whole_and_at_least_one():
     assert {draw("a", 1, seed) for seed in range(60)} == {1, 2, 3}
 

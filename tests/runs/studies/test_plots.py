@@ -20,13 +20,16 @@ def panels(summary):
 
 
 def test_each_variant_has_a_line_with_a_faint_band_of_its_colour_and_its_name_stays_text():
-    [panel] = panels({"$e$": {"_a": variant(BARE), "failed": variant(), r"$\b$": variant(BANDED)}})
-    assert [line.get_xydata().tolist() for line in panel.lines] == [[[10, 3]], [], [[10, 2], [20, 6]]]
+    [panel] = panels({"$e$": {"_a": variant(BARE), r"$\b$": variant(BANDED), "failed": variant()}})
+    assert [line.get_xydata().tolist() for line in panel.lines] == [[[10, 3]], [[10, 2], [20, 6]], []]
     [band] = panel.collections
     assert set(map(tuple, band.get_paths()[0].vertices)) == {(10, 1), (10, 4), (20, 5), (20, 9)}
-    assert tuple(band.get_facecolor()[0]) == to_rgba(panel.lines[2].get_color(), 0.2)
+    assert tuple(band.get_facecolor()[0]) == to_rgba(panel.lines[1].get_color(), 0.2)
+    assert [key.get_color() for key in panel.get_legend().get_lines()] == [
+        line.get_color() for line in panel.lines
+    ]
     assert [text.get_text() for text in panel.get_legend().get_texts()] == [
-        f"{name} (2 of 3 runs)" for name in ("_a", "failed", r"\$\b\$")
+        f"{name} (2 of 3 runs)" for name in ("_a", r"\$\b\$", "failed")
     ]
     labels = panel.get_title(), panel.get_xlabel(), panel.get_ylabel()
     assert labels == (r"\$e\$", "steps", "training return (IQM, 95% band)")

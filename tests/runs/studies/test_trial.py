@@ -132,9 +132,9 @@ def test_ppo_in_a_study_is_the_very_run_that_train_makes(tmp_path):
     assert [total for _, total in result.episodes] == pytest.approx(logged)
 
 
-def test_ppos_first_episode_is_counted_from_zero():
-    small = {"num_envs": 1, "rollout_steps": 2, "epochs": 1, "total_steps": 2, "env_kwargs": {"rate": 0}}
-    assert run_trial(trial(learner=None, **small)).episodes == [(2, 0)]
+def test_ppo_takes_whole_rollouts_and_its_first_episode_is_counted_from_zero():
+    small = {"num_envs": 1, "rollout_steps": 2, "epochs": 1, "total_steps": 3, "env_kwargs": {"rate": 0}}
+    assert run_trial(trial(learner=None, **small)).episodes == [(2, 0), (4, 0)]
 
 
 def test_two_threads_of_one_worker_take_turns(monkeypatch):
