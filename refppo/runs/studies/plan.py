@@ -40,7 +40,7 @@ def read_study(path: Path) -> Study:
     study: Study = {environment: {} for environment in environments}
     for environment in environments:
         for variant in variants:
-            given = {"env": environment} | shared | environments[environment] | variants[variant]
+            given = _merged({"env": environment}, shared, environments[environment], variants[variant])
             try:
                 study[environment][variant] = _trials(given, seeds)
             except InputError as error:
@@ -78,7 +78,17 @@ def _layer(given: Any, name: str, path: Path) -> Layer:
     if not isinstance(given, dict | None):
         raise InputError(f"{name} is {given!r}; write `setting: value` lines under it")
     layer = given or {}
-    return (read_config(path.parent / str(layer.pop("config"))) if "config" in layer else {}) | layer
+    return _merged(read_config(path.parent / str(layer.pop("config"))) if "config" in layer else {}, layer)
+
+
+def _merged(*layers: Layer) -> Layer:
+    """The later one wins. Mappings are merged, so that naming one of env_kwargs keeps the others."""
+    merged: Layer = {}
+    for layer in layers:
+        for name, value in layer.items():
+            are_mappings = isinstance(value, dict) and isinstance(merged.get(name), dict)
+            merged[name] = merged[name] | value if are_mappings else value
+    return merged
 
 
 def _trials(given: Layer, seeds: Sequence[int]) -> list[Trial]:

@@ -38,7 +38,7 @@ def _read_result(path: Path) -> Result:
             return Result(**content)
     except (KeyError, RecursionError, TypeError, ValueError):
         raise InputError(f"{path} is damaged; delete it, and that run will be done again") from None
-    raise InputError(f"{path} has format version {version}, and this refppo reads {VERSION}; upgrade it")
+    raise InputError(f"{path} has format version {version!r}, and this refppo reads {VERSION}; upgrade it")
 
 
 def run_missing(

@@ -63,6 +63,12 @@ def test_a_variant_overrides_an_environment_which_overrides_the_shared_settings(
     assert (settings.window, settings.total_steps, settings.epochs) == (2, 3, 4)
 
 
+def test_mappings_are_merged_key_by_key_and_anything_else_is_replaced():
+    shared = {"learner": STEADY, "extra": {"a": 1, "b": 1}, "step_size": {"a": 1}, "failing_seed": 1}
+    [trial] = trials({"extra": {"b": 2}, "step_size": 2, "failing_seed": {"b": 2}}, settings=shared)
+    assert trial.keywords == {"extra": {"a": 1, "b": 2}, "step_size": 2, "failing_seed": {"b": 2}}
+
+
 def test_a_config_file_is_found_beside_the_study_and_yields_to_the_lines_beside_its_name():
     Path("sub").mkdir()
     Path("sub/c.yaml").write_text("epochs: 2\ngamma: 0.5\nkeep_checkpoints: 3")  # 3 is the default
