@@ -26,12 +26,12 @@ def make_cart(half_length):
 
 
 def adapt(weights, half_length, seed, updates=3):
-    """The weights after a few updates on one task, and the mean return in the last of them."""
+    """The weights after a few updates on one task, and the mean return on the way."""
     config = refppo.Config(**SETTINGS, decay_learning_rate=False, seed=seed)
     with closing(refppo.Trainer(partial(make_cart, half_length), config)) as trainer:
         trainer.policy.load_state_dict(weights, strict=False)
         reports = [trainer.step() for _ in range(updates)]
-    mean_return = fmean(episode.total_reward for episode in reports[-1].episodes)
+    mean_return = fmean(episode.total_reward for report in reports for episode in report.episodes)
     return {name: weight.detach() for name, weight in trainer.policy.named_parameters()}, mean_return
 
 
