@@ -1,0 +1,6 @@
+seeds: 3
+settings: {total_steps: 50_000, target_return: 150, window: 20}
+environments: [CartPole-v1]
+variants:
+  PPO:
+  DQN: {learner: examples.studies.baselines:dqn}
