@@ -1,0 +1,1 @@
+"""Checks arrays that were saved from a run, and answers to conformance vectors."""

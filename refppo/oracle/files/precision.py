@@ -1,0 +1,50 @@
+"""How far a file's numbers may lie from the truth with no bug to blame."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from refppo.oracle.formula import Array
+
+FLOAT32 = float(np.finfo(np.float32).eps)
+SAMPLE = 1000
+# The most digits that mean rounding, in decimal and in binary (float16), before float32's own noise takes over.
+MOST_DIGITS = {10: 6, 2: 11}
+
+
+def largest(arrays: Iterable[Array]) -> float:
+    """The largest finite magnitude."""
+    return max(float(np.abs(array).max(initial=0, where=np.isfinite(array))) for array in arrays)
+
+
+def rounding(array: Array) -> float:
+    """Half the last digit of the largest number, if all were rounded to a few digits. Whole numbers are exact.
+
+    >>> rounding(np.array([3.14, -2.72, 0.5])), rounding(np.array([np.pi, np.e]))
+    (0.005, 0.0)
+    """
+    sample = array[np.isfinite(array) & (array != 0)][:SAMPLE].astype(float)
+    if (sample == sample.round()).all():
+        return 0.0
+    for base, most in MOST_DIGITS.items():
+        exponents = np.floor(np.emath.logn(base, np.abs(np.append(sample, largest([array]))) * (1 + FLOAT32)))
+        for digit in range(most):
+            units = base ** (exponents - digit)
+            scaled = sample / units[:-1]
+            if np.allclose(scaled, scaled.round(), rtol=FLOAT32):
+                return float(units[-1] / 2)
+    return 0.0
+
+
+def tolerances(output: Array, inputs: list[Array], gain: float) -> list[float]:
+    """For float32 arithmetic, and then, if the output looks rounded, for that too.
+
+    `gain` is how much the formula can magnify an error in its inputs.
+    """
+    tight = gain * 8 * FLOAT32 * largest([output, *inputs])
+    noise = rounding(output)
+    if not noise:
+        return [tight]
+    # An input of one or two digits, such as a reward of 0.1, is exact.
+    noises = [each for array in inputs if 100 * (each := rounding(array)) < largest([array])]
+    return [tight, tight + gain * max([noise, *noises])]

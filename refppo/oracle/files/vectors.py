@@ -1,0 +1,87 @@
+"""Conformance vectors: the oracle's cases as plain JSON, for code in any language, and the grading of answers."""
+
+import json
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from refppo.oracle.adapter import as_seen, failed_trial, make_trial
+from refppo.oracle.cases import make_cases
+from refppo.oracle.diagnosis import Trial
+from refppo.oracle.errors import InputError
+from refppo.oracle.formula import Case, Formula
+from refppo.oracle.formulas import CHECKS
+from refppo.oracle.formulas.advantages import GAE
+from refppo.oracle.functions import judge
+from refppo.oracle.names import STAND_INS
+from refppo.oracle.report import Report, plain
+
+# Each suite's formula and inputs. An input that only restates others is left out, unless it is a mask.
+SUITES: dict[str, tuple[Formula, list[str]]] = {
+    formula.name: (formula, [*formula.needs, *(name for name in formula.extras if name == "mask" or name not in STAND_INS)])
+    for formulas in CHECKS.values()
+    for formula in formulas
+    if formula.grids
+} | {"gae_dones": (GAE, [*GAE.needs, "dones", "last_value"])}
+SCHEMA = Path(__file__).with_name("schema.json")
+
+
+def _cases(suite: str) -> tuple[list[Case], list[str]]:
+    formula, inputs = SUITES[suite]
+    seen = [as_seen(formula, case, inputs) for case in make_cases(formula, seed=0)]
+    return [case for case, _ in seen if not formula.compute("disputed", case)], seen[0][1]
+
+
+def vectors(suite: str) -> Case:
+    """One suite: for each case its inputs, the expected outputs, and the faults that it exposes."""
+    formula, inputs = SUITES[suite]
+    outputs = [name for name in formula.outputs if name != "by_dimension"]
+    outputs += [f"{name}_gradient" for name in formula.differentiated[:1]]
+    cases, _ = _cases(suite)
+    faults = [form for form in formula.forms(cases[0]) if form.variant.kind == "fault"]
+    entries = []
+    for number, case in enumerate(cases):
+        trial = make_trial(formula, case, {name: formula.compute(name, case) for name in outputs})
+        entries.append(
+            {
+                "id": number,
+                "inputs": {name: plain(formula.compute(name, case)) for name in inputs},
+                "expected": {name: plain(value) for name, value in trial.answer.items()},
+                "tolerance": trial.tolerance,
+                "exposes": sorted({form.variant.name for form in faults if trial.refutes((form,))}),
+            }
+        )
+    return {"suite": suite, "cases": entries}
+
+
+def write_vectors(folder: str | PathLike[str]) -> list[Path]:
+    """Write SUITE.json for each suite, and schema.json, which describes them and a file of answers."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    texts = {f"{suite}.json": json.dumps(vectors(suite)) for suite in SUITES} | {SCHEMA.name: SCHEMA.read_text()}
+    for name, text in texts.items():
+        Path(folder, name).write_text(text)
+    return [Path(folder, name) for name in texts]
+
+
+def grade(contents: Case) -> Report:
+    """Diagnose {"suite": NAME, "answers": [{"id": 0, OUTPUT: ...}, ...]}, which must answer every case."""
+    suite, answers = contents.get("suite"), contents["answers"]
+    if suite not in list(SUITES):
+        raise InputError(f"unknown suite {suite!r}: copy it from the file of vectors")
+    formula, inputs = SUITES[suite]
+    cases, gaps = _cases(suite)
+    ids = [answer.get("id") if isinstance(answer, dict) else None for answer in answers] if isinstance(answers, list) else []
+    if len(ids) != len(cases) or any(number not in ids for number in range(len(cases))):
+        raise InputError(f"answers must be a list with one object for each id from 0 to {len(cases) - 1}")
+    trials = [_trial(formula, case, answers[ids.index(number)]) for number, case in enumerate(cases)]
+    return judge(trials, inputs, None) + Report(checked=[suite], not_checked=gaps)
+
+
+def _trial(formula: Formula, case: Case, answer: Case) -> Trial:
+    first, *optional = [*formula.outputs, *(f"{name}_gradient" for name in formula.differentiated)]
+    try:
+        outputs = {first: answer[first]} | {name: answer[name] for name in optional if name in answer}
+        return make_trial(formula, case, {name: np.array(value, dtype=float) for name, value in outputs.items()})
+    except (KeyError, ValueError, TypeError, OverflowError) as error:
+        return failed_trial(formula, case, error)

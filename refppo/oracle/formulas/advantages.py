@@ -1,0 +1,388 @@
+"""Sums over time: GAE (Schulman et al. 2016), returns, and the reward scaler's running sum. All are [T, N]."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from refppo.oracle.cases import QUARTERS, SELDOM, settings
+from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
+from refppo.oracle.formulas.statistics import standardizings
+
+GAMMAS = (0.5, 0.9, 0.0, 1.0)
+LAMBDAS = (0.5, 0.75, 0.0, 1.0)
+USUAL = {"gamma": 0.99, "gae_lambda": 0.95}
+FLAGS = ("terminated", "truncated", "dones", "episode_starts", "last_done")
+TIME_LIMITS_UNSEEN = "Time limits: these flags cannot tell one from a termination. That needs the rollout check."
+
+
+def discounted_sum(terms: Array, cuts: Array, factor: float) -> Array:
+    """S[t] = terms[t] + factor * terms[t + 1] + factor^2 * terms[t + 2] + ..., up to the first cut.
+
+    Each pass doubles the number of terms summed, so T steps take log2(T) passes.
+
+    >>> discounted_sum(np.array([1, 2, 4, 8]), np.array([False, False, True, False]), 0.5).tolist()
+    [3.0, 4.0, 4.0, 8.0]
+    """
+    total = terms.astype(float)
+    weights = np.where(cuts, 0.0, factor)
+    for power in range(len(terms).bit_length()):
+        span = 2**power
+        total[:-span] += weights[:-span] * total[span:]
+        weights[:-span] *= weights[span:]
+    return total
+
+
+def shifted(array: Array, last: Any) -> Array:
+    """Row t holds row t + 1 of the array, and the last row holds `last`."""
+    return with_last(np.roll(array, -1, axis=0), last)
+
+
+def with_last(array: Array, last: Any) -> Array:
+    changed = array.copy()
+    changed[-1] = last
+    return changed
+
+
+def _traces(deltas: Array, cuts: Array, decay: float, stored: Array, borrowed: Array) -> Array:
+    # Where a file lacks what a step needs, its own advantage is taken on trust, to check the steps before.
+    trusted = np.isnan(deltas) | borrowed
+    return discounted_sum(np.where(trusted, stored, deltas), cuts | trusted, decay)
+
+
+def _designed(draw: Draw) -> Iterator[Case]:
+    # Every way for three steps to end, side by side, at every setting.
+    terminated, truncated = np.array(list(product((False, True), repeat=6))).T.reshape(2, 3, 64)
+    for _ in settings(GAE):
+        yield draw(*terminated.shape) | {"terminated": terminated, "truncated": truncated}
+    # A long episode with large rewards, for code that clips them or looks only so far ahead.
+    long = draw(150, 1)
+    never = np.zeros_like(long["terminated"])
+    yield long | USUAL | {"rewards": 8 * long["rewards"], "terminated": never, "truncated": never}
+
+
+def _hide_flags(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
+    terminated, truncated, gaps = case["terminated"], case["truncated"], []
+    if "terminated" not in asked:
+        truncated = truncated & ~terminated
+    if len(asked & {"terminated", "truncated"}) + bool(asked & {"dones", "episode_starts"}) < 2:
+        truncated = np.zeros_like(truncated)
+        gaps.append(TIME_LIMITS_UNSEEN)
+    visible = np.ones_like(terminated)
+    if not asked & {"terminated", "dones", "episode_starts"}:
+        visible[:-1] = False
+        gaps.append("Episodes that end within a rollout: the function asks for no flags that mark them.")
+    if not asked & {"terminated", "dones", "last_done"}:
+        visible[-1] = False
+        gaps.append("An episode that ends on the last step: the function asks for no flag that marks it.")
+    return case | {"terminated": terminated & visible, "truncated": truncated & visible}, gaps
+
+
+def _hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
+    case, gaps = _hide_flags(case, asked)
+    zeros = np.zeros_like(case["values"])
+    if not asked & {"values", "next_values"}:
+        case["values"] = zeros
+    if not asked & {"last_value", "next_values"}:
+        case["later_values"] = zeros
+        gaps.append("The bootstrap after the last step: the function asks for no last_value, so it was 0.")
+    return case, gaps
+
+
+STEPS: dict[str, Callable[..., Any]] = {
+    "dones": lambda terminated, truncated: terminated | truncated,
+    "episode_starts": lambda dones: np.roll(with_last(dones, True), 1, axis=0),
+    "last_done": lambda dones: dones[-1],
+    "last_value": lambda later_values: later_values[-1],
+    "following": lambda values, last_value: shifted(values, last_value),
+    "next_values": lambda truncated, final_values, following: np.where(truncated, final_values, following),
+    # Two questions: is the future worth nothing, and does the sum over later steps end here?
+    "stops": lambda terminated: terminated,
+    "cuts": lambda dones: dones,
+    "bootstraps": lambda stops, next_values: np.where(stops, 0, next_values),
+    "deltas": lambda rewards, gamma, bootstraps, values: rewards + gamma * bootstraps - values,
+    "decay": lambda gamma, gae_lambda: gamma * gae_lambda,
+    "traces": _traces,
+    "advantages": lambda traces: traces,
+    "returns": lambda traces, values: traces + values,
+    # Files replace these three.
+    "stored": lambda: np.nan,
+    "borrowed": lambda: False,
+    "other": lambda: USUAL,
+}
+GAE = Formula(
+    name="gae",
+    needs=("rewards", "values", "gamma", "gae_lambda"),
+    extras=(*FLAGS, "next_values", "last_value"),
+    outputs=("advantages", "returns"),
+    steps=STEPS,
+    axes=("step", "environment"),
+    grids=dict.fromkeys(("terminated", "truncated"), SELDOM)
+    | dict.fromkeys(("values", "later_values", "final_values", "rewards"), QUARTERS),
+    scalars={"gamma": GAMMAS, "gae_lambda": LAMBDAS},
+    tolerance=1e-5,
+    reach=4,
+    designed=_designed,
+    hide=_hide,
+)
+RETURNS = replace(
+    GAE,
+    name="returns",
+    needs=("rewards", "gamma"),
+    extras=(*GAE.extras, "values", "gae_lambda"),
+    outputs=("returns",),
+    neutral={"gae_lambda": 1},
+    variants=[],
+)
+
+
+@fault(GAE, RETURNS)
+def flags_inverted(terminated: Array, dones: Array) -> Changes:
+    """The flags are read as 1 while an episode goes on, but they are 1 where it ends.
+
+    Fix: if your function takes such masks, pass it 1 - dones. Otherwise multiply by (1 - done), not by done.
+    """
+    yield {"stops": ~terminated, "cuts": ~dones}
+
+
+@fault(GAE, RETURNS)
+def flags_swapped(truncated: Array) -> Changes:
+    """Terminations are bootstrapped and time limits are not: the two flags have changed places.
+
+    Fix: check the order of terminated and truncated, in the adapter too.
+    """
+    yield {"stops": truncated}
+
+
+@fault(GAE, RETURNS)
+def truncation_as_termination(cuts: Array) -> Changes:
+    """A time limit is handled like a real end, so the value of the future is dropped. Some libraries keep
+    this knowingly. If your collector adds gamma * V(final observation) to the reward, let the adapter do so.
+
+    Fix: where a step is truncated and not terminated, bootstrap with the value of the final observation.
+    """
+    yield {"stops": cuts}
+
+
+@fault(GAE, RETURNS)
+def truncation_not_a_boundary(stops: Array, following: Array) -> Changes:
+    """Only a termination ends the sum, so the next episode leaks into one that hit a time limit.
+
+    Fix: cut the carried advantage where a step is terminated or truncated.
+    """
+    yield {"cuts": stops, "next_values": following}
+    yield {"cuts": stops}
+
+
+@fault(GAE, RETURNS)
+def done_off_by_one(stops: Array, cuts: Array) -> Changes:
+    """Episodes are cut one step away from where they end: flags of a last step are read as flags of a first
+    step, or the reverse. If your dones mark first steps, as CleanRL's do, call them episode_starts.
+
+    Fix: mask step t with dones[t], which is episode_starts[t + 1].
+    """
+    for shift, edge in ((-1, -1), (1, 0)):
+        moved = np.roll([stops, cuts], shift, axis=1)
+        # The row at the edge has no neighbour: code wraps around, keeps its own flag, or fills it in.
+        for filling in (moved[:, edge].copy(), [stops[edge], cuts[edge]], False, True):
+            moved[:, edge] = filling
+            yield {"stops": moved[0], "cuts": moved[1]}
+
+
+@fault(GAE, RETURNS)
+def terminal_bootstrapped(stops: Array, truncated: Array) -> Changes:
+    """A real termination is bootstrapped: always, or when it falls on a time limit or on the last step.
+
+    Fix: wherever a step is terminated, the next value is 0, whatever else is true of it.
+    """
+    yield {"stops": stops & ~truncated}
+    yield {"stops": with_last(stops, False)}
+    yield {"stops": with_last(stops & ~truncated, False)}
+    yield {"stops": False}
+
+
+@fault(GAE, RETURNS)
+def trace_crosses_episode() -> Changes:
+    """Your advantages keep accumulating across an episode's end.
+
+    Fix: multiply the carried advantage by (1 - done[t]).
+    """
+    yield {"cuts": False}
+
+
+@fault(GAE, RETURNS)
+def bootstrap_from_reset_obs(following: Array) -> Changes:
+    """At a time limit the bootstrap is values[t + 1], which belongs to the next episode. That is right only
+    under next-step autoreset, where row t + 1 is a filler that holds the final observation.
+
+    Fix: keep the final observation of a truncated episode, and bootstrap with its value.
+    """
+    yield {"next_values": following}
+
+
+@fault(GAE, RETURNS)
+def bootstrap_from_current_obs(truncated: Array, values: Array, next_values: Array) -> Changes:
+    """At a time limit the bootstrap is the value of the state before the action. Some libraries keep this
+    knowingly.
+
+    Fix: keep the final observation of a truncated episode, and bootstrap with its value.
+    """
+    yield {"next_values": np.where(truncated, values, next_values)}
+
+
+@fault(GAE, RETURNS)
+def stale_bootstrap(values: Array, next_values: Array, truncated: Array) -> Changes:
+    """The rollout's last step is bootstrapped with its own value, one step too early.
+
+    Fix: after the last step, evaluate the critic on the observation in hand.
+    """
+    yield {"next_values": with_last(next_values, values[-1])}
+    yield {"next_values": with_last(next_values, np.where(truncated, next_values, values)[-1])}
+
+
+@fault(GAE, RETURNS)
+def bootstrap_dropped(next_values: Array, truncated: Array) -> Changes:
+    """The rollout's last step is not bootstrapped, as if every episode ended there.
+
+    Fix: unless that step terminated, add gamma times the value of the observation in hand.
+    """
+    yield {"next_values": with_last(next_values, 0)}
+    yield {"next_values": with_last(next_values, np.where(truncated, next_values, 0)[-1])}
+
+
+@fault(GAE)
+def gamma_lambda_swapped(gamma: float, gae_lambda: float) -> Changes:
+    """Gamma and lambda have changed places.
+
+    Fix: check their order, in the adapter too. Only gamma multiplies the next value.
+    """
+    yield {"gamma": gae_lambda, "gae_lambda": gamma}
+
+
+@fault(GAE)
+def wrong_trace_decay(gamma: float, gae_lambda: float) -> Changes:
+    """The carried advantage is multiplied by gamma alone or by lambda alone, or is left out.
+
+    Fix: multiply it by gamma * lambda.
+    """
+    for decay in (gamma, gae_lambda, 0):
+        yield {"decay": decay}
+
+
+@fault(GAE, RETURNS)
+def other_discount(other: Case) -> Changes:
+    """The numbers fit another gamma or lambda than the one given. For a function that means 0.99 or 0.95.
+
+    Fix: pass the configured values all the way down; look for a default that is never overridden.
+    """
+    yield {"gamma": other["gamma"]}
+    yield {"gae_lambda": other["gae_lambda"]}
+    yield other
+
+
+@convention(GAE, RETURNS)
+def truncated_step_dropped(deltas: Array, truncated: Array, terminated: Array) -> Changes:
+    """A step that hits a time limit gets an advantage of 0, so no final observation is needed. As in Brax."""
+    yield {"deltas": np.where(truncated, 0, deltas)}
+    yield {"deltas": np.where(truncated & ~terminated, 0, deltas)}
+
+
+@fault(GAE)
+def last_advantage_zero(deltas: Array, traces: Array) -> Changes:
+    """The rollout's last step gets an advantage of 0, and is trained on all the same.
+
+    Fix: start the loop at the last step, with the value of the observation in hand.
+    """
+    yield {"deltas": with_last(deltas, 0)}
+    yield {"traces": with_last(traces, 0)}
+
+
+@convention(GAE)
+def one_step_advantage(deltas: Array, gamma: float, traces: Array, cuts: Array) -> Changes:
+    """The advantage is r + gamma * (the next step's lambda-return) - V. As in Brax."""
+    yield {"advantages": deltas + gamma * np.where(cuts, 0, shifted(traces, 0))}
+
+
+@convention(GAE)
+def standardized_advantages(advantages: Array) -> Changes:
+    """The advantages come out standardised over the whole batch. As in skrl and rsl_rl."""
+    for standardized in standardizings(advantages, True):
+        yield {"advantages": standardized}
+
+
+@convention(GAE, RETURNS)
+def reward_to_go(deltas: Array, cuts: Array, gamma: float, values: Array, stored: Array, borrowed: Array) -> Changes:
+    """The value target is the discounted sum of rewards, bootstrapped at the end. As in Spinning Up."""
+    yield {"returns": _traces(deltas, cuts, gamma, stored, borrowed) + values}
+
+
+@fault(GAE, RETURNS)
+def returns_from_stale_advantages(values: Array) -> Changes:
+    """The value targets equal the values: they were built before the advantages were filled in.
+
+    Fix: compute returns = advantages + values after the loop.
+    """
+    yield {"returns": values}
+
+
+@fault(GAE)
+def returns_from_standardized_advantages(traces: Array, values: Array) -> Changes:
+    """The value targets are built from advantages that were already standardised.
+
+    Fix: compute returns = advantages + values first, and standardise afterwards.
+    """
+    for standardized in standardizings(traces, True):
+        yield {"returns": standardized + values}
+
+
+@fault(GAE)
+def returns_for_advantages(advantages: Array, returns: Array) -> Changes:
+    """The returns stand where the advantages should.
+
+    Fix: give advantages or (advantages, returns); if your order is the reverse, turn it in the adapter.
+    """
+    yield {"advantages": returns, "returns": advantages}
+
+
+def running_sum(rewards: Array, restarts: Array, gamma: float) -> Array:
+    """R[t] = rewards[t] + gamma * R[t - 1], except where it restarts.
+
+    >>> running_sum(np.array([1, 2, 4]), np.array([True, False, True]), 0.5).tolist()
+    [1.0, 2.5, 4.0]
+    """
+    return discounted_sum(rewards[::-1], restarts[::-1], gamma)[::-1]
+
+
+REWARD_ACCUMULATOR = Formula(
+    name="reward_accumulator",
+    needs=("rewards", "gamma"),
+    extras=FLAGS,
+    outputs=("running_sums",),
+    steps=STEPS | {"restarts": lambda episode_starts: episode_starts, "running_sums": running_sum},
+    axes=GAE.axes,
+    grids={name: GAE.grids[name] for name in ("terminated", "truncated", "rewards")},
+    scalars={"gamma": GAMMAS},
+    hide=_hide_flags,
+)
+
+
+@fault(REWARD_ACCUMULATOR)
+def return_accumulator_reset(terminated: Array, dones: Array) -> Changes:
+    """The running sum is cleared before an episode's last reward, and carries that reward into the next
+    episode. Some libraries keep this knowingly.
+
+    Fix: add the reward first, then clear the sum where the step is terminated or truncated.
+    """
+    yield {"restarts": terminated}
+    yield {"restarts": dones}
+
+
+@fault(REWARD_ACCUMULATOR)
+def reward_scaler_gamma() -> Changes:
+    """The reward scaler discounts by 0.99, whatever gamma the agent has.
+
+    Fix: pass the agent's gamma to the scaler.
+    """
+    yield {"gamma": USUAL["gamma"]}

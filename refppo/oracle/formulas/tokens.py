@@ -1,0 +1,130 @@
+"""PPO for language models: B responses of T tokens, with a mask that is 0 on prompts, tool output and padding."""
+
+import numpy as np
+
+from refppo.oracle.cases import MOSTLY, QUARTERS, SELDOM
+from refppo.oracle.formula import Array, Changes, Formula, convention, fault
+from refppo.oracle.formulas import losses
+from refppo.oracle.formulas.advantages import GAE, discounted_sum, shifted
+from refppo.oracle.formulas.statistics import split, standardizings
+
+
+def row_gae(rewards: Array, values: Array, goes_on: Array, gamma: float, gae_lambda: float) -> Array:
+    """GAE along each row, ending before each position where `goes_on` is False and at the row's end.
+
+    >>> row_gae(np.array([[0, 1]]), np.array([[0, 0]]), np.array([[True, True]]), 1, 0.5).tolist()
+    [[0.5, 1.0]]
+    """
+    ends = ~shifted(goes_on.T, False)
+    deltas = rewards.T + gamma * np.where(ends, 0, np.roll(values.T, -1, axis=0)) - values.T
+    return discounted_sum(deltas, ends, gamma * gae_lambda).T
+
+
+def _valid_gae(rewards: Array, values: Array, mask: Array, gamma: float, gae_lambda: float) -> Array:
+    # Pack each row's valid tokens to the left, and put the results back where they came from.
+    packed = np.arange(mask.shape[1]) < mask.sum(axis=1, keepdims=True)
+    packed_rewards, packed_values, advantages = np.zeros((3, *mask.shape))
+    packed_rewards[packed], packed_values[packed] = rewards[mask], values[mask]
+    advantages[mask] = row_gae(packed_rewards, packed_values, packed, gamma, gae_lambda)[packed]
+    return advantages
+
+
+TOKEN_GAE = Formula(
+    name="token_gae",
+    needs=("rewards", "mask", "gamma"),
+    extras=("values", "gae_lambda"),
+    outputs=GAE.outputs,
+    steps={
+        "mask": losses.MEAN_STEPS["mask"],
+        "judged": lambda mask: mask,
+        "rewards": lambda mask, scores: np.where(mask, scores, 0),
+        "traces": _valid_gae,
+        "advantages": GAE.steps["advantages"],
+        "returns": GAE.steps["returns"],
+    },
+    axes=("response", "token"),
+    grids={"kept": MOSTLY, "values": QUARTERS, "scores": QUARTERS},
+    scalars=GAE.scalars,
+    neutral={"values": 0, "gae_lambda": 1},
+    designed=lambda draw: [draw(16, 8)],
+)
+
+
+@fault(TOKEN_GAE)
+def mask_as_terminal(rewards: Array, values: Array, mask: Array, gamma: float, gae_lambda: float) -> Changes:
+    """Masked tokens within a response are taken for its end, so earlier turns lose the reward.
+
+    Fix: at a masked token, carry the next value and the running advantage through unchanged.
+    """
+    yield {"traces": row_gae(rewards, values, mask, gamma, gae_lambda)}
+
+
+@fault(TOKEN_GAE)
+def gap_discounted(rewards: Array, values: Array, mask: Array, gamma: float, gae_lambda: float) -> Changes:
+    """Masked tokens within a response count as steps of value 0, so credit fades across them. If your masks
+    never have gaps, accept this by name.
+
+    Fix: at a masked token, carry the next value and the running advantage through unchanged.
+    """
+    yield {"traces": row_gae(rewards, np.where(mask, values, 0), np.ones_like(mask), gamma, gae_lambda)}
+
+
+@fault(TOKEN_GAE)
+def masked_value_leaks(rewards: Array, values: Array, mask: Array, gamma: float, gae_lambda: float) -> Changes:
+    """The critic's outputs at masked positions feed into the advantages of real tokens.
+
+    Fix: at a masked token, carry the next value and the running advantage through unchanged.
+    """
+    yield {"traces": row_gae(rewards, values, np.ones_like(mask), gamma, gae_lambda)}
+
+
+@convention(TOKEN_GAE)
+def whitened_advantages(advantages: Array, mask: Array) -> Changes:
+    """The advantages come out standardised over the valid tokens. As in TRL and verl."""
+    for standardized in standardizings(advantages, mask):
+        yield {"advantages": standardized}
+
+
+MASKED_MEAN = Formula(
+    name="masked_mean",
+    needs=("values", "mask"),
+    extras=("batches", "batch_masks"),
+    outputs=("loss",),
+    steps=losses.MEAN_STEPS
+    | {
+        "terms": lambda values: values,
+        "batches": lambda values, splits: split(values, splits),
+        "batch_masks": lambda mask, splits: split(mask, splits),
+        "values_gradient": lambda weights: weights,
+    },
+    axes=TOKEN_GAE.axes,
+    grids={"splits": SELDOM, "kept": MOSTLY, "values": QUARTERS},
+    neutral={"splits": False},
+    differentiated=("values",),
+    designed=TOKEN_GAE.designed,
+)
+fault(MASKED_MEAN)(losses.padding_in_mean)
+
+
+@convention(MASKED_MEAN)
+def sequence_mean(mask: Array) -> Changes:
+    """Each response's tokens are averaged, and then the responses. One of verl's modes."""
+    yield {"weights": mask / mask.sum(axis=1, keepdims=True) / len(mask)}
+
+
+@convention(MASKED_MEAN)
+def token_sum(mask: Array) -> Changes:
+    """The tokens are summed: over the batch, or in each response before averaging those. Two of verl's modes."""
+    yield {"weights": mask}
+    yield {"weights": mask / len(mask)}
+
+
+@fault(MASKED_MEAN)
+def mean_of_means(mask: Array, batch_masks: list[Array]) -> Changes:
+    """A mean is taken in each micro-batch, so the loss depends on how the batch is split.
+
+    Fix: divide each micro-batch's sum by the number of valid tokens in the whole batch.
+    """
+    halves = [half for half in np.array_split(mask, 2) if len(half)]  # for code that splits the batch itself
+    for parts in (batch_masks, halves):
+        yield {"weights": np.concatenate([part / part.sum() for part in parts]) / len(parts)}

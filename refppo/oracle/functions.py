@@ -1,0 +1,133 @@
+"""Checks one function: runs it on every case, names what it does, and shrinks the evidence."""
+
+import math
+import pkgutil
+import runpy
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from refppo.oracle.adapter import LAYOUTS, STYLES, Adapter, as_seen, bind
+from refppo.oracle.cases import make_cases, shape_of, shrink
+from refppo.oracle.diagnosis import Trial, diagnose, explain
+from refppo.oracle.errors import InputError
+from refppo.oracle.formula import Case, Explanation
+from refppo.oracle.formulas import CHECKS, accepted
+from refppo.oracle.frameworks import make_caller
+from refppo.oracle.report import Counterexample, Finding, Report, plain
+
+Rerun = Callable[[Case], Trial]
+
+
+def check_function(
+    check: str,
+    function: Callable[..., Any],
+    *,
+    framework: str = "numpy",
+    layout: str | None = None,
+    accept: Sequence[str] = (),
+    seed: int = 0,
+) -> Report:
+    """Check a function against the definition called `check`, such as "gae".
+
+    framework: whose arrays the function takes: "numpy", "torch" or "jax".
+    layout: "time-major" for [T, N], "batch-major" for [N, T], or "single" for [T]. By default it is
+        time-major, or single for a function that cannot run on several environments.
+    accept: the names of faults to count as conventions.
+    seed: of the numbers in the cases.
+    """
+    if check not in CHECKS:
+        raise InputError(f"unknown check {check!r}: choose from {', '.join(CHECKS)}")
+    formula, asked, call = bind(function, CHECKS[check])
+    layouts = LAYOUTS if "environment" in formula.axes else LAYOUTS[:1]
+    if layout not in (None, *layouts):
+        raise InputError(f"{check} has no layout {layout!r}: choose from {', '.join(layouts)}")
+    differentiated = next((name for name in formula.differentiated if name in asked), None)
+    caller = make_caller(framework, call, differentiated)
+    cases = make_cases(formula, seed)
+    adapters = [Adapter(formula, asked, caller, differentiated, *way) for way in _ways(layouts)]
+    preferred = [each for each in adapters if each.layout == layout or (not layout and each.layout != "batch-major")]
+    adapter = _first_that_runs(preferred, cases)
+    trials = [adapter.run(case) for case in cases]
+
+    _, gaps = as_seen(formula, cases[0], asked)
+    if formula.differentiated and not any(f"{differentiated}_gradient" in trial.answer for trial in trials):
+        inputs = " or ".join(formula.differentiated)
+        gaps.append(f'Gradients: ask for {inputs}, return an array, and pass framework="torch" or "jax".')
+    if adapter.layout == "single":
+        gaps.append("Several environments at once: the function was given one at a time.")
+    report = judge(trials, asked, adapter.run) + Report(checked=[formula.name], not_checked=gaps)
+    if report.verdict in ("unexplained", "crashed"):
+        # A wrong adapter looks just like a wrong function.
+        for other in (each for each in layouts if each != adapter.layout):
+            rival = _first_that_runs([each for each in adapters if each.layout == other], cases)
+            if _conforms([rival.run(case) for case in cases]):
+                report += Report(notes=[f'It conforms with layout="{other}". If that is what it takes, say so.'])
+    return report.accepting(accepted(accept))
+
+
+def _ways(layouts: Sequence[str]) -> list[tuple[str, Any]]:
+    return [(layout, style) for layout in layouts for style in STYLES]
+
+
+def _first_that_runs(adapters: Sequence[Adapter], cases: Sequence[Case]) -> Adapter:
+    # With one step or one environment, a function may run in a layout that it was not written for.
+    telling = [case for case in cases if 1 not in shape_of(adapters[0].formula, case)]
+    running = (each for each in adapters if not all(each.run(case).error for case in telling))
+    return next(running, adapters[0])
+
+
+def _conforms(trials: Sequence[Trial]) -> bool:
+    return not any(trial.error for trial in trials) and bool(explain(trials, most=0))
+
+
+def judge(trials: Sequence[Trial], asked: Sequence[str], rerun: Rerun | None) -> Report:
+    """The findings in these trials. With `rerun`, which answers a new case, counterexamples are shrunk."""
+    report = diagnose(trials, partial(_refutation, asked, rerun))
+    crashes = [trial for trial in trials if trial.error and not trial.formula.compute("disputed", trial.case)]
+    if crashes:
+        trial = _smallest(crashes, rerun, lambda trial: bool(trial.error))
+        message = f"No answer in {len(crashes)} of {len(trials)} cases. {trial.error}"
+        example = Counterexample("Smallest case", _inputs(trial, asked), None)
+        report += Report([Finding("crashed", "crashed", message, example)])
+    return report
+
+
+def _refutation(
+    asked: Sequence[str], rerun: Rerun | None, trials: Sequence[Trial], against: Sequence[Explanation]
+) -> Counterexample:
+    refuting = [trial for trial in trials if trial.refutes(*against)]
+    # Shrinking must not turn a wrong number into a NaN, or the reverse: that would be another finding.
+    finite = {trial.finite for trial in refuting}
+    trial = _smallest(refuting, rerun, lambda trial: trial.refutes(*against) and trial.finite in finite)
+    return Counterexample("Smallest case", _inputs(trial, asked), next(trial.differences(*against)))
+
+
+def _smallest(trials: Sequence[Trial], rerun: Rerun | None, fails: Callable[[Trial], bool]) -> Trial:
+    trial = min(trials, key=lambda trial: math.prod(shape_of(trial.formula, trial.case)))
+    if not rerun:
+        return trial
+    shrunk = rerun(shrink(trial.formula, trial.case, lambda case: fails(rerun(case))))
+    return shrunk if fails(shrunk) else trial  # a function with a state may not fail twice
+
+
+def _inputs(trial: Trial, asked: Sequence[str]) -> Case:
+    inputs = {name: trial.formula.compute(name, trial.case) for name in asked}
+    if "environment" in trial.formula.axes and shape_of(trial.formula, trial.case)[1] == 1:
+        inputs = {name: value[..., 0] if getattr(value, "ndim", 0) else value for name, value in inputs.items()}
+    return {name: plain(value) for name, value in inputs.items()}
+
+
+def load_function(target: str) -> Any:
+    """The function that `package.module:name` or `path/file.py:name` points to. This runs that module."""
+    source, _, name = target.rpartition(":")
+    if not source:
+        raise InputError(f"{target!r} is not of the form MODULE:FUNCTION")
+    is_file = source.endswith(".py")
+    sys.path.insert(0, str(Path(source).resolve().parent if is_file else Path.cwd()))
+    try:
+        return runpy.run_path(source)[name] if is_file else pkgutil.resolve_name(target)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot load {target}: {type(error).__name__}: {error}") from error

@@ -1,0 +1,126 @@
+"""What a check found, as data and as text."""
+
+import json
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+WORST_FIRST = ("fault", "unexplained", "crashed", "convention")
+LONGEST_SHOWN = 8
+
+
+def show(value: Any) -> str:
+    """A number or nested list as one would write it on paper, with long lists cut short.
+
+    >>> show([[0.25, True], [1 / 3, -0.0]])
+    '[[0.25, 1], [0.333333, 0]]'
+    """
+    if not isinstance(value, list):
+        return f"{value:zg}"
+    rest = ["..."] if len(value) > LONGEST_SHOWN else []
+    return "[" + ", ".join([*map(show, value[:LONGEST_SHOWN]), *rest]) + "]"
+
+
+def plain(value: Any) -> Any:
+    """Arrays, and lists of arrays, as plain lists and numbers."""
+    return [plain(item) for item in value] if isinstance(value, list) else np.asarray(value).tolist()
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One wrong number: `place` gives its index along each named axis of `output`."""
+
+    output: str
+    place: dict[str, int]
+    yours: float
+    expected: float
+
+    def __str__(self) -> str:
+        where = ", ".join([self.output, *(f"{axis} {index}" for axis, index in self.place.items())])
+        return f"{where}: yours {show(self.yours)}, expected {show(self.expected)}"
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    """Inputs that show a finding. A crash has no `difference`."""
+
+    title: str
+    inputs: dict[str, Any]
+    difference: Difference | None
+
+    def __str__(self) -> str:
+        inputs = ", ".join(f"{name} {show(value)}" for name, value in self.inputs.items())
+        return f"{self.title}: {inputs}" + (f"\n  {self.difference}" if self.difference else "")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault, convention, crash or unexplained mismatch; `kind` says which."""
+
+    kind: str
+    name: str
+    message: str
+    counterexample: Counterexample
+
+    def __str__(self) -> str:
+        explanation, label, fix = self.message.partition("\nFix:")
+        return f"{self.kind}: {self.name}\n{explanation}\n{self.counterexample}{label}{fix}"
+
+
+@dataclass(frozen=True)
+class Report:
+    """The outcome of a check. Print it for the whole diagnosis."""
+
+    findings: list[Finding] = field(default_factory=list)
+    checked: list[str] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    fitted: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def verdict(self) -> str:
+        """The worst kind among the findings, or "conforms" if there are none."""
+        return min((finding.kind for finding in self.findings), key=WORST_FIRST.index, default="conforms")
+
+    @property
+    def ok(self) -> bool:
+        """True for "conforms" and "convention"."""
+        return self.verdict in ("conforms", "convention")
+
+    def assert_ok(self) -> None:
+        """Fail a test, with the whole diagnosis as the message, unless the report is ok."""
+        if not self.ok:
+            raise AssertionError(str(self))
+
+    def accepting(self, names: Collection[str]) -> Self:
+        """The same report with the named faults counted as conventions."""
+        findings = [
+            replace(finding, kind="convention") if finding.name in names else finding
+            for finding in self.findings
+        ]
+        return replace(self, findings=findings)
+
+    def to_json(self) -> str:
+        """Strict JSON, in which NaN and the infinities are strings."""
+        lenient = json.dumps({"verdict": self.verdict, "ok": self.ok, **asdict(self)})
+        return json.dumps(json.loads(lenient, parse_constant=str))
+
+    def __add__(self, other: "Report") -> "Report":
+        return Report(
+            self.findings + other.findings,
+            self.checked + other.checked,
+            self.not_checked + other.not_checked,
+            self.notes + other.notes,
+            self.fitted | other.fitted,
+        )
+
+    def __str__(self) -> str:
+        summary = [
+            f"Verdict: {self.verdict}. Checked: {', '.join(self.checked)}.",
+            *(f"Fitted: {name} = {value}" for name, value in self.fitted.items()),
+            *(f"Note: {note}" for note in self.notes),
+            *(f"Not checked: {gap}" for gap in self.not_checked),
+        ]
+        return "\n\n".join([*map(str, self.findings), "\n".join(summary)])
