@@ -38,11 +38,11 @@ def bind(
     missing = _missing(formula, meanings)
     if len(unknown) == len(missing) == 1:
         meanings[unknown.pop()] = missing.pop()
-    offer = f"it must ask for {', '.join(formula.needs)}, and may ask for {', '.join(formula.extras) or 'no more'}"
+    offer = f"it offers {', '.join(formula.needs + formula.extras)}"
     if unknown:
-        raise InputError(f"{formula.name} has no input called {unknown[0]}; of a function, {offer}")
+        raise InputError(f"{formula.name} has no input called {unknown[0]}: {offer}")
     if missing:
-        raise InputError(f"the function has no parameter for {missing[0]}; for {formula.name}, {offer}")
+        raise InputError(f"{formula.name} needs a parameter for {missing[0]}: {offer}")
 
     def call(inputs: Case) -> Any:
         arguments = {parameter: inputs[name] for parameter, name in meanings.items()}
@@ -57,10 +57,11 @@ def _match(parameters: Sequence[inspect.Parameter], formula: Formula) -> dict[st
     names = [parameter.name for parameter in parameters]
     if not names:  # only **keywords
         return {name: name for name in offered}
-    special = {"next_value": "last_value", "response_mask": "mask"}
+    special = {"response_mask": "mask", "new_log_probs": "log_probs", "new_values": "values"}
     if marks_starts(names):
         special["dones"] = "episode_starts"
-    meanings = {name: special.get(name) or our_name(name) or name for name in names}
+    words = {name: our_name(name) or name for name in names}
+    meanings = {name: special.get(word, word) for name, word in words.items()}
     return {name: meaning for name, meaning in meanings.items() if meaning in offered}
 
 
@@ -71,7 +72,9 @@ def _missing(formula: Formula, meanings: Mapping[str, str]) -> list[str]:
 def as_seen(formula: Formula, case: Case, asked: Collection[str]) -> tuple[Case, list[str]]:
     """The case with nothing in it that a function of these inputs could not know, and what that leaves out."""
     known = implied(asked)
-    neutral = {name: np.full_like(case[name], value) for name, value in formula.neutral.items() if name not in known}
+    neutral = {
+        name: np.full_like(case[name], value) for name, value in formula.neutral.items() if name not in known
+    }
     return formula.hide(case | neutral, known)
 
 
@@ -86,12 +89,12 @@ def make_trial(formula: Formula, case: Case, outputs: Mapping[str, Any]) -> Tria
             raise ValueError(f"{name} has shape {list(yours.shape)} where {list(shape)} is expected")
         answer[name] = yours.reshape(shape)
     arrays = [*answer.values(), *(case[name] for name in formula.grids)]
-    largest = max(np.abs(array, dtype=float).max(initial=1, where=np.isfinite(array)) for array in arrays)
+    largest = max(np.abs(array).max(initial=1, where=np.isfinite(array)) for array in arrays)
     return Trial(formula, case, answer, formula.tolerance * largest)
 
 
-def failed_trial(formula: Formula, case: Case, error: Exception) -> Trial:
-    return Trial(formula, case, {}, formula.tolerance, f"{type(error).__name__}: {error}")
+def failed_trial(formula: Formula, case: Case, error: BaseException) -> Trial:
+    return Trial(formula, case, {}, error=f"{type(error).__name__}: {error}")
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,7 @@ class Adapter:
                 if gradient is not None:
                     outputs[f"{self.differentiated}_gradient"] = gradient
                 return make_trial(self.formula, case, outputs)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return failed_trial(self.formula, case, error)
 
     def _handed_over(self, name: str, case: Case) -> Any:
@@ -132,7 +135,7 @@ class Adapter:
         if self.layout == "single":
             array = array[..., 0]
         if self.layout == "batch-major":
-            array = np.ascontiguousarray(array.T)
+            array = array.T
         return self.style(array) if array.ndim else array
 
     def _named(self, result: Any) -> dict[str, Any]:

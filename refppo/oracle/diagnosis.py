@@ -1,8 +1,10 @@
 """Finds the fewest known variants that reproduce someone's answers on every case."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -14,26 +16,33 @@ UNEXPLAINED = "The numbers differ from the definition, and no known fault or con
 NOT_FINITE = "The result holds a NaN or an infinity."
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Trial:
     """One case and what the code under test made of it: its outputs by name, or the error that it raised."""
 
     formula: Formula
     case: Case
     answer: dict[str, Array]
-    tolerance: float
+    tolerance: float = 0
     error: str | None = None
 
     @property
+    def disputed(self) -> bool:
+        return bool(self.formula.compute("disputed", self.case))
+
+    @cached_property
+    def judged(self) -> Any:
+        return self.formula.compute("judged", self.case)
+
+    @property
     def finite(self) -> bool:
-        judged = self.formula.compute("judged", self.case)
-        return all(np.isfinite(yours).all(where=judged) for yours in self.answer.values())
+        return all(np.isfinite(yours).all(where=self.judged) for yours in self.answer.values())
 
     def differences(self, *explanations: Explanation) -> Iterator[Difference]:
         """In each output, the first number that none of the explanations gives. The first says what is right."""
         for output, yours in self.answer.items():
             expected = {each: self.formula.compute(output, self.case, each) for each in explanations}
-            wrong = self.formula.compute("judged", self.case)
+            wrong = self.judged
             for numbers in expected.values():
                 wrong = wrong & ~_same(yours, numbers, self.tolerance)
             if wrong.any():
@@ -77,7 +86,7 @@ def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanat
         found = [
             explanation
             for explanation in combinations(forms, size)
-            if size + count_faults(explanation) <= formula.reach
+            if 2 * size + count_faults(explanation) <= formula.reach
             and len({form.variant for form in explanation}) == size
             and survives(explanation)
         ]
@@ -102,14 +111,15 @@ def describe(trials: Sequence[Trial], explanations: Sequence[Explanation], witne
         findings.append(Finding(variant.kind, variant.name, variant.message, witness(trials, against)))
     first, *rivals = dict.fromkeys(_names(explanation) for explanation in explanations)
     return Report(
-        findings, not_checked=[f"Whether it is {first} or {rival}: both give these numbers." for rival in rivals]
+        findings,
+        not_checked=[f"Whether it is {first} or {rival}: both give these numbers." for rival in rivals],
     )
 
 
 def diagnose(trials: Sequence[Trial], witness: Witness) -> Report:
     """Explain as many of the trials as can be. Those that crashed are the caller's to report."""
     answered = [trial for trial in trials if not trial.error]
-    agreed = [trial for trial in answered if not trial.formula.compute("disputed", trial.case)]
+    agreed = [trial for trial in answered if not trial.disputed]
     finite = [trial for trial in agreed if trial.finite]
     report = Report()
     for attempt in {len(attempt): attempt for attempt in (answered, agreed, finite) if attempt}.values():
@@ -120,9 +130,10 @@ def diagnose(trials: Sequence[Trial], witness: Witness) -> Report:
         attempt = finite
         if finite:
             report = describe(finite, [], witness)
-    if len(attempt) < len(agreed):
+    left_out = set(trials) - set(attempt)
+    if left_out & set(agreed):
         report += not_finite(agreed, witness)
-    if report.ok and len(attempt) < len(trials) - _crashes(trials):
+    if any(trial.disputed for trial in left_out):
         report += Report(not_checked=["Edge cases on which libraries disagree: no known convention fits."])
     return report
 
@@ -130,10 +141,6 @@ def diagnose(trials: Sequence[Trial], witness: Witness) -> Report:
 def not_finite(trials: Sequence[Trial], witness: Witness) -> Report:
     example = witness([trial for trial in trials if not trial.finite], [()])
     return Report([Finding("crashed", "not-finite", NOT_FINITE, example)])
-
-
-def _crashes(trials: Iterable[Trial]) -> int:
-    return sum(bool(trial.error) and not trial.formula.compute("disputed", trial.case) for trial in trials)
 
 
 def _names(explanation: Explanation) -> str:
@@ -146,6 +153,8 @@ def _nearest_conventions(trials: Sequence[Trial]) -> Explanation:
     for form in trials[0].formula.forms(trials[0].case):
         if form.variant.kind == "convention":
             nearest = min(
-                nearest, (*nearest, form), key=lambda each: sum(trial.refutes(each) for trial in trials) or np.inf
+                nearest,
+                (*nearest, form),
+                key=lambda each: sum(trial.refutes(each) for trial in trials) or np.inf,
             )
     return nearest

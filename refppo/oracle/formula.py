@@ -38,7 +38,7 @@ class Variant(NamedTuple):
 
     @property
     def message(self) -> str:
-        paragraphs = inspect.cleandoc(str(self.change.__doc__)).split("\n\n")
+        paragraphs = str(self.change.__doc__).split("\n\n")
         return "\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
 
 
@@ -72,7 +72,7 @@ class Formula:
     neutral: Case = field(default_factory=dict)  # what an input is for a function that does not ask for it
     differentiated: tuple[str, ...] = ()  # the inputs that have a step called NAME_gradient
     tolerance: float = 1e-4  # relative to the largest number in the case
-    reach: int = 5  # how much one explanation may hold, if a convention counts 1 and a fault 2
+    reach: int = 8  # how much one explanation may hold, if a convention counts 2 and a fault 3
     designed: Callable[[Draw], Iterable[Case]] = lambda draw: ()
     # Removes from a case what a function that asks for these names could not see, and says what that was.
     hide: Callable[[Case, set[str]], tuple[Case, list[str]]] = lambda case, asked: (case, [])
@@ -81,10 +81,9 @@ class Formula:
 
     def compute(self, name: str, case: Case, explanation: Explanation = ()) -> Any:
         """An input or step in this case, as code with the given variants would have it."""
-        for variant, number in explanation:
-            with np.errstate(all="ignore"):
-                case = case | next(islice(self._apply(variant.change, dict(case)), number, None))
         with np.errstate(all="ignore"):
+            for variant, number in explanation:
+                case = case | next(islice(self._apply(variant.change, dict(case)), number, None))
             return self._look_up(name, dict(case))
 
     def forms(self, case: Case) -> list[Form]:

@@ -36,8 +36,8 @@ def _loss(result: Any) -> Any:
 
 
 def _numpy_caller(numpy: Any, function: Function, differentiated: str | None) -> Caller:
-    # Copies, because the function may change its inputs; and a number, not an array, where there is no axis.
-    return lambda inputs: (function(_converted(inputs, lambda array: numpy.array(array)[()])), None)
+    # Copies, because the function may change its inputs. `[()]` makes a number of an array with no axis.
+    return lambda inputs: (function(_converted(inputs, lambda array: array.copy()[()])), None)
 
 
 def _torch_caller(torch: Any, function: Function, differentiated: str | None) -> Caller:
@@ -50,8 +50,10 @@ def _torch_caller(torch: Any, function: Function, differentiated: str | None) ->
             loss = _loss(function(tensors | {differentiated: leaf.clone()}))
             if not torch.is_tensor(loss):
                 return loss, None
-            # The zero term gives a loss that was cut from the graph a gradient of zero, and not an error.
-            return loss, torch.autograd.grad(loss.mean() + leaf[:0].sum(), leaf)[0]
+            leaf.grad = torch.zeros_like(leaf)  # and so it stays, if the loss was cut from the graph
+            if loss.requires_grad:
+                loss.mean().backward()
+            return loss, leaf.grad
 
     return call
 
@@ -68,7 +70,7 @@ def _jax_caller(jax: Any, function: Function, differentiated: str | None) -> Cal
     def call(inputs: Case) -> tuple[Any, Any]:
         arrays = _converted(inputs, jax.device_put)
         try:
-            return compiled(arrays)  # one compilation for each shape, where eager mode has one for each operation
+            return compiled(arrays)  # compiles once for each shape, and not for each operation
         except Exception:
             return run(arrays)
 

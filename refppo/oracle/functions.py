@@ -6,6 +6,7 @@ import runpy
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +48,8 @@ def check_function(
     differentiated = next((name for name in formula.differentiated if name in asked), None)
     caller = make_caller(framework, call, differentiated)
     cases = make_cases(formula, seed)
-    adapters = [Adapter(formula, asked, caller, differentiated, *way) for way in _ways(layouts)]
-    preferred = [each for each in adapters if each.layout == layout or (not layout and each.layout != "batch-major")]
-    adapter = _first_that_runs(preferred, cases)
+    adapters = [Adapter(formula, asked, caller, differentiated, *way) for way in product(layouts, STYLES)]
+    adapter = _first_that_runs(adapters, [layout] if layout else ["time-major", "single"], cases)
     trials = [adapter.run(case) for case in cases]
 
     _, gaps = as_seen(formula, cases[0], asked)
@@ -62,21 +62,18 @@ def check_function(
     if report.verdict in ("unexplained", "crashed"):
         # A wrong adapter looks just like a wrong function.
         for other in (each for each in layouts if each != adapter.layout):
-            rival = _first_that_runs([each for each in adapters if each.layout == other], cases)
+            rival = _first_that_runs(adapters, [other], cases)
             if _conforms([rival.run(case) for case in cases]):
-                report += Report(notes=[f'It conforms with layout="{other}". If that is what it takes, say so.'])
+                report += Report(notes=[f'It conforms with layout="{other}". If that is its layout, say so.'])
     return report.accepting(accepted(accept))
 
 
-def _ways(layouts: Sequence[str]) -> list[tuple[str, Any]]:
-    return [(layout, style) for layout in layouts for style in STYLES]
-
-
-def _first_that_runs(adapters: Sequence[Adapter], cases: Sequence[Case]) -> Adapter:
+def _first_that_runs(adapters: Sequence[Adapter], layouts: Sequence[str], cases: Sequence[Case]) -> Adapter:
+    choices = [adapter for adapter in adapters if adapter.layout in layouts]
     # With one step or one environment, a function may run in a layout that it was not written for.
-    telling = [case for case in cases if 1 not in shape_of(adapters[0].formula, case)]
-    running = (each for each in adapters if not all(each.run(case).error for case in telling))
-    return next(running, adapters[0])
+    telling = [case for case in cases if 1 not in shape_of(choices[0].formula, case)]
+    running = (each for each in choices if not all(each.run(case).error for case in telling))
+    return next(running, choices[0])
 
 
 def _conforms(trials: Sequence[Trial]) -> bool:
@@ -86,7 +83,7 @@ def _conforms(trials: Sequence[Trial]) -> bool:
 def judge(trials: Sequence[Trial], asked: Sequence[str], rerun: Rerun | None) -> Report:
     """The findings in these trials. With `rerun`, which answers a new case, counterexamples are shrunk."""
     report = diagnose(trials, partial(_refutation, asked, rerun))
-    crashes = [trial for trial in trials if trial.error and not trial.formula.compute("disputed", trial.case)]
+    crashes = [trial for trial in trials if trial.error and not trial.disputed]
     if crashes:
         trial = _smallest(crashes, rerun, lambda trial: bool(trial.error))
         message = f"No answer in {len(crashes)} of {len(trials)} cases. {trial.error}"
@@ -116,7 +113,9 @@ def _smallest(trials: Sequence[Trial], rerun: Rerun | None, fails: Callable[[Tri
 def _inputs(trial: Trial, asked: Sequence[str]) -> Case:
     inputs = {name: trial.formula.compute(name, trial.case) for name in asked}
     if "environment" in trial.formula.axes and shape_of(trial.formula, trial.case)[1] == 1:
-        inputs = {name: value[..., 0] if getattr(value, "ndim", 0) else value for name, value in inputs.items()}
+        inputs = {
+            name: value[..., 0] if getattr(value, "ndim", 0) else value for name, value in inputs.items()
+        }
     return {name: plain(value) for name, value in inputs.items()}
 
 

@@ -22,7 +22,13 @@ def _or_all(mask: ArrayLike | None, like: ArrayLike) -> ArrayLike:
 
 
 def gae(
-    rewards: ArrayLike, values: ArrayLike, next_values: ArrayLike, terminated: ArrayLike, truncated: ArrayLike, gamma: float, gae_lambda: float
+    rewards: ArrayLike,
+    values: ArrayLike,
+    next_values: ArrayLike,
+    terminated: ArrayLike,
+    truncated: ArrayLike,
+    gamma: float,
+    gae_lambda: float,
 ) -> Array:
     """A[t] = sum over k of (gamma * lambda)^k * delta[t + k], to the episode's end. Arrays are [T] or [T, N].
 
@@ -32,7 +38,17 @@ def gae(
     [0.25, -3.0, -1.0]
     """
     return to_numpy(
-        _compute(advantages.GAE, "advantages", rewards=rewards, values=values, next_values=next_values, terminated=terminated, truncated=truncated, gamma=gamma, gae_lambda=gae_lambda)
+        _compute(
+            advantages.GAE,
+            "advantages",
+            rewards=rewards,
+            values=values,
+            next_values=next_values,
+            terminated=terminated,
+            truncated=truncated,
+            gamma=gamma,
+            gae_lambda=gae_lambda,
+        )
     )
 
 
@@ -68,7 +84,12 @@ def policy_loss(
     >>> loss, gradient.tolist()
     (-4.0, [-1.0, 0.0])
     """
-    inputs = {"log_probs": log_probs, "old_log_probs": old_log_probs, "advantages": advantages, "clip_range": clip_range}
+    inputs = {
+        "log_probs": log_probs,
+        "old_log_probs": old_log_probs,
+        "advantages": advantages,
+        "clip_range": clip_range,
+    }
     return _with_gradient(losses.POLICY_LOSS, "log_probs", inputs)
 
 
@@ -134,17 +155,29 @@ def approximate_kl(log_probs: ArrayLike, old_log_probs: ArrayLike) -> float:
     0.718
     """
     mask = _or_all(None, log_probs)
-    return float(_compute(distributions.SAMPLED_KL, "kl", log_probs=log_probs, old_log_probs=old_log_probs, mask=mask))
+    return float(
+        _compute(distributions.SAMPLED_KL, "kl", log_probs=log_probs, old_log_probs=old_log_probs, mask=mask)
+    )
 
 
-def token_gae(rewards: ArrayLike, values: ArrayLike, mask: ArrayLike, gamma: float, gae_lambda: float) -> Array:
+def token_gae(
+    rewards: ArrayLike, values: ArrayLike, mask: ArrayLike, gamma: float, gae_lambda: float
+) -> Array:
     """GAE over each row's unmasked tokens, as if the others were not there. Those get 0. Arrays are [B, T].
 
     >>> token_gae([[0, 0, 1]], [[0, 9, 0]], [[1, 0, 1]], 1, 0.5).tolist()
     [[0.5, 0.0, 1.0]]
     """
     return to_numpy(
-        _compute(tokens.TOKEN_GAE, "advantages", rewards=rewards, values=values, mask=mask, gamma=gamma, gae_lambda=gae_lambda)
+        _compute(
+            tokens.TOKEN_GAE,
+            "advantages",
+            rewards=rewards,
+            values=values,
+            mask=mask,
+            gamma=gamma,
+            gae_lambda=gae_lambda,
+        )
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 WORST_FIRST = ("fault", "unexplained", "crashed", "convention")
 LONGEST_SHOWN = 8
+VERSION = 1  # of the JSON
 
 
 def show(value: Any) -> str:
@@ -65,8 +66,8 @@ class Finding:
     counterexample: Counterexample
 
     def __str__(self) -> str:
-        explanation, label, fix = self.message.partition("\nFix:")
-        return f"{self.kind}: {self.name}\n{explanation}\n{self.counterexample}{label}{fix}"
+        explanation, *fix = self.message.splitlines()
+        return "\n".join([f"{self.kind}: {self.name}", explanation, str(self.counterexample), *fix])
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class Report:
 
     def to_json(self) -> str:
         """Strict JSON, in which NaN and the infinities are strings."""
-        lenient = json.dumps({"verdict": self.verdict, "ok": self.ok, **asdict(self)})
+        lenient = json.dumps({"version": VERSION, "verdict": self.verdict, "ok": self.ok, **asdict(self)})
         return json.dumps(json.loads(lenient, parse_constant=str))
 
     def __add__(self, other: "Report") -> "Report":

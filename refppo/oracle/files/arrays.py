@@ -10,7 +10,15 @@ from refppo.oracle.formula import Array, Case
 from refppo.oracle.names import marks_starts, our_name
 
 FLAGS = ("terminated", "truncated", "dones", "episode_starts", "last_done", "mask", "response_mask")
-SCALARS = ("gamma", "gae_lambda", "clip_range", "value_clip_range", "minibatch_size", "policy_loss", "value_loss")
+SCALARS = (
+    "gamma",
+    "gae_lambda",
+    "clip_range",
+    "value_clip_range",
+    "minibatch_size",
+    "policy_loss",
+    "value_loss",
+)
 FRACTIONS = ("gamma", "gae_lambda")
 # For each array with one entry for each environment, the one with an entry for each step that shares its names.
 LASTS = {"last_value": "next_values", "last_done": "dones"}
@@ -88,9 +96,13 @@ def _by_environment(arrays: dict[str, Array]) -> dict[str, Array]:
         return arrays
     _, counts = np.unique(environments, return_counts=True)
     if counts.min() < counts.max():
-        raise InputError(f"environments have from {counts.min()} to {counts.max()} rows: give each the same number")
+        raise InputError(
+            f"environments have from {counts.min()} to {counts.max()} rows: give each the same number"
+        )
     order = environments.argsort(kind="stable").reshape(len(counts), counts.min()).T
-    return {name: array[order] if array.shape == environments.shape else array for name, array in arrays.items()}
+    return {
+        name: array[order] if array.shape == environments.shape else array for name, array in arrays.items()
+    }
 
 
 def _grid(name: str, array: Array) -> Array:
@@ -126,7 +138,11 @@ def _with_lasts(arrays: dict[str, Array], spelled: dict[str, str]) -> dict[str, 
             # A table repeats it in each row, or gives it once. If it varies, there is one for each step.
             low, high = np.fmin.reduce(array), np.fmax.reduce(array)
             varies = (low < high).any()
-            arrays |= {every: array} if varies and spelled[last].lower().startswith("next") else {last: array[-1] if varies else low}
+            arrays |= (
+                {every: array}
+                if varies and spelled[last].lower().startswith("next")
+                else {last: array[-1] if varies else low}
+            )
     return arrays
 
 
@@ -137,5 +153,9 @@ def _validated(name: str, array: Array) -> Array:
         bad, wanted = ~np.isfinite(array) & (name not in MAY_BE_MISSING), "a finite number"
     if bad.any():
         index = np.unravel_index(bad.argmax(), bad.shape)
-        raise InputError(f"{name}{[int(each) for each in index]} is {array[index]:g}, where it must be {wanted}")
-    return array.astype(bool) if name in FLAGS else array.astype(np.result_type(array, np.float32), copy=False)
+        raise InputError(
+            f"{name}{[int(each) for each in index]} is {array[index]:g}, where it must be {wanted}"
+        )
+    return (
+        array.astype(bool) if name in FLAGS else array.astype(np.result_type(array, np.float32), copy=False)
+    )

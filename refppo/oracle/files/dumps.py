@@ -26,7 +26,13 @@ LARGEST_WHOLE = 2**18  # samples in a stage that cannot be cut into tiles
 LAYOUTS = (None, "time-major", "batch-major")
 
 
-def check_file(path: str | PathLike[str], *, layout: str | None = None, accept: Sequence[str] = (), **settings: float | None) -> Report:
+def check_file(
+    path: str | PathLike[str],
+    *,
+    layout: str | None = None,
+    accept: Sequence[str] = (),
+    **settings: float | None,
+) -> Report:
     """Check a dump (.npz, .safetensors, .json, .csv), or grade answers to vectors. See `check_arrays`."""
     try:
         contents = read(Path(path))
@@ -37,7 +43,13 @@ def check_file(path: str | PathLike[str], *, layout: str | None = None, accept: 
         raise InputError(f"{path}: {error}") from error
 
 
-def check_arrays(contents: Mapping[str, Any], *, layout: str | None = None, accept: Sequence[str] = (), **settings: float | None) -> Report:
+def check_arrays(
+    contents: Mapping[str, Any],
+    *,
+    layout: str | None = None,
+    accept: Sequence[str] = (),
+    **settings: float | None,
+) -> Report:
     """Check each stage that these named arrays allow. If they allow none, raise InputError.
 
     layout: "batch-major" if the arrays are [N, T].
@@ -66,10 +78,17 @@ def _check_rollout(arrays: Case) -> Report:
     if _standardized_in_place(arrays):
         rollout = {name: array for name, array in arrays.items() if name != "advantages"}
     report = check_rollout_arrays(rollout)
-    if report.verdict == "unexplained" and "last_value" not in arrays or report.verdict == "unexplained" and len(set(arrays["rewards"].shape)) == 1:
+    if (
+        report.verdict == "unexplained"
+        and "last_value" not in arrays
+        or report.verdict == "unexplained"
+        and len(set(arrays["rewards"].shape)) == 1
+    ):
         turned = check_rollout_arrays({name: np.transpose(array)[()] for name, array in rollout.items()})
         if turned.checked and turned.ok:
-            report += Report(notes=['With its axes swapped it passes. If it is [N, T], say layout="batch-major".'])
+            report += Report(
+                notes=['With its axes swapped it passes. If it is [N, T], say layout="batch-major".']
+            )
     return report
 
 
@@ -78,12 +97,17 @@ def _standardized_in_place(arrays: Case) -> bool:
     trio = [arrays.get(name) for name in ("advantages", "returns", "values")]
     if any(np.shape(array) != np.shape(arrays.get("rewards")) for array in trio) or "standardized" in arrays:
         return False
-    return looks_standardized(arrays["advantages"]) and not looks_standardized(arrays["returns"] - arrays["values"])
+    return looks_standardized(arrays["advantages"]) and not looks_standardized(
+        arrays["returns"] - arrays["values"]
+    )
 
 
 def _later_stages(arrays: Case) -> Iterator[Stage | Report]:
     if "rewards" in arrays and _standardized_in_place(arrays):
-        arrays = arrays | {"standardized": arrays["advantages"], "advantages": arrays["returns"] - arrays["values"]}
+        arrays = arrays | {
+            "standardized": arrays["advantages"],
+            "advantages": arrays["returns"] - arrays["values"],
+        }
     if "response_mask" in arrays:
         arrays = arrays | {"mask": arrays["response_mask"]}
     for name, (trigger, needs, build) in LATER_STAGES.items():
@@ -92,7 +116,9 @@ def _later_stages(arrays: Case) -> Iterator[Stage | Report]:
         sources = _sources(name, arrays)
         missing = [need for need in needs if need not in sources]
         grids = {need: sources[need] for need in needs if np.ndim(sources.get(need))}
-        sizes = {grid.size for grid in grids.values()} | ({arrays[trigger].size} if np.ndim(arrays[trigger]) else set())
+        sizes = {grid.size for grid in grids.values()} | (
+            {arrays[trigger].size} if np.ndim(arrays[trigger]) else set()
+        )
         if missing:
             yield Report(not_checked=[f"{name}: the file has no {missing[0]}."])
         elif len(sizes) > 1:

@@ -30,7 +30,11 @@ def fit(case: Case, given: Case) -> dict[str, float] | None:
     elif "gae_lambda" in given:
         basis = np.array([[1], [given["gae_lambda"]]])
     design, rest = terms @ basis, targets - terms @ offset
-    if len(design) <= basis.shape[1] or not np.isfinite(terms).all() or np.linalg.matrix_rank(design) < basis.shape[1]:
+    if (
+        len(design) <= basis.shape[1]
+        or not np.isfinite(terms).all()
+        or np.linalg.matrix_rank(design) < basis.shape[1]
+    ):
         return None
     floor = FLOAT32 * np.abs(terms).max()
     unknowns, kept = _trimmed_least_squares(design, rest, floor)
@@ -42,7 +46,10 @@ def fit(case: Case, given: Case) -> dict[str, float] | None:
     for decimals in range(MOST_DECIMALS + 1):
         gamma = given.get("gamma", _rounded(best[0], decimals))
         gae_lambda = given.get("gae_lambda", _rounded(best[1] / gamma, decimals) if gamma else 0.0)
-        if squares(np.array([gamma, gamma * gae_lambda])) <= squares(best) * (1 + SLACK / kept.sum()) + floor**2:
+        if (
+            squares(np.array([gamma, gamma * gae_lambda]))
+            <= squares(best) * (1 + SLACK / kept.sum()) + floor**2
+        ):
             break
     return {"gamma": gamma, "gae_lambda": gae_lambda}
 

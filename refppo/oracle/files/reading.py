@@ -28,7 +28,9 @@ def read(path: Path) -> Case:
     """The file's contents. An array whose name means nothing to the oracle may be left unread, as None."""
     suffix = path.suffix.lower()
     if suffix not in READERS:
-        raise InputError(f"save the arrays as one of {', '.join(READERS)}; other files, pickles too, are not read")
+        raise InputError(
+            f"save the arrays as one of {', '.join(READERS)}; other files, pickles too, are not read"
+        )
     _hold_to_limit(path.stat().st_size, MOST_JSON_MEBIBYTES if suffix == ".json" else MOST_MEBIBYTES)
     try:
         return READERS[suffix](path)
@@ -55,7 +57,9 @@ def _read_npz(path: Path) -> Case:
 
 def _unpacked_size(archive: zipfile.ZipFile, member: str) -> int:
     with archive.open(member) as stream:
-        read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        read_header = (
+            npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        )
         shape, _, dtype = read_header(stream)
     if dtype.hasobject:
         raise InputError(f"{member} is pickled, and so is not read: save plain arrays of numbers")
@@ -65,12 +69,16 @@ def _unpacked_size(archive: zipfile.ZipFile, member: str) -> int:
 def _read_safetensors(path: Path) -> Case:
     with safe_open(path, "numpy") as file:
         names = file.keys()
-        return (file.metadata() or {}) | {name: file.get_tensor(name) if our_name(name) else None for name in names}
+        return (file.metadata() or {}) | {
+            name: file.get_tensor(name) if our_name(name) else None for name in names
+        }
 
 
 def _read_json(path: Path) -> Case:
     content = json.loads(path.read_text(encoding_of(path)), object_pairs_hook=_once_each)
-    if isinstance(content, list) and all(isinstance(row, dict) for row in content):  # one record for each step
+    if isinstance(content, list) and all(
+        isinstance(row, dict) for row in content
+    ):  # one record for each step
         names = dict.fromkeys(name for row in content for name in row)
         return {name: [row.get(name) for row in content] for name in names}
     if not isinstance(content, dict):

@@ -14,7 +14,16 @@ from refppo.oracle.formula import Array, Case, Explanation
 from refppo.oracle.formulas.advantages import FLAGS, GAE, RETURNS, TIME_LIMITS_UNSEEN, USUAL, shifted
 from refppo.oracle.report import Report
 
-PER_STEP = ("values", "next_values", "terminated", "truncated", "dones", "episode_starts", "advantages", "returns")
+PER_STEP = (
+    "values",
+    "next_values",
+    "terminated",
+    "truncated",
+    "dones",
+    "episode_starts",
+    "advantages",
+    "returns",
+)
 # A variant is named for numbers that the file lacks only if it would match them by chance this seldom.
 CHANCE = 1e-3
 
@@ -44,10 +53,16 @@ def check_rollout_arrays(arrays: Case) -> Report:
     other = fit(tile, {})
     settings = given if len(given) == 2 else fit(tile, given)
     if not settings:
-        return report + Report(not_checked=["Advantages and returns: give gamma and gae_lambda, which these steps cannot reveal."])
+        return report + Report(
+            not_checked=[
+                "Advantages and returns: give gamma and gae_lambda, which these steps cannot reveal."
+            ]
+        )
     fitted = {name: value for name, value in settings.items() if name not in given}
     if fitted:
-        report += Report(fitted=fitted, not_checked=[f"Whether the fitted {' and '.join(fitted)} are what you meant."])
+        report += Report(
+            fitted=fitted, not_checked=[f"Whether the fitted {' and '.join(fitted)} are what you meant."]
+        )
     case |= settings | {"other": other or settings}
 
     shown = {"other-discount"}
@@ -57,17 +72,23 @@ def check_rollout_arrays(arrays: Case) -> Report:
             trials, explanations = stages.search(stage)
             if explanations:
                 explanations = _filling_holes(trials, explanations)
-                shown |= stages.faults_shown(trials, explanations[0]) | {form.variant.name for form in explanations[0]}
+                shown |= stages.faults_shown(trials, explanations[0]) | {
+                    form.variant.name for form in explanations[0]
+                }
                 if output == "advantages" and explanations[0]:
                     advantages = None if _reshapes(explanations[0]) else advantages
             report += stages.report(stage, trials, explanations)
     names = [finding.name for finding in report.findings]
     findings = [finding for place, finding in enumerate(report.findings) if finding.name not in names[:place]]
     if "other-discount" in names:
-        report += Report(fitted={name: value for name, value in case["other"].items() if value != settings[name]})
+        report += Report(
+            fitted={name: value for name, value in case["other"].items() if value != settings[name]}
+        )
     unshown = [each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown]
     if report.ok and len(shown) == 1:
-        return Report(not_checked=["Advantages and returns: no known fault would have changed these numbers."])
+        return Report(
+            not_checked=["Advantages and returns: no known fault would have changed these numbers."]
+        )
     if report.ok and unshown:
         report += Report(not_checked=[f"Faults that this file could not show: {', '.join(unshown)}."])
     return replace(report, findings=findings)
@@ -82,7 +103,11 @@ def _stage(output: str, stored: Array, case: Case, advantages: Array | None) -> 
     decay = case["gamma"] * case["gae_lambda"]
     if output == "returns":
         # From the file's own advantages, so that a fault in those is not found a second time.
-        case = case | {"stored": stored - case["values"]} | ({} if advantages is None else {"traces": advantages})
+        case = (
+            case
+            | {"stored": stored - case["values"]}
+            | ({} if advantages is None else {"traces": advantages})
+        )
         decay = case["gamma"]
     horizon = min(len(stored), 1 / (1 - decay) if decay < 1 else math.inf)
     # Errors in the rewards add up like a random walk over the horizon. Those in the values mostly cancel.
@@ -94,7 +119,9 @@ def _rollout(arrays: Case) -> tuple[Case, Report]:
     rewards = arrays["rewards"]
     for name in PER_STEP:
         if name in arrays and arrays[name].shape != rewards.shape:
-            raise InputError(f"{name} has shape {list(arrays[name].shape)}, but rewards {list(rewards.shape)}")
+            raise InputError(
+                f"{name} has shape {list(arrays[name].shape)}, but rewards {list(rewards.shape)}"
+            )
     terminated, truncated, gaps = _flags(arrays)
     values = arrays.get("values", np.zeros_like(rewards))
     last_value = arrays.get("last_value", np.full_like(values[-1], np.nan))
@@ -112,10 +139,14 @@ def _rollout(arrays: Case) -> tuple[Case, Report]:
         np.copyto(next_values, arrays["next_values"], where=known)
     unknown = np.isnan(next_values) & ~terminated
     if (unknown & truncated)[:-1].any() and not rewards[1:][(terminated | truncated)[:-1]].any():
-        gaps.append("Time limits: no episode begins with a reward, so those rows may be next-step autoreset's fillers, and were taken so.")
+        gaps.append(
+            "Time limits: no episode begins with a reward, so those rows may be next-step autoreset's fillers, and were taken so."
+        )
         following[1:][truncated[:-1]] += 0
     elif (unknown & truncated).any():
-        gaps.append("The bootstrap at time limits: add next_values, with the values of the final observations.")
+        gaps.append(
+            "The bootstrap at time limits: add next_values, with the values of the final observations."
+        )
     if (unknown & ~truncated).any():
         gaps.append("The last step: add last_value, and last_done if the flags are episode_starts.")
     case = {"rewards": rewards, "values": values, "terminated": terminated, "truncated": truncated}

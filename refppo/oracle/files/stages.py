@@ -54,7 +54,9 @@ def tiles(case: Case) -> list[Case]:
             if name != "origin"
         }
         own = (np.arange(*rows.indices(steps)) // height == top // height)[:, None]
-        cut.append(tile | {"origin": (rows.start, left), "judged": own & tile.get("mask", True), "borrowed": ~own})
+        cut.append(
+            tile | {"origin": (rows.start, left), "judged": own & tile.get("mask", True), "borrowed": ~own}
+        )
     return cut
 
 
@@ -109,4 +111,8 @@ def _first_wrong(stage: str, trials: Sequence[Trial], against: Sequence[Explanat
         if name in trial.case:
             value = np.asarray(trial.case[name])
             inputs[name] = plain(value[(slice(row, row + STEPS_SHOWN), column)[2 - value.ndim :]])
-    return Counterexample(f"From the first wrong step of {stage}", inputs, replace(difference, place=place(trial, difference.place)))
+    return Counterexample(
+        f"From the first wrong step of {stage}",
+        inputs,
+        replace(difference, place=place(trial, difference.place)),
+    )

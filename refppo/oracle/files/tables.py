@@ -41,12 +41,18 @@ def read_table(path: Path) -> Case:
             number += len(lines)
     if not sum(map(len, blocks)):
         raise InputError("there are no rows below the header")
-    columns = {heading: np.concatenate([block[:, place] for block in blocks]) for place, heading in enumerate(used)}
+    columns = {
+        heading: np.concatenate([block[:, place] for block in blocks]) for place, heading in enumerate(used)
+    }
     return dict.fromkeys(headings) | columns
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    cells = line.split() if delimiter == " " else next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    cells = (
+        line.split()
+        if delimiter == " "
+        else next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    )
     return [cell.strip() for cell in cells]
 
 
@@ -59,7 +65,9 @@ def _find_header(lines: Iterable[str]) -> tuple[int, str, list[str]]:
             # Split at spaces, a title such as "Rewards and values of run 3" would pass for a header.
             if known >= 2 and (delimiter != " " or known == len(cells)):
                 return number, delimiter, cells
-    raise InputError(f"no header with names such as rewards and values within {LINES_BEFORE_HEADER} lines of the top")
+    raise InputError(
+        f"no header with names such as rewards and values within {LINES_BEFORE_HEADER} lines of the top"
+    )
 
 
 def _parse(lines: list[str], first: int, delimiter: str, headings: list[str]) -> Array:
@@ -73,8 +81,12 @@ def _parse(lines: list[str], first: int, delimiter: str, headings: list[str]) ->
             cells = _cells(line, delimiter)
             if any(cells) and not line.startswith("#"):
                 if len(cells) < len(headings) or any(cells[len(headings) :]):
-                    raise InputError(f"line {number} has {len(cells)} cells, and the header {len(headings)}") from None
-                rows.append([_number(cells[index], delimiter, f"line {number}: {headings[index]}") for index in used])
+                    raise InputError(
+                        f"line {number} has {len(cells)} cells, and the header {len(headings)}"
+                    ) from None
+                rows.append(
+                    [_number(cells[index], delimiter, f"line {number}: {headings[index]}") for index in used]
+                )
         return np.array(rows).reshape(len(rows), len(used))
 
 
@@ -96,7 +108,9 @@ def _plain(text: str, delimiter: str) -> str:
 
 def _number(cell: str, delimiter: str, where: str) -> float:
     if delimiter == "," and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell):
-        raise InputError(f"{where} is {cell!r}, whose comma may mark decimals or thousands: use a decimal point")
+        raise InputError(
+            f"{where} is {cell!r}, whose comma may mark decimals or thousands: use a decimal point"
+        )
     try:
         return float(_plain(cell, delimiter).replace(",", ".") or np.nan)
     except ValueError:

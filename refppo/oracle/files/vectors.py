@@ -19,7 +19,10 @@ from refppo.oracle.report import Report, plain
 
 # Each suite's formula and inputs. An input that only restates others is left out, unless it is a mask.
 SUITES: dict[str, tuple[Formula, list[str]]] = {
-    formula.name: (formula, [*formula.needs, *(name for name in formula.extras if name == "mask" or name not in STAND_INS)])
+    formula.name: (
+        formula,
+        [*formula.needs, *(name for name in formula.extras if name == "mask" or name not in STAND_INS)],
+    )
     for formulas in CHECKS.values()
     for formula in formulas
     if formula.grids
@@ -58,7 +61,9 @@ def vectors(suite: str) -> Case:
 def write_vectors(folder: str | PathLike[str]) -> list[Path]:
     """Write SUITE.json for each suite, and schema.json, which describes them and a file of answers."""
     Path(folder).mkdir(parents=True, exist_ok=True)
-    texts = {f"{suite}.json": json.dumps(vectors(suite)) for suite in SUITES} | {SCHEMA.name: SCHEMA.read_text()}
+    texts = {f"{suite}.json": json.dumps(vectors(suite)) for suite in SUITES} | {
+        SCHEMA.name: SCHEMA.read_text()
+    }
     for name, text in texts.items():
         Path(folder, name).write_text(text)
     return [Path(folder, name) for name in texts]
@@ -71,7 +76,11 @@ def grade(contents: Case) -> Report:
         raise InputError(f"unknown suite {suite!r}: copy it from the file of vectors")
     formula, inputs = SUITES[suite]
     cases, gaps = _cases(suite)
-    ids = [answer.get("id") if isinstance(answer, dict) else None for answer in answers] if isinstance(answers, list) else []
+    ids = (
+        [answer.get("id") if isinstance(answer, dict) else None for answer in answers]
+        if isinstance(answers, list)
+        else []
+    )
     if len(ids) != len(cases) or any(number not in ids for number in range(len(cases))):
         raise InputError(f"answers must be a list with one object for each id from 0 to {len(cases) - 1}")
     trials = [_trial(formula, case, answers[ids.index(number)]) for number, case in enumerate(cases)]
@@ -82,6 +91,8 @@ def _trial(formula: Formula, case: Case, answer: Case) -> Trial:
     first, *optional = [*formula.outputs, *(f"{name}_gradient" for name in formula.differentiated)]
     try:
         outputs = {first: answer[first]} | {name: answer[name] for name in optional if name in answer}
-        return make_trial(formula, case, {name: np.array(value, dtype=float) for name, value in outputs.items()})
+        return make_trial(
+            formula, case, {name: np.array(value, dtype=float) for name, value in outputs.items()}
+        )
     except (KeyError, ValueError, TypeError, OverflowError) as error:
         return failed_trial(formula, case, error)

@@ -15,7 +15,9 @@ GAMMAS = (0.5, 0.9, 0.0, 1.0)
 LAMBDAS = (0.5, 0.75, 0.0, 1.0)
 USUAL = {"gamma": 0.99, "gae_lambda": 0.95}
 FLAGS = ("terminated", "truncated", "dones", "episode_starts", "last_done")
-TIME_LIMITS_UNSEEN = "Time limits: these flags cannot tell one from a termination. That needs the rollout check."
+TIME_LIMITS_UNSEEN = (
+    "Time limits: these flags cannot tell one from a termination. That needs the rollout check."
+)
 
 
 def discounted_sum(terms: Array, cuts: Array, factor: float) -> Array:
@@ -37,7 +39,9 @@ def discounted_sum(terms: Array, cuts: Array, factor: float) -> Array:
 
 def shifted(array: Array, last: Any) -> Array:
     """Row t holds row t + 1 of the array, and the last row holds `last`."""
-    return with_last(np.roll(array, -1, axis=0), last)
+    moved = np.empty_like(array)
+    moved[:-1], moved[-1] = array[1:], last
+    return moved
 
 
 def with_last(array: Array, last: Any) -> Array:
@@ -93,7 +97,7 @@ def _hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
 
 STEPS: dict[str, Callable[..., Any]] = {
     "dones": lambda terminated, truncated: terminated | truncated,
-    "episode_starts": lambda dones: np.roll(with_last(dones, True), 1, axis=0),
+    "episode_starts": lambda dones: shifted(dones[::-1], True)[::-1],
     "last_done": lambda dones: dones[-1],
     "last_value": lambda later_values: later_values[-1],
     "following": lambda values, last_value: shifted(values, last_value),
@@ -123,7 +127,7 @@ GAE = Formula(
     | dict.fromkeys(("values", "later_values", "final_values", "rewards"), QUARTERS),
     scalars={"gamma": GAMMAS, "gae_lambda": LAMBDAS},
     tolerance=1e-5,
-    reach=4,
+    reach=6,
     designed=_designed,
     hide=_hide,
 )
@@ -183,12 +187,12 @@ def done_off_by_one(stops: Array, cuts: Array) -> Changes:
 
     Fix: mask step t with dones[t], which is episode_starts[t + 1].
     """
-    for shift, edge in ((-1, -1), (1, 0)):
-        moved = np.roll([stops, cuts], shift, axis=1)
-        # The row at the edge has no neighbour: code wraps around, keeps its own flag, or fills it in.
-        for filling in (moved[:, edge].copy(), [stops[edge], cuts[edge]], False, True):
-            moved[:, edge] = filling
-            yield {"stops": moved[0], "cuts": moved[1]}
+    flags = np.stack([stops, cuts], axis=1)
+    # The row at the edge has no neighbour: code keeps its own flag, wraps around, or fills it in.
+    for filling in (flags[-1], flags[0], False, True):
+        early, late = shifted(flags, filling), shifted(flags[::-1], filling)[::-1]
+        for moved in (early, late, with_last(late, flags[-1])):  # last_done may set the last step right
+            yield {"stops": moved[:, 0], "cuts": moved[:, 1]}
 
 
 @fault(GAE, RETURNS)
@@ -313,7 +317,9 @@ def standardized_advantages(advantages: Array) -> Changes:
 
 
 @convention(GAE, RETURNS)
-def reward_to_go(deltas: Array, cuts: Array, gamma: float, values: Array, stored: Array, borrowed: Array) -> Changes:
+def reward_to_go(
+    deltas: Array, cuts: Array, gamma: float, values: Array, stored: Array, borrowed: Array
+) -> Changes:
     """The value target is the discounted sum of rewards, bootstrapped at the end. As in Spinning Up."""
     yield {"returns": _traces(deltas, cuts, gamma, stored, borrowed) + values}
 

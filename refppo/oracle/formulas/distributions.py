@@ -70,7 +70,9 @@ GAUSSIAN_LOG_PROB = Formula(
     outputs=("log_probs", "by_dimension"),
     steps=GAUSSIAN_STEPS
     | {
-        "parts": lambda actions, mean, std, log_std: -(((actions - mean) / std) ** 2 + LOG_TWO_PI) / 2 - log_std,
+        "parts": lambda actions, mean, std, log_std: (
+            -(((actions - mean) / std) ** 2 + LOG_TWO_PI) / 2 - log_std
+        ),
         "log_probs": lambda terms: terms,
         "by_dimension": lambda parts: np.full_like(parts, np.nan),  # expected of no one
     },
@@ -258,6 +260,12 @@ def std_as_variance(std: Array, log_std: Array) -> Changes:
     """
     yield {"std": np.sqrt(std)}
     yield {"std": np.sqrt(std), "log_std": log_std / 2}
+
+
+@convention(GAUSSIAN_LOG_PROB)
+def tanh_correction(parts: Array, actions: Array) -> Changes:
+    """The density is that of tanh(action). That is right only if the rollout and the update both use it."""
+    yield {"parts": parts + 2 * np.log(np.cosh(actions))}
 
 
 @convention(GAUSSIAN_LOG_PROB)

@@ -1,6 +1,7 @@
 """Means and variances: standardising advantages, and the running moments of a normaliser."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,9 @@ def standardizings(array: Array, mask: Any) -> Iterator[Array]:
 
 def _pooled(array: Any, counted: Array, scope: Array) -> Array:
     """For each element, the sum of the counted ones that have the same number in `scope`."""
-    return np.bincount(scope.ravel(), np.where(counted, array, 0).ravel())[scope]
+    return np.bincount(scope.ravel(), np.where(np.broadcast_to(counted, scope.shape), array, 0).ravel())[
+        scope
+    ]
 
 
 def _by_row(labels: Array, like: Array) -> Array:
@@ -62,7 +65,9 @@ STANDARDIZE = Formula(
         "scope": lambda advantages: np.zeros_like(advantages, dtype=int),
         "count": lambda counted, scope: _pooled(1, counted, scope),
         "center": lambda advantages, counted, scope, count: _pooled(advantages, counted, scope) / count,
-        "squares": lambda advantages, center, counted, scope: _pooled((advantages - center) ** 2, counted, scope),
+        "squares": lambda advantages, center, counted, scope: _pooled(
+            (advantages - center) ** 2, counted, scope
+        ),
         "variance": lambda squares, count: squares / count,
         "divisor": lambda variance: np.sqrt(variance) + EPSILON,
         "standardized": lambda advantages, center, divisor: (advantages - center) / divisor,
@@ -170,6 +175,31 @@ def one_sample_skipped(standardized: Array, advantages: Array, mask: Array) -> C
     """A batch of one is left as it is. As in Stable-Baselines3."""
     for size in (mask.sum(), len(advantages)):
         yield {"standardized": advantages if size == 1 else standardized}
+
+
+# Under next-step autoreset, the row after an episode's end is a filler: its action was ignored.
+STANDARDIZE_WITH_FILLERS = replace(
+    STANDARDIZE,
+    name="standardize_with_fillers",
+    needs=("advantages", "fillers"),
+    extras=(),
+    steps={**STANDARDIZE.steps, "fillers": lambda mask: ~mask},
+    variants=[],
+)
+
+
+@fault(STANDARDIZE_WITH_FILLERS)
+def autoreset_row_trained() -> Changes:
+    """The filler rows of next-step autoreset, whose actions were ignored, are counted as data.
+
+    Fix: leave the row after each episode's end out of every statistic and loss.
+    """
+    yield {"counted": True}
+
+
+STANDARDIZE_WITH_FILLERS.variants.extend(
+    each for each in STANDARDIZE.variants if each.change is not padding_in_mean
+)
 
 
 def _read_moments(result: Any, case: Case) -> tuple[Array, ...]:

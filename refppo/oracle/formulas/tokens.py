@@ -70,7 +70,9 @@ def gap_discounted(rewards: Array, values: Array, mask: Array, gamma: float, gae
 
 
 @fault(TOKEN_GAE)
-def masked_value_leaks(rewards: Array, values: Array, mask: Array, gamma: float, gae_lambda: float) -> Changes:
+def masked_value_leaks(
+    rewards: Array, values: Array, mask: Array, gamma: float, gae_lambda: float
+) -> Changes:
     """The critic's outputs at masked positions feed into the advantages of real tokens.
 
     Fix: at a masked token, carry the next value and the running advantage through unchanged.

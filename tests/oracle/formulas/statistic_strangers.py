@@ -1,0 +1,203 @@
+"""Standardising, running moments, token masks and minibatches as people write them."""
+
+import numpy as np
+
+
+def scaled(divisor=lambda x: x.std() + 1e-8):
+    return lambda advantages: (advantages - advantages.mean()) / divisor(advantages)
+
+
+plain = scaled()
+
+
+def over(counted, advantages):
+    return (advantages - counted.mean()) / (counted.std() + 1e-8)
+
+
+def along(axis):
+    return lambda advantages: np.apply_along_axis(plain, axis, advantages)
+
+
+def in_shards(count):
+    return lambda advantages: np.vstack(
+        [plain(part) for part in np.array_split(advantages, count) if len(part)]
+    )
+
+
+def over_all_positions(advantages, mask):
+    center = (advantages * mask).mean()
+    return (advantages - center) / (np.sqrt(((advantages - center) ** 2 * mask).mean()) + 1e-8)
+
+
+def unbiased(x):
+    return x.std(ddof=1) + 1e-8
+
+
+def pooled(batches, batch_masks):
+    return over(np.vstack(batches)[np.vstack(batch_masks)], np.vstack(batches))
+
+
+def merged(count=0.0, shift=1, keep=1):
+    def function(batches):
+        seen, mean, squares = count, 0, count
+        for batch in batches:
+            delta, total = batch.mean(0) - mean, seen + len(batch)
+            squares = (
+                keep * squares + batch.var(0) * len(batch) + shift * delta**2 * seen * len(batch) / total
+            )
+            mean, seen = mean + delta * len(batch) / total, total
+        return mean, squares / seen, seen
+
+    return function
+
+
+def welford(divisor):
+    def function(batches):
+        mean = squares = 0
+        for seen, sample in enumerate(np.vstack(batches), 1):
+            delta = sample - mean
+            mean = mean + delta / seen
+            squares = squares + delta * (sample - mean)
+        return mean, squares / divisor(seen)
+
+    return function
+
+
+STATISTICS = [
+    *(
+        ("standardize", *pair)
+        for pair in [
+            ("", plain),
+            ("", lambda advantages, mask: over(advantages[mask], advantages) * mask),
+            ("", pooled),
+            ("", lambda advantages, fillers: over(advantages[~fillers], advantages)),
+            ("autoreset-row-trained", lambda advantages, fillers: plain(advantages)),
+            ("autoreset-row-trained normalise-one-sample", lambda adv, fillers: scaled(unbiased)(adv)),
+            ("normalise-wrong-axis", along(0)),
+            ("normalise-wrong-axis", along(1)),
+            ("per-shard-whitening", lambda batches: np.vstack([plain(batch) for batch in batches])),
+            ("per-shard-whitening", in_shards(2)),
+            ("padding-in-mean", lambda advantages, mask: plain(advantages)),
+            ("padding-in-mean", lambda advantages, mask: plain(advantages * mask)),
+            ("padding-in-mean", over_all_positions),
+            ("sample-std", scaled(lambda x: unbiased(x) if x.size > 1 else 1)),
+            ("normalise-one-sample", scaled(unbiased)),
+            ("no-epsilon", scaled(np.std)),
+            ("smaller-epsilon", scaled(lambda x: x.std() + 1e-10)),
+            ("std-floor", scaled(lambda x: max(x.std(), 1e-4))),
+            ("std-floor", scaled(lambda x: max(x.std(), 1e-6))),
+            ("epsilon-under-root", scaled(lambda x: np.sqrt(x.var() + 1e-8))),
+            ("mean-kept", lambda advantages: plain(advantages) + advantages.mean()),
+            ("mean-kept", lambda advantages: advantages / (advantages.std() + 1e-8)),
+            (
+                "one-sample-skipped",
+                lambda advantages: plain(advantages) if len(advantages) > 1 else advantages,
+            ),
+            ("sample-std one-sample-skipped", lambda adv: scaled(unbiased)(adv) if adv.size > 1 else adv),
+        ]
+    ),
+    *(
+        ("running_moments", *pair)
+        for pair in [
+            ("", merged()),
+            ("", welford(lambda seen: seen)),
+            ("stats-over-features", lambda batches: (np.vstack(batches).mean(), np.vstack(batches).var())),
+            ("m2-overwritten", merged(keep=0)),
+            ("mean-shift-ignored", merged(shift=0)),
+            ("prior-count", merged(count=1e-4)),
+            ("sample-variance", welford(lambda seen: seen - 1)),
+            ("sample-variance", welford(lambda seen: max(seen - 1, 1))),
+        ]
+    ),
+]
+
+
+def carried(rewards, values, mask, gamma, gae_lambda):
+    advantages, next_value, running = np.zeros_like(rewards), 0, 0
+    for t in reversed(range(rewards.shape[1])):
+        stepped = rewards[:, t] + gamma * next_value - values[:, t] + gamma * gae_lambda * running
+        next_value = np.where(mask[:, t], values[:, t], next_value)
+        advantages[:, t] = running = np.where(mask[:, t], stepped, running)
+    return advantages, advantages + values
+
+
+def every_position(rewards, values, mask, gamma, gae_lambda):
+    return carried(rewards, values, mask | True, gamma, gae_lambda)[0] * mask
+
+
+def values_zeroed(rewards, values, mask, gamma, gae_lambda):
+    return every_position(rewards, values * mask, mask, gamma, gae_lambda)
+
+
+def stopping(rewards, values, mask, gamma, gae_lambda):
+    advantages, next_value, running = np.zeros_like(rewards), 0, 0
+    for t in reversed(range(rewards.shape[1])):
+        advantages[:, t] = rewards[:, t] + gamma * next_value - values[:, t] + gamma * gae_lambda * running
+        next_value, running = values[:, t] * mask[:, t], advantages[:, t] * mask[:, t]
+    return advantages
+
+
+def whitening(rewards, values, mask, gamma, gae_lambda):
+    advantages, returns = carried(rewards, values, mask, gamma, gae_lambda)
+    return over(advantages[mask], advantages), returns
+
+
+def token_mean(values, mask):
+    return (values * mask).sum() / mask.sum()
+
+
+def mean_of_means(batches, batch_masks):
+    return np.mean([token_mean(*part) for part in zip(batches, batch_masks, strict=True) if len(part[0])])
+
+
+TOKENS = [
+    ("token_gae", "", carried),
+    ("token_gae", "", lambda rewards, mask, gamma: carried(rewards, 0 * rewards, mask, gamma, 1)[1]),
+    ("token_gae", "mask-as-terminal", stopping),
+    ("token_gae", "gap-discounted", values_zeroed),
+    ("token_gae", "masked-value-leaks", every_position),
+    ("token_gae", "whitened-advantages", whitening),
+    ("masked_mean", "", token_mean),
+    ("masked_mean", "", token_mean, "torch"),
+    ("masked_mean", "", lambda batches, batch_masks: token_mean(np.vstack(batches), np.vstack(batch_masks))),
+    ("masked_mean", "padding-in-mean", lambda values, mask: (values * mask).mean()),
+    ("masked_mean", "sequence-mean", lambda values, mask: ((values * mask).sum(1) / mask.sum(1)).mean()),
+    ("masked_mean", "token-sum", lambda values, mask: (values * mask).sum()),
+    ("masked_mean", "token-sum", lambda values, mask: (values * mask).sum(1).mean()),
+    ("masked_mean", "mean-of-means", mean_of_means),
+    (
+        "masked_mean",
+        "mean-of-means",
+        lambda values, mask: mean_of_means(*(np.array_split(x, 2) for x in (values, mask))),
+    ),
+]
+
+
+def sliced(batch_size, minibatch_size):
+    order = np.random.default_rng(0).permutation(batch_size)
+    return (order[start : start + minibatch_size] for start in range(0, batch_size, minibatch_size))
+
+
+def drawn(count):
+    def function(batch_size, minibatch_size):
+        generator = np.random.default_rng(0)
+        return [
+            generator.integers(batch_size, size=minibatch_size) for _ in count(batch_size, minibatch_size)
+        ]
+
+    return function
+
+
+MINIBATCHES = [
+    ("minibatches", "", sliced),
+    ("minibatches", "", lambda batch_size, minibatch_size: np.arange(batch_size).reshape(-1, minibatch_size)),
+    (
+        "minibatches",
+        "remainder-dropped",
+        lambda batch_size, minibatch_size: [*sliced(batch_size, minibatch_size)][
+            : batch_size // minibatch_size
+        ],
+    ),
+    ("minibatches", "minibatch-coverage", drawn(lambda total, size: range(0, total, size))),
+    ("minibatches", "remainder-dropped minibatch-coverage", drawn(lambda total, size: range(total // size))),
+]

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+from refppo.oracle.adapter import as_seen
+from refppo.oracle.cases import make_cases
+from refppo.oracle.formulas.statistics import RUNNING_MOMENTS, STANDARDIZE, split, standardizings
+from tests.oracle.formulas.statistic_strangers import STATISTICS
+from tests.oracle.helpers import each, forms_of, reproduced
+
+
+def flat(*advantages, **more):
+    array = np.array(advantages, float)[:, None]
+    return {
+        "advantages": array,
+        "mask": np.ones(array.shape, bool),
+        "splits": np.zeros(array.shape, bool),
+    } | more
+
+
+@each(STATISTICS)
+def test_the_named_variants_give_a_strangers_numbers(stranger):
+    assert reproduced(*stranger)
+
+
+def test_a_batch_begins_at_each_row_whose_first_flag_is_set():
+    splits = np.array([[True, False], [False, True], [True, False], [False, True]])
+    assert [batch.tolist() for batch in split(np.arange(4), splits)] == [[0, 1], [2, 3]]
+
+
+def test_code_that_standardises_on_the_way_may_divide_by_n_or_by_one_less():
+    results = standardizings(np.array([1, 3, 9]), np.array([True, True, False]))
+    assert [result[1] for result in results] == pytest.approx([1, 1, 0.5**0.5, 0.5**0.5])
+
+
+def test_a_lone_sample_is_zeroed_or_left_alone():
+    assert [result.tolist() for result in standardizings(np.array([3]), True)] == [[0], [3], [0], [3]]
+
+
+def test_a_spread_as_small_as_the_guard_is_halved():
+    assert next(standardizings(np.array([-1e-8, 1e-8]), True)) == pytest.approx([-0.5, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("name", "spread", "expected"),
+    [("smaller-epsilon", 1e-10, [0.5]), ("std-floor", 1e-7, [0.001, 0.1])],
+)
+def test_each_guard_has_the_size_that_its_library_gives_it(name, spread, expected):
+    results = forms_of(STANDARDIZE, name, flat(-spread, spread), "standardized")
+    assert [result[1, 0] for result in results] == pytest.approx(expected)
+
+
+def test_minibatches_are_consecutive_and_each_is_standardised_by_itself():
+    [result] = forms_of(STANDARDIZE, "minibatch-scope", flat(0, 2, 4, 8, minibatch_size=2.0), "standardized")
+    assert result.ravel() == pytest.approx([-1, 1, -1, 1])
+
+
+def test_code_may_cut_a_batch_into_four_shards():
+    result = forms_of(STANDARDIZE, "per-shard-whitening", flat(*np.arange(8) ** 2), "standardized")[-1]
+    assert result.ravel() == pytest.approx([-1, 1] * 4)
+
+
+def test_the_edge_cases_are_equal_advantages_and_spreads_near_the_guards():
+    equal, small, tiny, *drawn = make_cases(STANDARDIZE, 0)
+    assert equal["advantages"].tolist() == [[1] * 4] * 4
+    assert small["advantages"] == pytest.approx(1e4 * tiny["advantages"], rel=1e-9, abs=0)
+    assert 1e5 * small["advantages"] == pytest.approx((1e5 * small["advantages"]).round())
+    assert [STANDARDIZE.compute("disputed", case) for case in (equal, small, tiny)] == [False, True, True]
+    assert max(np.abs(case["advantages"]).max() for case in drawn) == 16
+
+
+def test_a_function_of_advantages_alone_meets_no_mask_and_no_shards():
+    case, _ = as_seen(STANDARDIZE, make_cases(STANDARDIZE, 0)[0], ["advantages"])
+    assert case["kept"].all()
+    assert not case["splits"].any()
+
+
+@pytest.mark.parametrize(("kept", "mask"), [([True, False], [True, False]), ([False, False], [True, True])])
+def test_a_mask_is_never_empty(kept, mask):
+    assert STANDARDIZE.compute("mask", {"kept": np.array(kept)}).tolist() == mask
+
+
+def test_the_prior_is_a_ten_thousandth_of_a_sample_with_mean_zero_and_variance_one():
+    case = {"features": np.array([[3.0]]), "splits": np.array([[True]])}
+    share = 1 / 1.0001
+    expected = {"mean": 3 * share, "variance": (1 - share) + 9 * share * (1 - share)}
+    for output, value in expected.items():
+        assert forms_of(RUNNING_MOMENTS, "prior-count", case, output)[0] == pytest.approx([value], rel=1e-9)

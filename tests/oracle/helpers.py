@@ -1,0 +1,99 @@
+"""Ways to put a stranger's function before the oracle, and a toy formula that can be followed on paper."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from refppo.oracle import InputError
+from refppo.oracle.adapter import STYLES, Adapter, bind
+from refppo.oracle.cases import make_cases
+from refppo.oracle.diagnosis import explain
+from refppo.oracle.formula import Formula, convention, fault
+from refppo.oracle.formulas import CHECKS
+from refppo.oracle.frameworks import make_caller
+from tests import helpers
+
+QUARTERS = set(np.linspace(-4, 4, 33))
+
+
+def refuses(message):
+    return helpers.refuses(message, InputError)
+
+
+def names(report):
+    return [finding.name for finding in report.findings]
+
+
+def each(strangers):
+    """One test for each (check, the findings that it should get, function[, framework])."""
+    ids = [f"{row[0]}-{row[1] or 'right'}-{number}" for number, row in enumerate(strangers)]
+    return pytest.mark.parametrize("stranger", strangers, ids=ids)
+
+
+def reproduced(check, findings, function, framework="numpy"):
+    """Whether it takes just these variants to give the function's numbers, the edge cases' too.
+
+    This is a whole check less its search and its shrinking, and so takes a few milliseconds.
+    """
+    formula, asked, call = bind(function, CHECKS[check])
+    wanted = findings.split()
+    formula = replace(formula, variants=[variant for variant in formula.variants if variant.name in wanted])
+    differentiated = next((name for name in formula.differentiated if name in asked), None)
+    caller = make_caller(framework, call, differentiated)
+    adapter = Adapter(formula, asked, caller, differentiated, "time-major", STYLES[0])
+    trials = [adapter.run(case) for case in make_cases(formula, 0)]
+    assert [trial.error for trial in trials if trial.error and not trial.disputed] == []
+    if framework != "numpy":
+        assert f"{differentiated}_gradient" in trials[0].answer
+    explanations = explain([trial for trial in trials if not trial.error])
+    return bool(explanations) and [form.variant.name for form in explanations[0]] == wanted
+
+
+def numbers(formula, name, seeds=6):
+    """Every number that an input takes in the cases."""
+    cases = [case for seed in range(seeds) for case in make_cases(formula, seed)]
+    return set(np.concatenate([np.ravel(formula.compute(name, case)) for case in cases]).tolist())
+
+
+def forms_of(formula, name, case, output):
+    """The output in each form of the named variant."""
+    forms = [form for form in formula.forms(case) if form.variant.name == name]
+    return [formula.compute(output, case, (form,)) for form in forms]
+
+
+def toy(**changes):
+    """total = gamma * rewards + values, where rewards may be dropped or negated, and the total shifted."""
+    formula = Formula(
+        name="toy",
+        needs=("rewards", "gamma"),
+        extras=("values",),
+        outputs=("total", "twice"),
+        steps={
+            "scaled": lambda rewards, gamma: gamma * rewards,
+            "total": lambda scaled, values: scaled + values,
+            "twice": lambda total: 2 * total,
+        },
+        axes=("step", "environment"),
+        grids={"rewards": (1.0, 2.0, -3.0), "values": (4.0, 8.0)},
+        scalars={"gamma": (1.0, 0.5)},
+        neutral={"values": 0},
+    )
+    formula = replace(formula, **changes)
+
+    @fault(formula)
+    def rewards_negated(scaled):
+        """The rewards count
+        against.
+
+        Fix: add them.
+        """
+        yield {"scaled": -scaled}
+
+    @convention(formula)
+    def shifted(total):
+        """It is 10 or 20 more."""
+        yield {"total": total + 10}
+        yield {"total": total + 20}
+
+    return formula

@@ -1,0 +1,31 @@
+"""Whole checks, from a stranger's function to the names in the report."""
+
+import pytest
+
+from refppo import oracle
+from tests.oracle.formulas import advantage_strangers, loss_strangers, statistic_strangers
+from tests.oracle.helpers import each, names
+
+STRANGERS = [
+    *advantage_strangers.STRANGERS,
+    *loss_strangers.LOSSES,
+    *loss_strangers.DISTRIBUTIONS,
+    *statistic_strangers.STATISTICS,
+    *statistic_strangers.TOKENS,
+    *statistic_strangers.MINIBATCHES,
+]
+
+
+def check(name, findings, function, framework="numpy"):
+    assert names(getattr(oracle, f"check_{name}")(function, framework=framework)) == findings.split()
+
+
+@each([*{row[0]: row for row in STRANGERS if " " not in row[1]}.values()])
+def test_each_check_names_what_a_stranger_does(stranger):
+    check(*stranger)
+
+
+@pytest.mark.slow
+@each(STRANGERS)
+def test_every_stranger_gets_the_names_of_what_it_does_and_no_others(stranger):
+    check(*stranger)
