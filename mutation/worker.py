@@ -7,6 +7,7 @@ thus starts in milliseconds, and nothing in memory passes from one run to the ne
 
 import gc
 import importlib
+import inspect
 import json
 import os
 import signal
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import coverage
+import pydantic
 import pytest
 from _pytest.runner import runtestprotocol
 
@@ -64,6 +66,8 @@ def run_test(item: pytest.Item) -> None:
 def run_chosen(session: pytest.Session, file: str, limits: dict[str, float]) -> None:
     record(started=file)
     limit_time(IMPORT_SECONDS)
+    # It marks tests, which are chosen already, and reads every loaded module: half of a short run's time.
+    session.config.pluginmanager.set_blocked("hypothesispytest")
     session.perform_collect([file])
     items = {item.nodeid: item for item in session.items}
     for name, seconds in limits.items():
@@ -101,6 +105,9 @@ def preload(libraries: list[str]) -> None:
         # One that will not load out of context is left for the test that wants it.
         with suppress(Exception):
             importlib.import_module(name)
+    # Each of these fills a cache on first use, which would otherwise cost every child tens of milliseconds.
+    inspect.getmodule(compile("", "nowhere", "exec"))
+    pydantic.create_model("Warm", number=(int, 0))
     gc.freeze()  # or each child's first collection would touch, and so copy, all this memory
 
 

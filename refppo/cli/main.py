@@ -5,6 +5,9 @@ A small PPO that can be trusted, and an oracle for other people's.
   train     train on an environment, and save the run
   evaluate  play episodes with the agent of a run
   plot      draw the logs of runs
+  check     name the bug in a function or in a file of arrays
+  explain   say what a fault is and how to fix it
+  vectors   write test cases for code in any language
 
 `refppo COMMAND --help` says more. The exit status is 0 if all is well, 1 if a check found
 something wrong, and 2 for bad input.
@@ -15,11 +18,12 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from refppo.cli import runs
+from refppo.cli import oracle, runs
 from refppo.cli.parser import parse
 from refppo.errors import InputError, NotFiniteError
 
 COMMANDS = {command.__name__: command for command in (runs.train, runs.evaluate, runs.plot)}
+COMMANDS |= {command.__name__: command for command in (oracle.check, oracle.explain, oracle.vectors)}
 BAD_INPUT, INTERRUPTED = 2, 130
 
 

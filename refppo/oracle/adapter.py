@@ -21,6 +21,13 @@ STYLES: tuple[Callable[[Array], Any], ...] = (
     lambda array: array.astype(float) if array.dtype == bool else array,
     lambda array: [np.array(row) for row in array],
 )
+# Words that a file keeps apart from these, and a function need not.
+IN_A_FUNCTION = {
+    "response_mask": "mask",
+    "action_mask": "mask",
+    "new_log_probs": "log_probs",
+    "new_values": "values",
+}
 
 
 def bind(
@@ -57,7 +64,7 @@ def _match(parameters: Sequence[inspect.Parameter], formula: Formula) -> dict[st
     names = [parameter.name for parameter in parameters]
     if not names:  # only **keywords
         return {name: name for name in offered}
-    special = {"response_mask": "mask", "new_log_probs": "log_probs", "new_values": "values"}
+    special = dict(IN_A_FUNCTION)
     if marks_starts(names):
         special["dones"] = "episode_starts"
     words = {name: our_name(name) or name for name in names}

@@ -132,15 +132,11 @@ def diagnose(trials: Sequence[Trial], witness: Witness) -> Report:
             report = describe(finite, [], witness)
     left_out = set(trials) - set(attempt)
     if left_out & set(agreed):
-        report += not_finite(agreed, witness)
+        example = witness([trial for trial in agreed if not trial.finite], [()])
+        report += Report([Finding("crashed", "not-finite", NOT_FINITE, example)])
     if any(trial.disputed for trial in left_out):
         report += Report(not_checked=["Edge cases on which libraries disagree: no known convention fits."])
     return report
-
-
-def not_finite(trials: Sequence[Trial], witness: Witness) -> Report:
-    example = witness([trial for trial in trials if not trial.finite], [()])
-    return Report([Finding("crashed", "not-finite", NOT_FINITE, example)])
 
 
 def _names(explanation: Explanation) -> str:

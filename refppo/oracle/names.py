@@ -32,11 +32,10 @@ SPELLINGS = {
     "value_clip_range": "clip_range_vf vf_clip",
     "kl": "approx_kl",
     "clip_fraction": "clip_frac",
-    "mask": "action_mask valid",
+    "mask": "valid",
     "fillers": "autoreset",
     "response_mask": "token_mask",
     "minibatch_size": "mini_batch_len",
-    "batches": "shard micro_batches",
     "step": "t timestep time_step",
     "environment": "env env_id env_idx env_index",
 }

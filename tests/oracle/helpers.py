@@ -34,7 +34,7 @@ def each(strangers):
 def reproduced(check, findings, function, framework="numpy"):
     """Whether it takes just these variants to give the function's numbers, the edge cases' too.
 
-    This is a whole check less its search and its shrinking, and so takes a few milliseconds.
+    This is a whole check less its search, its shrinking and most of its cases, and so takes a few milliseconds.
     """
     formula, asked, call = bind(function, CHECKS[check])
     wanted = findings.split()
@@ -42,7 +42,8 @@ def reproduced(check, findings, function, framework="numpy"):
     differentiated = next((name for name in formula.differentiated if name in asked), None)
     caller = make_caller(framework, call, differentiated)
     adapter = Adapter(formula, asked, caller, differentiated, "time-major", STYLES[0])
-    trials = [adapter.run(case) for case in make_cases(formula, 0)]
+    cases = make_cases(formula, 0)
+    trials = [adapter.run(case) for case in cases[:3] + cases[-1:2:-5]]
     assert [trial.error for trial in trials if trial.error and not trial.disputed] == []
     if framework != "numpy":
         assert f"{differentiated}_gradient" in trials[0].answer

@@ -7,50 +7,50 @@ import numpy as np
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array, Case
+from refppo.oracle.formulas import advantages
 from refppo.oracle.names import marks_starts, our_name
 
-FLAGS = ("terminated", "truncated", "dones", "episode_starts", "last_done", "mask", "response_mask")
-SCALARS = (
-    "gamma",
-    "gae_lambda",
-    "clip_range",
-    "value_clip_range",
-    "minibatch_size",
-    "policy_loss",
-    "value_loss",
-)
+FLAGS = (*advantages.FLAGS, "mask", "response_mask", "fillers")
 FRACTIONS = ("gamma", "gae_lambda")
-# For each array with one entry for each environment, the one with an entry for each step that shares its names.
-LASTS = {"last_value": "next_values", "last_done": "dones"}
-# What is wrong with an output is a finding, and these inputs need not be known everywhere.
+SIZES = ("clip_range", "value_clip_range", "minibatch_size")
+RESULTS = ("policy_loss", "value_loss", "kl", "clip_fraction")
+# What is wrong with an output is a finding, and the last two need not be known everywhere.
 MAY_BE_MISSING = ("advantages", "returns", "standardized", "ratios", "next_values", "last_value")
 
 
-def tidy(contents: Mapping[str, Any], batch_major: bool) -> tuple[Case, list[str]]:
+def tidy(contents: Mapping[str, Any], layout: str | None = None) -> tuple[Case, list[str]]:
     """The known arrays, and notes on how they were read."""
     arrays, spelled = _renamed(contents)
     unknown = [name for name in contents if name and not our_name(name)]
     notes = [f"Ignored: {', '.join(map(ascii, unknown))}."] if unknown else []
-    scalars = {name: _scalar(name, arrays.pop(name)) for name in SCALARS if name in arrays}
-    arrays = _by_environment(arrays) if "environment" in arrays or "step" in arrays else arrays
-    arrays = {name: _grid(name, array) for name, array in arrays.items()}
+    scalars = {
+        name: _scalar(name, arrays.pop(name)) for name in FRACTIONS + SIZES + RESULTS if name in arrays
+    }
+    arrays = {name: _grid(name, array) for name, array in _by_environment(arrays).items()}
+    if "dones" in arrays and marks_starts(contents):
+        arrays.setdefault("episode_starts", arrays.pop("dones"))
+        notes.append("Beside next_done, dones was read as episode_starts, as CleanRL stores it.")
     if "rewards" in arrays:
-        if batch_major or _looks_batch_major(arrays):
+        shape, flat = arrays["rewards"].shape, (arrays["rewards"].size, 1)
+        arrays = {
+            name: array.reshape(shape) if array.shape == flat else array for name, array in arrays.items()
+        }
+    if "rewards" in arrays and "response_mask" not in arrays:
+        if layout == "batch-major" or (not layout and _looks_batch_major(arrays)):
             arrays = {name: array.T for name, array in arrays.items()}
             notes.append("The arrays were read as [N, T].")
-        arrays = _with_lasts(arrays, spelled)
-        if "last_done" in arrays and "dones" in arrays and marks_starts(spelled.values()):
-            arrays["episode_starts"] = arrays.pop("dones")
-            notes.append("Beside next_done, dones was read as episode_starts, as CleanRL stores it.")
-    return {name: _validated(name, array) for name, array in arrays.items()} | scalars, notes
+        _separate_lasts(arrays, spelled)
+    arrays = {name: _validated(name, array) for name, array in arrays.items()}
+    return _with_mask(arrays) | scalars, notes
 
 
 def _renamed(contents: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, str]]:
     arrays: dict[str, Array] = {}
     spelled: dict[str, str] = {}
     for theirs, value in contents.items():
-        name = "last_value" if theirs == "next_value" else our_name(theirs)
-        if name and value is not None:
+        name = our_name(theirs)
+        is_title = name == "environment" and isinstance(value, str)
+        if name and value is not None and not is_title:
             array = _numbers(theirs, value)
             if name in arrays and not np.array_equal(arrays[name].ravel(), array.ravel(), equal_nan=True):
                 raise InputError(f"{spelled[name]!r} and {theirs!r} both mean {name}, but differ: keep one")
@@ -61,89 +61,85 @@ def _renamed(contents: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, s
 
 def _numbers(name: str, value: Any) -> Array:
     try:
-        array = np.asarray(value)
+        array = np.asarray(value.detach() if hasattr(value, "detach") else value)
         # Large arrays stay as they are: a copy in float64 would double the memory.
-        if array.dtype not in (bool, np.float32, np.float64):
-            array = array.astype(np.float32 if array.dtype.itemsize < 4 else float)
+        if array.dtype.kind not in "biuf":
+            array = array.astype(float, casting="same_kind" if np.iscomplexobj(array) else "unsafe")
     except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(f"{name} is not a rectangular array of numbers") from error
+        raise InputError(f"{name!r} is not a rectangular array of numbers") from error
     if not array.size:
-        raise InputError(f"{name} is empty")
+        raise InputError(f"{name!r} is empty")
     return array
 
 
 def _scalar(name: str, array: Array) -> float:
     """A table repeats a scalar in each row, or gives it once."""
-    low, high = np.fmin.reduce(array, axis=None), np.fmax.reduce(array, axis=None)
+    low, high = np.fmin.reduce(array.ravel()), np.fmax.reduce(array.ravel())
     if low < high:
         raise InputError(f"{name} must be one number, but runs from {low:g} to {high:g}")
     if name in FRACTIONS and not 0 <= low <= 1:
         raise InputError(f"{name} must be between 0 and 1, not {low:g}")
-    if name.endswith("clip_range") and not low > 0:
-        raise InputError(f"{name} must be above 0, not {low:g}")
-    if name == "minibatch_size" and not 1 <= low < np.inf:
-        raise InputError(f"{name} must be at least 1, not {low:g}")
-    return float(str(low + 0.0))  # by way of its digits, so that a float32 0.99 is 0.99
+    if name in SIZES and not 0 < low < np.inf:
+        raise InputError(f"{name} must be finite and above 0, not {low:g}")
+    # By way of its digits, so that a float32 0.99 is 0.99.
+    return float(str(low) if array.dtype == np.float32 else low)
 
 
 def _by_environment(arrays: dict[str, Array]) -> dict[str, Array]:
     """Columns with a row for each step of each environment, as [T, N]."""
-    steps, environments = arrays.pop("step", None), arrays.pop("environment", None)
-    if environments is None or environments.ndim != 1:
-        # In one environment, a step count may begin again with each episode. Repeats mean several.
-        if steps is not None and steps.ndim == 1 and (steps[1:] == steps[:-1]).mean() > 0.5:
-            raise InputError("rows share their step number: add a column env that says whose step each is")
-        return arrays
-    _, counts = np.unique(environments, return_counts=True)
-    if counts.min() < counts.max():
+    environments = arrays.pop("environment", None)
+    if environments is not None and environments.ndim == 1:
+        _, counts = np.unique(environments, return_counts=True)
+        if counts.min() < counts.max():
+            raise InputError(f"environments have {counts.min()} to {counts.max()} rows: give each as many")
+        order = environments.argsort(kind="stable").reshape(len(counts), counts[0]).T
+        arrays = {
+            name: array[order] if array.shape == (order.size,) else array for name, array in arrays.items()
+        }
+    # A count of steps may begin again with each episode, but otherwise rises.
+    steps = np.atleast_1d(arrays.pop("step", ()))
+    if steps.size and ((steps[1:] <= steps[:-1]) & (steps[1:] != steps.min())).any():
         raise InputError(
-            f"environments have from {counts.min()} to {counts.max()} rows: give each the same number"
+            "the steps are out of order: sort the rows, or add a column env to say whose each is"
         )
-    order = environments.argsort(kind="stable").reshape(len(counts), counts.min()).T
-    return {
-        name: array[order] if array.shape == environments.shape else array for name, array in arrays.items()
-    }
+    return arrays
 
 
 def _grid(name: str, array: Array) -> Array:
-    if array.ndim == 3 and array.shape[2] == 1:
-        return array[..., 0]
-    if array.ndim > 2:
+    if array.shape[2:] not in ((), (1,)):
         raise InputError(f"{name} has shape {list(array.shape)}: save one rollout, as [T, N]")
-    return array if array.ndim == 2 else array.reshape(array.size, 1)
+    return array.reshape(array.shape[:2] if array.shape[1:] else (array.size, 1))
 
 
 def _looks_batch_major(arrays: dict[str, Array]) -> bool:
     rows, columns = arrays["rewards"].shape
-    shapes = {name: array.shape for name, array in arrays.items()}
-    per_row = shapes.get("last_value") == (rows, 1) and columns not in (1, rows)
-    return per_row or shapes.get("values") == (rows, columns + 1)
+    one_for_each_row = np.size(arrays.get("last_value")) == rows and columns not in (1, rows)
+    return one_for_each_row or np.shape(arrays.get("values", ())) == (rows, columns + 1)
 
 
-def _with_lasts(arrays: dict[str, Array], spelled: dict[str, str]) -> dict[str, Array]:
-    steps, environments = arrays["rewards"].shape
+def _separate_lasts(arrays: dict[str, Array], spelled: dict[str, str]) -> None:
+    """Give last_value and last_done one entry for each environment, wherever the file put them."""
+    shape = steps, environments = arrays["rewards"].shape
     if np.shape(arrays.get("values", ())) == (steps + 1, environments):
         arrays["values"], arrays["last_value"] = arrays["values"][:-1], arrays["values"][-1]
-    for last, every in LASTS.items():
-        if every in arrays and arrays[every].size == environments < arrays["rewards"].size:
-            arrays.setdefault(last, arrays.pop(every))
-        array = arrays.pop(last, None)
-        if array is None:
+    if "next_values" in arrays and arrays["next_values"].size == environments and steps > 1:
+        arrays.setdefault("last_value", arrays.pop("next_values"))
+    for last, every in (("last_value", "next_values"), ("last_done", "dones")):
+        if last not in arrays:
             continue
+        array = arrays.pop(last)
         if array.size == environments:
             arrays[last] = array.ravel()
-        elif array.shape != (steps, environments):
-            raise InputError(f"{last} has {array.size} entries for {environments} environments")
-        else:
-            # A table repeats it in each row, or gives it once. If it varies, there is one for each step.
-            low, high = np.fmin.reduce(array), np.fmax.reduce(array)
-            varies = (low < high).any()
-            arrays |= (
-                {every: array}
-                if varies and spelled[last].lower().startswith("next")
-                else {last: array[-1] if varies else low}
+        elif array.shape != shape:
+            raise InputError(
+                f"{last} has {array.size} entries, where the rewards have {environments} columns"
             )
-    return arrays
+        elif not (np.fmin.reduce(array) < np.fmax.reduce(array)).any():
+            arrays[last] = np.fmin.reduce(array)  # a table repeats it in each row, or gives it once
+        elif "next" in spelled[last].lower():
+            arrays[every] = array
+        else:
+            arrays[last] = array[-1]
 
 
 def _validated(name: str, array: Array) -> Array:
@@ -156,6 +152,15 @@ def _validated(name: str, array: Array) -> Array:
         raise InputError(
             f"{name}{[int(each) for each in index]} is {array[index]:g}, where it must be {wanted}"
         )
-    return (
-        array.astype(bool) if name in FLAGS else array.astype(np.result_type(array, np.float32), copy=False)
-    )
+    return array.astype(bool if name in FLAGS else np.result_type(array, np.float32), copy=False)
+
+
+def _with_mask(arrays: Case) -> Case:
+    """`mask` comes to mean the samples that count, and nothing else."""
+    if "dones" in arrays and np.array_equal(arrays.get("mask", ()), ~arrays["dones"]):
+        del arrays["mask"]
+    if "fillers" in arrays:
+        arrays["mask"] = ~arrays["fillers"]
+    if "response_mask" in arrays:
+        arrays["mask"] = arrays["response_mask"]
+    return arrays

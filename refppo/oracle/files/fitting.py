@@ -3,66 +3,55 @@
 A[t] - r[t] + V[t] = gamma * V[t + 1] + gamma * lambda * A[t + 1], wherever the episode goes on.
 """
 
+from itertools import count
+
 import numpy as np
 
-from refppo.oracle.files.precision import FLOAT32
+from refppo.oracle.files.precision import FLOAT32, largest
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas.advantages import GAE
 
-TRIMMINGS = 10
-MOST_DECIMALS = 8
 # How much worse than the best a rounder answer may fit: chi-squared with two degrees of freedom, at 1 in 1,000.
-SLACK = 13.8
+SLACK = 14
 
 
-def fit(case: Case, given: Case) -> dict[str, float] | None:
-    """The roundest gamma and lambda that fit the case's `stored` advantages, or None if it cannot tell.
+def fit(case: Case, given: Case) -> Case:
+    """The roundest gamma and lambda that fit the case's `stored` advantages, or {} if it cannot tell.
 
-    Those in `given` are held fixed.
+    One of the two may be `given`, and is then held fixed.
     """
     goes_on = ~GAE.compute("dones", case)[:-1]
-    targets = (case["stored"] - case["rewards"] + case["values"])[:-1][goes_on].astype(float)
-    terms = np.column_stack([GAE.compute("next_values", case)[:-1][goes_on], case["stored"][1:][goes_on]])
+    targets = (case["stored"] - case["rewards"] + case["values"])[:-1][goes_on]
+    terms = np.column_stack([case["values"][1:][goes_on], case["stored"][1:][goes_on]])
     # The coefficients (gamma, gamma * lambda) are offset + basis @ unknowns.
     offset, basis = np.zeros(2), np.eye(2)
     if "gamma" in given:
-        offset, basis = np.array([given["gamma"], 0]), basis[:, 1:]
-    elif "gae_lambda" in given:
+        offset[0], basis = given["gamma"], basis[:, 1:]
+    elif given:
         basis = np.array([[1], [given["gae_lambda"]]])
-    design, rest = terms @ basis, targets - terms @ offset
-    if (
-        len(design) <= basis.shape[1]
-        or not np.isfinite(terms).all()
-        or np.linalg.matrix_rank(design) < basis.shape[1]
-    ):
-        return None
-    floor = FLOAT32 * np.abs(terms).max()
-    unknowns, kept = _trimmed_least_squares(design, rest, floor)
-    best = offset + basis @ unknowns
+    design, floor = terms @ basis, FLOAT32 * largest([terms])
+    if len(design) <= basis.shape[1] or np.linalg.matrix_rank(design) < basis.shape[1]:
+        return {}
+    unknowns, rows = trimmed_least_squares(design, targets - terms @ offset, floor)
+    gamma, decay = offset + basis @ unknowns
+    best = {"gamma": gamma, "gae_lambda": decay / gamma if gamma else 0} | given
 
-    def squares(coefficients: Array) -> float:
-        return float(np.square(targets[kept] - terms[kept] @ coefficients).mean())
+    def squares(settings: Case) -> float:
+        coefficients = settings["gamma"], settings["gamma"] * settings["gae_lambda"]
+        return float(np.square(targets - terms @ coefficients)[rows].mean())
 
-    for decimals in range(MOST_DECIMALS + 1):
-        gamma = given.get("gamma", _rounded(best[0], decimals))
-        gae_lambda = given.get("gae_lambda", _rounded(best[1] / gamma, decimals) if gamma else 0.0)
-        if (
-            squares(np.array([gamma, gamma * gae_lambda]))
-            <= squares(best) * (1 + SLACK / kept.sum()) + floor**2
-        ):
-            break
-    return {"gamma": gamma, "gae_lambda": gae_lambda}
+    best = {name: float(np.clip(value, 0, 1)) for name, value in best.items()}
+    allowed = squares(best) * (1 + SLACK / len(rows)) + floor**2
+    rounded = ({name: round(value, decimals) for name, value in best.items()} | given for decimals in count())
+    return next(settings for settings in rounded if squares(settings) <= allowed)
 
 
-def _rounded(fraction: float, decimals: int) -> float:
-    return round(float(np.clip(fraction, 0, 1)), decimals)
-
-
-def _trimmed_least_squares(design: Array, targets: Array, floor: float) -> tuple[Array, Array]:
+def trimmed_least_squares(design: Array, targets: Array, floor: float) -> tuple[Array, Array]:
     """The solution and the rows that it rests on. Rows that a fault has spoiled must not bend it."""
-    kept = np.ones_like(targets, dtype=bool)
-    for _ in range(TRIMMINGS):
-        solution = np.linalg.lstsq(design[kept], targets[kept], rcond=None)[0]
-        errors = np.abs(targets - design @ solution)
-        kept = errors <= 4 * np.median(errors) + floor
-    return solution, kept
+    solution = np.linalg.pinv(design) @ targets
+    errors = np.abs(targets - design @ solution)
+    rows = np.flatnonzero(errors <= 4 * np.median(errors) + floor)
+    if len(rows) == len(targets):
+        return solution, rows
+    solution, inner = trimmed_least_squares(design[rows], targets[rows], floor)
+    return solution, rows[inner]

@@ -7,8 +7,8 @@ import numpy as np
 from refppo.oracle.formula import Array
 
 FLOAT32 = float(np.finfo(np.float32).eps)
-SAMPLE = 1000
-# The most digits that mean rounding, in decimal and in binary (float16), before float32's own noise takes over.
+SAMPLE = 10_000
+# The most digits that mean rounding, in decimal and in binary (float16). Beyond, float32's own noise is larger.
 MOST_DIGITS = {10: 6, 2: 11}
 
 
@@ -23,28 +23,27 @@ def rounding(array: Array) -> float:
     >>> rounding(np.array([3.14, -2.72, 0.5])), rounding(np.array([np.pi, np.e]))
     (0.005, 0.0)
     """
-    sample = array[np.isfinite(array) & (array != 0)][:SAMPLE].astype(float)
-    if (sample == sample.round()).all():
-        return 0.0
-    for base, most in MOST_DIGITS.items():
-        exponents = np.floor(np.emath.logn(base, np.abs(np.append(sample, largest([array]))) * (1 + FLOAT32)))
-        for digit in range(most):
-            units = base ** (exponents - digit)
-            scaled = sample / units[:-1]
-            if np.allclose(scaled, scaled.round(), rtol=FLOAT32):
-                return float(units[-1] / 2)
+    sample = array.flat[:SAMPLE].astype(float)
+    fractions = sample[np.isfinite(sample) & (sample != sample.round())]
+    if fractions.size:
+        for base, most in MOST_DIGITS.items():
+            exponents = np.floor(np.emath.logn(base, np.abs([*fractions, largest([array])])))
+            for digit in range(most):
+                units = base ** (exponents - digit)
+                scaled = fractions / units[:-1]
+                if np.allclose(scaled, scaled.round(), rtol=FLOAT32):
+                    return float(units[-1] / 2)
     return 0.0
 
 
-def tolerances(output: Array, inputs: list[Array], gain: float) -> list[float]:
+def tolerances(output: Array, inputs: list[Array], gain: float, relative: float) -> list[float]:
     """For float32 arithmetic, and then, if the output looks rounded, for that too.
 
-    `gain` is how much the formula can magnify an error in its inputs.
+    `gain` is how much the formula can magnify an error in its inputs, and `relative` its own tolerance.
     """
-    tight = gain * 8 * FLOAT32 * largest([output, *inputs])
-    noise = rounding(output)
-    if not noise:
+    tight = relative * largest([output]) + 4 * FLOAT32 * gain * largest([output, *inputs])
+    if not (noise := rounding(output)):
         return [tight]
     # An input of one or two digits, such as a reward of 0.1, is exact.
-    noises = [each for array in inputs if 100 * (each := rounding(array)) < largest([array])]
+    noises = [each for array in inputs if 200 * (each := rounding(array)) < largest([array])]
     return [tight, tight + gain * max([noise, *noises])]

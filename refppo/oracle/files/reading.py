@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,16 @@ MEBIBYTE = 2**20
 MOST_MEBIBYTES = 2048
 MOST_JSON_MEBIBYTES = 256  # parsed, it takes several times the space
 # What the parsers raise for a damaged file. RuntimeError covers an encrypted archive and too deep a nesting.
-DAMAGE = (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, SafetensorError, TypeError)
+DAMAGE = (
+    ValueError,
+    EOFError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+    SafetensorError,
+    TypeError,
+    TokenError,
+)
 
 
 def read(path: Path) -> Case:
@@ -48,7 +58,8 @@ def _hold_to_limit(size: int, mebibytes: int) -> None:
 def _read_npz(path: Path) -> Case:
     with zipfile.ZipFile(path) as archive:
         members = {member.removesuffix(".npy"): member for member in archive.namelist()}
-        _hold_to_limit(sum(_unpacked_size(archive, member) for member in members.values()), MOST_MEBIBYTES)
+        sizes = {name: _unpacked_size(archive, member) for name, member in members.items()}
+        _hold_to_limit(sum(size for name, size in sizes.items() if our_name(name)), MOST_MEBIBYTES)
         return {
             name: npy.read_array(archive.open(member)) if our_name(name) else None
             for name, member in members.items()
@@ -62,7 +73,7 @@ def _unpacked_size(archive: zipfile.ZipFile, member: str) -> int:
         )
         shape, _, dtype = read_header(stream)
     if dtype.hasobject:
-        raise InputError(f"{member} is pickled, and so is not read: save plain arrays of numbers")
+        raise InputError(f"{member!r} is pickled, and so is not read: save plain arrays of numbers")
     return abs(math.prod(shape)) * dtype.itemsize
 
 

@@ -74,7 +74,7 @@ def _parse(lines: list[str], first: int, delimiter: str, headings: list[str]) ->
     """The known columns of these lines, the first of which has the number `first`."""
     used = [index for index, heading in enumerate(headings) if our_name(heading)]
     try:
-        return parse_tidy(lines, delimiter, used, len(headings))
+        return _parse_tidy(lines, delimiter, used, len(headings))
     except ValueError:
         rows = []
         for number, line in enumerate(lines, start=first):
@@ -90,7 +90,7 @@ def _parse(lines: list[str], first: int, delimiter: str, headings: list[str]) ->
         return np.array(rows).reshape(len(rows), len(used))
 
 
-def parse_tidy(lines: list[str], delimiter: str, used: list[int], width: int) -> Array:
+def _parse_tidy(lines: list[str], delimiter: str, used: list[int], width: int) -> Array:
     """Ten times as fast as reading cell by cell, for full rows of plain numbers. Others raise ValueError."""
     text = "".join(lines)
     if text.count(delimiter) != len(lines) * (width - 1) or "#" in text:

@@ -1,6 +1,7 @@
 """Conformance vectors: the oracle's cases as plain JSON, for code in any language, and the grading of answers."""
 
 import json
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 
@@ -12,22 +13,23 @@ from refppo.oracle.diagnosis import Trial
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Case, Formula
 from refppo.oracle.formulas import CHECKS
-from refppo.oracle.formulas.advantages import GAE
+from refppo.oracle.formulas.advantages import FLAGS, GAE
 from refppo.oracle.functions import judge
 from refppo.oracle.names import STAND_INS
 from refppo.oracle.report import Report, plain
 
-# Each suite's formula and inputs. An input that only restates others is left out, unless it is a mask.
-SUITES: dict[str, tuple[Formula, list[str]]] = {
-    formula.name: (
-        formula,
-        [*formula.needs, *(name for name in formula.extras if name == "mask" or name not in STAND_INS)],
-    )
-    for formulas in CHECKS.values()
-    for formula in formulas
-    if formula.grids
-} | {"gae_dones": (GAE, [*GAE.needs, "dones", "last_value"])}
+VERSION = 1  # answers are graded against cases made anew, so raise it whenever a case changes
 SCHEMA = Path(__file__).with_name("schema.json")
+
+
+def _inputs(formula: Formula) -> list[str]:
+    """An input that only restates others is left out."""
+    restated = {*STAND_INS, *FLAGS[2:]} - {"mask"}
+    return [*formula.needs, *(name for name in formula.extras if name not in restated)]
+
+
+SUITES = {formula.name: (formula, _inputs(formula)) for formula in chain(*CHECKS.values()) if formula.grids}
+SUITES["gae_dones"] = GAE, [*GAE.needs, "dones", "last_value"]
 
 
 def _cases(suite: str) -> tuple[list[Case], list[str]]:
@@ -55,7 +57,7 @@ def vectors(suite: str) -> Case:
                 "exposes": sorted({form.variant.name for form in faults if trial.refutes((form,))}),
             }
         )
-    return {"suite": suite, "cases": entries}
+    return {"version": VERSION, "suite": suite, "axes": formula.axes, "cases": entries}
 
 
 def write_vectors(folder: str | PathLike[str]) -> list[Path]:
@@ -70,29 +72,28 @@ def write_vectors(folder: str | PathLike[str]) -> list[Path]:
 
 
 def grade(contents: Case) -> Report:
-    """Diagnose {"suite": NAME, "answers": [{"id": 0, OUTPUT: ...}, ...]}, which must answer every case."""
+    """Diagnose {"version": 1, "suite": NAME, "answers": [{"id": 0, OUTPUT: ...}, ...]}, one for each case."""
     suite, answers = contents.get("suite"), contents["answers"]
-    if suite not in list(SUITES):
+    if contents.get("version") != VERSION:
+        raise InputError(
+            f"these are not answers to version {VERSION}: write the vectors anew, and copy their version"
+        )
+    if not isinstance(suite, str) or suite not in SUITES:
         raise InputError(f"unknown suite {suite!r}: copy it from the file of vectors")
     formula, inputs = SUITES[suite]
     cases, gaps = _cases(suite)
-    ids = (
-        [answer.get("id") if isinstance(answer, dict) else None for answer in answers]
-        if isinstance(answers, list)
-        else []
-    )
-    if len(ids) != len(cases) or any(number not in ids for number in range(len(cases))):
+    listed = answers if isinstance(answers, list) else []
+    by_id = {repr(answer.get("id")): answer for answer in listed if isinstance(answer, dict)}
+    if len(listed) != len(cases) or by_id.keys() != set(map(repr, range(len(cases)))):
         raise InputError(f"answers must be a list with one object for each id from 0 to {len(cases) - 1}")
-    trials = [_trial(formula, case, answers[ids.index(number)]) for number, case in enumerate(cases)]
+    trials = [_trial(formula, case, by_id[repr(number)]) for number, case in enumerate(cases)]
     return judge(trials, inputs, None) + Report(checked=[suite], not_checked=gaps)
 
 
 def _trial(formula: Formula, case: Case, answer: Case) -> Trial:
     first, *optional = [*formula.outputs, *(f"{name}_gradient" for name in formula.differentiated)]
     try:
-        outputs = {first: answer[first]} | {name: answer[name] for name in optional if name in answer}
-        return make_trial(
-            formula, case, {name: np.array(value, dtype=float) for name, value in outputs.items()}
-        )
+        names = [first, *(name for name in optional if name in answer)]
+        return make_trial(formula, case, {name: np.asarray(answer[name], float) for name in names})
     except (KeyError, ValueError, TypeError, OverflowError) as error:
         return failed_trial(formula, case, error)

@@ -28,7 +28,7 @@ def discounted_sum(terms: Array, cuts: Array, factor: float) -> Array:
     >>> discounted_sum(np.array([1, 2, 4, 8]), np.array([False, False, True, False]), 0.5).tolist()
     [3.0, 4.0, 4.0, 8.0]
     """
-    total = terms.astype(float)
+    total = terms + np.zeros(terms.shape)  # a copy, in float64
     weights = np.where(cuts, 0.0, factor)
     for power in range(len(terms).bit_length()):
         span = 2**power
@@ -40,13 +40,14 @@ def discounted_sum(terms: Array, cuts: Array, factor: float) -> Array:
 def shifted(array: Array, last: Any) -> Array:
     """Row t holds row t + 1 of the array, and the last row holds `last`."""
     moved = np.empty_like(array)
-    moved[:-1], moved[-1] = array[1:], last
+    moved[:-1] = array[1:]
+    np.copyto(moved[-1:], last)
     return moved
 
 
 def with_last(array: Array, last: Any) -> Array:
     changed = array.copy()
-    changed[-1] = last
+    np.copyto(changed[-1:], last)
     return changed
 
 
@@ -60,10 +61,10 @@ def _designed(draw: Draw) -> Iterator[Case]:
     # Every way for three steps to end, side by side, at every setting.
     terminated, truncated = np.array(list(product((False, True), repeat=6))).T.reshape(2, 3, 64)
     for _ in settings(GAE):
-        yield draw(*terminated.shape) | {"terminated": terminated, "truncated": truncated}
+        yield draw(3, 64) | {"terminated": terminated, "truncated": truncated}
     # A long episode with large rewards, for code that clips them or looks only so far ahead.
     long = draw(150, 1)
-    never = np.zeros_like(long["terminated"])
+    never = np.zeros(long["rewards"].shape, bool)
     yield long | USUAL | {"rewards": 8 * long["rewards"], "terminated": never, "truncated": never}
 
 
@@ -72,15 +73,15 @@ def _hide_flags(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
     if "terminated" not in asked:
         truncated = truncated & ~terminated
     if len(asked & {"terminated", "truncated"}) + bool(asked & {"dones", "episode_starts"}) < 2:
-        truncated = np.zeros_like(truncated)
+        truncated = np.zeros(case["rewards"].shape, bool)
         gaps.append(TIME_LIMITS_UNSEEN)
-    visible = np.ones_like(terminated)
-    if not asked & {"terminated", "dones", "episode_starts"}:
-        visible[:-1] = False
+    sees_inner = bool(asked & {"terminated", "dones", "episode_starts"})
+    if not sees_inner:
         gaps.append("Episodes that end within a rollout: the function asks for no flags that mark them.")
-    if not asked & {"terminated", "dones", "last_done"}:
-        visible[-1] = False
+    sees_last = bool(asked & {"terminated", "dones", "last_done"})
+    if not sees_last:
         gaps.append("An episode that ends on the last step: the function asks for no flag that marks it.")
+    visible = with_last(np.full(case["rewards"].shape, sees_inner), sees_last)
     return case | {"terminated": terminated & visible, "truncated": truncated & visible}, gaps
 
 

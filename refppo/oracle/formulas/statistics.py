@@ -1,5 +1,6 @@
 """Means and variances: standardising advantages, and the running moments of a normaliser."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -84,7 +85,7 @@ STANDARDIZE = Formula(
 @convention(STANDARDIZE)
 def minibatch_scope(advantages: Array, minibatch_size: int) -> Changes:
     """Each minibatch is standardised by itself. As in baselines, Stable-Baselines3, CleanRL and Tianshou."""
-    yield {"scope": np.arange(advantages.size).reshape(advantages.shape) // int(minibatch_size)}
+    yield {"scope": np.arange(advantages.size).reshape(advantages.shape) // math.ceil(minibatch_size)}
 
 
 @fault(STANDARDIZE)

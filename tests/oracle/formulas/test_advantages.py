@@ -49,7 +49,7 @@ def test_an_episode_starts_on_the_first_step_and_after_each_end():
 def test_a_step_that_lacks_its_next_value_takes_the_stored_advantage_on_trust():
     never = column(False, False, False)
     case = three_steps(terminated=never, truncated=never, next_values=column(4, np.nan, 8))
-    assert np.isnan(GAE.compute("advantages", case)[1, 0])
+    assert np.isnan(GAE.compute("stored", case))
     assert GAE.compute("advantages", case | {"stored": column(0, 8, 0)}).ravel().tolist() == [3, 8, -1]
 
 
