@@ -43,7 +43,8 @@ def reproduced(check, findings, function, framework="numpy"):
     caller = make_caller(framework, call, differentiated)
     adapter = Adapter(formula, asked, caller, differentiated, "time-major", STYLES[0])
     cases = make_cases(formula, 0)
-    trials = [adapter.run(case) for case in cases[:3] + cases[-1:2:-5]]
+    # A ratio above 3 with a negative advantage is rare, so that variant needs all the cases.
+    trials = [adapter.run(case) for case in (cases if findings == "dual-clip" else cases[:3] + cases[-1:2:-5])]
     assert [trial.error for trial in trials if trial.error and not trial.disputed] == []
     if framework != "numpy":
         assert f"{differentiated}_gradient" in trials[0].answer

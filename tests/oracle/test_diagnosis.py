@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+
+from refppo.oracle.diagnosis import Trial, diagnose, explain
+from refppo.oracle.formula import convention, fault
+from refppo.oracle.report import Counterexample, Difference
+from tests.oracle.helpers import names, toy
+
+EDGES = "Edge cases on which libraries disagree: no known convention fits."
+
+
+def trial(formula, reward, total, **more):
+    """By the definition, the total is the reward."""
+    case = {"rewards": np.array([[reward]]), "values": 0, "gamma": 1} | more
+    return Trial(formula, case, {"total": np.array([[total]], float)})
+
+
+def witness(trials, against):
+    return Counterexample("", {}, next(each for trial in trials for each in trial.differences(*against)))
+
+
+def diagnosis(*pairs, formula=None, more=()):
+    formula = formula or toy()
+    return diagnose([trial(formula, *pair) for pair in pairs] + [make(formula) for make in more], witness)
+
+
+def shown(report):
+    differences = [finding.counterexample.difference for finding in report.findings]
+    return [(each.yours, each.expected) for each in differences]
+
+
+def adding(register, formula, name, amount):
+    def change(total):
+        yield {"total": total + amount}
+
+    change.__name__ = name
+    register(formula)(change)
+
+
+def test_the_first_judged_number_beyond_the_tolerance_is_the_difference():
+    case = {"total": np.zeros((2, 3)), "judged": np.array([[False] * 3, [True] * 3])}
+    found = Trial(toy(), case, {"total": np.array([[9, 9, 9], [0.5, 0, -1]])}, 0.5).differences(())
+    assert [*found] == [Difference("total", {"step": 1, "environment": 2}, -1, 0)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("expected", "yours", "wrong"),
+    [(1, 1.5, True), (np.inf, np.inf, False), (np.nan, np.inf, False), (1, np.nan, True), (np.nan, 1, True)],
+)
+def test_one_failure_to_be_finite_is_as_good_as_another(expected, yours, wrong):
+    assert trial(toy(), expected, yours).refutes(()) is wrong
+
+
+def test_a_nan_counts_only_where_it_is_judged():
+    answer = {"total": np.array([1, np.nan]), "twice": np.ones(2)}
+    assert Trial(toy(), {"judged": np.array([True, False])}, answer).finite
+    assert not Trial(toy(), {}, answer).finite
+
+
+def test_right_answers_have_no_findings():
+    report = diagnosis((1, 1), (2, 2))
+    assert (report.findings, report.not_checked) == ([], [])
+
+
+def test_a_fault_and_a_convention_are_both_named_each_with_a_number_that_it_is_to_blame_for():
+    report = diagnosis((0, 10), (1, 9))
+    assert [(each.kind, each.name, each.message) for each in report.findings] == [
+        ("fault", "rewards-negated", "The rewards count against.\nFix: add them."),
+        ("convention", "shifted", "It is 10 or 20 more."),
+    ]
+    assert shown(report) == [(9, 11), (10, 0)]
+
+
+def test_a_variant_is_not_shown_by_a_number_that_another_fault_accounts_for():
+    formula = toy()
+    adding(fault, formula, "more", 100)
+    assert shown(diagnosis((0, 100), (1, 99), formula=formula)) == [(99, 1), (100, 0)]
+
+
+def test_a_variant_that_only_undoes_another_is_shown_against_the_definition():
+    formula = toy()
+
+    @fault(formula)
+    def floored(total):
+        yield {"total": np.maximum(total, 0)}
+
+    report = diagnosis((1, 0), (0, 0), (-1, 1), formula=formula)
+    assert (names(report), shown(report)) == (["rewards-negated", "floored"], [(1, -1), (0, 1)])
+
+    formula = toy()
+
+    @fault(formula)
+    def undone(total, rewards):
+        yield {"total": np.where(rewards == 1, -total, total)}
+
+    assert shown(diagnosis((1, 1), (2, -2), formula=formula)) == [(-2, 2), (-2, 2)]
+
+
+def test_a_variant_must_fit_every_case_in_one_form():
+    report = diagnosis((1, 1), (2, -2))
+    message = "The numbers differ from the definition, and no known fault or convention reproduces them."
+    assert [(each.kind, each.name, each.message) for each in report.findings] == [("unexplained",) * 2 + (message,)]
+    assert names(diagnosis((1, 31))) == ["unexplained"]
+
+
+def test_an_unexplained_number_is_shown_against_the_convention_that_the_code_follows():
+    assert shown(diagnosis((1, 11), (2, 12), (3, 14))) == [(14, 13)]
+    assert shown(diagnosis((1, -1), (2, -2), (3, 14))) == [(-1, 1)]
+
+
+def test_at_most_three_variants_are_named_and_never_a_convention_that_leaves_nothing_to_show():
+    formula = toy(reach=99)
+    for amount in (100, 1000, 10000):
+        adding(convention, formula, f"plus_{amount}", amount)
+    assert names(diagnosis((1, 1111), formula=formula)) == ["shifted", "plus-100", "plus-1000"]
+    assert names(diagnosis((1, 11111), formula=formula)) == ["unexplained"]
+    assert shown(diagnosis((1, 11), formula=toy(reach=0))) == [(11, 1)]
+
+
+@pytest.mark.parametrize(("reach", "found"), [(5, 1), (4, 0)])
+def test_a_fault_weighs_three_and_a_convention_two(reach, found):
+    assert len(explain([trial(toy(reach=reach), 1, 9)])) == found
+
+
+def test_of_two_equal_explanations_the_kinder_is_named_and_the_other_mentioned():
+    report = diagnosis((-5, 5))
+    assert names(report) == ["shifted"]
+    assert report.not_checked == ["Whether it is shifted or rewards-negated: both give these numbers."]
+    formula = toy()
+    adding(fault, formula, "ten", 10)
+    assert diagnosis((1, 9), formula=formula).not_checked == [
+        "Whether it is rewards-negated with shifted or rewards-negated with ten: both give these numbers."
+    ]
+
+
+def test_a_nan_is_reported_and_the_other_cases_are_still_explained():
+    report = diagnosis((1, -1), (2, np.nan))
+    assert (names(report), report.not_checked) == (["rewards-negated", "not-finite"], [])
+    assert (report.findings[1].kind, report.findings[1].message) == ("crashed", "The result holds a NaN or an infinity.")
+    assert shown(report)[1][1] == 2
+    assert names(diagnosis((2, np.nan))) == ["not-finite"]
+    assert names(diagnosis((1, 5), (2, np.nan))) == ["unexplained", "not-finite"]
+
+
+def test_a_disputed_case_can_name_a_variant_but_fail_no_one():
+    assert names(diagnosis((0, 0), more=[lambda formula: trial(formula, 1, -1, disputed=True)])) == ["rewards-negated"]
+    report = diagnosis((1, 1), more=[lambda formula: trial(formula, 1, 7, disputed=True)])
+    assert (report.findings, report.not_checked) == ([], [EDGES])
+
+
+def test_crashes_are_left_to_the_caller():
+    assert names(diagnosis(more=[lambda formula: Trial(formula, {}, {}, error="boom")])) == []
+
+
+def test_the_case_that_refuted_one_explanation_is_tried_first_on_the_next():
+    formula, tried = toy(), []
+    formula.steps["twice"] = lambda total, rewards: tried.append(rewards.item()) or total
+    trials = [trial(formula, reward, total) for reward, total in [(0, 0), (1, 1), (2, 7)]]
+    for each in trials:
+        each.answer = {"twice": each.answer["total"]}
+    assert explain(trials, most=1) == []
+    assert tried == [0, 1, 2, 2, 2, 2]

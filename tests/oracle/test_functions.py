@@ -1,0 +1,160 @@
+import sys
+from itertools import count
+
+import numpy as np
+import pytest
+
+from refppo.oracle.formulas import CHECKS
+from refppo.oracle.functions import check_function, load_function
+from refppo.oracle.report import Counterexample, Difference
+from tests.oracle.helpers import names, refuses, toy
+
+SINGLE = "Several environments at once: the function was given one at a time."
+ORIGIN = {"step": 0, "environment": 0}
+
+
+@pytest.fixture(autouse=True)
+def toys(monkeypatch):
+    summed = toy(hide=lambda case, asked: (case, [] if "values" in asked else [f"Values at {case['gamma']}."]))
+    summed.steps["scaled"] = lambda rewards, gamma: gamma * rewards.cumsum(axis=0)
+    sloped = toy(axes=("sample",), differentiated=("rewards", "values"), outputs=("mean",))
+    sloped.steps.update(mean=lambda total: total.mean(), rewards_gradient=lambda gamma, rewards: gamma / len(rewards) + 0 * rewards)
+    for name, formula in {"toy": toy(), "summed": summed, "sloped": sloped}.items():
+        monkeypatch.setitem(CHECKS, name, [formula])
+    monkeypatch.setattr(sys, "path", [*sys.path])
+
+
+def along(axis):
+    return lambda rewards, gamma, values: gamma * rewards.cumsum(axis) + values
+
+
+def test_a_right_function_conforms_and_the_report_says_what_it_could_not_see():
+    report = check_function("summed", lambda rewards, gamma: gamma * rewards.cumsum(0))
+    assert (report.verdict, report.checked, report.not_checked) == ("conforms", ["toy"], ["Values at 1.0."])
+
+
+def test_a_fault_comes_with_its_smallest_case_and_may_be_accepted():
+    def negated(rewards, gamma, values):
+        return values - gamma * rewards
+
+    [finding] = check_function("toy", negated).findings
+    inputs = {"rewards": [-1], "gamma": 1, "values": [0]}
+    expected = [
+        Counterexample("Smallest case", inputs | {"rewards": [sign]}, Difference("total", ORIGIN, -sign, sign))
+        for sign in (1, -1)
+    ]
+    assert finding.counterexample in expected
+    assert check_function("toy", negated, accept=["rewards-negated"]).verdict == "convention"
+
+
+def test_a_case_that_needs_two_environments_keeps_them():
+    report = check_function("toy", lambda rewards, gamma: gamma * rewards[:, ::-1])
+    assert (np.shape(report.findings[0].counterexample.inputs["rewards"]), report.notes) == ((1, 2), [])
+
+
+def test_the_seed_is_zero_unless_another_is_given():
+    def drawn(**options):
+        seen = []
+        check_function("toy", lambda rewards, gamma: seen.append(rewards.tolist()) or gamma * rewards, **options)
+        return seen
+
+    assert drawn() == drawn(seed=0) != drawn(seed=1)
+
+
+def test_a_function_for_one_environment_is_given_one():
+    def loop(rewards, gamma, values):
+        return [gamma * float(sum(rewards[: t + 1].reshape(t + 1))) + value for t, value in enumerate(values)]
+
+    report = check_function("summed", loop)
+    assert (report.verdict, report.not_checked) == ("conforms", [SINGLE])
+
+
+def test_a_function_that_needs_lists_is_given_lists():
+    assert check_function("toy", lambda rewards, gamma: [gamma * row for row in rewards + rewards[:0]]).ok
+
+
+def test_a_wrong_layout_is_pointed_out():
+    assert check_function("summed", along(1), layout="batch-major").verdict == "conforms"
+    report = check_function("summed", along(1))
+    assert (report.verdict, report.notes) == (
+        "unexplained",
+        ['It conforms with layout="batch-major". If that is its layout, say so.'],
+    )
+    report = check_function("summed", along(1), layout="single")
+    assert (report.verdict, len(report.notes)) == ("crashed", 1)
+
+
+def test_a_layout_is_not_suggested_if_it_only_trades_one_finding_for_another():
+    assert check_function("summed", lambda rewards, gamma: -gamma * rewards.cumsum(1)).notes == []
+
+
+def test_a_crash_on_some_cases_stops_no_other():
+    def fragile(rewards, gamma):
+        return -gamma * rewards * (1 // (len(rewards) < 2))
+
+    report = check_function("toy", fragile, layout="time-major")
+    assert names(report) == ["rewards-negated", "crashed"]
+    crash = report.findings[1]
+    message = "No answer in 12 of 24 cases. ZeroDivisionError: integer division or modulo by zero"
+    assert (crash.kind, crash.message) == ("crashed", message)
+    assert crash.counterexample == Counterexample("Smallest case", {"rewards": [0, 0], "gamma": 1}, None)
+
+
+def test_a_function_that_never_runs_is_reported_in_the_first_layout():
+    report = check_function("toy", lambda rewards, gamma: None)
+    assert (names(report), report.not_checked, report.notes) == (["crashed"], [], [])
+
+
+def test_a_crash_on_a_disputed_case_is_no_finding(monkeypatch):
+    monkeypatch.setitem(CHECKS["toy"][0].steps, "disputed", lambda rewards: rewards.size == 1)
+    assert check_function("toy", lambda rewards, gamma: gamma * rewards if rewards.size > 1 else None).ok
+
+
+def test_shrinking_does_not_turn_a_wrong_number_into_a_nan():
+    report = check_function("toy", lambda rewards, gamma: 7 * rewards / rewards)
+    assert report.findings[0].counterexample.difference.yours == 7
+
+
+def test_a_function_that_fails_only_once_keeps_the_case_that_it_failed():
+    calls = count()
+    report = check_function("toy", lambda rewards, gamma: gamma * rewards + (next(calls) == 1))
+    assert report.findings[0].counterexample.inputs["rewards"] in ([1], [2], [-3])
+
+
+def test_gradients_are_checked_only_in_a_framework_that_has_them():
+    gap = 'Gradients: ask for rewards or values, return an array, and pass framework="torch" or "jax".'
+    assert check_function("sloped", lambda rewards, gamma: gamma * rewards).not_checked == [gap]
+    report = check_function("sloped", lambda rewards, gamma: gamma * rewards.detach(), framework="torch")
+    example = report.findings[0].counterexample
+    assert (example.inputs["rewards"], example.difference.output, report.not_checked) == ([0], "rewards_gradient", [])
+
+
+def test_bad_options_are_refused():
+    with refuses(f"unknown check 'gay': choose from {', '.join(CHECKS)}"):
+        check_function("gay", along(0))
+    with refuses("toy has no layout 'flat': choose from time-major, batch-major, single"):
+        check_function("toy", along(0), layout="flat")
+    with refuses("sloped has no layout 'single': choose from time-major"):
+        check_function("sloped", along(0), layout="single")
+
+
+def test_a_function_is_loaded_from_a_file_whose_neighbours_come_before_other_modules(tmp_path):
+    folder = tmp_path / "a:b"
+    folder.mkdir()
+    (folder / "mine.py").write_text("import sys\nfirst = sys.path[0]")
+    assert load_function(f"{folder}/mine.py:first") == str(folder)
+
+
+def test_a_function_is_loaded_from_a_module_with_the_current_folder_first(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert load_function("sys:path")[0] == str(tmp_path)
+
+
+def test_what_cannot_be_loaded_is_refused(tmp_path):
+    with refuses("'mine' is not of the form MODULE:FUNCTION"):
+        load_function("mine")
+    with refuses("cannot load math:gae: AttributeError: module 'math' has no attribute 'gae'"):
+        load_function("math:gae")
+    (tmp_path / "script.py").write_text("raise SystemExit(2)")
+    with refuses(f"cannot load {tmp_path}/script.py:gae: SystemExit: 2"):
+        load_function(f"{tmp_path}/script.py:gae")

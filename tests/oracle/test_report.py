@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import pytest
+
+from refppo.oracle.report import Counterexample, Difference, Finding, Report, plain, show
+from tests.helpers import refuses
+
+EXAMPLE = Counterexample("Case", {"a": [0, 1], "b": 0.5}, Difference("total", {"step": 0, "env": 1}, 0.25, 0))
+
+
+def finding(kind, name="slip", example=EXAMPLE):
+    return Finding(kind, name, "It slips.\nFix: grip.", example)
+
+
+def test_numbers_are_shown_as_on_paper_and_long_lists_are_cut_after_eight():
+    assert show([[0.25, True], [1 / 3, -0.0]]) == "[[0.25, 1], [0.333333, 0]]"
+    assert show([*range(8)]) == "[0, 1, 2, 3, 4, 5, 6, 7]"
+    assert show([*range(9)]) == "[0, 1, 2, 3, 4, 5, 6, 7, ...]"
+
+
+def test_batches_of_unequal_length_become_plain_lists():
+    assert json.dumps(plain([np.array([1]), np.array([2, 3])])) == "[[1], [2, 3]]"
+
+
+@pytest.mark.parametrize(
+    ("kinds", "verdict", "ok"),
+    [
+        ("", "conforms", True),
+        ("convention", "convention", True),
+        ("convention crashed", "crashed", False),
+        ("crashed unexplained", "unexplained", False),
+        ("unexplained fault", "fault", False),
+    ],
+)
+def test_the_verdict_is_the_worst_finding(kinds, verdict, ok):
+    report = Report([finding(kind) for kind in kinds.split()])
+    assert (report.verdict, report.ok) == (verdict, ok)
+
+
+def test_the_text_has_each_finding_with_its_case_and_fix_and_then_the_summary():
+    crash = Finding("crashed", "boom", "It raised.", Counterexample("Case", {"a": 1}, None))
+    report = Report([finding("fault"), crash], ["a", "b"], ["gap"], ["note"], {"gamma": 0.9})
+    assert str(report).splitlines() == [
+        "fault: slip",
+        "It slips.",
+        "Case: a [0, 1], b 0.5",
+        "  total, step 0, env 1: yours 0.25, expected 0",
+        "Fix: grip.",
+        "",
+        "crashed: boom",
+        "It raised.",
+        "Case: a 1",
+        "",
+        "Verdict: fault. Checked: a, b.",
+        "Fitted: gamma = 0.9",
+        "Note: note",
+        "Not checked: gap",
+    ]
+
+
+def test_a_failed_assertion_carries_the_whole_diagnosis():
+    Report().assert_ok()
+    report = Report([finding("fault")])
+    with refuses(str(report), AssertionError):
+        report.assert_ok()
+
+
+def test_only_the_accepted_faults_become_conventions():
+    report = Report([finding("fault"), finding("fault", "other")], ["a"]).accepting(["slip"])
+    assert report == Report([finding("convention"), finding("fault", "other")], ["a"])
+
+
+def test_reports_add_up_field_by_field():
+    first, second = (Report([finding(x)], [x + "1"], [x + "2"], [x + "3"], {x: 1}) for x in "ab")
+    expected = [finding("a"), finding("b")], ["a1", "b1"], ["a2", "b2"], ["a3", "b3"], {"a": 1, "b": 1}
+    assert first + second == Report(*expected)
+
+
+def test_the_json_is_versioned_and_strict():
+    example = Counterexample("Case", {"a": np.nan}, None)
+    described = {"title": "Case", "inputs": {"a": "NaN"}, "difference": None}
+    assert json.loads(Report([finding("fault", example=example)]).to_json()) == {
+        "version": 1,
+        "verdict": "fault",
+        "ok": False,
+        "findings": [{"kind": "fault", "name": "slip", "message": "It slips.\nFix: grip.", "counterexample": described}],
+        "checked": [],
+        "not_checked": [],
+        "notes": [],
+        "fitted": {},
+    }
+
+
+@pytest.mark.parametrize("part", [EXAMPLE, EXAMPLE.difference, finding("fault"), Report()])
+def test_a_report_cannot_be_altered(part):
+    with pytest.raises(AttributeError):
+        part.anything = 1
