@@ -72,7 +72,7 @@ class Trainer:
             for signal in signals:
                 signal.prepare(self.policy)
         parameters = [*self.policy.parameters(), *self.ledger.parameters()]
-        self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon)
+        self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon, fused=True)
         players = [Player(*pair, self.policy, config.action_repeat) for pair in enumerate(environments)]
         self.collector = Collector(players, self.policy, for_acting)
 
@@ -131,7 +131,7 @@ class Trainer:
         policy_loss = losses.policy_loss(log_probs, old_log_probs, targets.advantages, config.clip_range)
         value_loss = losses.value_loss(values, targets.old_values, targets.returns, config.value_clip_range)
         entropy = distribution.entropy().mean()
-        signal_loss = torch.stack([signal.loss(steps) for signal in self.ledger.signals]).sum()
+        signal_loss = self.ledger.loss(steps)
         loss = policy_loss + config.value_coef * value_loss - config.entropy_coef * entropy + signal_loss
 
         measures = {

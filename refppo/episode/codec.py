@@ -25,6 +25,7 @@ SPACES = {
     "MultiBinary": ("n",),
     "Text": ("min_length", "max_length"),
     "Tuple": ("spaces",),
+    "OneOf": ("spaces",),
     "Dict": (),
 }
 
@@ -40,8 +41,8 @@ def encode(value: Any, stream: BytesIO, path: tuple[Any, ...]) -> Any:
         return ["objects", value.shape, encode(list(value.flat), stream, path)]
     if kind is np.ndarray or isinstance(value, np.generic):
         array = np.asarray(value)
-        if array.dtype.kind == "V":
-            raise _refusal(path, "structured arrays are not supported")
+        if array.dtype.kind == "V" or array.dtype.hasobject:  # their bytes alone do not tell their values
+            raise _refusal(path, f"the dtype {array.dtype} is not supported")
         stream.write(array.tobytes())
         return ["array" if kind is np.ndarray else "scalar", array.dtype.str, array.shape]
     if kind in SEQUENCES.values():
@@ -49,8 +50,9 @@ def encode(value: Any, stream: BytesIO, path: tuple[Any, ...]) -> Any:
     if kind in MAPPINGS.values():
         pairs = ([encode(part, stream, (*path, pair[0])) for part in pair] for pair in value.items())
         return [kind.__name__, *pairs]
-    if kind.__module__.startswith("gymnasium.spaces") and kind.__name__ in SPACES:
-        return ["space", kind.__name__, encode(_space_arguments(value), stream, path)]
+    for base in kind.__mro__:  # a subclass is stored as its standard space, since loading imports nothing
+        if base.__module__.startswith("gymnasium.spaces") and base.__name__ in SPACES:
+            return ["space", base.__name__, encode(_space_arguments(value, base.__name__), stream, path)]
     raise _refusal(path, f"the type {kind.__name__} is not supported")
 
 
@@ -66,7 +68,7 @@ def decode(node: Any, stream: BytesIO, depth: int = 1) -> Any:
     if tag in MAPPINGS:
         return MAPPINGS[tag]([[decode(part, stream, depth + 1) for part in pair] for pair in parts])
     if tag in ("array", "scalar"):
-        dtype, shape = np.dtype(parts[0]), parts[1]
+        dtype, shape = np.dtype(parts[0]), [int(size) for size in parts[1]]
         array = np.frombuffer(stream.read(dtype.itemsize * math.prod(shape)), dtype).reshape(shape)
         return array.copy() if tag == "array" else array[()]
     if tag == "objects":
@@ -74,12 +76,14 @@ def decode(node: Any, stream: BytesIO, depth: int = 1) -> Any:
     if tag == "space" and parts[0] in SPACES:
         from gymnasium import spaces
 
-        return getattr(spaces, parts[0])(**decode(parts[1], stream, depth))
+        arguments = decode(parts[1], stream, depth)
+        if "shape" in arguments:  # a few bytes could then ask for any amount of memory
+            raise ValueError("a space takes its shape from its stored arrays")
+        return getattr(spaces, parts[0])(**arguments)
     raise ValueError(f"unknown kind of value {tag!r}")
 
 
-def _space_arguments(space: Any) -> dict[str, Any]:
-    name = type(space).__name__
+def _space_arguments(space: Any, name: str) -> dict[str, Any]:
     arguments = {key: getattr(space, key) for key in SPACES[name]}
     # Discrete takes a dtype only in recent versions of Gymnasium, so its default goes unsaid.
     if "dtype" in arguments or (name == "Discrete" and space.dtype != np.int64):

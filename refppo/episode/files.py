@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from hashlib import sha256
 from io import BytesIO
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 import safetensors
@@ -15,18 +14,24 @@ import safetensors.numpy
 from refppo.episode.codec import decode, encode
 from refppo.episode.episode import Episode
 from refppo.errors import InputError
+from refppo.files import write_whole
 
 FORMAT, VERSION = "refppo-episodes", "1"
 
 
 def save_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode]) -> None:
     """Write the episodes to a file. If that fails, a file that was there before is left as it was."""
+    if Path(path).exists() and not Path(path).is_file():
+        raise InputError(f"cannot write {path}: it exists and is not a plain file")
     states = []
     for episode in [episodes] if isinstance(episodes, Episode) else episodes:
         if not isinstance(episode, Episode):
             raise InputError(f"expected episodes to save, got {type(episode).__name__}")
         episode.validate()
-        states.append(episode.get_state())
+        try:
+            states.append(episode.get_state())
+        except RecursionError:
+            raise InputError(f"cannot store {episode}: its data is too deep, or contains itself") from None
     stream = BytesIO()
     text = json.dumps(encode(states, stream, ("episodes",))).encode()
     arrays = stream.getvalue()
@@ -35,7 +40,7 @@ def save_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode]) -> 
         {"format": FORMAT, "version": VERSION, "sha256": sha256(text + arrays).hexdigest()},
     )
     try:
-        _write_whole(Path(path), content)
+        write_whole(Path(path), content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
@@ -65,13 +70,3 @@ def _read(path: str | os.PathLike[str]) -> tuple[bytes, bytes]:
     if sha256(text + arrays).hexdigest() != header.get("sha256"):
         raise InputError(f"{path} is damaged: its checksum does not match")
     return text, arrays
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    """Write beside the target and rename, so that a reader sees the old file or the new one."""
-    draft = path.parent / uuid4().hex
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

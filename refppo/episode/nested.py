@@ -48,7 +48,7 @@ def same(left: Any, right: Any) -> bool:
     if _is_real(left) and _is_real(right) and left.dtype == right.dtype:
         return np.array_equal(left, right, equal_nan=True)
     # Python's own numbers compare exactly, where NumPy would first round both sides to one dtype.
-    left, right = (value.tolist() if hasattr(value, "tolist") else value for value in (left, right))
+    left, right = _python(left), _python(right)
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(same, left, right))
     if (keys := branches(left)) is not None:
@@ -56,6 +56,10 @@ def same(left: Any, right: Any) -> bool:
     if hasattr(left, "__dict__") and type(left) is type(right):  # a copy is the same as its original
         return left is right or same(vars(left), vars(right))
     return bool(left == right or (left != left and right != right))
+
+
+def _python(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def stack(items: list[Any]) -> Any:
@@ -71,22 +75,22 @@ def stack(items: list[Any]) -> Any:
 
 def _stack_leaves(*values: Any) -> Any:
     try:
-        array = np.array(values)
+        array = np.asarray(values)
     except ValueError:
         raise EpisodeError("the items differ in shape") from None
     # Within one kind NumPy only widens, so the comparison, which is slow, is for mixtures.
     alike = all(isinstance(value, NUMPY) and value.dtype.kind == array.dtype.kind for value in values)
-    return array if alike or same(array, list(values)) else np.array(values, dtype=object)
+    return array if alike or same(array, list(values)) else np.asarray(values, dtype=object)
 
 
 def narrow(like: Any, value: Any) -> Any:
     """The value in the dtype of `like` if that holds it exactly, and otherwise as it came."""
-    array = _stack_leaves(value)
+    array = np.asarray(value)
     if _is_real(like) and _is_real(array):
         with np.errstate(all="ignore"):
             cast = array.astype(like.dtype)
-        if same(cast, array):
-            return cast[0]
+        if same(cast, value):
+            return cast[()]
     return value
 
 
@@ -106,7 +110,7 @@ def clone(item: Any) -> Any:
     if kind is tuple:
         return tuple(map(clone, item))
     try:
-        return item if kind in IMMUTABLE else deepcopy(item)
+        return deepcopy(item)
     except TypeError:  # a lock or an open file, which can only be shared
         return item
 

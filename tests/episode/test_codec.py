@@ -64,6 +64,7 @@ def test_the_stored_form_is_a_tag_with_its_parts_and_the_bytes_in_order():
         spaces.MultiDiscrete([2, 3], np.int8, start=[1, 2]),
         spaces.MultiBinary([2, 3]),
         spaces.Text(5, min_length=2, charset="xy"),
+        spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, (3,))]),
         spaces.Dict([("b", spaces.Tuple([spaces.Discrete(2)])), ("a", spaces.MultiBinary(2))]),
     ],
     ids=str,
@@ -71,6 +72,15 @@ def test_the_stored_form_is_a_tag_with_its_parts_and_the_bytes_in_order():
 def test_spaces_come_back_equal_and_in_order(space):
     restored = round_trip(space)
     assert (restored, repr(restored), restored.dtype) == (space, repr(space), space.dtype)
+
+
+def test_a_subclass_of_a_space_comes_back_as_the_standard_space():
+    class Die(spaces.Discrete):
+        def __init__(self):
+            super().__init__(6, start=1)
+
+    restored = round_trip(Die())
+    assert (type(restored), restored) == (spaces.Discrete, spaces.Discrete(6, start=1))
 
 
 def test_a_plain_discrete_is_stored_without_the_dtype_that_older_gymnasiums_refuse():
@@ -86,7 +96,8 @@ def test_a_plain_discrete_is_stored_without_the_dtype_that_older_gymnasiums_refu
         (np.ma.array([1]), "the type MaskedArray is not supported"),
         (type("Box", (), {})(), "the type Box is not supported"),
         (spaces.Sequence(spaces.Discrete(2)), "the type Sequence is not supported"),
-        (np.zeros(1, "i4,f4"), "structured arrays are not supported"),
+        (np.zeros(1, "i4,f4"), "the dtype [('f0', '<i4'), ('f1', '<f4')] is not supported"),
+        (np.array(["a"], np.dtypes.StringDType()), "the dtype StringDType() is not supported"),
     ],
 )
 def test_what_cannot_be_stored_is_named_with_its_place(value, reason):
@@ -120,3 +131,13 @@ def test_33_levels_are_not_read(node):
 def test_only_the_listed_kinds_are_built(node):
     with refused(f"unknown kind of value {node[0]!r}", kind=ValueError):
         decode(node, BytesIO())
+
+
+def test_a_space_cannot_ask_for_more_memory_than_its_arrays_fill():
+    with refused("a space takes its shape from its stored arrays", kind=ValueError):
+        decode(["space", "Box", ["dict", ["low", 0], ["high", 1], ["shape", ["tuple", 999]]]], BytesIO())
+
+
+def test_an_array_cannot_be_larger_than_the_bytes_that_are_left():
+    with pytest.raises(ValueError, match="cannot reshape"):
+        decode(["array", "|u1", [10**12]], BytesIO(b"12"))

@@ -347,7 +347,7 @@ def test_a_slice_selects_steps_as_a_list_would(numpy, steps, start, stop):
 
 @pytest.mark.parametrize(("wanted", "kept"), [(0, 0), (1, 1), (3, 3), (9, 3)])
 def test_a_slice_takes_as_much_of_the_wanted_lookback_as_exists(numpy, wanted, kept):
-    part = counted(numpy=numpy).slice(slice(1, 3), len_lookback_buffer=wanted)
+    part = counted(numpy=numpy).slice(slice(1, 3), wanted)
     assert contents(part) == contents(counted(2, kept, t_started=1))
 
 
@@ -373,6 +373,12 @@ def test_a_cut_refuses_a_negative_lookback():
 def test_a_cut_starts_from_the_last_observation(numpy, arguments, kept):
     successor = counted(numpy=numpy, t_started=10, **IDS, **SPACES).cut(*arguments)
     assert contents(successor) == contents(counted(0, kept, t_started=14, **IDS, **SPACES))
+
+
+def test_a_cut_starts_at_the_step_counter_even_if_the_caller_moved_it():
+    episode = counted()
+    episode.t = 50
+    assert (episode.cut().t_started, episode.cut().t) == (50, 50)
 
 
 def test_copies_keep_the_subclass():
@@ -540,6 +546,8 @@ def test_a_state_with_one_column_of_arrays_is_restored_as_numpy():
     [
         ({"t": 9}, "4 steps cannot run from t=0 to t=9"),
         ({"duration_ns": -1}, "duration_ns must be a whole number, 0 or more, not -1"),
+        ({"rewards": None}, "expected a state as get_state returns it"),
+        ({"extra_model_outputs": None}, "expected a state as get_state returns it"),
         ({"rewards": {"data": []}}, "the state has no 'lookback'"),
         (
             {"rewards": {"data": [1], "lookback": 2, "space": None}},

@@ -1,4 +1,5 @@
 import threading
+import tracemalloc
 import warnings
 from collections import namedtuple
 from dataclasses import dataclass
@@ -163,6 +164,7 @@ def test_a_value_takes_the_dtype_that_holds_it_exactly(like, value):
         (np.float32(0), 0.1),
         (np.float32(0), 1e300),
         (np.float64(0), BIG),
+        (np.zeros(2), [BIG, 0.5]),
         (np.int8(0), 0.5),
         (np.int8(0), NAN),
         (np.uint8(0), -1),
@@ -198,6 +200,20 @@ def test_a_clone_is_equal_and_shares_nothing(make, reach):
     assert plain(original) == plain(make())
 
 
-def test_what_cannot_be_copied_is_shared():
-    lock = threading.Lock()
-    assert clone({"lock": lock})["lock"] is lock
+def test_only_what_cannot_be_copied_is_shared():
+    original = {"lock": threading.Lock(), "list": []}
+    assert [clone(original)[key] is original[key] for key in original] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "call", [lambda image: same(image, image), lambda image: stack([image])], ids=["same", "stack"]
+)
+def test_an_image_is_never_turned_into_a_list_of_numbers(call):
+    image = np.zeros(100_000, np.uint8)
+    tracemalloc.start()
+    try:
+        call(image)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * image.size  # a list spends 8 bytes on each entry
