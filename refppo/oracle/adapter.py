@@ -33,7 +33,7 @@ IN_A_FUNCTION = {
 def bind(
     function: Callable[..., Any], formulas: Sequence[Formula]
 ) -> tuple[Formula, list[str], Callable[[Case], Any]]:
-    """The formula that the function's parameters point to, the inputs they name, and a call by those names."""
+    """The formula that the parameters point to, the inputs that they name, and a call by those names."""
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError) as error:
@@ -77,7 +77,7 @@ def _missing(formula: Formula, meanings: Mapping[str, str]) -> list[str]:
 
 
 def as_seen(formula: Formula, case: Case, asked: Collection[str]) -> tuple[Case, list[str]]:
-    """The case with nothing in it that a function of these inputs could not know, and what that leaves out."""
+    """The case less what a function of these inputs could not know, and what that leaves unchecked."""
     known = implied(asked)
     neutral = {
         name: np.full_like(case[name], value) for name, value in formula.neutral.items() if name not in known

@@ -39,7 +39,7 @@ class Trial:
         return all(np.isfinite(yours).all(where=self.judged) for yours in self.answer.values())
 
     def differences(self, *explanations: Explanation) -> Iterator[Difference]:
-        """In each output, the first number that none of the explanations gives. The first says what is right."""
+        """In each output, the first number that no explanation gives. The first explanation is the right one."""
         for output, yours in self.answer.items():
             expected = {each: self.formula.compute(output, self.case, each) for each in explanations}
             wrong = self.judged

@@ -34,7 +34,7 @@ def each(strangers):
 def reproduced(check, findings, function, framework="numpy"):
     """Whether it takes just these variants to give the function's numbers, the edge cases' too.
 
-    This is a whole check less its search, its shrinking and most of its cases, and so takes a few milliseconds.
+    This is a whole check less its search, its shrinking and most of its cases, so it takes milliseconds.
     """
     formula, asked, call = bind(function, CHECKS[check])
     wanted = findings.split()
@@ -44,7 +44,9 @@ def reproduced(check, findings, function, framework="numpy"):
     adapter = Adapter(formula, asked, caller, differentiated, "time-major", STYLES[0])
     cases = make_cases(formula, 0)
     # A ratio above 3 with a negative advantage is rare, so that variant needs all the cases.
-    trials = [adapter.run(case) for case in (cases if findings == "dual-clip" else cases[:3] + cases[-1:2:-5])]
+    trials = [
+        adapter.run(case) for case in (cases if findings == "dual-clip" else cases[:3] + cases[-1:2:-5])
+    ]
     assert [trial.error for trial in trials if trial.error and not trial.disputed] == []
     if framework != "numpy":
         assert f"{differentiated}_gradient" in trials[0].answer

@@ -45,7 +45,12 @@ def test_a_function_gets_what_its_parameters_name(function):
         ("entropy", lambda new_logp, response_mask: 0, "sampled_entropy", "log_probs mask"),
         ("standardize", lambda advantages, fillers: 0, "standardize_with_fillers", "advantages fillers"),
         ("value_loss", lambda new_values, returns: 0, "value_loss", "values returns"),
-        ("returns", lambda r, gamma, dones, next_done: 0, "returns", "rewards gamma episode_starts last_done"),
+        (
+            "returns",
+            lambda r, gamma, dones, next_done: 0,
+            "returns",
+            "rewards gamma episode_starts last_done",
+        ),
         ("returns", lambda r, gamma, dones: 0, "returns", "rewards gamma dones"),
     ],
 )
@@ -94,7 +99,9 @@ def test_flags_may_be_handed_over_as_floats_and_arrays_as_lists():
     flags, indices = np.array([True, False]), np.array([1, 2])
     assert [STYLES[0](flags).dtype, STYLES[1](flags).dtype, STYLES[1](indices).dtype] == [bool, float, int]
     assert [type(row) for row in STYLES[2](indices)] == [np.ndarray] * 2
-    assert answer(run(lambda rewards, gamma: rewards[:1] + rewards[:1], style=2)) == {"total": [[1, 2, 3]] * 2}
+    assert answer(run(lambda rewards, gamma: rewards[:1] + rewards[:1], style=2)) == {
+        "total": [[1, 2, 3]] * 2
+    }
 
 
 def test_a_lone_environments_last_value_is_a_number_and_batches_are_a_list():
@@ -125,7 +132,9 @@ def test_named_results_may_have_other_spellings():
 def test_a_gradient_joins_the_answer():
     formula = toy()
     formula.steps.update(rewards_gradient=lambda rewards: rewards)
-    adapter = Adapter(formula, ["rewards"], lambda inputs: (HALVES, HALVES), "rewards", "time-major", STYLES[0])
+    adapter = Adapter(
+        formula, ["rewards"], lambda inputs: (HALVES, HALVES), "rewards", "time-major", STYLES[0]
+    )
     assert answer(adapter.run(CASE)) == {"total": HALVES, "rewards_gradient": HALVES}
     with pytest.raises(AttributeError):
         adapter.layout = "single"

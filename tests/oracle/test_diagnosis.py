@@ -100,7 +100,9 @@ def test_a_variant_that_only_undoes_another_is_shown_against_the_definition():
 def test_a_variant_must_fit_every_case_in_one_form():
     report = diagnosis((1, 1), (2, -2))
     message = "The numbers differ from the definition, and no known fault or convention reproduces them."
-    assert [(each.kind, each.name, each.message) for each in report.findings] == [("unexplained",) * 2 + (message,)]
+    assert [(each.kind, each.name, each.message) for each in report.findings] == [
+        ("unexplained",) * 2 + (message,)
+    ]
     assert names(diagnosis((1, 31))) == ["unexplained"]
 
 
@@ -137,14 +139,19 @@ def test_of_two_equal_explanations_the_kinder_is_named_and_the_other_mentioned()
 def test_a_nan_is_reported_and_the_other_cases_are_still_explained():
     report = diagnosis((1, -1), (2, np.nan))
     assert (names(report), report.not_checked) == (["rewards-negated", "not-finite"], [])
-    assert (report.findings[1].kind, report.findings[1].message) == ("crashed", "The result holds a NaN or an infinity.")
+    assert (report.findings[1].kind, report.findings[1].message) == (
+        "crashed",
+        "The result holds a NaN or an infinity.",
+    )
     assert shown(report)[1][1] == 2
     assert names(diagnosis((2, np.nan))) == ["not-finite"]
     assert names(diagnosis((1, 5), (2, np.nan))) == ["unexplained", "not-finite"]
 
 
 def test_a_disputed_case_can_name_a_variant_but_fail_no_one():
-    assert names(diagnosis((0, 0), more=[lambda formula: trial(formula, 1, -1, disputed=True)])) == ["rewards-negated"]
+    assert names(diagnosis((0, 0), more=[lambda formula: trial(formula, 1, -1, disputed=True)])) == [
+        "rewards-negated"
+    ]
     report = diagnosis((1, 1), more=[lambda formula: trial(formula, 1, 7, disputed=True)])
     assert (report.findings, report.not_checked) == ([], [EDGES])
 

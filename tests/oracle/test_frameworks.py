@@ -1,7 +1,6 @@
 import sys
 
 import numpy as np
-import pytest
 import torch
 
 from refppo.oracle.frameworks import make_caller, to_numpy

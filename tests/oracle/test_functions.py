@@ -15,10 +15,15 @@ ORIGIN = {"step": 0, "environment": 0}
 
 @pytest.fixture(autouse=True)
 def toys(monkeypatch):
-    summed = toy(hide=lambda case, asked: (case, [] if "values" in asked else [f"Values at {case['gamma']}."]))
+    summed = toy(
+        hide=lambda case, asked: (case, [] if "values" in asked else [f"Values at {case['gamma']}."])
+    )
     summed.steps["scaled"] = lambda rewards, gamma: gamma * rewards.cumsum(axis=0)
     sloped = toy(axes=("sample",), differentiated=("rewards", "values"), outputs=("mean",))
-    sloped.steps.update(mean=lambda total: total.mean(), rewards_gradient=lambda gamma, rewards: gamma / len(rewards) + 0 * rewards)
+    sloped.steps.update(
+        mean=lambda total: total.mean(),
+        rewards_gradient=lambda gamma, rewards: gamma / len(rewards) + 0 * rewards,
+    )
     for name, formula in {"toy": toy(), "summed": summed, "sloped": sloped}.items():
         monkeypatch.setitem(CHECKS, name, [formula])
     monkeypatch.setattr(sys, "path", [*sys.path])
@@ -40,7 +45,9 @@ def test_a_fault_comes_with_its_smallest_case_and_may_be_accepted():
     [finding] = check_function("toy", negated).findings
     inputs = {"rewards": [-1], "gamma": 1, "values": [0]}
     expected = [
-        Counterexample("Smallest case", inputs | {"rewards": [sign]}, Difference("total", ORIGIN, -sign, sign))
+        Counterexample(
+            "Smallest case", inputs | {"rewards": [sign]}, Difference("total", ORIGIN, -sign, sign)
+        )
         for sign in (1, -1)
     ]
     assert finding.counterexample in expected
@@ -55,7 +62,9 @@ def test_a_case_that_needs_two_environments_keeps_them():
 def test_the_seed_is_zero_unless_another_is_given():
     def drawn(**options):
         seen = []
-        check_function("toy", lambda rewards, gamma: seen.append(rewards.tolist()) or gamma * rewards, **options)
+        check_function(
+            "toy", lambda rewards, gamma: seen.append(rewards.tolist()) or gamma * rewards, **options
+        )
         return seen
 
     assert drawn() == drawn(seed=0) != drawn(seed=1)
@@ -126,7 +135,11 @@ def test_gradients_are_checked_only_in_a_framework_that_has_them():
     assert check_function("sloped", lambda rewards, gamma: gamma * rewards).not_checked == [gap]
     report = check_function("sloped", lambda rewards, gamma: gamma * rewards.detach(), framework="torch")
     example = report.findings[0].counterexample
-    assert (example.inputs["rewards"], example.difference.output, report.not_checked) == ([0], "rewards_gradient", [])
+    assert (example.inputs["rewards"], example.difference.output, report.not_checked) == (
+        [0],
+        "rewards_gradient",
+        [],
+    )
 
 
 def test_bad_options_are_refused():

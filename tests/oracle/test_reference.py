@@ -31,7 +31,9 @@ def test_discounted_returns_are_those_of_the_peers(case):
 
 @peer_cases("clipped_surrogate")
 def test_the_surrogate_and_its_gradient_are_those_of_the_peers(case):
-    loss, gradient = reference.policy_loss(*(case[name] for name in ("log_probs", "old_log_probs", "advantages", "clip")))
+    loss, gradient = reference.policy_loss(
+        *(case[name] for name in ("log_probs", "old_log_probs", "advantages", "clip"))
+    )
     assert (loss, gradient) == (close(case["loss"]), close(case["grad_log_probs"]))
 
 
@@ -40,7 +42,9 @@ def test_the_oracle_and_the_core_agree():
     advantages = reference.gae(new, old, [3, 0, 7], [0] * 3, [0] * 3, 0.9, 0.8)
     assert advantages == close(refppo.gae(new.numpy(), old.numpy(), 7, 0.9, 0.8))
     assert reference.approximate_kl(new, old) == pytest.approx(losses.approximate_kl(new, old))
-    assert reference.policy_loss(new, old, new, 0.2)[0] == pytest.approx(float(losses.policy_loss(new, old, new, 0.2)))
+    assert reference.policy_loss(new, old, new, 0.2)[0] == pytest.approx(
+        float(losses.policy_loss(new, old, new, 0.2))
+    )
 
 
 def test_the_value_loss_is_the_mean_squared_error():
@@ -56,13 +60,17 @@ def test_standardising_divides_by_n_over_the_unmasked_elements():
 @pytest.mark.parametrize("mask", [None, torch.tensor([[True, False, True], [True, True, False]])])
 def test_the_categorical_is_that_of_torch(mask):
     theirs = Categorical(logits=LOGITS if mask is None else LOGITS.masked_fill(~mask, -np.inf))
-    assert reference.categorical_log_prob(LOGITS, [2, 1], mask) == close(theirs.log_prob(torch.tensor([2, 1])).tolist())
+    assert reference.categorical_log_prob(LOGITS, [2, 1], mask) == close(
+        theirs.log_prob(torch.tensor([2, 1])).tolist()
+    )
     assert reference.categorical_entropy(LOGITS, mask) == close(theirs.entropy().tolist())
 
 
 def test_the_gaussian_is_that_of_torch():
     theirs = Normal(LOGITS, (LOGITS / 4).exp())
-    assert reference.gaussian_log_prob(LOGITS, LOGITS / 4, -LOGITS) == close(theirs.log_prob(-LOGITS).sum(1).tolist())
+    assert reference.gaussian_log_prob(LOGITS, LOGITS / 4, -LOGITS) == close(
+        theirs.log_prob(-LOGITS).sum(1).tolist()
+    )
     assert reference.gaussian_entropy(LOGITS / 4) == close(theirs.entropy().sum(1).tolist())
 
 

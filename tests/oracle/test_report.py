@@ -84,7 +84,9 @@ def test_the_json_is_versioned_and_strict():
         "version": 1,
         "verdict": "fault",
         "ok": False,
-        "findings": [{"kind": "fault", "name": "slip", "message": "It slips.\nFix: grip.", "counterexample": described}],
+        "findings": [
+            {"kind": "fault", "name": "slip", "message": "It slips.\nFix: grip.", "counterexample": described}
+        ],
         "checked": [],
         "not_checked": [],
         "notes": [],

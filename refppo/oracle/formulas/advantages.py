@@ -1,4 +1,4 @@
-"""Sums over time: GAE (Schulman et al. 2016), returns, and the reward scaler's running sum. All are [T, N]."""
+"""Sums over [T, N] arrays: GAE (Schulman et al. 2016), returns, and the reward scaler's running sum."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

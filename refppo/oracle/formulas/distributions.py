@@ -1,4 +1,4 @@
-"""Log-probability, entropy and KL divergence: categorical [B, K], diagonal Gaussian [B, D], or sampled [B]."""
+"""Log-probability, entropy and KL: categorical [B, K], diagonal Gaussian [B, D], or sampled [B]."""
 
 from collections.abc import Callable
 from dataclasses import replace

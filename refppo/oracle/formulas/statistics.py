@@ -24,7 +24,7 @@ def split(array: Array, splits: Array) -> list[Array]:
 
 
 def standardizings(array: Array, mask: Any) -> Iterator[Array]:
-    """For code that standardises on the way: by each divisor, with a lone sample zeroed, lost or left alone."""
+    """For code that standardises on the way: by n and by n - 1, with a lone sample zeroed or left alone."""
     counted = array[np.broadcast_to(mask, array.shape)]
     squares = np.square(counted - counted.mean()).sum()
     for divisor in (counted.size, counted.size - 1):

@@ -1,4 +1,4 @@
-"""PPO for language models: B responses of T tokens, with a mask that is 0 on prompts, tool output and padding."""
+"""PPO for language models: B responses of T tokens. The mask is 0 on prompts, tool output and padding."""
 
 import numpy as np
 
@@ -116,7 +116,7 @@ def sequence_mean(mask: Array) -> Changes:
 
 @convention(MASKED_MEAN)
 def token_sum(mask: Array) -> Changes:
-    """The tokens are summed: over the batch, or in each response before averaging those. Two of verl's modes."""
+    """The tokens are summed: over the batch, or in each response before averaging those. As in verl."""
     yield {"weights": mask}
     yield {"weights": mask / len(mask)}
 
