@@ -11,11 +11,14 @@ from refppo.oracle.errors import InputError
 from refppo.oracle.files.arrays import tidy
 from refppo.oracle.files.reading import read
 from refppo.oracle.files.rollouts import check_rollout_arrays, looks_standardized
-from refppo.oracle.files.updates import LARGEST_WHOLE, check_updates
+from refppo.oracle.files.updates import check_tokens, check_updates
 from refppo.oracle.files.vectors import grade
 from refppo.oracle.formula import Case
 from refppo.oracle.formulas import accepted
 from refppo.oracle.report import Report
+
+IN_PLACE = "The advantages look standardised, so they were read as standardized, and returns - values as raw."
+TURNED = "With its axes swapped it passes. If it is [N, T], give the layout batch-major."
 
 
 def check_file(path: str | PathLike[str], *, accept: Sequence[str] = (), **options: Any) -> Report:
@@ -38,45 +41,44 @@ def check_arrays(
 ) -> Report:
     """Check each stage that these named arrays allow. If they allow none, raise InputError.
 
-    layout: "batch-major" if the arrays are [N, T].
+    layout: "time-major" for [T, N] or "batch-major" for [N, T]. By default [T, N], unless the arrays say not.
     accept: the names of faults to count as conventions.
     settings: scalars to add to the arrays or to put in their place, such as gamma=0.99.
     """
     if layout not in (None, "time-major", "batch-major"):
         raise InputError(f"a file's layout is time-major or batch-major, not {layout!r}")
     with np.errstate(all="ignore"):
-        arrays, notes = tidy(contents, layout)
-        arrays |= tidy(settings)[0]
-        report = _check_all(arrays)
+        (arrays, notes), (scalars, more_notes) = tidy(contents, layout), tidy(settings)
+        report = Report(notes=notes + more_notes) + _check_all(arrays | scalars)
     if not report.checked:
         reasons = report.not_checked or ["It needs, for example, rewards, values, dones and advantages."]
-        raise InputError(" ".join(["nothing could be checked.", *reasons, *notes]))
-    return (Report(notes=notes) + report).accepting(accepted(accept))
+        raise InputError(" ".join(["nothing could be checked.", *reasons, *report.notes]))
+    return report.accepting(accepted(accept))
 
 
 def _check_all(arrays: Case) -> Report:
-    if "rewards" not in arrays or "response_mask" in arrays or not arrays.keys() & {"advantages", "returns"}:
-        return sum(check_updates(arrays), Report())
-    if not _standardized_in_place(arrays):
-        return sum(check_updates(arrays), _check_rollout(arrays))
-    rest = {name: array for name, array in arrays.items() if name != "advantages"}
-    report = _check_rollout(rest)
-    # The raw advantages live on in the returns, unless those are plain discounted sums.
-    if report.fitted.get("gae_lambda") != 1 and "reward-to-go" not in [each.name for each in report.findings]:
-        rest["advantages"] = arrays["returns"] - arrays["values"]
-    report += Report(notes=["The advantages look standardised, so they were read as standardized."])
-    return sum(check_updates(rest | {"standardized": arrays["advantages"]}), report)
+    if "rewards" not in arrays or not arrays.keys() & {"advantages", "returns"}:
+        return check_updates(arrays)
+    if "response_mask" in arrays:
+        return check_tokens(arrays) + check_updates(arrays)
+    if _standardized_in_place(arrays):
+        report = _check_rollout({name: array for name, array in arrays.items() if name != "advantages"})
+        if not report.ok:
+            return report + check_updates(arrays)
+        # The raw advantages live on in the returns, unless those are plain discounted sums.
+        names = [finding.name for finding in report.findings]
+        if "reward-to-go" not in names and report.fitted.get("gae_lambda") != 1:
+            both = {"advantages": arrays["returns"] - arrays["values"], "standardized": arrays["advantages"]}
+            return report + Report(notes=[IN_PLACE]) + check_updates(arrays | both)
+    return _check_rollout(arrays) + check_updates(arrays)
 
 
 def _standardized_in_place(arrays: Case) -> bool:
     """Whether `advantages` were overwritten after the returns were made."""
-    if any(
-        np.shape(arrays.get(name)) != arrays["rewards"].shape for name in ("advantages", "returns", "values")
-    ):
+    shapes = {np.shape(arrays.get(name)) for name in ("rewards", "values", "advantages", "returns")}
+    if len(shapes) > 1 or not looks_standardized(arrays["advantages"]):
         return False
-    return looks_standardized(arrays["advantages"]) and not looks_standardized(
-        arrays["returns"] - arrays["values"]
-    )
+    return not looks_standardized(arrays["returns"] - arrays["values"])
 
 
 def _check_rollout(arrays: Case) -> Report:
@@ -84,10 +86,8 @@ def _check_rollout(arrays: Case) -> Report:
     steps, environments = arrays["rewards"].shape
     # A wrong layout looks just like a wrong result. An entry for each environment settles it, unless T is N.
     in_doubt = steps == environments or not arrays.keys() & {"last_value", "last_done"}
-    if not report.ok and in_doubt and steps * environments <= LARGEST_WHOLE:
-        turned = check_rollout_arrays({name: np.transpose(array)[()] for name, array in arrays.items()})
+    if not report.ok and in_doubt and "next_values" not in arrays:
+        turned = check_rollout_arrays({name: getattr(each, "T", each) for name, each in arrays.items()})
         if turned.checked and turned.ok:
-            report += Report(
-                notes=['With its axes swapped it passes. If it is [N, T], say layout="batch-major".']
-            )
+            report += Report(notes=[TURNED])
     return report

@@ -3,8 +3,6 @@
 A[t] - r[t] + V[t] = gamma * V[t + 1] + gamma * lambda * A[t + 1], wherever the episode goes on.
 """
 
-from itertools import count
-
 import numpy as np
 
 from refppo.oracle.files.precision import FLOAT32, largest
@@ -22,28 +20,31 @@ def fit(case: Case, given: Case) -> Case:
     """
     goes_on = ~GAE.compute("dones", case)[:-1]
     targets = (case["stored"] - case["rewards"] + case["values"])[:-1][goes_on]
-    terms = np.column_stack([case["values"][1:][goes_on], case["stored"][1:][goes_on]])
+    terms = np.column_stack([case["next_values"][:-1][goes_on], case["stored"][1:][goes_on]])
     # The coefficients (gamma, gamma * lambda) are offset + basis @ unknowns.
     offset, basis = np.zeros(2), np.eye(2)
     if "gamma" in given:
         offset[0], basis = given["gamma"], basis[:, 1:]
     elif given:
-        basis = np.array([[1], [given["gae_lambda"]]])
+        basis = basis[:, :1] + given["gae_lambda"] * basis[:, 1:]
     design, floor = terms @ basis, FLOAT32 * largest([terms])
-    if len(design) <= basis.shape[1] or np.linalg.matrix_rank(design) < basis.shape[1]:
+    if len(design) <= len(basis.T) or np.linalg.matrix_rank(design) < len(basis.T):
         return {}
     unknowns, rows = trimmed_least_squares(design, targets - terms @ offset, floor)
     gamma, decay = offset + basis @ unknowns
-    best = {"gamma": gamma, "gae_lambda": decay / gamma if gamma else 0} | given
+    best = {"gamma": gamma, "gae_lambda": decay / gamma if gamma else 0}
+    best = {name: float(np.clip(value, 0, 1)) for name, value in best.items()} | given
 
     def squares(settings: Case) -> float:
-        coefficients = settings["gamma"], settings["gamma"] * settings["gae_lambda"]
+        coefficients = settings["gamma"], GAE.compute("decay", settings)
         return float(np.square(targets - terms @ coefficients)[rows].mean())
 
-    best = {name: float(np.clip(value, 0, 1)) for name, value in best.items()}
     allowed = squares(best) * (1 + SLACK / len(rows)) + floor**2
-    rounded = ({name: round(value, decimals) for name, value in best.items()} | given for decimals in count())
-    return next(settings for settings in rounded if squares(settings) <= allowed)
+    for decimals in range(np.finfo(float).precision):
+        rounded = {name: round(value, decimals) for name, value in best.items()} | given
+        if squares(rounded) <= allowed:
+            break
+    return rounded
 
 
 def trimmed_least_squares(design: Array, targets: Array, floor: float) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ def rounding(array: Array) -> float:
     >>> rounding(np.array([3.14, -2.72, 0.5])), rounding(np.array([np.pi, np.e]))
     (0.005, 0.0)
     """
-    sample = array.flat[:SAMPLE].astype(float)
+    sample = array.flat[:SAMPLE]
     fractions = sample[np.isfinite(sample) & (sample != sample.round())]
     if fractions.size:
         for base, most in MOST_DIGITS.items():
@@ -45,5 +45,5 @@ def tolerances(output: Array, inputs: list[Array], gain: float, relative: float)
     if not (noise := rounding(output)):
         return [tight]
     # An input of one or two digits, such as a reward of 0.1, is exact.
-    noises = [each for array in inputs if 200 * (each := rounding(array)) < largest([array])]
+    noises = [each for array in inputs if 2 * (each := rounding(array)) < largest([array]) / 100]
     return [tight, tight + gain * max([noise, *noises])]

@@ -1,23 +1,22 @@
 """The first two stages of a dump: advantages and returns, from rewards, values and flags."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from refppo.oracle.diagnosis import Trial
 from refppo.oracle.files import stages
-from refppo.oracle.files.episodes import rollout_case
+from refppo.oracle.files.episodes import read_rollout
 from refppo.oracle.files.fitting import fit
-from refppo.oracle.files.stages import Stage
-from refppo.oracle.formula import Array, Case, Explanation
+from refppo.oracle.files.holes import blame, holes
+from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas.advantages import GAE, USUAL
 from refppo.oracle.report import Report
 
-# A variant is named for steps that the file cannot settle only if it would match them by chance this seldom.
-CHANCE = 1e-3
 # With one of these, the stored advantages are not those that the returns are built from.
 RESHAPING = {"one-step-advantage", "standardized-advantages", "returns-for-advantages"}
-FILLERS = "No episode begins with a reward, so those rows were taken for the fillers of next-step autoreset."
+INPUTS = (*GAE.needs, "terminated", "truncated", "next_values")
+IN_REWARDS = "The rewards at time limits already hold gamma * V(final observation), as in Stable-Baselines3."
 
 
 def looks_standardized(array: Array) -> bool:
@@ -26,97 +25,105 @@ def looks_standardized(array: Array) -> bool:
     return not round(mean, 2) and 1 in (round(variance, 2), round(variance + 1 / array.size, 2))
 
 
-def check_rollout_arrays(arrays: Case) -> Report:
-    """Check `advantages` and `returns`, whichever there are."""
-    case, gaps = rollout_case(arrays)
-    outputs = {name: arrays[name] for name in ("advantages", "returns") if name in arrays}
-    given = {name: arrays[name] for name in USUAL if name in arrays}
-    fixed = {}
-    if "values" not in arrays:
-        if "advantages" in outputs or given.get("gae_lambda", 1) != 1:
-            return _unchecked("the file has no values")
-        fixed = {"gae_lambda": 1}  # plain discounted returns
-    if (np.isnan(case["next_values"]) & ~case["terminated"]).all():
-        return _unchecked("no step has its next value")
-    if "advantages" in outputs and looks_standardized(outputs["advantages"]) and not _is_whole(case, given):
-        return _unchecked("they look standardised, so save them before that")
-
-    given |= fixed
-    first = stages.tiles(_trusting(case, *next(iter(outputs.items()))) | {"answer": case["rewards"]})[0]
-    settings = given if len(given) == 2 else fit(first, given)
-    if not settings:
-        return _unchecked("give gamma and gae_lambda, which these steps cannot reveal")
-    fitted = {name: value for name, value in settings.items() if name not in given}
-    gaps += [f"Whether the fitted {name} is the one that you meant." for name in fitted]
-    other = fit(first, fixed) or settings
-    report = _check_stages(case | settings | {"other": other}, outputs) + Report(
-        not_checked=gaps, fitted=fitted
-    )
-    return _allowing_fillers(report, case)
-
-
-def _unchecked(reason: str) -> Report:
-    return Report(not_checked=[f"Advantages and returns: {reason}."])
-
-
-def _is_whole(case: Case, given: Case) -> bool:
-    """Whether every advantage can be worked out at once, which it takes to standardise them."""
-    return len(given) == 2 and case["rewards"].size <= stages.TILE and not _holes(case | given, ())
-
-
-def _trusting(case: Case, output: str, stored: Array) -> Case:
-    advantages = stored if output == "advantages" else stored - case["values"]
-    return case | {"stored": np.where(np.isfinite(advantages), advantages, 0)}
-
-
-def _check_stages(case: Case, outputs: dict[str, Array]) -> Report:
-    report, shown = Report(), {"other-discount"}
-    for output, stored in outputs.items():
-        case = _trusting(case, output, stored)
-        # Returns may be plain discounted sums, whose horizon is longer than GAE's.
-        decay = case["gamma"] * case["gae_lambda"] if output == "advantages" else case["gamma"]
-        horizon = 1 / max(1 - decay, 1 / len(stored))
-        stage = Stage(output, GAE, output, case, stored, gain=3 + horizon, tiled=True)
-        trials, explanations = stage.search()
-        if explanations:
-            explanations = _filling_holes(trials, explanations)
-            shown |= stages.faults_shown(trials, explanations[0])
-        report += stage.report(trials, explanations)
-        if "other-discount" in {form.variant.name for explanation in explanations for form in explanation}:
-            report += Report(
-                fitted={name: value for name, value in case["other"].items() if value != case[name]}
-            )
-        if not RESHAPING & {finding.name for finding in report.findings}:
-            case = case | {"traces": case["stored"]}  # so that a fault in the advantages is not found twice
-    unshown = [each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown]
-    if report.ok and report.checked and unshown:
-        report += Report(not_checked=[f"Faults that this file could not show: {', '.join(unshown)}."])
+def once_each(report: Report) -> Report:
+    """Of findings with one name, the first: returns repeat what is wrong with the advantages."""
     names = [finding.name for finding in report.findings]
     return replace(report, findings=[report.findings[names.index(name)] for name in dict.fromkeys(names)])
 
 
-def _holes(case: Case, explanation: Explanation) -> int:
-    """How many steps need a value that the file does not give."""
-    return int((np.isnan(GAE.compute("deltas", case, explanation)) & GAE.compute("judged", case)).sum())
+def check_rollout_arrays(arrays: Case) -> Report:
+    """Check `advantages` and `returns`, whichever there are."""
+    rollout = read_rollout(arrays)
+    case, gaps = rollout.case, rollout.gaps
+    outputs = {name: arrays[name] for name in GAE.outputs if name in arrays}
+    given = {name: arrays[name] for name in USUAL if name in arrays}
+    fixed = {} if "values" in arrays else {"gae_lambda": 1}  # plain discounted returns
+    if fixed and ("advantages" in outputs or given | fixed != fixed | given):
+        return _unchecked("the file has no values")
+    if holes(case | USUAL).all():
+        return _unchecked("no step has its next value")
+    if "advantages" in outputs and looks_standardized(outputs["advantages"]) and not _is_whole(case, given):
+        del outputs["advantages"]
+        gaps.append("advantages: they look standardised, so save them before that.")
+        if not outputs or looks_standardized(outputs["returns"] - case["values"]):
+            return Report(not_checked=gaps[-1:])
 
-
-def _filling_holes(trials: list[Trial], explanations: list[Explanation]) -> list[Explanation]:
-    """Add the variants that account for steps which were taken on trust, if that can hardly be luck."""
-    sample = stages.sampled(trials)
-    # Under a flat critic one value is as good as another, so a match means little.
-    luck = trials[0].tolerance / np.median(np.abs(np.diff(trials[0].case["values"], axis=0)))
-    holes = sum(_holes(trial.case, explanations[0]) for trial in sample)
-    for wider in stages.widened(trials, explanations[0]).values() if holes else ():
-        filled = holes - sum(_holes(trial.case, wider) for trial in sample)
-        if min(luck, 1) ** filled < CHANCE and not any(trial.refutes(wider) for trial in trials):
-            return _filling_holes(trials, [wider])
-    return explanations
-
-
-def _allowing_fillers(report: Report, case: Case) -> Report:
-    """Under next-step autoreset, the row after a time limit does hold the final observation."""
-    name = "bootstrap-from-reset-obs"
-    first_rewards = case["rewards"][1:][GAE.compute("dones", case)[:-1]]
-    if name in [finding.name for finding in report.findings] and not first_rewards.any():
-        return report.accepting([name]) + Report(notes=[FILLERS])
+    given |= fixed
+    sample = stages.tiles(_answering(case, *next(iter(outputs.items()))))[0]
+    settings = given if given.keys() == USUAL.keys() else fit(sample, given)
+    if not settings:
+        return _unchecked("give gamma and gae_lambda, which these steps cannot reveal")
+    fitted = {name: value for name, value in settings.items() if name not in given}
+    gaps += [f"Whether the fitted {name} is the one that you meant." for name in fitted]
+    case |= settings | {"other": fit(sample, fixed) or settings}
+    for next_values in _readings(case):
+        report = _check_stages(case | {"next_values": next_values}, outputs, rollout.unprovable)
+        if report.verdict != "unexplained":
+            break
+    report += Report(not_checked=gaps, fitted=fitted)
+    name = "truncation-as-termination"
+    if name in [finding.name for finding in report.findings] and _bootstrapped_in_rewards(case):
+        return report.accepting([name]) + Report(notes=[IN_REWARDS])
     return report
+
+
+def _unchecked(reason: str) -> Report:
+    return Report(not_checked=[f"advantages and returns: {reason}."])
+
+
+def _is_whole(case: Case, given: Case) -> bool:
+    """Whether every advantage can be worked out at once, which it takes to standardise them."""
+    is_small = case["rewards"].size <= stages.TILE
+    return given.keys() == USUAL.keys() and is_small and not holes(case | given).any()
+
+
+def _readings(case: Case) -> Iterator[Array]:
+    """Code that bootstraps past a termination takes the file's next value there, or else the next row's."""
+    yield case["next_values"]
+    following = GAE.compute("following", case)
+    differing = case["terminated"] & ~case["truncated"] & (np.abs(case["next_values"] - following) > 0)
+    if differing.any():
+        yield np.where(differing, following, case["next_values"])
+
+
+def _answering(case: Case, output: str, answer: Array) -> Case:
+    """The case with a stored output, and the advantages that this implies, to be trusted at holes."""
+    advantages = answer if output == "advantages" else answer - case["values"]
+    return case | {"answer": answer, "stored": np.where(np.isfinite(advantages), advantages, 0)}
+
+
+def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) -> Report:
+    report, shown = Report(), {"other-discount"}
+    for output, answer in outputs.items():
+        case = _answering(case, output, answer)
+        # Returns may be plain discounted sums, whose horizon is longer than GAE's.
+        decay = GAE.compute("decay", case) if output == "advantages" else case["gamma"]
+        horizon = 1 / max(1 - decay, 1 / len(answer))
+        formula = replace(GAE, needs=INPUTS, outputs=(output,))
+        # An error in each of the reward, the two values and the output, or one at every step of the horizon.
+        stage = stages.examine(output, formula, case, gain=3 + horizon, tiled=True)
+        report += stage.report()
+        if stage.explanations:
+            shown |= stage.faults_shown()
+            if output == next(iter(outputs)):
+                report += blame(stage, stage.explanations[0], unprovable)
+        if any(form.variant.name == "other-discount" for each in stage.explanations for form in each):
+            report += Report(fitted={name: new for name, new in case["other"].items() if new != case[name]})
+        if not RESHAPING & {finding.name for finding in report.findings}:
+            case["traces"] = case["stored"]  # so that a fault in the advantages is not found twice
+    unshown = [each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown]
+    if report.ok and report.checked and unshown:
+        report += Report(not_checked=[f"Faults that this file could not show: {', '.join(unshown)}."])
+    return once_each(report)
+
+
+def _bootstrapped_in_rewards(case: Case) -> bool:
+    """Whether each reward at a time limit is unlike all others, and ten times less so without its bootstrap."""
+    rewards, limits = case["rewards"], case["truncated"] & ~case["terminated"]
+    finals = np.where(np.isnan(case["next_values"]), case["values"], case["next_values"])
+    low, high = rewards.min(where=~limits, initial=np.inf), rewards.max(where=~limits, initial=-np.inf)
+    saved, bare = (
+        np.abs(each - each.clip(low, high))
+        for each in (rewards[limits], (rewards - case["gamma"] * finals)[limits])
+    )
+    return bool((10 * bare < saved).all())

@@ -1,85 +1,113 @@
 """Holds one stored array against its formula, tile by tile, so that memory stays small."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 
-from refppo.oracle.diagnosis import NOT_FINITE, Trial, describe, explain
+from refppo.oracle.diagnosis import MOST_VARIANTS, NOT_FINITE, Trial, count_faults, describe, explain
 from refppo.oracle.files.precision import tolerances
-from refppo.oracle.formula import Array, Case, Explanation, Form, Formula
-from refppo.oracle.report import Counterexample, Finding, Report, plain
+from refppo.oracle.formula import Case, Explanation, Form, Formula
+from refppo.oracle.report import Counterexample, Difference, Finding, Report, plain
 
 TILE = 2**14
 TILES_SAMPLED = 8
 STEPS_SHOWN = 3
+# A run with only one kind of ending cannot tell this from the commoner bugs that it is made of.
+FAR_FETCHED = "flags-swapped"
 
 
 @dataclass
 class Stage:
-    """The file's array `name`, `stored`, claims to be the formula's `output` for `case`."""
+    """The file's array `name`, cut into `trials`, and the `explanations` that fit it, the likeliest first."""
 
     name: str
-    formula: Formula
-    output: str
-    case: Case
-    stored: Array
-    gain: float  # how much the formula can magnify an error in its inputs
-    tiled: bool
+    trials: list[Trial]
+    telling: list[Trial]  # a few of them, which are enough to refute every shorter explanation
+    explanations: list[Explanation]
+    gaps: list[str]
 
-    @cached_property
-    def attempts(self) -> list[list[Trial]]:
-        """The tiles, once for each tolerance that is worth trying."""
-        inputs = [self.case[name] for name in self.formula.needs if np.ndim(self.case.get(name))]
-        whole = self.case | {"answer": self.stored, "origin": {}}
-        cases = tiles(whole) if self.tiled else [whole]
-        return [
-            [Trial(self.formula, case, {self.output: case["answer"]}, tolerance) for case in cases]
-            for tolerance in tolerances(self.stored, inputs, self.gain, self.formula.tolerance)
-        ]
-
-    def search(self) -> tuple[list[Trial], list[Explanation]]:
-        """The tiles at the tolerance that suits them, and the explanations that fit."""
-        *exact, loose = self.attempts
-        # Short numbers may have been rounded, or may be exact.
-        for trials in exact:
-            if explanations := explain(trials, most=1):
-                return trials, explanations
-        return loose, explain(loose)
-
-    def report(self, trials: list[Trial], explanations: list[Explanation]) -> Report:
-        """What was found, and which faults these numbers were able to show."""
-        if explanations or all(trial.finite for trial in trials):
-            report = describe(trials, explanations, self._first_wrong)
+    def report(self) -> Report:
+        """What was found. A stage that could not have failed is not called checked."""
+        if self.explanations or all(trial.finite for trial in self.trials):
+            report = describe(self.telling, self.explanations, lambda _, against: self.first_wrong(against))
         else:
-            report = Report([Finding("crashed", "not-finite", NOT_FINITE, self._first_wrong(trials, [()]))])
-        if report.ok and not faults_shown(trials, explanations[0]):
+            report = Report([Finding("crashed", "not-finite", NOT_FINITE, self.first_wrong([()]))])
+        if report.ok and not self.faults_shown():
             return Report(not_checked=[f"{self.name}: no known fault would have changed these numbers."])
-        if trials is not self.attempts[0]:
-            gap = f"Errors below {trials[0].tolerance:.2g} in {self.name}: the numbers look rounded."
-            report += Report(not_checked=[gap])
-        return report + Report(checked=[self.name])
+        return report + Report(checked=[self.name], not_checked=self.gaps)
 
-    def _first_wrong(self, trials: Sequence[Trial], against: Sequence[Explanation]) -> Counterexample:
-        wrong = [
-            ({axis: trial.case["origin"].get(axis, 0) + at for axis, at in each.place.items()}, trial, each)
-            for trial in trials
-            for each in trial.differences(*against)
-        ]
-        place, trial, difference = min(wrong, key=lambda found: [*found[0].values()])
-        window = [
-            slice(at, None) if axis in ("step", "token") else at for axis, at in difference.place.items()
-        ]
-        inputs = {}
-        for name in self.formula.needs + self.formula.extras:
-            if name in trial.case:
-                value = np.asarray(trial.case[name])
-                inputs[name] = plain(
-                    value[*window[-value.ndim :]].flat[:STEPS_SHOWN] if value.ndim else value
-                )
-        return Counterexample("From there on", inputs, replace(difference, output=self.name, place=place))
+    def faults_shown(self) -> set[str]:
+        """The faults that would have changed these numbers, had the code had them too."""
+        return {
+            form.variant.name
+            for form, wider in self.widened(self.explanations[0]).items()
+            if form.variant.kind == "fault" and any(trial.refutes(wider) for trial in self.telling)
+        }
+
+    def widened(self, explanation: Explanation) -> dict[Form, Explanation]:
+        """For each form, the explanation with that added in its place."""
+        trial, *_ = self.trials
+        forms = trial.formula.forms(trial.case)
+        return {form: tuple(each for each in forms if each in (*explanation, form)) for form in forms}
+
+    def first_wrong(self, against: Sequence[Explanation]) -> Counterexample:
+        wrong = [(trial, each) for trial in self.trials for each in trial.differences(*against)]
+        return self.example(*min(wrong, key=lambda found: [*_in_whole(*found).values()]))
+
+    def example(self, trial: Trial, difference: Difference) -> Counterexample:
+        """A wrong number in a tile, with the inputs of the next few steps of its environment or response."""
+        place = difference.place
+        window = [slice(at, None) if axis in ("step", "token") else at for axis, at in place.items()]
+        inputs = {
+            name: plain(value[*window].flat[:STEPS_SHOWN] if np.ndim(value) else value)
+            for name in trial.formula.needs
+            for value in [trial.case[name]]
+        }
+        located = replace(difference, output=self.name, place=_in_whole(trial, difference))
+        return Counterexample("From there on", inputs, located)
+
+
+def _in_whole(trial: Trial, difference: Difference) -> dict[str, int]:
+    return {axis: trial.case.get("origin", {}).get(axis, 0) + at for axis, at in difference.place.items()}
+
+
+def examine(name: str, formula: Formula, case: Case, gain: float, tiled: bool, slack: float = 0) -> Stage:
+    """Explain `case["answer"]`, which claims to be the formula's first output.
+
+    gain: how much the formula can magnify an error in its inputs.
+    slack: an error that is allowed on top of that.
+    """
+    inputs = [case[need] for need in formula.needs if np.ndim(case[need])]
+    cases = tiles(case) if tiled else [case]
+    *exact, loose = [
+        [Trial(formula, each, {formula.outputs[0]: each["answer"]}, tolerance + slack) for each in cases]
+        for tolerance in tolerances(case["answer"], inputs, gain, formula.tolerance)
+    ]
+    gaps = []
+    for trials in exact:  # short numbers may have been rounded, or may be exact
+        telling, explanations = _search(trials, sampled(trials), 1)
+        if explanations:
+            return Stage(name, trials, telling, explanations, [])
+        gaps.append(f"Errors below {loose[0].tolerance:.2g} in {name}: the numbers look rounded.")
+    return Stage(name, loose, *_search(loose, sampled(loose), MOST_VARIANTS), gaps)
+
+
+def _search(trials: list[Trial], telling: list[Trial], most: int) -> tuple[list[Trial], list[Explanation]]:
+    """Explain a few tiles, and then hold only the best explanation against them all."""
+    explanations = sorted(explain(telling, most), key=_unlikeliness)
+    for trial in trials:
+        if explanations and trial.refutes(explanations[0]):
+            return _search(trials, [*telling, trial], most)
+    return telling, explanations
+
+
+def _unlikeliness(explanation: Explanation) -> tuple[int, bool, list[int]]:
+    """A variant's first form is the one that it is usually met in."""
+    far_fetched = FAR_FETCHED in [form.variant.name for form in explanation]
+    return count_faults(explanation), far_fetched, [form.number for form in explanation]
 
 
 def tiles(case: Case) -> list[Case]:
@@ -90,31 +118,13 @@ def tiles(case: Case) -> list[Case]:
     cut = []
     for top, left in product(range(0, steps, height), range(0, environments, width)):
         window = slice(max(top - 1, 0), top + height + 1), slice(left, left + width)
-        tile = {
-            name: value[window[-value.ndim :]] if np.ndim(value) else value for name, value in case.items()
-        }
+        tile = {name: each[window[-each.ndim :]] if np.ndim(each) else each for name, each in case.items()}
         own = (np.arange(*window[0].indices(steps)) // height == top // height)[:, None]
         origin = {"step": window[0].start, "environment": left}
         cut.append(tile | {"origin": origin, "judged": own & tile.get("mask", True), "borrowed": ~own})
     return cut
 
 
-def sampled(trials: Sequence[Trial]) -> list[Trial]:
-    """At most TILES_SAMPLED of them, evenly spread from the first to the last."""
-    return [trials[index] for index in np.unique(np.linspace(0, len(trials) - 1, TILES_SAMPLED).astype(int))]
-
-
-def widened(trials: Sequence[Trial], explanation: Explanation) -> dict[Form, Explanation]:
-    """For each form, the explanation with that added in its place."""
-    forms = trials[0].formula.forms(trials[0].case)
-    return {form: tuple(each for each in forms if each in (*explanation, form)) for form in forms}
-
-
-def faults_shown(trials: Sequence[Trial], explanation: Explanation) -> set[str]:
-    """The faults that would have changed these numbers, had the code had them too."""
-    sample = sampled(trials)
-    return {
-        form.variant.name
-        for form, wider in widened(trials, explanation).items()
-        if form.variant.kind == "fault" and any(trial.refutes(wider) for trial in sample)
-    }
+def sampled(trials: list[Trial]) -> list[Trial]:
+    """At most TILES_SAMPLED of them, evenly spread, and among them the last, where a rollout is bootstrapped."""
+    return trials[:: -math.ceil(len(trials) / TILES_SAMPLED)][::-1]

@@ -1,12 +1,12 @@
 """The later stages of a dump: standardising, ratios, losses and their diagnostics, and GAE over tokens."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from refppo.oracle.files.precision import largest
-from refppo.oracle.files.stages import Stage
+from refppo.oracle.files.precision import FLOAT32, largest, rounding
+from refppo.oracle.files.rollouts import once_each
+from refppo.oracle.files.stages import examine
 from refppo.oracle.formula import Array, Case, Formula
 from refppo.oracle.formulas import distributions, losses, statistics
 from refppo.oracle.formulas.advantages import GAE
@@ -26,16 +26,27 @@ STAGES = {
 }
 
 
-def check_updates(arrays: Case) -> Iterator[Report]:
-    """A report for each of these stages that the file has."""
-    if {"response_mask", "rewards", "advantages"} <= arrays.keys():
-        formula = replace(TOKEN_GAE, needs=(*TOKEN_GAE.needs, *TOKEN_GAE.extras), extras=())
-        yield _check("advantages", formula, arrays)
+def check_tokens(arrays: Case) -> Report:
+    """Check the advantages and returns of B responses of T tokens."""
+    report = Report()
+    for name in TOKEN_GAE.outputs:
+        if name in arrays:
+            is_plain_sum = name == "returns" and "values" not in arrays
+            neutral = {"values": 0 * arrays["rewards"], "gae_lambda": 1} if is_plain_sum else {}
+            formula = replace(TOKEN_GAE, needs=TOKEN_GAE.needs + TOKEN_GAE.extras, outputs=(name,))
+            report += _check(name, formula, neutral | arrays)
+    return once_each(report)
+
+
+def check_updates(arrays: Case) -> Report:
+    """Check each of STAGES that the file has."""
+    report = Report()
     for name, formula in STAGES.items():
         if name in arrays:
             if name == "standardized" and "fillers" in arrays:
                 formula = statistics.STANDARDIZE_WITH_FILLERS
-            yield _check(name, replace(formula, axes=GAE.axes), _sources(name, arrays))
+            report += _check(name, replace(formula, axes=GAE.axes), _sources(name, arrays))
+    return report
 
 
 def _sources(name: str, arrays: Case) -> Case:
@@ -57,43 +68,48 @@ def _check(name: str, formula: Formula, sources: Case) -> Report:
     def unchecked(reason: str) -> Report:
         return Report(not_checked=[f"{name}: {reason}."])
 
-    needs, stored = formula.needs, np.asarray(sources[name])
-    if name != "ratios" and "ratios" in sources and "log_probs" in needs:
+    answer = np.asarray(sources[name])
+    if "ratios" in formula.extras and "ratios" in sources:
         # From the file's own ratios, so that a fault in those is not found twice.
-        formula = replace(formula, needs=("ratios", *needs[2:]), extras=("mask",))
+        formula = replace(formula, needs=("ratios", *formula.needs[2:]))
     if missing := [need for need in formula.needs if need not in sources]:
         return unchecked(f"the file has no {missing[0]}")
     grids = [sources[need] for need in formula.needs if np.ndim(sources[need])]
-    shape = grids[0].shape
-    if any(grid.shape != shape for grid in grids) or stored.shape not in (shape, ()):
+    like, *_ = grids
+    if any(grid.shape not in (like.shape, ()) for grid in [*grids, answer]):
         return unchecked("the arrays that it needs differ in shape")
+    tiled = like.size > LARGEST_WHOLE
+    if tiled and (name not in ("standardized", "ratios") or "minibatch_size" in sources):
+        return unchecked(f"it spans more than {LARGEST_WHOLE} samples, so save one minibatch")
 
-    case = _defaults(grids[0]) | {need: sources[need] for need in formula.needs}
-    case |= {key: sources[key] for key in ("mask", "old_values") if np.shape(sources.get(key)) == shape}
-    case |= {key: sources[key] for key in ("clip_range", "minibatch_size") if key in sources}
+    case = _optional(like, sources) | {need: sources[need] for need in formula.needs} | {"answer": answer}
     if "ratios" in formula.needs:
         case |= {"log_probs": np.log(case["ratios"]), "old_log_probs": 0}
-    tiled = grids[0].size > LARGEST_WHOLE
-    if tiled and (not stored.ndim or "minibatch_size" in case or name == "advantages"):
-        return unchecked(f"it spans more than {LARGEST_WHOLE} samples, so save one minibatch")
     if tiled and name == "standardized":  # each tile gets the moments of the whole
-        counted = case["advantages"][case["mask"]]
+        counted = like[case["mask"]]
         case |= {"count": counted.size, "center": counted.mean(), "squares": counted.size * counted.var()}
-    if not stored.ndim:
+    if answer.ndim:
+        case["judged"] = case["mask"]
+    else:
         formula = replace(formula, reach=ONE_FAULT_AND_ONE_CONVENTION)
     # A product magnifies an error by the size of the inputs, and a quotient by its inverse.
-    size = largest(grids) or 1
-    stage = Stage(name, formula, formula.outputs[0], case, stored, gain=4 * (size + 1 / size), tiled=tiled)
-    return stage.report(*stage.search())
+    size = largest(grids)
+    gain = 4 * (size + 1 / size) if size else 0
+    slack = _share_on_the_edge(case, grids) if name == "clip_fraction" else 0
+    return examine(name, formula, case, gain, tiled, slack).report()
 
 
-def _defaults(like: Array) -> Case:
-    """What some variants need and a file may lack, set so that those variants change nothing."""
+def _optional(like: Array, sources: Case) -> Case:
+    """What some variants need. Where the file lacks it, it is set so that those variants change nothing."""
     everywhere = np.ones(like.shape, bool)
-    return {
-        "mask": everywhere,
-        "splits": ~everywhere,
-        "advantages": like,
-        "old_values": like,
-        "clip_range": np.inf,
-    }
+    grids = {"mask": everywhere, "splits": ~everywhere, "advantages": like, "old_values": like}
+    grids |= {name: sources[name] for name in grids if np.shape(sources.get(name)) == like.shape}
+    scalars = {name: sources[name] for name in ("clip_range", "minibatch_size") if name in sources}
+    return grids | {"clip_range": np.inf} | scalars
+
+
+def _share_on_the_edge(case: Case, grids: list[Array]) -> float:
+    """The share of ratios so near the clip that rounding decides their side."""
+    ratios = losses.RATIOS.compute("ratios", case)
+    noise = FLOAT32 * largest(grids) + sum(map(rounding, grids))
+    return float((np.abs(np.abs(ratios - 1) - case["clip_range"]) < 2 * noise)[case["mask"]].mean())

@@ -1,0 +1,64 @@
+"""Steps whose next value a file does not give. They are taken on trust, unless a variant accounts for them."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from refppo.oracle.diagnosis import Trial
+from refppo.oracle.files.stages import FAR_FETCHED, Stage
+from refppo.oracle.formula import Array, Case, Explanation
+from refppo.oracle.formulas.advantages import GAE
+from refppo.oracle.report import Difference, Finding, Report
+
+
+def is_no_accident(chances: Array) -> bool:
+    """Whether events with these probabilities would all happen less than once in 1,000 runs."""
+    return bool(np.minimum(chances, 1).prod() < 1 / 1000)
+
+
+def coincidence(values: Array) -> float:
+    """How often two values [T, N] are equal: any two, or two in a row. One pair is added, for short files.
+
+    >>> coincidence(np.array([[1], [2], [1], [3]]))  # 2 ordered pairs, and 1, of 16
+    0.1875
+    """
+    _, counts = np.unique(values, return_counts=True)
+    anywhere = ((counts * (counts - 1)).sum() + 1) / values.size**2
+    return float(max(anywhere, (values[1:] == values[:-1]).sum() / values.size))
+
+
+def holes(case: Case, explanation: Explanation = ()) -> Array:
+    """Where code with these variants needs a value that the file does not give."""
+    found: Array = np.isnan(GAE.compute("deltas", case, explanation)) & GAE.compute("judged", case)
+    return found
+
+
+def blame(stage: Stage, explanation: Explanation, unprovable: Collection[str]) -> Report:
+    """The variants that reproduce steps which were taken on trust, where that can hardly be luck."""
+    holed = [(trial, found) for trial in stage.telling if (found := holes(trial.case, explanation)).any()]
+    if not holed:
+        return Report()
+    for (variant, _), wider in stage.widened(explanation).items():
+        if variant.name in (FAR_FETCHED, *unprovable):
+            continue
+        filled = [
+            (trial, each) for trial, found in holed if (each := found & ~holes(trial.case, wider)).any()
+        ]
+        chances = np.array([chance for trial, each in filled for chance in _chances(trial, wider)[each]])
+        if is_no_accident(chances) and not any(trial.refutes(wider) for trial in stage.trials):
+            trial, each = filled[0]
+            step, environment = map(int, np.argwhere(each)[0])
+            yours = float(trial.case["answer"][step, environment])
+            difference = Difference(stage.name, {"step": step, "environment": environment}, yours, np.nan)
+            finding = Finding(variant.kind, variant.name, variant.message, stage.example(trial, difference))
+            return Report([finding]) + blame(stage, wider, unprovable)
+    return Report()
+
+
+def _chances(trial: Trial, explanation: Explanation) -> Array:
+    """For each step, how likely its true next value was to match the one that this explanation uses."""
+    values = trial.case["values"]
+    usual_change = np.median(np.abs(np.diff(values, axis=0)))
+    change = np.abs(GAE.compute("bootstraps", trial.case, explanation) - values)
+    chances: Array = np.maximum(trial.tolerance / np.fmax(usual_change, change), coincidence(values))
+    return chances

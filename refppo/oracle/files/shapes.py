@@ -1,0 +1,81 @@
+"""Brings arrays to [T, N], or to [N] for what follows the last step, however the file lays them out."""
+
+import numpy as np
+
+from refppo.oracle.errors import InputError
+from refppo.oracle.formula import Array
+
+Arrays = dict[str, Array]
+
+
+def as_grids(arrays: Arrays) -> Arrays:
+    """Each array with two axes. One that was flattened gets the shape of the rewards back."""
+    arrays = _by_environment(arrays)
+    # A count of steps may begin again with each episode, but otherwise rises.
+    steps = np.atleast_1d(arrays.pop("step", 0))
+    if ((steps[1:] <= steps[:-1]) & (steps[1:] != steps.min())).any():
+        raise InputError(
+            "the steps are out of order: sort the rows, or add a column env to say whose each is"
+        )
+    grids = {name: _grid(name, array) for name, array in arrays.items()}
+    if "rewards" not in grids:
+        return grids
+    like = grids["rewards"]
+    return {
+        name: each.reshape(like.shape) if each.shape == (like.size, 1) else each
+        for name, each in grids.items()
+    }
+
+
+def _by_environment(arrays: Arrays) -> Arrays:
+    """Columns with a row for each step of each environment, as [T, N]."""
+    environments = arrays.pop("environment", None)
+    if environments is None or environments.ndim > 1:
+        return arrays
+    _, counts = np.unique(environments, return_counts=True)
+    if counts.min() < counts.max():
+        raise InputError(f"environments have {counts.min()} to {counts.max()} rows: give each as many")
+    order = np.column_stack(np.split(np.lexsort([environments]), len(counts)))
+    return {name: array[order] if array.shape == (order.size,) else array for name, array in arrays.items()}
+
+
+def _grid(name: str, array: Array) -> Array:
+    if array.shape[2:] not in ((), (1,)):
+        raise InputError(f"{name} has shape {[*array.shape]}: save one rollout, as [T, N]")
+    return array.reshape(array.shape[:2] if array.shape[1:] else (array.size, 1))
+
+
+def is_batch_major(arrays: Arrays) -> bool:
+    """Whether the values, or what follows them, show that time runs along the rows."""
+    shape = rows, columns = arrays["rewards"].shape
+    if np.shape(arrays.get("values", ())) == np.shape(arrays.get("next_values", ())) == shape:
+        values, next_values = arrays["values"], arrays["next_values"][:-1, :-1]
+        along, down = (next_values == values[:-1, 1:]).sum(), (next_values == values[1:, :-1]).sum()
+        if along != down:
+            return bool(along > down)
+    one_for_each_row = "last_value" in arrays and arrays["last_value"].size == rows != columns > 1
+    return one_for_each_row or np.shape(arrays.get("values", ())) == (rows, columns + 1)
+
+
+def separate_lasts(arrays: Arrays, spelled: dict[str, str]) -> None:
+    """Give last_value and last_done one entry for each environment, wherever the file put them."""
+    shape = steps, environments = arrays["rewards"].shape
+    for last, every in (("last_value", "values"), ("last_done", "episode_starts")):
+        if every in arrays and arrays[every].shape == (steps + 1, environments):
+            arrays[every], arrays[last] = arrays[every][:-1], arrays[every][-1]
+    if "next_values" in arrays and arrays["next_values"].size == environments and steps > 1:
+        arrays.setdefault("last_value", arrays.pop("next_values"))
+    for last, every in (("last_value", "next_values"), ("last_done", "dones")):
+        if last not in arrays:
+            continue
+        array = arrays.pop(last)
+        if array.size == environments:
+            arrays[last] = array.ravel()
+        elif array.shape != shape:
+            raise InputError(f"{last} has {array.size} entries, but the rewards have {environments} columns")
+        elif not (np.fmin.reduce(array) < np.fmax.reduce(array)).any():
+            arrays[last] = np.fmin.reduce(array)  # a table repeats it in each row, or gives it once
+        elif "next" in spelled[last].lower():
+            arrays[every] = array
+        else:
+            arrays[last] = array[-1]

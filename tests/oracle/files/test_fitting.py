@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from refppo.oracle.files.fitting import fit, trimmed_least_squares
+from tests.oracle.files.helpers import collect, estimate, rounded
+
+
+def run(gamma, gae_lambda, *bugs):
+    data = estimate(collect() | {"gamma": gamma, "gae_lambda": gae_lambda}, *bugs)
+    return data | {"stored": data["advantages"]}
+
+
+def steady(decays, size=1.0):
+    """With no values and constant advantages, each step's reward gives its own gamma * lambda."""
+    rewards = size * (1 - np.array([*decays, 0]))
+    zeros, never = np.zeros_like(rewards), np.zeros(len(rewards), bool)
+    case = {"rewards": rewards, "stored": zeros + size, "values": zeros, "next_values": zeros}
+    return case | {"terminated": never, "truncated": never}
+
+
+@pytest.mark.parametrize(("gamma", "gae_lambda"), [(0.99, 0.95), (0.9973, 0.123), (1, 1), (0.5, 0), (0, 0)])
+def test_gamma_and_lambda_are_recovered_from_float32(gamma, gae_lambda):
+    assert fit(run(gamma, gae_lambda), {}) == {"gamma": gamma, "gae_lambda": gae_lambda}
+
+
+@pytest.mark.parametrize("given", [{"gamma": 0.987654321}, {"gae_lambda": 0.812345678}])
+def test_a_given_setting_is_kept_to_its_last_digit_and_the_other_is_fitted(given):
+    settings = {"gamma": 0.97, "gae_lambda": 0.85} | given
+    assert fit(run(**settings), given) == settings
+
+
+def test_gamma_makes_up_for_a_lambda_that_was_given_too_high():
+    assert fit(steady([0.4] * 3), {"gae_lambda": 0.8}) == {"gamma": 0.5, "gae_lambda": 0.8}
+
+
+def test_rounded_numbers_give_round_settings():
+    case = run(0.99, 0.95)
+    case |= rounded({name: case[name] for name in ("rewards", "values", "next_values", "stored")}, 2)
+    assert fit(case, {}) == {"gamma": 0.99, "gae_lambda": 0.95}
+
+
+def test_steps_that_a_fault_has_spoiled_do_not_bend_the_fit():
+    assert fit(run(0.97, 0.85, "done-off-by-one"), {}) == {"gamma": 0.97, "gae_lambda": 0.85}
+
+
+@pytest.mark.parametrize(("decay", "expected"), [(0.5099, 0.5), (0.5101, 0.51)])
+def test_of_fourteen_steps_a_rounder_answer_may_be_off_by_their_scatter(decay, expected):
+    case = steady([decay - 0.01, decay + 0.01] * 7, size=3)
+    assert fit(case, {"gamma": 1})["gae_lambda"] == expected
+
+
+@pytest.mark.parametrize(("decay", "expected"), [(0.5 + 2**-23, 0.5), (0.5000002, 0.5000002)])
+def test_a_rounder_answer_may_be_off_by_the_precision_of_float32(decay, expected):
+    assert fit(steady([decay] * 4, size=4), {"gamma": 1})["gae_lambda"] == expected
+
+
+@pytest.mark.parametrize(("decay", "expected"), [(1.5, 1), (-0.5, 0)])
+def test_a_fitted_setting_stays_between_zero_and_one(decay, expected):
+    assert fit(steady([decay] * 3), {"gamma": 1})["gae_lambda"] == expected
+
+
+def test_nothing_is_fitted_without_more_steps_than_unknowns():
+    assert fit(steady([0.5]), {"gamma": 1}) == {}
+    assert fit(steady([0.5, 0.5]), {"gamma": 1}) == {"gamma": 1, "gae_lambda": 0.5}
+
+
+def test_a_critic_of_zeros_cannot_tell_gamma_from_lambda():
+    assert fit(steady([0.5] * 5), {}) == {}
+
+
+@pytest.mark.parametrize(("outlier", "kept"), [(4.5, 8), (4.75, 6)])
+def test_rows_are_dropped_beyond_four_median_errors_and_the_floor(outlier, kept):
+    targets = np.array([outlier, -outlier, 1, -1, 1, -1, 1, -1])
+    design = np.zeros((8, 1))
+    solution, rows = trimmed_least_squares(design, targets, floor=0.5)
+    assert (solution.tolist(), rows.tolist()) == ([0], [*range(8 - kept, 8)])
