@@ -86,7 +86,7 @@ def _check_rollout(arrays: Case) -> Report:
     steps, environments = arrays["rewards"].shape
     # A wrong layout looks just like a wrong result. An entry for each environment settles it, unless T is N.
     in_doubt = steps == environments or not arrays.keys() & {"last_value", "last_done"}
-    if not report.ok and in_doubt and "next_values" not in arrays:
+    if report.verdict == "unexplained" and in_doubt and "next_values" not in arrays:
         turned = check_rollout_arrays({name: getattr(each, "T", each) for name, each in arrays.items()})
         if turned.checked and turned.ok:
             report += Report(notes=[TURNED])

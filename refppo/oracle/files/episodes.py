@@ -12,6 +12,7 @@ from refppo.oracle.formulas.advantages import FLAGS, GAE, TIME_LIMITS_UNSEEN, sh
 PER_STEP = ("values", "next_values", "terminated", "truncated", "dones", "episode_starts", *GAE.outputs)
 NO_FLAGS = "Episode ends: the file has no flags, so it was read as having none."
 NO_FINAL_VALUES = "The bootstrap at time limits: add next_values, with the values of the final observations."
+MISALIGNED = "Whether next_values are right: within an episode they are far from the next row's values."
 NO_LAST_VALUE = "The last step's bootstrap: add last_value, and last_done if the flags are episode_starts."
 
 
@@ -45,6 +46,10 @@ def read_rollout(arrays: Case) -> Rollout:
     # Under next-step autoreset the row after an end has no reward, and does hold the final observation.
     if not rewards[1:][GAE.compute("dones", case)[:-1]].any():
         unprovable.append("bootstrap-from-reset-obs")
+    inner = with_last(~GAE.compute("dones", case), False)
+    following = GAE.compute("following", case)
+    if np.abs(next_values - following).sum(where=inner) > np.abs(values - following).sum(where=inner) / 2:
+        gaps.append(MISALIGNED)
     unknown = np.isnan(next_values) & ~terminated
     needs = {NO_FINAL_VALUES: truncated, NO_LAST_VALUE: ~truncated}
     return Rollout(case, gaps + [gap for gap, steps in needs.items() if (unknown & steps).any()], unprovable)

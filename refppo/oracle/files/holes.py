@@ -5,10 +5,22 @@ from collections.abc import Collection
 import numpy as np
 
 from refppo.oracle.diagnosis import Trial
-from refppo.oracle.files.stages import FAR_FETCHED, Stage
+from refppo.oracle.files.stages import Stage
 from refppo.oracle.formula import Array, Case, Explanation
 from refppo.oracle.formulas.advantages import GAE
 from refppo.oracle.report import Difference, Finding, Report
+
+# The variants that put something else in a next value's place. Others could match a hole only by the way.
+OF_THE_BOOTSTRAP = (
+    "truncation-as-termination",
+    "truncation-not-a-boundary",
+    "truncated-step-dropped",
+    "bootstrap-from-reset-obs",
+    "bootstrap-from-current-obs",
+    "stale-bootstrap",
+    "bootstrap-dropped",
+    "last-advantage-zero",
+)
 
 
 def is_no_accident(chances: Array) -> bool:
@@ -39,7 +51,7 @@ def blame(stage: Stage, explanation: Explanation, unprovable: Collection[str]) -
     if not holed:
         return Report()
     for (variant, _), wider in stage.widened(explanation).items():
-        if variant.name in (FAR_FETCHED, *unprovable):
+        if variant.name not in OF_THE_BOOTSTRAP or variant.name in unprovable:
             continue
         filled = [
             (trial, each) for trial, found in holed if (each := found & ~holes(trial.case, wider)).any()

@@ -56,8 +56,8 @@ def check_rollout_arrays(arrays: Case) -> Report:
     fitted = {name: value for name, value in settings.items() if name not in given}
     gaps += [f"Whether the fitted {name} is the one that you meant." for name in fitted]
     case |= settings | {"other": fit(sample, fixed) or settings}
-    for next_values in _readings(case):
-        report = _check_stages(case | {"next_values": next_values}, outputs, rollout.unprovable)
+    for reading in _readings(case):
+        report = _check_stages(reading, outputs, rollout.unprovable)
         if report.verdict != "unexplained":
             break
     report += Report(not_checked=gaps, fitted=fitted)
@@ -77,13 +77,13 @@ def _is_whole(case: Case, given: Case) -> bool:
     return given.keys() == USUAL.keys() and is_small and not holes(case | given).any()
 
 
-def _readings(case: Case) -> Iterator[Array]:
-    """Code that bootstraps past a termination takes the file's next value there, or else the next row's."""
-    yield case["next_values"]
-    following = GAE.compute("following", case)
-    differing = case["terminated"] & ~case["truncated"] & (np.abs(case["next_values"] - following) > 0)
+def _readings(case: Case) -> Iterator[Case]:
+    """Away from time limits, code takes either the file's next value or the next row's value."""
+    following, truncated = GAE.compute("following", case), case["truncated"]
+    yield case | {"following": np.where(truncated, following, case["next_values"])}
+    differing = (np.abs(case["next_values"] - following) > 0) & ~truncated
     if differing.any():
-        yield np.where(differing, following, case["next_values"])
+        yield case | {"next_values": np.where(differing, following, case["next_values"])}
 
 
 def _answering(case: Case, output: str, answer: Array) -> Case:

@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+
+from refppo.oracle.files.arrays import tidy
+from tests.oracle.files.helpers import refusal
+
+
+def tidied(layout=None, **contents):
+    return {name: np.asarray(value).tolist() for name, value in tidy(contents, layout)[0].items()}
+
+
+def test_other_names_are_ours_and_unknown_ones_are_listed():
+    arrays, notes = tidy({"Reward": [1], "lam": 0.5, "gamma": None, "": None, "obs": None, "a\nb": 1})
+    np.testing.assert_equal(arrays, {"rewards": [[1]], "gae_lambda": 0.5})
+    assert notes == ["Ignored: 'obs', 'a\\nb'."]
+
+
+def test_two_names_for_one_array_must_agree():
+    assert tidied(adv=[[1, 2]], b_advantages=[1, 2]) == {"advantages": [[1, 2]]}
+    assert np.isnan(tidied(adv=np.nan, gae=np.nan)["advantages"])
+    message = "'adv' and 'gae' both mean advantages, but differ: keep one"
+    assert refusal(tidied, adv=[1, 2], gae=[1, 3]) == message
+
+
+@pytest.mark.parametrize("title", ["CartPole-v1", np.array("CartPole-v1")])
+def test_the_name_of_an_environment_is_no_array(title):
+    assert tidied(env=title, values=[1]) == {"values": [[1]]}
+
+
+def test_a_column_of_environments_is_used():
+    assert tidied(env=[0, 1], values=[1, 2]) == {"values": [[1, 2]]}
+
+
+def test_a_tensor_is_detached():
+    class Tensor:
+        def detach(self):
+            return [1]
+
+    assert tidied(values=Tensor()) == {"values": [[1]]}
+
+
+def test_numbers_in_text_and_nulls_are_read():
+    np.testing.assert_equal(tidied(gamma="0.5", adv=[None, 1]), {"advantages": [[np.nan], [1]], "gamma": 0.5})
+
+
+@pytest.mark.parametrize("value", [[[1], [2, 3]], ["one"], [1j], [10**400], [{}]])
+def test_what_is_no_array_of_real_numbers_is_refused(value):
+    assert refusal(tidied, r=value) == "'r' is not a rectangular array of numbers"
+
+
+def test_an_empty_array_is_refused():
+    assert refusal(tidied, r=[]) == "'r' is empty"
+
+
+def test_float32_is_not_copied_and_smaller_types_are_widened():
+    values = np.ones((3, 2), np.float32)
+    arrays, _ = tidy({"values": values, "rewards": values.astype(np.int8), "adv": values.astype(float)})
+    assert np.shares_memory(arrays["values"], values)
+    assert (arrays["rewards"].dtype, arrays["advantages"].dtype) == (np.float32, np.float64)
+
+
+@pytest.mark.parametrize("gamma", [np.float32(0.99), [0.99, 0.99], [[np.nan, 0.99]]])
+def test_a_scalar_may_be_float32_repeated_or_given_once(gamma):
+    assert tidied(gamma=gamma) == {"gamma": 0.99}
+
+
+def test_the_edges_of_each_range_and_any_result_are_allowed():
+    scalars = {
+        "gamma": True,
+        "gae_lambda": 0,
+        "clip_range": 0.5,
+        "value_clip_range": 10,
+        "minibatch_size": 64,
+    }
+    scalars |= {"policy_loss": -2, "value_loss": np.inf, "kl": -1, "clip_fraction": 0}
+    assert tidied(**scalars) == scalars
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ({"gamma": [0.5, 0.25]}, "gamma must be one number, but runs from 0.25 to 0.5"),
+        ({"gamma": 1.5}, "gamma must be between 0 and 1, not 1.5"),
+        ({"lam": -0.5}, "gae_lambda must be between 0 and 1, not -0.5"),
+        ({"clip": 0.0}, "clip_range must be finite and above 0, not 0"),
+        ({"clip": np.inf}, "clip_range must be finite and above 0, not inf"),
+        ({"dones": [[0, 1], [2.0, 3]]}, "dones[1, 0] is 2, where it must be 0 or 1"),
+        ({"values": [0, np.inf]}, "values[1, 0] is inf, where it must be a finite number"),
+        ({"mask": [0, 0]}, "the mask leaves no sample to check"),
+    ],
+)
+def test_a_number_that_cannot_be_meant_is_refused_by_name(contents, message):
+    assert refusal(tidy, contents) == message
+
+
+@pytest.mark.parametrize(
+    "name", ["advantages", "returns", "standardized", "ratios", "next_values", "last_value"]
+)
+def test_outputs_and_next_values_may_be_missing_in_places(name):
+    assert np.isnan(tidied(**{name: [np.nan]})[name])
+
+
+@pytest.mark.parametrize("name", ["terminated", "mask", "response_mask", "fillers"])
+def test_flags_become_booleans(name):
+    assert tidy({name: [0.0, 1.0]})[0][name].dtype == bool
+
+
+def test_beside_next_done_dones_mark_first_steps():
+    arrays, notes = tidy({"dones": [1, 0], "next_done": 1})
+    np.testing.assert_equal(arrays, {"episode_starts": [[True], [False]], "last_done": [[True]]})
+    assert notes == ["Beside next_done, dones was read as episode_starts, as CleanRL stores it."]
+    assert tidy({"next_done": 1})[1] == []
+
+
+def test_a_next_value_in_each_row_is_that_steps():
+    assert tidied(r=[1, 2], next_value=[3, 4]) == {"rewards": [[1], [2]], "next_values": [[3], [4]]}
+
+
+def test_batch_major_arrays_are_turned_if_they_show_it_or_the_user_says_so():
+    turned = {"rewards": [[1], [2]], "last_value": [3]}
+    assert tidied(rewards=[[1, 2]], last_value=3) == turned
+    assert tidied("batch-major", rewards=[[1, 2]]) == {"rewards": [[1], [2]]}
+    assert tidy({"rewards": [[1, 2]]}, "batch-major")[1] == ["The arrays were read as [N, T]."]
+    assert "has 1 entries" in refusal(tidied, "time-major", rewards=[[1, 2]], last_value=3)
+
+
+def test_tokens_are_never_turned_and_their_mask_is_the_mask():
+    found = tidied("batch-major", rewards=[[1, 2]], response_mask=[[1, 0]])
+    assert found == {"rewards": [[1, 2]], "response_mask": [[True, False]], "mask": [[True, False]]}
+
+
+def test_a_mask_that_only_restates_dones_is_dropped():
+    assert tidied(dones=[0, 1], mask=[1, 0]).keys() == {"dones"}
+    assert tidied(dones=[0, 1], mask=[1, 1]).keys() == {"dones", "mask"}
+
+
+def test_fillers_do_not_count():
+    assert tidied(fillers=[0, 1])["mask"] == [[True], [False]]

@@ -1,0 +1,255 @@
+import numpy as np
+import pytest
+
+from refppo.oracle.files import stages
+from refppo.oracle.files.arrays import tidy
+from refppo.oracle.files.rollouts import check_rollout_arrays, looks_standardized
+from tests.oracle.files.helpers import HALVES, PAPER, collect, dump, estimate, names, without
+
+UNSHOWN = "Faults that this file could not show: "
+STANDARDISED = "advantages: they look standardised, so save them before that."
+
+
+def check(data):
+    with np.errstate(all="ignore"):
+        return check_rollout_arrays(tidy(data)[0])
+
+
+def standardize(array):
+    return (array - array.mean()) / array.std()
+
+
+def test_a_right_rollout_that_could_show_every_fault_has_no_gaps():
+    report = check(dump(seed=1))
+    assert (report.verdict, report.checked) == ("conforms", ["advantages", "returns"])
+    assert (report.not_checked, report.notes, report.fitted) == ([], [], {})
+
+
+def test_a_fault_is_found_once_at_its_first_wrong_step_with_its_inputs():
+    wrong = {"advantages": [0.1875, -3.25, -1], "returns": [2.1875, 0.75, 5]}
+    report = check(PAPER | wrong | {"truncated": [0, 0, 0]})
+    (finding,) = report.findings
+    assert (finding.name, report.not_checked) == ("trace-crosses-episode", [])
+    assert str(finding.counterexample) == (
+        "From there on: rewards [1, 1, 1], values [2, 4, 6], gamma 0.5, gae_lambda 0.5, terminated [0, 1, 0], "
+        "truncated [0, 0, 0], next_values [4, 6, 8]\n  advantages, step 0, environment 0: yours 0.1875, expected 0.25"
+    )
+
+
+def test_a_passing_file_lists_the_faults_that_it_could_not_show():
+    data = dump(seed=1)
+    data["truncated"][:] = False
+    (gap,) = check(estimate(data)).not_checked
+    assert gap == UNSHOWN + (
+        "truncation-as-termination, truncation-not-a-boundary, bootstrap-from-reset-obs, bootstrap-from-current-obs."
+    )
+
+
+def test_a_file_that_could_show_no_fault_lists_none():
+    report = check(
+        {
+            "rewards": [0],
+            "values": [0],
+            "advantages": [0],
+            "terminated": [1],
+            "truncated": [1],
+            "last_value": 0,
+        }
+        | HALVES
+    )
+    assert report.not_checked == ["advantages: no known fault would have changed these numbers."]
+
+
+def test_returns_that_repeat_an_unknown_bug_are_not_blamed_for_it():
+    report = check(PAPER | {"advantages": [7, -3, -1], "returns": [2, 4, 6]})
+    assert names(report) == ["unexplained", "returns-from-stale-advantages"]
+
+
+def test_advantages_that_are_not_finite_are_one_finding():
+    report = check(
+        PAPER | {"advantages": [np.nan, -3, -1], "returns": [np.nan, 1, 5], "truncated": [0, 0, 0]}
+    )
+    assert (names(report), report.findings[0].counterexample.difference.output) == (
+        ["not-finite"],
+        "advantages",
+    )
+
+
+def test_returns_are_held_to_the_values_where_an_advantage_is_not_finite():
+    assert names(check(PAPER | {"advantages": [np.nan, -3, -1], "returns": [2, 1, 5]})) == ["not-finite"]
+
+
+def test_returns_alone_are_checked_and_their_holes_blamed():
+    data = without(dump("stale-bootstrap"), "advantages", "next_values", "last_value")
+    report = check(data)
+    assert (names(report), report.checked) == (["stale-bootstrap"], ["returns"])
+    assert any("last_value" in gap for gap in report.not_checked)
+
+
+def test_returns_do_not_name_faults_for_the_holes_of_right_advantages():
+    assert check(without(dump(), "next_values")).verdict == "conforms"
+
+
+@pytest.mark.parametrize("given", [{}, {"gae_lambda": 1}])
+def test_without_values_returns_are_plain_discounted_sums(given):
+    report = check({"rewards": [1, 2, 4, 8], "dones": [0, 0, 0, 1], "returns": [4, 6, 8, 8]} | given)
+    assert (report.verdict, report.checked, report.fitted) == ("conforms", ["returns"], {"gamma": 0.5})
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"values": None, "gae_lambda": None}, "the file has no values"),
+        ({"values": None, "advantages": None, "returns": [1, 1, 1]}, "the file has no values"),
+        ({"dones": None, "truncated": [1, 1, 1]}, "no step has its next value"),
+        ({"gamma": None}, "give gamma and gae_lambda, which these steps cannot reveal"),
+    ],
+)
+def test_a_rollout_that_lacks_too_much_says_what(changes, reason):
+    report = check(PAPER | changes)
+    assert (report.checked, report.not_checked) == ([], [f"advantages and returns: {reason}."])
+
+
+def test_absent_settings_are_fitted_and_the_fault_is_still_named(monkeypatch):
+    monkeypatch.setattr(stages, "TILE", 48)
+    data = dump("trace-crosses-episode")
+    data["values"][:, 2] = data["rewards"][:, 2] = data["advantages"][:, 2] = data["next_values"][:, 2] = 0
+    report = check(without(data, "gamma", "gae_lambda", "returns", "last_value"))
+    assert (names(report), report.fitted) == (["trace-crosses-episode"], {"gamma": 0.9, "gae_lambda": 0.8})
+    assert report.not_checked[0] == "Whether the fitted gamma is the one that you meant."
+
+
+def test_where_another_setting_fits_than_the_one_given_it_is_printed():
+    report = check(dump() | {"gamma": 0.99})
+    assert (names(report), report.fitted) == (["other-discount"], {"gamma": 0.9})
+
+
+def test_a_wrong_gamma_is_found_without_values_too():
+    report = check({"rewards": [1, 2, 4], "dones": [0, 0, 1], "returns": [3, 4, 4], "gamma": 0.9})
+    assert (names(report), report.fitted) == (["other-discount"], {"gamma": 0.5})
+
+
+@pytest.mark.parametrize(
+    ("advantages", "returns", "expected"),
+    [
+        ([-0.5, -3, -1], [2.25, 1, 5], "one-step-advantage"),
+        (standardize(np.array([0.25, -3, -1])), [2.25, 1, 5], "standardized-advantages"),
+        ([2.25, 1, 5], [0.25, -3, -1], "returns-for-advantages"),
+        ([0.25, -3, -1], [1.5, 1, 5], "reward-to-go"),
+    ],
+)
+def test_advantages_and_returns_may_part_ways_in_known_manners(advantages, returns, expected):
+    assert names(check(PAPER | {"advantages": advantages, "returns": returns})) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "expected"),
+    [
+        ([-1, 1], True),
+        ([-1, 0, 1], True),
+        ([-0.996, 1.004], True),
+        ([-0.99, 1.01], False),
+        ([-1.002, 1.002], True),
+        ([-1.01, 1.01], False),
+        ([-1.002, 0, 1.002], True),
+        ([-1.01, 0, 1.01], False),
+    ],
+)
+def test_standardised_means_mean_zero_and_variance_one_to_two_decimals(numbers, expected):
+    assert looks_standardized(np.array(numbers)) is expected
+
+
+@pytest.mark.parametrize("absent", ["gamma", "next_values"])
+def test_standardised_advantages_need_every_input_but_their_returns_do_not(absent):
+    data = without(dump(), absent)
+    data["advantages"] = standardize(data["advantages"])
+    report = check(data)
+    assert (report.ok, report.checked, STANDARDISED in report.not_checked) == (True, ["returns"], True)
+    for returns in (None, data["advantages"] + data["values"]):
+        report = check(data | {"returns": returns})
+        assert (report.checked, report.not_checked) == ([], [STANDARDISED])
+
+
+@pytest.mark.parametrize(("tile", "expected"), [(3, ["advantages"]), (2, [])])
+def test_standardised_advantages_must_fit_in_one_tile(monkeypatch, tile, expected):
+    monkeypatch.setattr(stages, "TILE", tile)
+    assert check(PAPER | {"advantages": standardize(np.array(PAPER["advantages"]))}).checked == expected
+
+
+def test_a_rollout_cut_in_time_passes(monkeypatch):
+    monkeypatch.setattr(stages, "TILE", 4)
+    assert check(dump(steps=10, environments=1)).verdict == "conforms"
+
+
+def test_a_rollout_is_cut_into_tiles_which_take_their_neighbours_on_trust(monkeypatch):
+    monkeypatch.setattr(stages, "TILE", 1)
+    (finding,) = check(PAPER | {"advantages": [0.1875, -3.25, -1]}).findings
+    assert finding.counterexample.difference.place["step"] == 1
+
+
+@pytest.mark.parametrize(("after_the_end", "advantages"), [(6, [1, 0, -1]), (10, [1.5, 2, -1])])
+def test_a_termination_may_be_bootstrapped_from_the_next_row_or_from_next_values(after_the_end, advantages):
+    assert advantages[1] == 1 + 0.5 * after_the_end - 4
+    report = check(PAPER | {"next_values": [4, 10, 8], "advantages": advantages})
+    assert names(report) == ["terminal-bootstrapped"]
+
+
+def test_the_second_reading_keeps_the_final_values_of_time_limits():
+    data = {
+        "rewards": [1] * 4,
+        "values": [2, 4, 6, 8],
+        "next_values": [3.5, 10, 12, 2],
+        "gamma": 0.5,
+        "gae_lambda": 0,
+    }
+    data |= {"terminated": [1, 1, 0, 0], "truncated": [0, 1, 1, 0], "advantages": [1, 2, 1, -6]}
+    assert names(check(data)) == ["terminal-bootstrapped"]
+
+
+@pytest.mark.parametrize(
+    ("output", "gae_lambda", "gamma", "horizon"),
+    [("advantages", 0.5, 0.5, 4 / 3), ("returns", 0.5, 0.5, 2), ("advantages", 1, 1, 24)],
+)
+def test_rounding_is_magnified_by_three_plus_the_horizon(output, gae_lambda, gamma, horizon):
+    data = estimate(collect(dtype=float) | {"gamma": gamma, "gae_lambda": gae_lambda})
+    report = check(without(data, "advantages", "returns") | {output: data[output].round(2)})
+    assert (
+        f"Errors below {0.005 * (3 + horizon):.2g} in {output}: the numbers look rounded."
+        in report.not_checked
+    )
+
+
+def with_limit_rewards(bare, final=40.0, **changes):
+    """Rewards of 1 to 2, but at two time limits `bare` plus gamma * final, which is 20."""
+    data = collect(steps=40, environments=1, dtype=float) | HALVES
+    data["terminated"][:] = data["truncated"][:] = False
+    data["truncated"][[3, 7, 11]] = data["terminated"][[11, 15]] = True
+    data["rewards"][:] = 1.5
+    data["rewards"][[11, 15, 3, 7], 0] = 1, 2, 1.5 + final / 2, bare + final / 2
+    data["next_values"] = np.vstack([data["values"][1:], data["last_value"]])
+    data["values"][[3, 7]] += changes.pop("own", 0)
+    data["next_values"][[2, 6]] = data["values"][[3, 7]]
+    data["next_values"][[3, 7]] = final
+    return check(
+        without(estimate(data, *changes.pop("bugs", ["truncation-as-termination"])), "returns") | changes
+    )
+
+
+def test_a_bootstrap_that_was_added_to_the_reward_is_a_convention():
+    report = with_limit_rewards(1.5)
+    assert (report.verdict, names(report)) == ("convention", ["truncation-as-termination"])
+    assert report.notes == [
+        "The rewards at time limits already hold gamma * V(final observation), as in Stable-Baselines3."
+    ]
+    assert with_limit_rewards(1.5, bugs=[]).notes == []
+
+
+@pytest.mark.parametrize(
+    ("bare", "final", "ok"), [(4, 36, False), (3.9, 36, True), (-1, -36, False), (-0.9, -36, True)]
+)
+def test_each_such_reward_must_be_ten_times_nearer_the_others_without_its_bootstrap(bare, final, ok):
+    assert with_limit_rewards(bare, final).ok is ok
+
+
+def test_without_final_values_the_steps_own_value_stands_in():
+    assert with_limit_rewards(1.5, own=40, next_values=None).verdict == "convention"

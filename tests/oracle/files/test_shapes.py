@@ -1,0 +1,130 @@
+import numpy as np
+import pytest
+
+from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts
+from tests.oracle.files.helpers import refusal
+
+GRID = [[1, 2], [3, 4], [5, 6]]
+OUT_OF_ORDER = "the steps are out of order: sort the rows, or add a column env to say whose each is"
+
+
+def arrays(**lists):
+    return {name: np.array(value) for name, value in lists.items()}
+
+
+def lists(contents):
+    return {name: array.tolist() for name, array in contents.items()}
+
+
+def grids(**contents):
+    return lists(as_grids(arrays(**contents)))
+
+
+def separated(spelled=None, **contents):
+    found = arrays(**{"rewards": GRID} | contents)
+    separate_lasts(found, spelled)
+    del found["rewards"]
+    return lists(found)
+
+
+def test_a_number_a_column_and_a_trailing_axis_all_become_grids():
+    found = grids(last_value=7, values=[1, 2], dones=[[[0], [1]]])
+    assert found == {"last_value": [[7]], "values": [[1], [2]], "dones": [[0, 1]]}
+
+
+def test_only_a_flattened_array_gets_the_shape_of_the_rewards():
+    found = grids(rewards=GRID, advantages=[1, 2, 3, 4, 5, 6], values=[[1, 2, 3], [4, 5, 6]])
+    assert found == {"rewards": GRID, "advantages": GRID, "values": [[1, 2, 3], [4, 5, 6]]}
+
+
+def test_several_rollouts_in_one_array_are_refused():
+    message = "values has shape [4, 3, 2]: save one rollout, as [T, N]"
+    assert refusal(grids, values=np.zeros((4, 3, 2))) == message
+
+
+@pytest.mark.parametrize(
+    ("environment", "step", "values"),
+    [
+        ([7, 7, 7, 9, 9, 9], [0, 1, 2] * 2, [1, 3, 5, 2, 4, 6]),
+        ([9, 7] * 3, [4, 4, 5, 5, 6, 6], [2, 1, 4, 3, 6, 5]),
+    ],
+)
+def test_rows_are_dealt_to_their_environments(environment, step, values):
+    found = grids(environment=environment, step=step, values=values, last_value=[8, 9])
+    assert found == {"values": GRID, "last_value": [[8], [9]]}
+
+
+def test_a_grid_of_environment_numbers_moves_nothing():
+    assert grids(environment=[[0, 1], [0, 2]], values=[1, 2, 3, 4]) == {"values": [[1], [2], [3], [4]]}
+
+
+def test_environments_of_unequal_length_are_refused():
+    assert refusal(grids, environment=[0, 0, 0, 1, 1]) == "environments have 2 to 3 rows: give each as many"
+
+
+def test_a_count_of_steps_may_begin_again():
+    assert grids(step=[5, 6, 0, 1, 0, 0]) == {}
+
+
+@pytest.mark.parametrize("step", [[0, 0, 1, 1], [0, 2, 1, 3]])
+def test_steps_that_repeat_or_go_back_are_refused(step):
+    assert refusal(grids, step=step) == OUT_OF_ORDER
+
+
+@pytest.mark.parametrize(
+    ("shape", "others", "expected"),
+    [
+        ((2, 3), {}, False),
+        ((2, 3), {"last_value": (2, 1)}, True),
+        ((1, 2), {"last_value": (1, 1)}, True),
+        ((2, 3), {"last_value": (3, 1)}, False),
+        ((3, 3), {"last_value": (3, 1)}, False),
+        ((3, 1), {"last_value": (3, 1)}, False),  # a table's column
+        ((2, 3), {"values": (2, 4)}, True),
+        ((2, 3), {"values": (3, 3)}, False),
+        ((2, 3), {"values": (2, 3), "next_values": (2, 3)}, False),
+        ((2, 3), {"values": (2, 3), "next_values": (2, 3), "last_value": (2, 1)}, True),
+        ((2, 3), {"values": (4, 4), "next_values": (3, 3)}, False),
+    ],
+)
+def test_shapes_can_show_that_time_runs_along_the_rows(shape, others, expected):
+    contents = {name: np.zeros(each) for name, each in ({"rewards": shape} | others).items()}
+    assert is_batch_major(contents) == expected
+
+
+@pytest.mark.parametrize(("stride", "expected"), [(1, True), (4, False)])
+def test_next_values_show_which_way_time_runs(stride, expected):
+    values = np.arange(20).reshape(5, 4)
+    next_values = values + stride
+    next_values[0, 0] = 99  # a final observation's
+    assert is_batch_major({"rewards": 0 * values, "values": values, "next_values": next_values}) is expected
+
+
+@pytest.mark.parametrize(("every", "last"), [("values", "last_value"), ("episode_starts", "last_done")])
+def test_an_extra_row_is_what_follows_the_last_step(every, last):
+    assert separated(**{every: [*GRID, [7, 8]]}) == {every: GRID, last: [7, 8]}
+    assert separated(**{every: GRID}) == {every: GRID}
+
+
+def test_one_next_value_for_each_environment_is_the_last_value():
+    assert separated(rewards=GRID[:2], next_values=[[7], [8]]) == {"last_value": [7, 8]}
+    assert separated(rewards=GRID[:1], next_values=[[7, 8]]) == {"next_values": [[7, 8]]}
+    assert separated(next_values=GRID) == {"next_values": GRID}
+
+
+@pytest.mark.parametrize("column", [[[7, 8]] * 3, [[np.nan] * 2, [7, 8], [np.nan] * 2]])
+def test_a_table_repeats_the_last_value_or_gives_it_once(column):
+    assert separated(last_value=column) == {"last_value": [7, 8]}
+
+
+@pytest.mark.parametrize(("last", "every"), [("last_value", "next_values"), ("last_done", "dones")])
+def test_a_column_that_varies_counts_at_each_step_if_it_is_called_next(last, every):
+    column = [[0, 1], [0, 1], [0, 0]]
+    assert separated({last: "Next_One"}, **{last: column}) == {every: column}
+    assert separated({last: "last_one"}, **{last: column}) == {last: [0, 0]}
+
+
+def test_last_values_of_another_number_are_refused():
+    assert (
+        refusal(separated, last_value=[1, 2, 3]) == "last_value has 3 entries, but the rewards have 2 columns"
+    )
