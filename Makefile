@@ -46,3 +46,8 @@ bench-episode: .venv-audit/ready
 	echo '*' > .venv-audit/.gitignore
 	.venv-audit/bin/pip install -q -r $<
 	touch $@
+
+.PHONY: bench-oracle
+
+bench-oracle: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle > benchmarks/oracle.json

@@ -21,12 +21,15 @@ STYLES: tuple[Callable[[Array], Any], ...] = (
     lambda array: array.astype(float) if array.dtype == bool else array,
     lambda array: [np.array(row) for row in array],
 )
-# Words that a file keeps apart from these, and a function need not.
+# Words that a file keeps apart from these, or has no use for.
 IN_A_FUNCTION = {
     "response_mask": "mask",
     "action_mask": "mask",
-    "new_log_probs": "log_probs",
-    "new_values": "values",
+    "value_clip_range": "clip_range",
+    "action": "actions",
+    "mu": "mean",
+    "sigma": "std",
+    "logstd": "log_std",
 }
 
 
@@ -43,7 +46,8 @@ def bind(
     formula, meanings = min(matches, key=lambda match: (len(_missing(*match)), -len(match[1])))
     unknown = [p.name for p in named if p.name not in meanings and p.default is p.empty]
     missing = _missing(formula, meanings)
-    if len(unknown) == len(missing) == 1:
+    # One odd name can only mean the one missing input, unless that comes both as a log and plain.
+    if len(unknown) == len(missing) == 1 and not missing[0].endswith(("logits", "log_std")):
         meanings[unknown.pop()] = missing.pop()
     offer = f"it offers {', '.join(formula.needs + formula.extras)}"
     if unknown:
@@ -67,7 +71,7 @@ def _match(parameters: Sequence[inspect.Parameter], formula: Formula) -> dict[st
     special = dict(IN_A_FUNCTION)
     if marks_starts(names):
         special["dones"] = "episode_starts"
-    words = {name: our_name(name) or name for name in names}
+    words = {name: (our_name(name) or name).removeprefix("new_") for name in names}
     meanings = {name: special.get(word, word) for name, word in words.items()}
     return {name: meaning for name, meaning in meanings.items() if meaning in offered}
 

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from refppo.oracle.formula import Array, Case
 Function = Callable[[Case], Any]
 # Returns the function's result, and the gradient of its mean in the chosen input if there is one.
 Caller = Callable[[Case], tuple[Any, Any]]
+MOST_ROWS_COMPILED = 64  # JAX unrolls Python loops, and a longer one takes seconds to compile
 
 
 def to_numpy(value: Any) -> Array:
@@ -69,10 +71,10 @@ def _jax_caller(jax: Any, function: Function, differentiated: str | None) -> Cal
 
     def call(inputs: Case) -> tuple[Any, Any]:
         arrays = _converted(inputs, jax.device_put)
-        try:
-            return compiled(arrays)  # compiles once for each shape, and not for each operation
-        except Exception:
-            return run(arrays)
+        if all(size <= MOST_ROWS_COMPILED for leaf in jax.tree.leaves(inputs) for size in np.shape(leaf)):
+            with suppress(Exception):
+                return compiled(arrays)  # compiles once for each shape, and not for each operation
+        return run(arrays)
 
     return call
 

@@ -41,10 +41,13 @@ def test_a_function_gets_what_its_parameters_name(function):
     ("check", "function", "formula", "asked"),
     [
         ("entropy", lambda logits, action_mask: 0, "categorical_entropy", "logits mask"),
+        ("log_prob", lambda mu, logstd, action: 0, "gaussian_log_prob", "mean log_std actions"),
+        ("log_prob", lambda mu, sigma, action: 0, "gaussian_log_prob", "mean std actions"),
+        ("kl", lambda old_probs, new_probs: 0, "categorical_kl", "old_probs probs"),
         ("entropy", lambda std: 0, "gaussian_entropy", "std"),
         ("entropy", lambda new_logp, response_mask: 0, "sampled_entropy", "log_probs mask"),
         ("standardize", lambda advantages, fillers: 0, "standardize_with_fillers", "advantages fillers"),
-        ("value_loss", lambda new_values, returns: 0, "value_loss", "values returns"),
+        ("value_loss", lambda new_values, returns, vf_clip: 0, "value_loss", "values returns clip_range"),
         (
             "returns",
             lambda r, gamma, dones, next_done: 0,
@@ -72,6 +75,12 @@ def test_the_parameters_choose_the_formula(check, function, formula, asked):
 def test_parameters_that_cannot_be_served_are_refused(function, message):
     with refuses(message):
         bind(function, [toy()])
+
+
+@pytest.mark.parametrize("name", ["logits", "old_log_std"])
+def test_an_odd_name_is_not_taken_for_an_input_that_might_be_meant_as_a_log_or_plain(name):
+    with refuses(f"toy has no input called odd: it offers {name}, values"):
+        bind(lambda odd: 0, [toy(needs=(name,))])
 
 
 def test_an_input_that_is_not_asked_for_is_neutral():

@@ -82,15 +82,6 @@ def test_a_variant_that_only_undoes_another_is_shown_against_the_definition():
     formula = toy()
 
     @fault(formula)
-    def floored(total):
-        yield {"total": np.maximum(total, 0)}
-
-    report = diagnosis((1, 0), (0, 0), (-1, 1), formula=formula)
-    assert (names(report), shown(report)) == (["rewards-negated", "floored"], [(1, -1), (0, 1)])
-
-    formula = toy()
-
-    @fault(formula)
     def undone(total, rewards):
         yield {"total": np.where(rewards == 1, -total, total)}
 

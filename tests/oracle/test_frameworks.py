@@ -1,6 +1,7 @@
 import sys
 
 import numpy as np
+import pytest
 import torch
 
 from refppo.oracle.frameworks import make_caller, to_numpy
@@ -64,6 +65,15 @@ def test_jax_functions_are_compiled_once_for_a_shape_and_differentiated():
 def test_a_jax_function_that_cannot_be_compiled_runs_as_it_is():
     call = make_caller("jax", lambda inputs: inputs["x"].at[0].get() if inputs["scale"] else 0, None)
     assert call(INPUTS) == (1, None)
+
+
+@pytest.mark.parametrize(("rows", "runs"), [(64, 1), (65, 2)])
+def test_a_jax_function_is_not_compiled_for_more_than_64_rows(rows, runs):
+    seen = []
+    call = make_caller("jax", lambda inputs: seen.append(inputs), None)
+    for _ in range(2):
+        call({"short": np.ones(1), "long": np.ones(rows)})
+    assert len(seen) == runs
 
 
 def test_an_unknown_or_missing_framework_is_refused(monkeypatch):

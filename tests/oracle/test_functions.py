@@ -4,8 +4,9 @@ from itertools import count
 import numpy as np
 import pytest
 
+from refppo.oracle.adapter import make_trial
 from refppo.oracle.formulas import CHECKS
-from refppo.oracle.functions import check_function, load_function
+from refppo.oracle.functions import check_function, judge, load_function
 from refppo.oracle.report import Counterexample, Difference
 from tests.oracle.helpers import names, refuses, toy
 
@@ -128,6 +129,16 @@ def test_a_function_that_fails_only_once_keeps_the_case_that_it_failed():
     calls = count()
     report = check_function("toy", lambda rewards, gamma: gamma * rewards + (next(calls) == 1))
     assert report.findings[0].counterexample.inputs["rewards"] in ([1], [2], [-3])
+
+
+def test_answers_that_cannot_be_asked_again_are_shown_by_their_smallest_wrong_case():
+    cases = [
+        {"rewards": np.full(shape, 3), "values": np.zeros(shape), "gamma": 1}
+        for shape in [(2, 3), (5, 1), (3, 2)]
+    ]
+    trials = [make_trial(toy(), case, {"total": -case["rewards"]}) for case in cases]
+    [finding] = judge(trials, ["rewards"], None).findings
+    assert (finding.name, finding.counterexample.inputs) == ("rewards-negated", {"rewards": [3] * 5})
 
 
 def test_gradients_are_checked_only_in_a_framework_that_has_them():

@@ -172,13 +172,23 @@ def truncation_as_termination(cuts: Array) -> Changes:
 
 
 @fault(GAE, RETURNS)
-def truncation_not_a_boundary(stops: Array, following: Array) -> Changes:
+def bootstrap_from_reset_obs(following: Array) -> Changes:
+    """At a time limit the bootstrap is values[t + 1], which belongs to the next episode. That is right only
+    under next-step autoreset, where row t + 1 is a filler that holds the final observation.
+
+    Fix: keep the final observation of a truncated episode, and bootstrap with its value.
+    """
+    yield {"next_values": following}
+
+
+@fault(GAE, RETURNS)
+def truncation_not_a_boundary(terminated: Array, following: Array) -> Changes:
     """Only a termination ends the sum, so the next episode leaks into one that hit a time limit.
 
     Fix: cut the carried advantage where a step is terminated or truncated.
     """
-    yield {"cuts": stops, "next_values": following}
-    yield {"cuts": stops}
+    yield {"cuts": terminated, "next_values": following}
+    yield {"cuts": terminated}
 
 
 @fault(GAE, RETURNS)
@@ -215,16 +225,6 @@ def trace_crosses_episode() -> Changes:
     Fix: multiply the carried advantage by (1 - done[t]).
     """
     yield {"cuts": False}
-
-
-@fault(GAE, RETURNS)
-def bootstrap_from_reset_obs(following: Array) -> Changes:
-    """At a time limit the bootstrap is values[t + 1], which belongs to the next episode. That is right only
-    under next-step autoreset, where row t + 1 is a filler that holds the final observation.
-
-    Fix: keep the final observation of a truncated episode, and bootstrap with its value.
-    """
-    yield {"next_values": following}
 
 
 @fault(GAE, RETURNS)

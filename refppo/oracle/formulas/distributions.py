@@ -26,6 +26,12 @@ def log_softmax(logits: Array, mask: Array, temperature: float) -> Array:
     return np.where(mask, scaled - np.logaddexp.reduce(scaled, axis=1, keepdims=True), 0)
 
 
+def _gaussian_kl(distance: Array, first_std: Array, second_std: Array) -> Any:
+    """KL(first || second) for each row, where the means lie `distance` apart."""
+    spread = (first_std**2 + distance**2) / second_std**2
+    return (np.log(second_std / first_std) + (spread - 1) / 2).sum(axis=1)
+
+
 def _read_log_probs(result: Any, case: Case) -> Any:
     shape = case["actions"].shape
     if shape[1] > 1 and to_numpy(result).shape == shape:
@@ -167,7 +173,7 @@ CATEGORICAL_KL = replace(
     steps=CATEGORICAL_STEPS
     | {
         "terms": lambda old_probs, old_logs, logs: (old_probs * (old_logs - logs)).sum(axis=1),
-        "swapped": lambda logits, old_logits: {"logits": old_logits, "old_logits": logits},
+        "reverse": lambda probs, logs, old_logs: (probs * (logs - old_logs)).sum(axis=1),
     },
     grids={**CATEGORICAL_LOG_PROB.grids, "old_logits": EIGHTHS},
     variants=[],
@@ -179,11 +185,8 @@ GAUSSIAN_KL = Formula(
     outputs=("kl",),
     steps=GAUSSIAN_STEPS
     | {
-        "parts": lambda mean, std, old_mean, old_std: (
-            np.log(std / old_std) + ((old_std**2 + (old_mean - mean) ** 2) / std**2 - 1) / 2
-        ),
-        # The means enter only through their squared difference.
-        "swapped": lambda std, old_std: {"std": old_std, "old_std": std},
+        "terms": lambda mean, std, old_mean, old_std: _gaussian_kl(mean - old_mean, old_std, std),
+        "reverse": lambda mean, std, old_mean, old_std: _gaussian_kl(mean - old_mean, std, old_std),
     },
     axes=GAUSSIAN_LOG_PROB.axes,
     grids={"mean": EIGHTHS, "old_mean": EIGHTHS, "log_std": LOG_STDS, "old_log_std": LOG_STDS},
@@ -307,9 +310,9 @@ def entropy_sign(weights: Array) -> Changes:
 
 
 @convention(CATEGORICAL_KL, GAUSSIAN_KL)
-def kl_reversed(swapped: Case) -> Changes:
+def kl_reversed(reverse: Array) -> Changes:
     """This is KL(new || old), as Brax logs it. RLlib has KL(old || new)."""
-    yield swapped
+    yield {"terms": reverse}
 
 
 @convention(SAMPLED_KL)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from refppo.oracle.cases import MOSTLY, QUARTERS
-from refppo.oracle.formula import Array, Case, Changes, Formula, convention, fault
+from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
 from refppo.oracle.formulas.statistics import standardizings
 
 CLIP_RANGES = (0.2, 0.1, 0.3)
@@ -30,16 +30,26 @@ RATIO_STEPS: dict[str, Callable[..., Any]] = MEAN_STEPS | {
 }
 
 
-def _all_policy_pairs(ratios: Array, clipped: Array, advantages: Array) -> Case:
+def _all_policy_pairs(ratios: Array, clipped: Array, advantages: Array) -> list[Array]:
     # A term is linear in the advantage on each side of 0, so two means stand for all B * B pairs.
     means = [side(advantages, 0).mean() for side in (np.maximum, np.minimum)]
     cases = [{"ratios": ratios, "clipped": clipped, "advantages": mean} for mean in means]
-    return {step: sum(POLICY_LOSS.compute(step, case) for case in cases) for step in ("terms", "slopes")}
+    return [np.add(*(POLICY_LOSS.compute(step, case) for case in cases)) for step in ("terms", "slopes")]
 
 
-def _all_value_pairs(values: Array, returns: Array) -> Case:
+def _all_value_pairs(values: Array, returns: Array) -> list[Array]:
     errors = values - returns.mean()
-    return {"terms": errors**2 + returns.var(), "slopes": 2 * errors}
+    return [errors**2 + returns.var(), 2 * errors]
+
+
+def _one_large(name: str) -> Callable[[Draw], list[Case]]:
+    """A case in which this input reaches 64, for code that caps it."""
+
+    def designed(draw: Draw) -> list[Case]:
+        case = draw(4, 4)
+        return [case | {name: 16 * case[name]}]
+
+    return designed
 
 
 RATIOS = Formula(
@@ -72,6 +82,7 @@ POLICY_LOSS: Formula = replace(
     grids={**RATIOS.grids, "advantages": QUARTERS},
     scalars={"clip_range": CLIP_RANGES},
     differentiated=("log_probs", "ratios"),
+    designed=_one_large("advantages"),
     variants=[],
 )
 CLIP_FRACTION = replace(
@@ -111,6 +122,7 @@ VALUE_LOSS = Formula(
     scalars=POLICY_LOSS.scalars,
     neutral=RATIOS.neutral,
     differentiated=("values",),
+    designed=_one_large("returns"),
 )
 
 
@@ -207,12 +219,13 @@ def value_loss_clamped(terms: Array, slopes: Array, clip_range: float) -> Change
 
 
 @fault(POLICY_LOSS, VALUE_LOSS)
-def outer_product_broadcast(all_pairs: Case) -> Changes:
+def outer_product_broadcast(all_pairs: list[Array]) -> Changes:
     """An array of shape [B, 1] met one of shape [B], so every sample is paired with every sample's target.
 
     Fix: give both the same shape before they meet, and assert it.
     """
-    yield all_pairs
+    terms, slopes = all_pairs
+    yield {"terms": terms, "slopes": slopes}
 
 
 @fault(CLIP_FRACTION)

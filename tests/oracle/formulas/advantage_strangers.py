@@ -185,6 +185,14 @@ IN_GAE = [
     ),
     ("returns-for-advantages", gae(lambda advantages, values, **_: (advantages + values, advantages))),
     (
+        "truncation-as-termination truncation-not-a-boundary",
+        gae(stop=lambda cut, **_: cut, cut=lambda stop, **_: stop),
+    ),
+    (
+        "bootstrap-from-reset-obs trace-crosses-episode",
+        gae(next_values=lambda following, **_: following, cut=lambda cut, **_: 0 * cut),
+    ),
+    (
         "truncation-as-termination trace-crosses-episode",
         gae(stop=lambda cut, **_: cut, cut=lambda cut, **_: 0 * cut),
     ),

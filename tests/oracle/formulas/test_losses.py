@@ -18,6 +18,12 @@ def test_three_clip_ranges_are_tried(formula):
     assert numbers(formula, "clip_range", 1) == {0.1, 0.2, 0.3}
 
 
+@pytest.mark.parametrize(("formula", "name"), [(POLICY_LOSS, "advantages"), (VALUE_LOSS, "returns")])
+def test_one_case_has_sixteen_samples_with_targets_sixteen_times_as_large(formula, name):
+    large = [make_cases(formula, seed)[0][name] for seed in range(20)]
+    assert (np.shape(large), set(np.ravel(large) / 16)) == ((20, 16), QUARTERS)
+
+
 def test_log_ratios_lie_densely_around_the_clip_range_and_sparsely_beyond():
     near, far = {quarter / 8 for quarter in QUARTERS}, set(np.linspace(-2, 2, 9))
     assert numbers(POLICY_LOSS, "log_ratios") == near | far
