@@ -9,7 +9,7 @@ import numpy as np
 
 from refppo.oracle.cases import QUARTERS, SELDOM, settings
 from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
-from refppo.oracle.formulas.statistics import standardizings
+from refppo.oracle.formulas.statistics import standardized_unguarded, standardizings
 
 GAMMAS = (0.5, 0.9, 0.0, 1.0)
 LAMBDAS = (0.5, 0.75, 0.0, 1.0)
@@ -315,6 +315,8 @@ def standardized_advantages(advantages: Array) -> Changes:
     """The advantages come out standardised over the whole batch. As in skrl and rsl_rl."""
     for standardized in standardizings(advantages, True):
         yield {"advantages": standardized}
+    # A minibatch may hold one sample, but no real rollout does, so here a NaN for it is no fault.
+    yield {"advantages": standardized_unguarded(advantages, np.ones_like(advantages, bool))}
 
 
 @convention(GAE, RETURNS)

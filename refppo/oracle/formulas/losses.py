@@ -11,7 +11,7 @@ import numpy as np
 
 from refppo.oracle.cases import MOSTLY, QUARTERS
 from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
-from refppo.oracle.formulas.statistics import standardizings
+from refppo.oracle.formulas.statistics import standardized_unguarded, standardizings
 
 CLIP_RANGES = (0.2, 0.1, 0.3)
 # Most ratios lie near the clip range, on both sides of each bound, and some far outside it.
@@ -73,7 +73,7 @@ POLICY_LOSS: Formula = replace(
         "gains": lambda ratios, clipped, advantages: np.minimum(ratios * advantages, clipped * advantages),
         "terms": lambda gains: -gains,
         # A term that is held by the clip is flat.
-        "slopes": lambda gains, ratios, advantages: np.where(gains == ratios * advantages, -advantages, 0),
+        "slopes": lambda gains, ratios, advantages: -advantages * (gains == ratios * advantages),
         "ratio_slopes": lambda ratios: ratios,
         "ratios_gradient": lambda weights, slopes: weights * slopes,
         "log_probs_gradient": lambda ratios_gradient, ratio_slopes: ratios_gradient * ratio_slopes,
@@ -150,6 +150,15 @@ def standardized_in_loss(advantages: Array, mask: Array) -> Changes:
     """The loss standardises its advantages first. As in Stable-Baselines3, CleanRL and purejaxrl."""
     for standardized in standardizings(advantages, mask):
         yield {"advantages": standardized}
+
+
+@fault(POLICY_LOSS)
+def normalise_one_sample(advantages: Array, mask: Array) -> Changes:
+    """The advantages are standardised by n - 1 on the way, so one sample, or one valid token, becomes NaN.
+
+    Fix: skip standardising when there is only one sample, or divide by n.
+    """
+    yield {"advantages": standardized_unguarded(advantages, mask)}
 
 
 @fault(POLICY_LOSS)

@@ -33,6 +33,12 @@ def standardizings(array: Array, mask: Any) -> Iterator[Array]:
         yield standardized if counted.size > 1 else array
 
 
+def standardized_unguarded(array: Array, mask: Array) -> Array:
+    """By n - 1, so that a lone sample becomes NaN."""
+    *_, standardized = standardizings(array, mask)
+    return np.where(mask.sum() > 1, standardized, np.nan)
+
+
 def _pooled(array: Any, counted: Array, scope: Array) -> Array:
     """For each element, the sum of the counted ones that have the same number in `scope`."""
     return np.bincount(scope.ravel(), np.where(np.broadcast_to(counted, scope.shape), array, 0).ravel())[

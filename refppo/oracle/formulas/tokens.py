@@ -87,6 +87,8 @@ def whitened_advantages(advantages: Array, mask: Array) -> Changes:
         yield {"advantages": standardized}
 
 
+fault(TOKEN_GAE)(losses.normalise_one_sample)
+
 MASKED_MEAN = Formula(
     name="masked_mean",
     needs=("values", "mask"),

@@ -178,6 +178,7 @@ IN_GAE = [
         gae(lambda *raw, **known: whiten(one_step(*raw, **known)[0])),
     ),
     ("standardized-advantages", whitened()),
+    ("standardized-advantages", gae(lambda raw, **_: (raw - raw.mean()) / (raw.std(ddof=1) + 1e-8))),
     ("standardized-advantages", whitened(ddof=1, skip=True)),
     (
         "returns-from-standardized-advantages",

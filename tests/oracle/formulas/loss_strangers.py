@@ -94,6 +94,10 @@ LOSSES = [
         ("ratio-of-logs", surrogate(lambda new, old: new - old)),
         ("ratio-of-logs", surrogate(lambda new, old: new / old)),
         ("standardized-in-loss", standardizing),
+        (
+            "normalise-one-sample",
+            lambda ratios, adv, clip: of_ratios(ratios, (adv - adv.mean()) / (adv.std() + 1e-8), clip),
+        ),
         ("wrong-clipping", surrogate(gain=lambda ratios, clipped, advantages: ratios * advantages)),
         ("wrong-clipping", surrogate(gain=lambda ratios, clipped, advantages: clipped * advantages)),
         ("wrong-clipping", surrogate(gain=lambda ratios, clipped, a: torch.max(ratios * a, clipped * a))),

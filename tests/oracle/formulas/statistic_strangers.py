@@ -142,6 +142,11 @@ def whitening(rewards, values, mask, gamma, gae_lambda):
     return over(advantages[mask], advantages), returns
 
 
+def whitening_unbiased(rewards, values, mask, gamma, gae_lambda):
+    advantages, _ = carried(rewards, values, mask, gamma, gae_lambda)
+    return (advantages - advantages[mask].mean()) / np.sqrt(advantages[mask].var(ddof=1) + 1e-8)
+
+
 def token_mean(values, mask):
     return (values * mask).sum() / mask.sum()
 
@@ -157,6 +162,7 @@ TOKENS = [
     ("token_gae", "gap-discounted", values_zeroed),
     ("token_gae", "masked-value-leaks", every_position),
     ("token_gae", "whitened-advantages", whitening),
+    ("token_gae", "normalise-one-sample", whitening_unbiased),
     ("masked_mean", "", token_mean),
     ("masked_mean", "", token_mean, "torch"),
     ("masked_mean", "", lambda batches, batch_masks: token_mean(np.vstack(batches), np.vstack(batch_masks))),

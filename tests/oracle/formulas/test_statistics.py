@@ -3,7 +3,13 @@ import pytest
 
 from refppo.oracle.adapter import as_seen
 from refppo.oracle.cases import make_cases
-from refppo.oracle.formulas.statistics import RUNNING_MOMENTS, STANDARDIZE, split, standardizings
+from refppo.oracle.formulas.statistics import (
+    RUNNING_MOMENTS,
+    STANDARDIZE,
+    split,
+    standardized_unguarded,
+    standardizings,
+)
 from tests.oracle.formulas.statistic_strangers import STATISTICS
 from tests.oracle.helpers import each, forms_of, reproduced
 
@@ -34,6 +40,12 @@ def test_code_that_standardises_on_the_way_may_divide_by_n_or_by_one_less():
 
 def test_a_lone_sample_is_zeroed_or_left_alone():
     assert [result.tolist() for result in standardizings(np.array([3]), True)] == [[0], [3], [0], [3]]
+
+
+def test_without_a_guard_one_valid_sample_is_lost_and_two_are_not():
+    array = np.array([1, 3])
+    assert np.isnan(standardized_unguarded(array, np.array([True, False]))).all()
+    assert standardized_unguarded(array, np.array([True, True])) == pytest.approx([-(0.5**0.5), 0.5**0.5])
 
 
 def test_a_spread_as_small_as_the_guard_is_halved():
