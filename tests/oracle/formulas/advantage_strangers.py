@@ -178,12 +178,21 @@ IN_GAE = [
         gae(lambda *raw, **known: whiten(one_step(*raw, **known)[0])),
     ),
     ("standardized-advantages", whitened()),
+    ("standardized-advantages", gae(lambda raw, **_: (raw - raw.mean()) / (raw.std(ddof=1) + 1e-8))),
     ("standardized-advantages", whitened(ddof=1, skip=True)),
     (
         "returns-from-standardized-advantages",
         gae(lambda advantages, values, **_: (advantages, whiten(advantages) + values)),
     ),
     ("returns-for-advantages", gae(lambda advantages, values, **_: (advantages + values, advantages))),
+    (
+        "truncation-as-termination truncation-not-a-boundary",
+        gae(stop=lambda cut, **_: cut, cut=lambda stop, **_: stop),
+    ),
+    (
+        "bootstrap-from-reset-obs trace-crosses-episode",
+        gae(next_values=lambda following, **_: following, cut=lambda cut, **_: 0 * cut),
+    ),
     (
         "truncation-as-termination trace-crosses-episode",
         gae(stop=lambda cut, **_: cut, cut=lambda cut, **_: 0 * cut),
