@@ -51,3 +51,8 @@ bench-episode: .venv-audit/ready
 
 bench-oracle: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle > benchmarks/oracle.json
+
+.PHONY: bench-oracle-files
+
+bench-oracle-files: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle_files > benchmarks/oracle_files.json

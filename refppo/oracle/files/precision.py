@@ -8,6 +8,7 @@ from refppo.oracle.formula import Array
 
 FLOAT32 = float(np.finfo(np.float32).eps)
 SAMPLE = 10_000
+FEW = 16
 # The most digits that mean rounding, in decimal and in binary (float16). Beyond, float32's own noise is larger.
 MOST_DIGITS = {10: 6, 2: 11}
 
@@ -36,14 +37,21 @@ def rounding(array: Array) -> float:
     return 0.0
 
 
+def input_rounding(array: Array) -> float:
+    """As `rounding`, but a few different numbers of one or two digits, such as rewards of 0.1, are exact."""
+    noise = rounding(array)
+    is_varied = len(np.unique(array.flat[:SAMPLE])) > FEW
+    return noise if is_varied or 2 * noise < largest([array]) / 100 else 0.0
+
+
 def tolerances(output: Array, inputs: list[Array], gain: float, relative: float) -> list[float]:
-    """For float32 arithmetic, and then, if the output looks rounded, for that too.
+    """For float32 arithmetic, and then, if the numbers look rounded, for that too.
 
     `gain` is how much the formula can magnify an error in its inputs, and `relative` its own tolerance.
     """
     tight = relative * largest([output]) + 4 * FLOAT32 * gain * largest([output, *inputs])
-    if not (noise := rounding(output)):
-        return [tight]
-    # An input of one or two digits, such as a reward of 0.1, is exact.
-    noises = [each for array in inputs if 2 * (each := rounding(array)) < largest([array]) / 100]
-    return [tight, tight + gain * max([noise, *noises])]
+    # Rounded outputs tell of rounded inputs, but a lone number is often logged short by itself.
+    loss = max(
+        [rounding(output) * (gain if output.ndim else 2), *(gain * input_rounding(each) for each in inputs)]
+    )
+    return [tight, tight + loss] if loss else [tight]

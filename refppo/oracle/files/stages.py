@@ -35,7 +35,7 @@ class Stage:
             report = describe(self.telling, self.explanations, lambda _, against: self.first_wrong(against))
         else:
             report = Report([Finding("crashed", "not-finite", NOT_FINITE, self.first_wrong([()]))])
-        if report.ok and not self.faults_shown():
+        if not report.findings and not self.faults_shown():
             return Report(not_checked=[f"{self.name}: no known fault would have changed these numbers."])
         return report + Report(checked=[self.name], not_checked=self.gaps)
 
@@ -97,7 +97,9 @@ def examine(name: str, formula: Formula, case: Case, gain: float, tiled: bool, s
 
 def _search(trials: list[Trial], telling: list[Trial], most: int) -> tuple[list[Trial], list[Explanation]]:
     """Explain a few tiles, and then hold only the best explanation against them all."""
-    explanations = sorted(explain(telling, most), key=_unlikeliness)
+    finite = all(trial.finite for trial in telling)  # no convention excuses a NaN in a real run
+    found = [each for each in explain(telling, most) if finite or count_faults(each)]
+    explanations = sorted(found, key=_unlikeliness)
     for trial in trials:
         if explanations and trial.refutes(explanations[0]):
             return _search(trials, [*telling, trial], most)

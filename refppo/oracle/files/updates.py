@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from refppo.oracle.files.precision import FLOAT32, largest, rounding
+from refppo.oracle.diagnosis import count_faults
+from refppo.oracle.files.precision import FLOAT32, input_rounding, largest
 from refppo.oracle.files.rollouts import once_each
 from refppo.oracle.files.stages import examine
 from refppo.oracle.formula import Array, Case, Formula
@@ -83,8 +84,9 @@ def _check(name: str, formula: Formula, sources: Case) -> Report:
         return unchecked(f"it spans more than {LARGEST_WHOLE} samples, so save one minibatch")
 
     case = _optional(like, sources) | {need: sources[need] for need in formula.needs} | {"answer": answer}
+    case.pop(name, None)  # or the formula would take it for its own result
     if "ratios" in formula.needs:
-        case |= {"log_probs": np.log(case["ratios"]), "old_log_probs": 0}
+        case |= {"log_probs": np.log(case["ratios"]), "old_log_probs": np.zeros(like.shape)}
     if tiled and name == "standardized":  # each tile gets the moments of the whole
         counted = like[case["mask"]]
         case |= {"count": counted.size, "center": counted.mean(), "squares": counted.size * counted.var()}
@@ -96,7 +98,12 @@ def _check(name: str, formula: Formula, sources: Case) -> Report:
     size = largest(grids)
     gain = 4 * (size + 1 / size) if size else 0
     slack = _share_on_the_edge(case, grids) if name == "clip_fraction" else 0
-    return examine(name, formula, case, gain, tiled, slack).report()
+    stage = examine(name, formula, case, gain, tiled, slack)
+    trial, *_ = stage.trials
+    # A lone number that is only just wrong lies near many a fault's by chance.
+    if not answer.ndim and not replace(trial, tolerance=10 * trial.tolerance).refutes(()):
+        stage.explanations = [each for each in stage.explanations if not count_faults(each)]
+    return stage.report()
 
 
 def _optional(like: Array, sources: Case) -> Case:
@@ -111,5 +118,5 @@ def _optional(like: Array, sources: Case) -> Case:
 def _share_on_the_edge(case: Case, grids: list[Array]) -> float:
     """The share of ratios so near the clip that rounding decides their side."""
     ratios = losses.RATIOS.compute("ratios", case)
-    noise = FLOAT32 * largest(grids) + sum(map(rounding, grids))
+    noise = FLOAT32 * largest(grids) + sum(map(input_rounding, grids))
     return float((np.abs(np.abs(ratios - 1) - case["clip_range"]) < 2 * noise)[case["mask"]].mean())

@@ -13,7 +13,7 @@ from refppo.oracle.diagnosis import Trial
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Case, Formula
 from refppo.oracle.formulas import CHECKS
-from refppo.oracle.formulas.advantages import FLAGS, GAE
+from refppo.oracle.formulas.advantages import GAE
 from refppo.oracle.functions import judge
 from refppo.oracle.names import STAND_INS
 from refppo.oracle.report import Report, plain
@@ -24,7 +24,7 @@ SCHEMA = Path(__file__).with_name("schema.json")
 
 def _inputs(formula: Formula) -> list[str]:
     """An input that only restates others is left out."""
-    restated = {*STAND_INS, *FLAGS[2:]} - {"mask"}
+    restated = {*STAND_INS, "dones", "episode_starts", "last_done"} - {"mask"}
     return [*formula.needs, *(name for name in formula.extras if name not in restated)]
 
 
@@ -34,8 +34,12 @@ SUITES["gae_dones"] = GAE, [*GAE.needs, "dones", "last_value"]
 
 def _cases(suite: str) -> tuple[list[Case], list[str]]:
     formula, inputs = SUITES[suite]
-    seen = [as_seen(formula, case, inputs) for case in make_cases(formula, seed=0)]
-    return [case for case, _ in seen if not formula.compute("disputed", case)], seen[0][1]
+    cases = []
+    for whole in make_cases(formula, seed=0):
+        case, gaps = as_seen(formula, whole, inputs)
+        if not formula.compute("disputed", case):
+            cases.append(case)
+    return cases, gaps
 
 
 def vectors(suite: str) -> Case:
@@ -44,9 +48,9 @@ def vectors(suite: str) -> Case:
     outputs = [name for name in formula.outputs if name != "by_dimension"]
     outputs += [f"{name}_gradient" for name in formula.differentiated[:1]]
     cases, _ = _cases(suite)
-    faults = [form for form in formula.forms(cases[0]) if form.variant.kind == "fault"]
     entries = []
     for number, case in enumerate(cases):
+        faults = [form for form in formula.forms(case) if form.variant.kind == "fault"]
         trial = make_trial(formula, case, {name: formula.compute(name, case) for name in outputs})
         entries.append(
             {
@@ -63,9 +67,8 @@ def vectors(suite: str) -> Case:
 def write_vectors(folder: str | PathLike[str]) -> list[Path]:
     """Write SUITE.json for each suite, and schema.json, which describes them and a file of answers."""
     Path(folder).mkdir(parents=True, exist_ok=True)
-    texts = {f"{suite}.json": json.dumps(vectors(suite)) for suite in SUITES} | {
-        SCHEMA.name: SCHEMA.read_text()
-    }
+    texts = {f"{suite}.json": json.dumps(vectors(suite)) for suite in SUITES}
+    texts[SCHEMA.name] = SCHEMA.read_text()
     for name, text in texts.items():
         Path(folder, name).write_text(text)
     return [Path(folder, name) for name in texts]
@@ -75,9 +78,7 @@ def grade(contents: Case) -> Report:
     """Diagnose {"version": 1, "suite": NAME, "answers": [{"id": 0, OUTPUT: ...}, ...]}, one for each case."""
     suite, answers = contents.get("suite"), contents["answers"]
     if contents.get("version") != VERSION:
-        raise InputError(
-            f"these are not answers to version {VERSION}: write the vectors anew, and copy their version"
-        )
+        raise InputError(f"the answers must say version {VERSION}: write the vectors anew, and copy it")
     if not isinstance(suite, str) or suite not in SUITES:
         raise InputError(f"unknown suite {suite!r}: copy it from the file of vectors")
     formula, inputs = SUITES[suite]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from refppo.oracle.files.precision import largest, rounding, tolerances
+from refppo.oracle.files.precision import input_rounding, largest, rounding, tolerances
 
 EPSILON = 2**-23
 
@@ -33,6 +33,21 @@ def test_rounding_is_half_the_last_digit_of_the_largest_number(numbers, expected
 def test_rounding_is_judged_by_the_first_ten_thousand_numbers():
     assert rounding(np.array([3.1] * 10_000 + [np.pi])) == pytest.approx(0.05)
     assert rounding(np.array([3.1] * 9_999 + [np.pi])) == 0
+
+
+@pytest.mark.parametrize(("count", "expected"), [(16, 0), (17, 0.005)])
+def test_short_inputs_count_as_rounded_if_more_than_sixteen_differ(count, expected):
+    assert input_rounding(np.arange(11, 11 + count).repeat(2) / 100) == pytest.approx(expected)
+
+
+def test_a_lone_rounded_number_is_allowed_one_unit_of_its_last_digit():
+    tight, loose = tolerances(np.array(1.25), [np.array([np.pi])], gain=30, relative=0)
+    assert loose - tight == pytest.approx(0.01)
+
+
+def test_rounded_inputs_loosen_an_output_that_is_not_rounded():
+    tight, loose = tolerances(np.array(np.pi), [np.array([3.14])], gain=30, relative=0)
+    assert loose - tight == pytest.approx(0.15)
 
 
 def test_exact_numbers_are_allowed_the_formulas_tolerance_and_float32s_error():

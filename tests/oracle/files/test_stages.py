@@ -109,6 +109,14 @@ def test_a_number_that_is_not_finite_is_a_crash(small_tiles):
     assert finding.counterexample.difference.place == {"step": 2, "environment": 1}
 
 
+@pytest.mark.parametrize(("kind", "expected"), [(fault, "spoiled"), (convention, "not-finite")])
+def test_a_fault_can_explain_such_a_number_but_a_convention_cannot(small_tiles, kind, expected):
+    def spoiled(product):
+        yield {"product": np.where(product == 30, np.nan, product)}
+
+    assert names(stage(np.where(NUMBERS == 15, np.nan, 2 * NUMBERS), (kind, spoiled)).report()) == [expected]
+
+
 def test_a_fault_that_shows_in_one_unsampled_tile_is_named(small_tiles):
     numbers = NUMBERS * (NUMBERS == 2)
     assert names(stage(3 * numbers, numbers=numbers).report()) == ["tripled"]
@@ -117,7 +125,7 @@ def test_a_fault_that_shows_in_one_unsampled_tile_is_named(small_tiles):
 @pytest.mark.parametrize(
     ("variants", "expected"),
     [
-        ([(fault, tripled), (convention, more), (fault, one_over)], "more"),
+        ([(fault, tripled), (convention, more)], "more"),
         ([(fault, flags_swapped), (fault, more)], "more"),
         ([(fault, more), (fault, thrice)], "thrice"),
     ],

@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from refppo.oracle.files import vectors
+from tests.oracle.files.helpers import PAPER, without
+
+FRACTION = """
+def fraction(ratios, clip_range):
+    print("chatter")
+    return ratios.clip(1 - clip_range, 1 + clip_range).mean()
+"""
+
+
+def save(contents):
+    Path("dump.json").write_text(json.dumps(contents))
+
+
+def test_a_right_file_passes_and_says_what_was_checked(refppo):
+    save(PAPER)
+    status, output, errors = refppo("check dump.json")
+    assert (status, output.splitlines()[0], errors) == (0, "Verdict: conforms. Checked: advantages.", "")
+
+
+def test_a_fault_gives_status_one_unless_it_is_accepted(refppo):
+    save(PAPER | {"advantages": [0.1875, -3.25, -1]})
+    status, output, _ = refppo("check dump.json --json")
+    report = json.loads(output)
+    assert (status, report["verdict"], report["findings"][0]["name"]) == (1, "fault", "trace-crosses-episode")
+    assert refppo("check dump.json --accept trace-crosses-episode")[0] == 0
+
+
+def test_flags_give_a_file_its_settings_and_its_layout(refppo):
+    rows = {name: [PAPER[name]] for name in ("rewards", "values", "dones", "advantages")}
+    save(without(PAPER, "gamma", "gae_lambda") | rows | {"ratios": [1, 1.5], "clip_fraction": 0.5})
+    status, output, _ = refppo("check dump.json --gamma 0.5 --gae-lambda 0.5 --clip-range 0.2")
+    assert (status, output.splitlines()[0]) == (0, "Verdict: conforms. Checked: advantages, clip_fraction.")
+    assert "has 1 entries" in refppo("check dump.json --layout time-major")[2]
+
+
+def test_a_function_is_checked_and_what_it_prints_is_kept_from_the_result(refppo):
+    Path("mine.py").write_text(FRACTION)
+    status, output, errors = refppo("check clip-fraction mine.py:fraction --json")
+    assert (status, json.loads(output)["findings"][0]["name"]) == (1, "clip-fraction-metric")
+    assert "chatter" in errors
+    assert refppo("check clip_fraction mine.py:fraction --accept clip-fraction-metric")[0] == 0
+    assert "'tensorflow'" in refppo("check clip_fraction mine.py:fraction --framework tensorflow")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (
+            "check dump.pt",
+            "dump.pt: only .npz, .safetensors, .json, .csv, .tsv files are read, and never pickles",
+        ),
+        ("check absent.npz", "[Errno 2] No such file or directory: 'absent.npz'"),
+        (
+            "check dump.npz --framework jax",
+            "--framework is for a function, as in `refppo check gae MODULE:FUNCTION`",
+        ),
+        (
+            "check gae mine:gae --gamma 0.5",
+            "a function is tried at many settings, so only a file takes them as flags",
+        ),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_two(refppo, line, message):
+    assert refppo(line) == (2, "", f"refppo: {message}\n")
+
+
+def test_explain_tells_of_one_fault_or_of_all(refppo):
+    status, output, _ = refppo("explain stale-bootstrap")
+    assert (status, output.splitlines()[0]) == (0, "fault: stale-bootstrap")
+    assert "| stale-bootstrap | fault |" in refppo("explain")[1]
+
+
+def test_vectors_lists_the_files_that_it_wrote(refppo, monkeypatch):
+    monkeypatch.setattr(vectors, "SUITES", {"sampled_kl": vectors.SUITES["sampled_kl"]})
+    assert refppo("vectors out") == (0, "out/sampled_kl.json\nout/schema.json\n", "")
+    assert Path("out/sampled_kl.json").exists()
