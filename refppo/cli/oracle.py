@@ -70,7 +70,7 @@ def explain(fault: str | None = None) -> int:
 
 
 def vectors(folder: Path) -> int:
-    """Write conformance cases to FOLDER as plain JSON, with their schema. `refppo check` grades the answers."""
+    """Write conformance cases to FOLDER as plain JSON, with a schema. `refppo check` grades answers."""
     with _oracle() as oracle:
         paths = oracle.write_vectors(folder)
     print(*paths, sep="\n")

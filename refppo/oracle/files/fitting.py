@@ -9,7 +9,7 @@ from refppo.oracle.files.precision import FLOAT32, largest
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas.advantages import GAE
 
-# How much worse than the best a rounder answer may fit: chi-squared with two degrees of freedom, at 1 in 1,000.
+# How much worse than the best a rounder answer may fit: chi-squared with 2 degrees of freedom at 1 in 1,000.
 SLACK = 14
 
 

@@ -1,4 +1,4 @@
-"""Steps whose next value a file does not give. They are taken on trust, unless a variant accounts for them."""
+"""Steps whose next value a file does not give. They are taken on trust, unless a variant gives them."""
 
 from collections.abc import Collection
 

@@ -9,7 +9,7 @@ from refppo.oracle.formula import Array
 FLOAT32 = float(np.finfo(np.float32).eps)
 SAMPLE = 10_000
 FEW = 16
-# The most digits that mean rounding, in decimal and in binary (float16). Beyond, float32's own noise is larger.
+# The most digits that mean rounding, in decimal and in binary (float16). Beyond, float32's noise is larger.
 MOST_DIGITS = {10: 6, 2: 11}
 
 
@@ -19,7 +19,7 @@ def largest(arrays: Iterable[Array]) -> float:
 
 
 def rounding(array: Array) -> float:
-    """Half the last digit of the largest number, if all were rounded to a few digits. Whole numbers are exact.
+    """Half the last digit of the largest number, if all were rounded to a few digits. Integers are exact.
 
     >>> rounding(np.array([3.14, -2.72, 0.5])), rounding(np.array([np.pi, np.e]))
     (0.005, 0.0)

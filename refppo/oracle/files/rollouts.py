@@ -15,6 +15,7 @@ from refppo.oracle.report import Report
 
 # With one of these, the stored advantages are not those that the returns are built from.
 RESHAPING = {"one-step-advantage", "standardized-advantages", "returns-for-advantages"}
+OF_THE_RETURNS = {"reward-to-go", "returns-from-stale-advantages", "returns-from-standardized-advantages"}
 INPUTS = (*GAE.needs, "terminated", "truncated", "next_values")
 IN_REWARDS = "The rewards at time limits already hold gamma * V(final observation), as in Stable-Baselines3."
 
@@ -93,13 +94,13 @@ def _answering(case: Case, output: str, answer: Array) -> Case:
 
 
 def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) -> Report:
-    report, shown = Report(), {"other-discount"}
+    report, shown, variants = Report(), {"other-discount"}, GAE.variants
     for output, answer in outputs.items():
         case = _answering(case, output, answer)
         # Returns may be plain discounted sums, whose horizon is longer than GAE's.
         decay = GAE.compute("decay", case) if output == "advantages" else case["gamma"]
         horizon = 1 / max(1 - decay, 1 / len(answer))
-        formula = replace(GAE, needs=INPUTS, outputs=(output,))
+        formula = replace(GAE, needs=INPUTS, outputs=(output,), variants=variants)
         # An error in each of the reward, the two values and the output, or one at every step of the horizon.
         stage = stages.examine(output, formula, case, gain=3 + horizon, tiled=True)
         report += stage.report()
@@ -109,7 +110,9 @@ def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) 
                 report += blame(stage, stage.explanations[0], unprovable)
         if any(form.variant.name == "other-discount" for each in stage.explanations for form in each):
             report += Report(fitted={name: new for name, new in case["other"].items() if new != case[name]})
-        if not RESHAPING & {finding.name for finding in report.findings}:
+        found = {finding.name for finding in report.findings}
+        variants = [each for each in variants if each.name in found | OF_THE_RETURNS]
+        if not found & RESHAPING:
             case["traces"] = case["stored"]  # so that a fault in the advantages is not found twice
     unshown = [each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown]
     if report.ok and report.checked and unshown:
@@ -118,7 +121,7 @@ def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) 
 
 
 def _bootstrapped_in_rewards(case: Case) -> bool:
-    """Whether each reward at a time limit is unlike all others, and ten times less so without its bootstrap."""
+    """Whether each reward at a time limit is ten times nearer the others without its bootstrap."""
     rewards, limits = case["rewards"], case["truncated"] & ~case["terminated"]
     finals = np.where(np.isnan(case["next_values"]), case["values"], case["next_values"])
     low, high = rewards.min(where=~limits, initial=np.inf), rewards.max(where=~limits, initial=-np.inf)

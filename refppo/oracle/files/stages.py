@@ -89,7 +89,9 @@ def examine(name: str, formula: Formula, case: Case, gain: float, tiled: bool, s
     gaps = []
     for trials in exact:  # short numbers may have been rounded, or may be exact
         telling, explanations = _search(trials, sampled(trials), 1)
-        if explanations:
+        # A lone number that was rounded to 0 is also exactly what some faults give.
+        excused = not case["answer"].ndim and not loose[0].refutes(())
+        if explanations and not (excused and count_faults(explanations[0])):
             return Stage(name, trials, telling, explanations, [])
         gaps.append(f"Errors below {loose[0].tolerance:.2g} in {name}: the numbers look rounded.")
     return Stage(name, loose, *_search(loose, sampled(loose), MOST_VARIANTS), gaps)
@@ -128,5 +130,5 @@ def tiles(case: Case) -> list[Case]:
 
 
 def sampled(trials: list[Trial]) -> list[Trial]:
-    """At most TILES_SAMPLED of them, evenly spread, and among them the last, where a rollout is bootstrapped."""
+    """At most TILES_SAMPLED of them, evenly spread, up to the last, where a rollout is bootstrapped."""
     return trials[:: -math.ceil(len(trials) / TILES_SAMPLED)][::-1]

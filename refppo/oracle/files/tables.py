@@ -22,7 +22,7 @@ DECIMALS_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
 def read_table(path: Path) -> Case:
-    """Each column by its heading. A blank cell is NaN, and a column of unknown name is left unread, as None."""
+    """Each column by its heading. A blank cell is NaN, and a column of unknown name is None."""
     with path.open("rb") as raw:
         encoding = json.detect_encoding(raw.peek())
     # Bytes of a legacy encoding can stand only in titles and in text, which are not used.

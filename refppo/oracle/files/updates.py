@@ -94,9 +94,8 @@ def _check(name: str, formula: Formula, sources: Case) -> Report:
         case["judged"] = case["mask"]
     else:
         formula = replace(formula, reach=ONE_FAULT_AND_ONE_CONVENTION)
-    # A product magnifies an error by the size of the inputs, and a quotient by its inverse.
-    size = largest(grids)
-    gain = 4 * (size + 1 / size) if size else 0
+    # A product magnifies an error by the size of the inputs, and standardising by one over their spread.
+    gain = 4 * (1 + (1 / (like.std() or 1) if name == "standardized" else largest(grids)))
     slack = _share_on_the_edge(case, grids) if name == "clip_fraction" else 0
     stage = examine(name, formula, case, gain, tiled, slack)
     trial, *_ = stage.trials
@@ -109,7 +108,7 @@ def _check(name: str, formula: Formula, sources: Case) -> Report:
 def _optional(like: Array, sources: Case) -> Case:
     """What some variants need. Where the file lacks it, it is set so that those variants change nothing."""
     everywhere = np.ones(like.shape, bool)
-    grids = {"mask": everywhere, "splits": ~everywhere, "advantages": like, "old_values": like}
+    grids = {"mask": everywhere, "splits": ~everywhere, "advantages": like * np.nan, "old_values": like}
     grids |= {name: sources[name] for name in grids if np.shape(sources.get(name)) == like.shape}
     scalars = {name: sources[name] for name in ("clip_range", "minibatch_size") if name in sources}
     return grids | {"clip_range": np.inf} | scalars

@@ -1,4 +1,4 @@
-"""Conformance vectors: the oracle's cases as plain JSON, for code in any language, and the grading of answers."""
+"""Conformance vectors: the oracle's cases as plain JSON, for any language, and the grading of answers."""
 
 import json
 from itertools import chain

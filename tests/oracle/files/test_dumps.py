@@ -200,7 +200,7 @@ def test_a_layout_that_is_in_doubt_is_mentioned_and_not_guessed(steps, kept):
         {"next_values": np.full((3, 4), np.nan)},
         {"advantages": np.eye(3, 4)},
     ],
-    ids=lambda changes: [*changes][0],
+    ids=" ".join,
 )
 def test_a_layout_that_is_settled_or_no_better_is_not_mentioned(changes):
     assert sideways(4, **changes).notes == []

@@ -78,7 +78,7 @@ def test_a_fault_that_correct_code_could_mimic_is_not_named():
 
 
 def two_lasts(*bugs, level, change, last=None):
-    """Two environments whose values zigzag downwards. Only the last step is a hole; the tolerance is 0.001."""
+    """Two environments whose values zigzag downwards. The last step is a hole; the tolerance is 0.001."""
     data = collect(steps=40, environments=2, dtype=float)
     zigzag = np.arange(40)[:, None] % 2 - np.arange(80).reshape(40, 2) / 1e4
     data |= {"values": level + change * zigzag, "rewards": 0 * data["rewards"], "gamma": 1, "gae_lambda": 0}

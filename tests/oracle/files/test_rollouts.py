@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,6 @@ from refppo.oracle.files.arrays import tidy
 from refppo.oracle.files.rollouts import check_rollout_arrays, looks_standardized
 from tests.oracle.files.helpers import HALVES, PAPER, collect, dump, estimate, names, without
 
-UNSHOWN = "Faults that this file could not show: "
 STANDARDISED = "advantages: they look standardised, so save them before that."
 
 
@@ -31,8 +32,9 @@ def test_a_fault_is_found_once_at_its_first_wrong_step_with_its_inputs():
     (finding,) = report.findings
     assert (finding.name, report.not_checked) == ("trace-crosses-episode", [])
     assert str(finding.counterexample) == (
-        "From there on: rewards [1, 1, 1], values [2, 4, 6], gamma 0.5, gae_lambda 0.5, terminated [0, 1, 0], "
-        "truncated [0, 0, 0], next_values [4, 6, 8]\n  advantages, step 0, environment 0: yours 0.1875, expected 0.25"
+        "From there on: rewards [1, 1, 1], values [2, 4, 6], gamma 0.5, gae_lambda 0.5, "
+        "terminated [0, 1, 0], truncated [0, 0, 0], next_values [4, 6, 8]\n"
+        "  advantages, step 0, environment 0: yours 0.1875, expected 0.25"
     )
 
 
@@ -40,9 +42,12 @@ def test_a_passing_file_lists_the_faults_that_it_could_not_show():
     data = dump(seed=1)
     data["truncated"][:] = False
     (gap,) = check(estimate(data)).not_checked
-    assert gap == UNSHOWN + (
-        "truncation-as-termination, truncation-not-a-boundary, bootstrap-from-reset-obs, bootstrap-from-current-obs."
-    )
+    assert sorted(re.fullmatch(r"Faults that this file could not show: (.*)\.", gap)[1].split(", ")) == [
+        "bootstrap-from-current-obs",
+        "bootstrap-from-reset-obs",
+        "truncation-as-termination",
+        "truncation-not-a-boundary",
+    ]
 
 
 def test_a_file_that_could_show_no_fault_lists_none():

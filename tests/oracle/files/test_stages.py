@@ -155,6 +155,21 @@ def test_short_numbers_that_one_variant_gives_exactly_are_not_called_rounded():
     assert (names(report), report.not_checked) == (["tripled"], [])
 
 
+@pytest.mark.parametrize(
+    ("number", "answer", "kind", "expected"),
+    [
+        (0.1, 0.3, fault, []),
+        (0.2, 0.6, fault, ["tripled"]),
+        (0.1, 0.3, convention, ["tripled"]),
+        (0.1, [[0.3]], fault, ["tripled"]),
+    ],
+)
+def test_a_lone_number_that_rounding_could_have_made_is_no_fault(number, answer, kind, expected):
+    numbers = np.full(np.shape(answer), number)
+    case = {"numbers": numbers, "factor": 2, "answer": np.array(answer)}
+    assert names(examine("twice", doubling((kind, tripled)), case, 3, False).report()) == expected
+
+
 def test_two_variants_are_tried_only_once_rounding_is_allowed_for():
     report = stage(3 * NUMBERS / 2 + 1, (fault, tripled), (fault, one_over), numbers=NUMBERS / 2).report()
     assert (names(report), len(report.not_checked)) == (["tripled", "one-over"], 1)

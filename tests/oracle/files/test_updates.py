@@ -105,17 +105,17 @@ def test_one_number_is_not_explained_by_two_faults():
     )
 
 
-@pytest.mark.parametrize(("excess", "expected"), [(0.0103, "unexplained"), (0.011, "value-loss-clamped")])
+@pytest.mark.parametrize(("excess", "expected"), [(0.0107, "unexplained"), (0.0109, "value-loss-clamped")])
 def test_a_fault_is_named_for_one_number_only_if_it_is_off_by_ten_tolerances(excess, expected):
-    # A tolerance is 1e-4 of the loss, 5, and 4 * 2**-23 * 4 * (size + 1 / size) * 5 more: 0.000533 in all.
+    # A tolerance is 1e-4 of the loss, 5, and 4 * 2**-23 * 4 * (1 + 3.16) * 5 more: 0.00054 in all.
     errors = [np.sqrt(10 + excess), 0]
     assert found({"values": errors, "returns": [0, 0], "value_loss": 5}) == expected
 
 
 def test_a_fault_is_named_for_an_array_however_near():
-    ratios = np.exp([2e-4, -2e-4 * np.pi / 3])
+    ratios = np.exp([1e-4 * np.pi, -1e-4 * np.e, 1e-4 * np.sqrt(7), 1e-4 * np.sqrt(5)])
     assert (
-        found({"log_probs": np.log(ratios), "old_log_probs": [0, 0], "ratios": 1 / ratios})
+        found({"log_probs": np.log(ratios), "old_log_probs": [0] * 4, "ratios": 1 / ratios})
         == "ratio-inverted"
     )
 
@@ -149,14 +149,24 @@ def test_arrays_of_different_shapes_are_not_checked(changes):
     assert (report.checked, report.not_checked) == ([], ["ratios: the arrays that it needs differ in shape."])
 
 
-@pytest.mark.parametrize(("size", "gap"), [(2.01, "0.051"), (0.251, "0.0085")])
-def test_rounding_is_magnified_by_four_times_the_inputs_size_and_its_inverse(size, gap):
-    report = check({"values": [size, -size], "returns": [0, 0], "value_loss": size**2 + 0.001 * np.pi})
-    assert report.not_checked[-1] == f"Errors below {gap} in value_loss: the numbers look rounded."
-
-
-def test_inputs_of_zero_magnify_nothing():
-    assert found({"values": [0], "returns": [0], "value_loss": 2e-7 * np.pi}) == "unexplained"
+@pytest.mark.parametrize(
+    ("name", "data", "gap"),
+    [
+        (
+            "value_loss",
+            {"values": [2.01, -2.01], "returns": [0, 0], "value_loss": 4.05},
+            4 * (1 + 2.01) * 0.005 + 0.0004,
+        ),
+        (
+            "standardized",
+            {"advantages": [1, 5], "standardized": [-1.01, 1.01]},
+            4 * (1 + 1 / 2) * 0.005 + 0.001,
+        ),
+        ("standardized", {"advantages": [3, 3], "standardized": [3.01, 3.01]}, 4 * (1 + 1) * 0.005 + 0.003),
+    ],
+)
+def test_rounding_is_magnified_by_the_inputs_size_or_by_one_over_their_spread(name, data, gap):
+    assert f"Errors below {gap:.2g} in {name}: the numbers look rounded." in check(data).not_checked
 
 
 @pytest.mark.parametrize(
