@@ -39,7 +39,7 @@ class Trial:
         return all(np.isfinite(yours).all(where=self.judged) for yours in self.answer.values())
 
     def differences(self, *explanations: Explanation) -> Iterator[Difference]:
-        """In each output, the first number that no explanation gives. The first explanation is the right one."""
+        """In each output, the first number that no explanation gives. The first says what is right."""
         for output, yours in self.answer.items():
             expected = {each: self.formula.compute(output, self.case, each) for each in explanations}
             wrong = self.judged

@@ -44,7 +44,7 @@ STEPS: dict[str, Callable[..., Any]] = {
     "entropy": losses.MEAN_STEPS["loss"],
     "kl": losses.MEAN_STEPS["loss"],
 }
-CATEGORICAL_STEPS = STEPS | {
+CATEGORICAL_STEPS: dict[str, Callable[..., Any]] = STEPS | {
     "mask": losses.MEAN_STEPS["mask"],
     "actions": lambda mask, preferences: np.where(mask, preferences, -np.inf).argmax(axis=1),
     "logs": log_softmax,
@@ -63,7 +63,7 @@ CATEGORICAL_LOG_PROB = Formula(
     needs=("logits", "actions"),
     extras=("probs", "mask", "temperature"),
     outputs=("log_probs",),
-    steps=CATEGORICAL_STEPS | {"log_probs": lambda logs, actions: logs[np.arange(len(logs)), actions]},
+    steps={**CATEGORICAL_STEPS, "log_probs": lambda logs, actions: logs[np.arange(len(logs)), actions]},
     axes=("sample", "action"),
     grids={"kept": MOSTLY, "logits": EIGHTHS, "preferences": QUARTERS},
     scalars={"temperature": (1.0, 2.0)},
@@ -93,8 +93,8 @@ CATEGORICAL_ENTROPY = replace(
     name="categorical_entropy",
     needs=("logits",),
     outputs=("entropy",),
-    steps=CATEGORICAL_STEPS
-    | {
+    steps={
+        **CATEGORICAL_STEPS,
         "terms": lambda probs, logs: -(probs * logs).sum(axis=1),
         "slopes": lambda probs, logs, terms, temperature: -probs * (logs + terms[:, None]) / temperature,
         "logits_gradient": lambda weights, slopes: weights * slopes,
@@ -170,8 +170,8 @@ CATEGORICAL_KL = replace(
     needs=("logits", "old_logits"),
     extras=(*CATEGORICAL_LOG_PROB.extras, "old_probs"),
     outputs=("kl",),
-    steps=CATEGORICAL_STEPS
-    | {
+    steps={
+        **CATEGORICAL_STEPS,
         "terms": lambda old_probs, old_logs, logs: (old_probs * (old_logs - logs)).sum(axis=1),
         "reverse": lambda probs, logs, old_logs: (probs * (logs - old_logs)).sum(axis=1),
     },
@@ -240,7 +240,7 @@ def masked_entropy_nan(terms: Array, slopes: Array, mask: Array) -> Changes:
 
     Fix: replace the log-probabilities of masked actions by 0 before multiplying.
     """
-    spoiled = ~mask.all(axis=1)
+    spoiled: Any = ~mask.all(axis=1)
     for entropies in (np.where(spoiled, np.nan, terms), terms):
         for reached in (mask, True):  # whether the NaN gets back to the masked logits too
             yield {"terms": entropies, "slopes": np.where(spoiled[:, None] & reached, np.nan, slopes)}

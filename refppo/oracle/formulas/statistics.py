@@ -205,7 +205,7 @@ def autoreset_row_trained() -> Changes:
 
 
 STANDARDIZE_WITH_FILLERS.variants.extend(
-    each for each in STANDARDIZE.variants if each.change is not padding_in_mean
+    [each for each in STANDARDIZE.variants if each.change is not padding_in_mean]
 )
 
 

@@ -1,5 +1,7 @@
 """PPO for language models: B responses of T tokens. The mask is 0 on prompts, tool output and padding."""
 
+from typing import Any
+
 import numpy as np
 
 from refppo.oracle.cases import MOSTLY, QUARTERS, SELDOM
@@ -20,7 +22,7 @@ def row_gae(rewards: Array, values: Array, goes_on: Array, gamma: float, gae_lam
     return discounted_sum(deltas, ends, gamma * gae_lambda).T
 
 
-def _valid_gae(rewards: Array, values: Array, mask: Array, gamma: float, gae_lambda: float) -> Array:
+def _valid_gae(rewards: Array, values: Array, mask: Array, gamma: float, gae_lambda: float) -> Any:
     # Pack each row's valid tokens to the left, and put the results back where they came from.
     packed = np.arange(mask.shape[1]) < mask.sum(axis=1, keepdims=True)
     packed_rewards, packed_values, advantages = np.zeros((3, *mask.shape))
