@@ -19,7 +19,7 @@ LAYOUTS = ("time-major", "batch-major", "single")
 STYLES: tuple[Callable[[Array], Any], ...] = (
     lambda array: array,
     lambda array: array.astype(float) if array.dtype == bool else array,
-    lambda array: [np.array(row) for row in array],
+    lambda array: [np.asarray(row) for row in array],
 )
 # Words that a file keeps apart from these, or has no use for.
 IN_A_FUNCTION = {
@@ -68,9 +68,7 @@ def _match(parameters: Sequence[inspect.Parameter], formula: Formula) -> dict[st
     names = [parameter.name for parameter in parameters]
     if not names:  # only **keywords
         return {name: name for name in offered}
-    special = dict(IN_A_FUNCTION)
-    if marks_starts(names):
-        special["dones"] = "episode_starts"
+    special = IN_A_FUNCTION | ({"dones": "episode_starts"} if marks_starts(names) else {})
     words = {name: (our_name(name) or name).removeprefix("new_") for name in names}
     meanings = {name: special.get(word, word) for name, word in words.items()}
     return {name: meaning for name, meaning in meanings.items() if meaning in offered}

@@ -26,11 +26,6 @@ def test_each_check_names_what_a_stranger_does(stranger):
     check(*stranger)
 
 
-@each([row for row in STYLED if "jax" not in row])
-def test_the_style_that_a_function_is_written_in_changes_no_verdict(stranger):
-    check(*stranger)
-
-
 @pytest.mark.slow
 @each(STRANGERS + STYLED)
 def test_every_stranger_gets_the_names_of_what_it_does_and_no_others(stranger):
