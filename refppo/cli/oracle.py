@@ -43,14 +43,15 @@ def check(
     --gamma, --gae-lambda, --clip-range   settings that a file lacks
     --json        print the report as JSON
     """
-    settings = {"gamma": gamma, "gae_lambda": gae_lambda, "clip_range": clip_range}
     options = {"layout": layout, "accept": accept or []}
     with _oracle() as oracle:
         if not function:
             if framework:
                 raise InputError("--framework is for a function, as in `refppo check gae MODULE:FUNCTION`")
-            report = oracle.check_file(what, **options, **settings)
-        elif set(settings.values()) != {None}:
+            report = oracle.check_file(
+                what, **options, gamma=gamma, gae_lambda=gae_lambda, clip_range=clip_range
+            )
+        elif {gamma, gae_lambda, clip_range} != {None}:
             raise InputError("a function is tried at many settings, so only a file takes them as flags")
         else:
             loaded = oracle.load_function(function)

@@ -33,8 +33,9 @@ def test_a_fault_gives_status_one_unless_it_is_accepted(refppo):
 
 def test_flags_give_a_file_its_settings_and_its_layout(refppo):
     rows = {name: [PAPER[name]] for name in ("rewards", "values", "dones", "advantages")}
+    rows["advantages"] = [[1, -3, -1]]  # the deltas, since lambda is 0
     save(without(PAPER, "gamma", "gae_lambda") | rows | {"ratios": [1, 1.5], "clip_fraction": 0.5})
-    status, output, _ = refppo("check dump.json --gamma 0.5 --gae-lambda 0.5 --clip-range 0.2")
+    status, output, _ = refppo("check dump.json --gamma 0.5 --gae-lambda 0 --clip-range 0.2")
     assert (status, output.splitlines()[0]) == (0, "Verdict: conforms. Checked: advantages, clip_fraction.")
     assert "has 1 entries" in refppo("check dump.json --layout time-major")[2]
 
@@ -68,6 +69,11 @@ def test_a_function_is_checked_and_what_it_prints_is_kept_from_the_result(refppo
 )
 def test_bad_input_gets_one_line_and_status_two(refppo, line, message):
     assert refppo(line) == (2, "", f"refppo: {message}\n")
+
+
+@pytest.mark.parametrize("flag", ["--gae-lambda", "--clip-range"])
+def test_no_setting_goes_with_a_function(refppo, flag):
+    assert "only a file takes them" in refppo(f"check gae mine:gae {flag} 0.5")[2]
 
 
 def test_explain_tells_of_one_fault_or_of_all(refppo):

@@ -33,7 +33,7 @@ def check_tokens(arrays: Case) -> Report:
     for name in TOKEN_GAE.outputs:
         if name in arrays:
             is_plain_sum = name == "returns" and "values" not in arrays
-            neutral = {"values": 0 * arrays["rewards"], "gae_lambda": 1} if is_plain_sum else {}
+            neutral = {"values": np.zeros_like(arrays["rewards"]), "gae_lambda": 1} if is_plain_sum else {}
             formula = replace(TOKEN_GAE, needs=TOKEN_GAE.needs + TOKEN_GAE.extras, outputs=(name,))
             report += _check(name, formula, neutral | arrays)
     return once_each(report)
@@ -83,10 +83,10 @@ def _check(name: str, formula: Formula, sources: Case) -> Report:
     if tiled and (name not in ("standardized", "ratios") or "minibatch_size" in sources):
         return unchecked(f"it spans more than {LARGEST_WHOLE} samples, so save one minibatch")
 
-    case = _optional(like, sources) | {need: sources[need] for need in formula.needs} | {"answer": answer}
-    case.pop(name, None)  # or the formula would take it for its own result
+    case = _optional(formula, like, sources) | {need: sources[need] for need in formula.needs}
+    case["answer"] = answer
     if "ratios" in formula.needs:
-        case |= {"log_probs": np.log(case["ratios"]), "old_log_probs": np.zeros(like.shape)}
+        case |= {"log_probs": np.log(case["ratios"]), "old_log_probs": np.zeros_like(like)}
     if tiled and name == "standardized":  # each tile gets the moments of the whole
         counted = like[case["mask"]]
         case |= {"count": counted.size, "center": counted.mean(), "squares": counted.size * counted.var()}
@@ -105,13 +105,14 @@ def _check(name: str, formula: Formula, sources: Case) -> Report:
     return stage.report()
 
 
-def _optional(like: Array, sources: Case) -> Case:
-    """What some variants need. Where the file lacks it, it is set so that those variants change nothing."""
+def _optional(formula: Formula, like: Array, sources: Case) -> Case:
+    """What some variants need. Where the file lacks it, it is set so that those variants explain nothing."""
     everywhere = np.ones(like.shape, bool)
-    grids = {"mask": everywhere, "splits": ~everywhere, "advantages": like * np.nan, "old_values": like}
-    grids |= {name: sources[name] for name in grids if np.shape(sources.get(name)) == like.shape}
-    scalars = {name: sources[name] for name in ("clip_range", "minibatch_size") if name in sources}
-    return grids | {"clip_range": np.inf} | scalars
+    defaults = {"advantages": np.nan, "old_values": like, "clip_range": np.inf}
+    case = {name: defaults[name] for name in formula.extras if name in defaults}
+    case |= {"mask": everywhere, "splits": ~everywhere}
+    present = [name for name in (*case, "minibatch_size") if name in sources]
+    return case | {name: sources[name] for name in present if np.shape(sources[name]) in (like.shape, ())}
 
 
 def _share_on_the_edge(case: Case, grids: list[Array]) -> float:

@@ -17,6 +17,7 @@ from tests.oracle.files.helpers import (
     without,
 )
 
+pytestmark = pytest.mark.usefixtures("one_variant_at_a_time")
 CROSSED = PAPER | {"advantages": [0.1875, -3.25, -1]}
 TURNED = "With its axes swapped it passes. If it is [N, T], give the layout batch-major."
 BUGS = [
@@ -49,6 +50,12 @@ def standardize(array, **options):
 @pytest.mark.parametrize("bug", BUGS)
 def test_each_bug_of_a_rollout_is_named_however_little_was_saved(bug, saving):
     assert names(check_arrays(SAVINGS[saving](dump(bug, steps=64, environments=4)))) == [bug]
+
+
+def test_two_faults_at_once_are_both_named(monkeypatch):
+    monkeypatch.undo()
+    bugs = ["trace-crosses-episode", "stale-bootstrap"]
+    assert names(check_arrays(dump(*bugs))) == bugs
 
 
 def write_table(path, data):

@@ -6,6 +6,8 @@ from refppo.oracle.files import stages
 from refppo.oracle.files.holes import coincidence, holes, is_no_accident
 from tests.oracle.files.helpers import HALVES, collect, dump, estimate, names, without
 
+pytestmark = pytest.mark.usefixtures("one_variant_at_a_time")
+
 
 def check(data):
     return check_arrays(without(data, "next_values", "last_value", "returns"))

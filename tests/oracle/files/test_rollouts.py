@@ -8,6 +8,7 @@ from refppo.oracle.files.arrays import tidy
 from refppo.oracle.files.rollouts import check_rollout_arrays, looks_standardized
 from tests.oracle.files.helpers import HALVES, PAPER, collect, dump, estimate, names, without
 
+pytestmark = pytest.mark.usefixtures("one_variant_at_a_time")
 STANDARDISED = "advantages: they look standardised, so save them before that."
 
 

@@ -95,6 +95,32 @@ def test_ratios_stand_in_for_log_probabilities():
     assert report.not_checked[0] == "ratios: the file has no log_probs."
 
 
+def test_a_loss_needs_more_than_ratios():
+    assert (
+        check({"ratios": RATIOS, "policy_loss": 1}).not_checked[1]
+        == "policy_loss: the file has no advantages."
+    )
+
+
+def test_the_critics_clip_range_is_the_critics_alone():
+    data = CRITIC | {"value_loss": 12.5, "value_clip_range": 0.6, "clip_range": 0.2}
+    assert found(data | {"ratios": RATIOS, "clip_fraction": 0.5}) == ""
+
+
+def test_without_advantages_no_clip_is_taken_to_bind():
+    assert found({"ratios": RATIOS, "clip_range": 0.2, "clip_fraction": 0.25}) == "unexplained"
+
+
+def test_rows_are_not_taken_for_shards():
+    report = check({"advantages": np.arange(10).reshape(5, 2), "standardized": [[-1, 1]] * 5})
+    assert (names(report), report.not_checked) == (["normalise-wrong-axis"], [])
+
+
+def test_a_ratio_just_twice_the_noise_from_the_clip_is_off_the_edge():
+    data = {"ratios": [1.5 + 2**-21, 2], "clip_range": 0.5, "clip_fraction": 0.5}
+    assert found(data) != ""
+
+
 def test_one_number_is_not_explained_by_two_faults():
     assert (
         found(
@@ -230,6 +256,11 @@ def test_a_loss_or_minibatches_over_a_quarter_of_a_million_samples_are_not_check
 )
 def test_tokens_are_checked_where_the_mask_is_set(outputs, expected):
     assert found(TOKENS | outputs, check_tokens) == expected
+
+
+def test_returns_of_tokens_with_values_need_lambda():
+    report = check(TOKENS | {"lam": None, "returns": [[1, 0, 1]]}, check_tokens)
+    assert report.not_checked == ["returns: the file has no gae_lambda."]
 
 
 def test_advantages_of_tokens_need_values():
