@@ -42,7 +42,7 @@ def read_rollout(arrays: Case) -> Rollout:
     if not arrays.keys() & {"last_done", "dones", "terminated"}:  # the last step may have ended its episode
         unprovable.append("bootstrap-dropped")
         if "episode_starts" in arrays:
-            next_values[-1] = np.nan
+            next_values = case["next_values"] = with_last(next_values, np.nan)
     # Under next-step autoreset the row after an end has no reward, and does hold the final observation.
     if not rewards[1:][GAE.compute("dones", case)[:-1]].any():
         unprovable.append("bootstrap-from-reset-obs")
@@ -80,5 +80,5 @@ def _next_values(case: Case, given: Array | float) -> Array:
     for steps, neighbours in suspects:
         repeated = (next_values == neighbours)[steps]
         if repeated.all() and is_no_accident(repeated * coincidence(values)):
-            next_values[steps] = np.nan
+            next_values = np.where(steps, np.nan, next_values)
     return next_values

@@ -3,6 +3,8 @@
 A[t] - r[t] + V[t] = gamma * V[t + 1] + gamma * lambda * A[t + 1], wherever the episode goes on.
 """
 
+import sys
+
 import numpy as np
 
 from refppo.oracle.files.precision import FLOAT32, largest
@@ -40,7 +42,7 @@ def fit(case: Case, given: Case) -> Case:
         return float(np.square(targets - terms @ coefficients)[rows].mean())
 
     allowed = squares(best) * (1 + SLACK / len(rows)) + floor**2
-    for decimals in range(np.finfo(float).precision):
+    for decimals in range(sys.float_info.dig):
         rounded = {name: round(value, decimals) for name, value in best.items()} | given
         if squares(rounded) <= allowed:
             break

@@ -82,9 +82,7 @@ def _readings(case: Case) -> Iterator[Case]:
     """Away from time limits, code takes either the file's next value or the next row's value."""
     following, truncated = GAE.compute("following", case), case["truncated"]
     yield case | {"following": np.where(truncated, following, case["next_values"])}
-    differing = (np.abs(case["next_values"] - following) > 0) & ~truncated
-    if differing.any():
-        yield case | {"next_values": np.where(differing, following, case["next_values"])}
+    yield case | {"next_values": np.where(truncated | np.isnan(following), case["next_values"], following)}
 
 
 def _answering(case: Case, output: str, answer: Array) -> Case:

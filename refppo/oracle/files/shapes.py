@@ -3,17 +3,13 @@
 import numpy as np
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.formula import Array
-
-Arrays = dict[str, Array]
+from refppo.oracle.formula import Array, Case
 
 
-def as_grids(arrays: Arrays) -> Arrays:
+def as_grids(arrays: Case) -> Case:
     """Each array with two axes. One that was flattened gets the shape of the rewards back."""
     arrays = _by_environment(arrays)
-    # A count of steps may begin again with each episode, but otherwise rises.
-    steps = np.atleast_1d(arrays.pop("step", 0))
-    if ((steps[1:] <= steps[:-1]) & (steps[1:] != steps.min())).any():
+    if "step" in arrays and _out_of_order(np.atleast_1d(arrays.pop("step"))):
         raise InputError(
             "the steps are out of order: sort the rows, or add a column env to say whose each is"
         )
@@ -27,7 +23,12 @@ def as_grids(arrays: Arrays) -> Arrays:
     }
 
 
-def _by_environment(arrays: Arrays) -> Arrays:
+def _out_of_order(steps: Array) -> bool:
+    """A count of steps may begin again with each episode, but otherwise rises."""
+    return bool(((steps[1:] <= steps[:-1]) & (steps[1:] != steps.min())).any())
+
+
+def _by_environment(arrays: Case) -> Case:
     """Columns with a row for each step of each environment, as [T, N]."""
     environments = arrays.pop("environment", None)
     if environments is None or environments.ndim > 1:
@@ -45,19 +46,19 @@ def _grid(name: str, array: Array) -> Array:
     return array.reshape(array.shape[:2] if array.shape[1:] else (array.size, 1))
 
 
-def is_batch_major(arrays: Arrays) -> bool:
+def is_batch_major(arrays: Case) -> bool:
     """Whether the values, or what follows them, show that time runs along the rows."""
     shape = rows, columns = arrays["rewards"].shape
-    if np.shape(arrays.get("values", ())) == np.shape(arrays.get("next_values", ())) == shape:
+    if np.shape(arrays.get("values")) == np.shape(arrays.get("next_values")) == shape:
         values, next_values = arrays["values"], arrays["next_values"][:-1, :-1]
         along, down = (next_values == values[:-1, 1:]).sum(), (next_values == values[1:, :-1]).sum()
         if along != down:
-            return bool(along > down)
+            return bool(np.sign(along - down) == 1)
     one_for_each_row = "last_value" in arrays and arrays["last_value"].size == rows != columns > 1
-    return one_for_each_row or np.shape(arrays.get("values", ())) == (rows, columns + 1)
+    return one_for_each_row or np.shape(arrays.get("values")) == (rows, columns + 1)
 
 
-def separate_lasts(arrays: Arrays, spelled: dict[str, str]) -> None:
+def separate_lasts(arrays: Case, spelled: dict[str, str]) -> None:
     """Give last_value and last_done one entry for each environment, wherever the file put them."""
     shape = steps, environments = arrays["rewards"].shape
     for last, every in (("last_value", "values"), ("last_done", "episode_starts")):

@@ -55,7 +55,8 @@ class Stage:
 
     def first_wrong(self, against: Sequence[Explanation]) -> Counterexample:
         wrong = [(trial, each) for trial in self.trials for each in trial.differences(*against)]
-        return self.example(*min(wrong, key=lambda found: [*_in_whole(*found).values()]))
+        trial, difference = min(wrong, key=lambda found: [*_in_whole(*found).values()])
+        return self.example(trial, replace(difference, output=self.name))
 
     def example(self, trial: Trial, difference: Difference) -> Counterexample:
         """A wrong number in a tile, with the inputs of the next few steps of its environment or response."""
@@ -66,7 +67,7 @@ class Stage:
             for name in trial.formula.needs
             for value in [trial.case[name]]
         }
-        located = replace(difference, output=self.name, place=_in_whole(trial, difference))
+        located = replace(difference, place=_in_whole(trial, difference))
         return Counterexample("From there on", inputs, located)
 
 
@@ -123,7 +124,7 @@ def tiles(case: Case) -> list[Case]:
     for top, left in product(range(0, steps, height), range(0, environments, width)):
         window = slice(max(top - 1, 0), top + height + 1), slice(left, left + width)
         tile = {name: each[window[-each.ndim :]] if np.ndim(each) else each for name, each in case.items()}
-        own = (np.arange(*window[0].indices(steps)) // height == top // height)[:, None]
+        own = ((np.arange(*window[0].indices(steps)) - top) // height == 0)[:, None]
         origin = {"step": window[0].start, "environment": left}
         cut.append(tile | {"origin": origin, "judged": own & tile.get("mask", True), "borrowed": ~own})
     return cut

@@ -45,7 +45,7 @@ def read_table(path: Path) -> Case:
                     raise InputError(
                         f"line {line}: {headings[place]} is {cells[place]!r}, {error}"
                     ) from error
-    if not any(columns.values()):
+    if not next(iter(columns.values())):
         raise InputError("there are no rows below the header")
     return dict.fromkeys(headings) | {headings[place]: np.asarray(each) for place, each in columns.items()}
 

@@ -59,6 +59,10 @@ def test_a_fitted_setting_stays_between_zero_and_one(decay, expected):
     assert fit(steady([decay] * 3), {"gamma": 1})["gae_lambda"] == expected
 
 
+def test_under_a_gamma_of_zero_lambda_means_nothing_and_is_zero():
+    assert fit(steady([0.5] * 3), {"gamma": 0}) == {"gamma": 0, "gae_lambda": 0}
+
+
 def test_nothing_is_fitted_without_more_steps_than_unknowns():
     assert fit(steady([0.5]), {"gamma": 1}) == {}
     assert fit(steady([0.5, 0.5]), {"gamma": 1}) == {"gamma": 1, "gae_lambda": 0.5}

@@ -66,6 +66,12 @@ def test_the_first_step_that_a_fault_accounts_for_is_shown_with_no_expected_valu
     assert finding.counterexample.inputs["truncated"] == [True, False, False]
 
 
+def test_a_last_advantage_of_zero_is_named_where_no_episode_ends():
+    data = collect()
+    data["terminated"][:] = data["truncated"][:] = False
+    assert names(check(estimate(data, "last-advantage-zero"))) == ["last-advantage-zero"]
+
+
 def test_a_variant_must_fit_every_tile(monkeypatch):
     monkeypatch.setattr(stages, "TILE", 48)
     data, faulty = dump(environments=4), dump("truncation-as-termination", environments=4)

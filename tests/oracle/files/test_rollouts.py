@@ -130,6 +130,18 @@ def test_where_another_setting_fits_than_the_one_given_it_is_printed():
     assert (names(report), report.fitted) == (["other-discount"], {"gamma": 0.9})
 
 
+def test_another_setting_is_not_offered_if_it_does_not_explain_every_step():
+    data = without(dump(), "returns")
+    data["advantages"][0, 0] += 1
+    report = check(data | {"gamma": 0.99})
+    assert (names(report), report.fitted) == (["unexplained"], {})
+
+
+def test_without_a_last_value_the_second_reading_keeps_the_files():
+    changes = {"last_value": None, "next_values": [4, 10, 8], "advantages": [0.25, -3, 7]}
+    assert names(check(PAPER | changes)) == ["unexplained"]
+
+
 def test_a_wrong_gamma_is_found_without_values_too():
     report = check({"rewards": [1, 2, 4], "dones": [0, 0, 1], "returns": [3, 4, 4], "gamma": 0.9})
     assert (names(report), report.fitted) == (["other-discount"], {"gamma": 0.5})

@@ -96,8 +96,9 @@ def test_shapes_can_show_that_time_runs_along_the_rows(shape, others, expected):
 def test_next_values_show_which_way_time_runs(stride, expected):
     values = np.arange(20).reshape(5, 4)
     next_values = values + stride
-    next_values[0, 0] = 99  # a final observation's
-    assert is_batch_major({"rewards": 0 * values, "values": values, "next_values": next_values}) is expected
+    next_values[0] = next_values[:, 0] = 99  # those of final observations
+    contents = {"rewards": 0 * values, "values": values, "next_values": next_values}
+    assert is_batch_major(contents) is is_batch_major(contents | {"last_value": np.zeros(5)}) is expected
 
 
 @pytest.mark.parametrize(("every", "last"), [("values", "last_value"), ("episode_starts", "last_done")])
