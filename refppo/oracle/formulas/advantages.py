@@ -28,7 +28,7 @@ def discounted_sum(terms: Array, cuts: Array, factor: float) -> Array:
     >>> discounted_sum(np.array([1, 2, 4, 8]), np.array([False, False, True, False]), 0.5).tolist()
     [3.0, 4.0, 4.0, 8.0]
     """
-    total = terms + np.zeros(terms.shape)  # a copy, in float64
+    total = np.array(terms, float)
     weights = np.where(cuts, 0.0, factor)
     for power in range(len(terms).bit_length()):
         span = 2**power

@@ -35,7 +35,7 @@ def _gaussian_kl(distance: Array, first_std: Array, second_std: Array) -> Any:
 def _read_log_probs(result: Any, case: Case) -> Any:
     shape = case["actions"].shape
     if shape[1] > 1 and to_numpy(result).shape == shape:
-        return {"log_probs": to_numpy(result).sum(axis=1), "by_dimension": result}
+        return to_numpy(result).sum(axis=1), result
     return result
 
 
@@ -67,7 +67,7 @@ CATEGORICAL_LOG_PROB = Formula(
     axes=("sample", "action"),
     grids={"kept": MOSTLY, "logits": EIGHTHS, "preferences": QUARTERS},
     scalars={"temperature": (1.0, 2.0)},
-    neutral={"kept": True, "temperature": 1},
+    neutral=losses.RATIOS.neutral | {"temperature": 1},
 )
 GAUSSIAN_LOG_PROB = Formula(
     name="gaussian_log_prob",
@@ -80,7 +80,7 @@ GAUSSIAN_LOG_PROB = Formula(
             -(((actions - mean) / std) ** 2 + LOG_TWO_PI) / 2 - log_std
         ),
         "log_probs": lambda terms: terms,
-        "by_dimension": lambda parts: np.full_like(parts, np.nan),  # expected of no one
+        "by_dimension": lambda parts: np.full(parts.shape, np.nan),  # expected of no one
     },
     axes=("sample", "dimension"),
     grids={"mean": EIGHTHS, "log_std": LOG_STDS, "actions": EIGHTHS},
@@ -211,7 +211,7 @@ KL_LOSS = replace(
         "log_probs_gradient": lambda kl_coef, weights, slopes: kl_coef * weights * slopes,
     },
     scalars={"kl_coef": (1.0, 0.5), "policy_loss": (0.0, 1.0)},
-    neutral={"kept": True, "kl_coef": 1, "policy_loss": 0},
+    neutral=losses.RATIOS.neutral | {"kl_coef": 1, "policy_loss": 0},
     variants=[],
 )
 
@@ -262,7 +262,7 @@ def std_as_variance(std: Array, log_std: Array) -> Changes:
     Fix: divide the squared distance by 2 * std^2, and subtract log(std).
     """
     yield {"std": np.sqrt(std)}
-    yield {"std": np.sqrt(std), "log_std": log_std / 2}
+    yield {"log_std": log_std / 2}
 
 
 @convention(GAUSSIAN_LOG_PROB)

@@ -212,7 +212,8 @@ STANDARDIZE_WITH_FILLERS.variants.extend(
 def _read_moments(result: Any, case: Case) -> tuple[Array, ...]:
     # One number for all the features is an answer too, if a wrong one.
     mean, variance, *_ = result
-    return tuple(to_numpy(moment) + np.zeros(len(case["features"])) for moment in (mean, variance))
+    features = len(case["features"])
+    return tuple(np.broadcast_to(to_numpy(moment).squeeze(), features) for moment in (mean, variance))
 
 
 RUNNING_MOMENTS = Formula(

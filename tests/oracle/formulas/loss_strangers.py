@@ -240,6 +240,7 @@ DISTRIBUTIONS = [
         ("entropy-per-dimension", lambda log_std: (HALF_LOG + log_std).mean(-1)),
         ("", lambda log_probs, mask: -mean(log_probs, mask)),
         ("", lambda log_probs: -log_probs),
+        ("gradient-missing", lambda log_probs: -log_probs.detach()),
         ("padding-in-mean", lambda log_probs, mask: -in_denominator(log_probs, mask)),
     ),
     *rows(

@@ -41,6 +41,11 @@ def test_a_discounted_sum_reaches_the_last_term_at_any_length(steps):
     assert sums.tolist() == [2 - 0.5**left for left in reversed(range(steps))]
 
 
+def test_a_discounted_sum_leaves_its_terms_alone():
+    terms = np.ones(2)
+    assert (discounted_sum(terms, np.zeros(2, bool), 1).tolist(), terms.tolist()) == ([2, 1], [1, 1])
+
+
 def test_an_episode_starts_on_the_first_step_and_after_each_end():
     case = three_steps(terminated=column(False, True, False), truncated=column(False, False, False))
     assert GAE.compute("episode_starts", case).ravel().tolist() == [True, False, True]

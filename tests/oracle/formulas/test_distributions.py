@@ -3,7 +3,7 @@ import pytest
 
 from refppo.oracle.formulas import distributions
 from tests.oracle.formulas.loss_strangers import DISTRIBUTIONS
-from tests.oracle.helpers import each, numbers, reproduced
+from tests.oracle.helpers import each, forms_of, numbers, reproduced
 
 
 @each(DISTRIBUTIONS)
@@ -34,6 +34,13 @@ def test_the_action_is_the_most_preferred_of_the_legal_ones():
     assert distributions.CATEGORICAL_LOG_PROB.compute("actions", case).tolist() == [2]
 
 
+def test_code_that_forgets_the_mask_still_scores_the_legal_action_that_was_drawn():
+    case = {"mask": np.array([[False, True]]), "preferences": np.array([[2, 1]]), "temperature": 1}
+    case["logits"] = np.log([[3, 1]])
+    [scores] = forms_of(distributions.CATEGORICAL_LOG_PROB, "mask-missing-in-update", case, "log_probs")
+    assert np.exp(scores) == pytest.approx([1 / 4])
+
+
 def test_an_illegal_action_has_a_log_of_zero_so_that_products_need_no_guard():
     logs = distributions.log_softmax(np.array([[5.0, 7.0]]), np.array([[True, False]]), 1)
     assert logs.tolist() == [[0, 0]]
@@ -42,4 +49,4 @@ def test_an_illegal_action_has_a_log_of_zero_so_that_products_need_no_guard():
 @pytest.mark.parametrize(("dimensions", "is_split"), [(1, False), (2, True)])
 def test_it_takes_two_dimensions_to_show_that_they_are_kept_apart(dimensions, is_split):
     result = np.ones((3, dimensions))
-    assert isinstance(distributions.GAUSSIAN_LOG_PROB.read(result, {"actions": result}), dict) == is_split
+    assert isinstance(distributions.GAUSSIAN_LOG_PROB.read(result, {"actions": result}), tuple) == is_split

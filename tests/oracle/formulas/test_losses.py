@@ -3,7 +3,9 @@ import pytest
 
 from refppo.oracle.adapter import as_seen
 from refppo.oracle.cases import make_cases
+from refppo.oracle.formulas import CHECKS
 from refppo.oracle.formulas.losses import CLIP_FRACTION, POLICY_LOSS, RATIOS, VALUE_LOSS
+from refppo.oracle.functions import check_function
 from tests.oracle.formulas.loss_strangers import LOSSES
 from tests.oracle.helpers import QUARTERS, each, forms_of, numbers, reproduced
 
@@ -35,6 +37,18 @@ def test_no_probability_is_above_one():
 
 def test_the_old_value_lies_a_shift_behind_the_new_one():
     assert VALUE_LOSS.compute("old_values", {"values": 3, "shifts": 1}) == 2
+
+
+def test_the_old_log_probability_lies_a_shift_behind_the_new_one():
+    assert RATIOS.compute("log_probs", {"old_log_probs": -3, "shifts": 1}) == -2
+
+
+def test_the_ratio_is_the_new_probability_over_the_old(monkeypatch):
+    monkeypatch.setitem(CHECKS, "ratio", [RATIOS])
+    report = check_function(
+        "ratio", lambda log_probs, old_log_probs: np.exp(log_probs) / np.exp(old_log_probs)
+    )
+    assert (report.verdict, report.checked) == ("conforms", ["ratios"])
 
 
 def test_a_mask_keeps_what_was_drawn_but_never_leaves_a_row_empty():

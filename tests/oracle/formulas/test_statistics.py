@@ -97,3 +97,8 @@ def test_the_prior_is_a_ten_thousandth_of_a_sample_with_mean_zero_and_variance_o
     expected = {"mean": 3 * share, "variance": (1 - share) + 9 * share * (1 - share)}
     for output, value in expected.items():
         assert forms_of(RUNNING_MOMENTS, "prior-count", case, output)[0] == pytest.approx([value], rel=1e-9)
+
+
+def test_the_sample_variance_of_two_divides_by_one():
+    case = {"features": np.array([[0.0, 2.0]])}
+    assert forms_of(RUNNING_MOMENTS, "sample-variance", case, "variance") == [[2], [2]]

@@ -17,9 +17,8 @@ def test_one_case_has_sixteen_responses_of_eight_tokens(formula):
     assert make_cases(formula, 0)[0]["values"].shape == (16, 8)
 
 
-def test_a_masked_token_has_no_reward():
-    case = make_cases(TOKEN_GAE, 0)[0]
-    assert not TOKEN_GAE.compute("rewards", case)[~TOKEN_GAE.compute("mask", case)].any()
+def test_only_a_valid_token_has_a_reward():
+    assert TOKEN_GAE.compute("rewards", {"mask": [True, False], "scores": [2, 3]}).tolist() == [2, 0]
 
 
 def test_a_function_that_takes_no_batches_gets_the_whole_as_one():
