@@ -100,5 +100,5 @@ def test_the_prior_is_a_ten_thousandth_of_a_sample_with_mean_zero_and_variance_o
 
 
 def test_the_sample_variance_of_two_divides_by_one():
-    case = {"features": np.array([[0.0, 2.0]])}
+    case = {"features": np.array([[0.0, 2.0]]), "splits": np.array([[True, False]])}
     assert forms_of(RUNNING_MOMENTS, "sample-variance", case, "variance") == [[2], [2]]
