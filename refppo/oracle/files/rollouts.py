@@ -81,8 +81,9 @@ def _is_whole(case: Case, given: Case) -> bool:
 def _readings(case: Case) -> Iterator[Case]:
     """Away from time limits, code takes either the file's next value or the next row's value."""
     following, truncated = GAE.compute("following", case), case["truncated"]
-    yield case | {"following": np.where(truncated, following, case["next_values"])}
-    yield case | {"next_values": np.where(truncated | np.isnan(following), case["next_values"], following)}
+    by_rows = np.where(truncated | np.isnan(following), case["next_values"], following)
+    for next_values in (case["next_values"], by_rows):
+        yield case | {"next_values": next_values, "following": np.where(truncated, following, next_values)}
 
 
 def _answering(case: Case, output: str, answer: Array) -> Case:
