@@ -11,6 +11,7 @@ from refppo.oracle.errors import InputError
 from refppo.oracle.files.arrays import tidy
 from refppo.oracle.files.reading import read
 from refppo.oracle.files.rollouts import check_rollout_arrays, looks_standardized
+from refppo.oracle.files.shapes import shape_in
 from refppo.oracle.files.updates import check_tokens, check_updates
 from refppo.oracle.files.vectors import grade
 from refppo.oracle.formula import Case
@@ -75,7 +76,7 @@ def _check_all(arrays: Case) -> Report:
 
 def _standardized_in_place(arrays: Case) -> bool:
     """Whether `advantages` were overwritten after the returns were made."""
-    shapes = {np.shape(arrays.get(name)) for name in ("rewards", "values", "advantages", "returns")}
+    shapes = {shape_in(arrays, name) for name in ("rewards", "values", "advantages", "returns")}
     if len(shapes) > 1 or not looks_standardized(arrays["advantages"]):
         return False
     return not looks_standardized(arrays["returns"] - arrays["values"])

@@ -6,6 +6,7 @@ import numpy as np
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.holes import coincidence, is_no_accident
+from refppo.oracle.files.shapes import shape_in
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas.advantages import FLAGS, GAE, TIME_LIMITS_UNSEEN, shifted, with_last
 
@@ -35,7 +36,7 @@ def read_rollout(arrays: Case) -> Rollout:
     case = {"rewards": rewards, "values": values, "terminated": terminated, "truncated": truncated}
     case["last_value"] = arrays.get("last_value", np.nan)
     next_values = case["next_values"] = _next_values(case, arrays.get("next_values", np.nan))
-    if np.shape(arrays.get("mask")) == rewards.shape:
+    if shape_in(arrays, "mask") == rewards.shape:
         case["mask"] = arrays["mask"]
 
     unprovable = []
@@ -55,7 +56,7 @@ def read_rollout(arrays: Case) -> Rollout:
     return Rollout(case, gaps + [gap for gap, steps in needs.items() if (unknown & steps).any()], unprovable)
 
 
-def _flags(arrays: Case) -> tuple[Array, Array, list[str]]:
+def _flags(arrays: dict[str, Array]) -> tuple[Array, Array, list[str]]:
     never = np.zeros(arrays["rewards"].shape, bool)
     if not arrays.keys() & FLAGS:
         if "mask" in arrays:

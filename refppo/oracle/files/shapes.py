@@ -6,6 +6,10 @@ from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array, Case
 
 
+def shape_in(arrays: Case, name: str) -> tuple[int, ...] | None:
+    return arrays[name].shape if name in arrays else None
+
+
 def as_grids(arrays: Case) -> Case:
     """Each array with two axes. One that was flattened gets the shape of the rewards back."""
     arrays = _by_environment(arrays)
@@ -49,13 +53,13 @@ def _grid(name: str, array: Array) -> Array:
 def is_batch_major(arrays: Case) -> bool:
     """Whether the values, or what follows them, show that time runs along the rows."""
     shape = rows, columns = arrays["rewards"].shape
-    if np.shape(arrays.get("values")) == np.shape(arrays.get("next_values")) == shape:
+    if shape_in(arrays, "values") == shape_in(arrays, "next_values") == shape:
         values, next_values = arrays["values"], arrays["next_values"][:-1, :-1]
         along, down = (next_values == values[:-1, 1:]).sum(), (next_values == values[1:, :-1]).sum()
         if along != down:
             return bool(np.sign(along - down) == 1)
     one_for_each_row = "last_value" in arrays and arrays["last_value"].size == rows != columns > 1
-    return one_for_each_row or np.shape(arrays.get("values")) == (rows, columns + 1)
+    return one_for_each_row or shape_in(arrays, "values") == (rows, columns + 1)
 
 
 def separate_lasts(arrays: Case, spelled: dict[str, str]) -> None:
