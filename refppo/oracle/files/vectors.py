@@ -95,6 +95,6 @@ def _trial(formula: Formula, case: Case, answer: Case) -> Trial:
     first, *optional = [*formula.outputs, *(f"{name}_gradient" for name in formula.differentiated)]
     try:
         names = [first, *(name for name in optional if name in answer)]
-        return make_trial(formula, case, {name: np.asarray(answer[name], float) for name in names})
+        return make_trial(formula, case, {name: np.asarray(answer[name]) for name in names})
     except (KeyError, ValueError, TypeError, OverflowError) as error:
         return failed_trial(formula, case, error)

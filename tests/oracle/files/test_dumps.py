@@ -130,9 +130,9 @@ def test_the_layout_may_be_given():
     assert refusal(check_arrays, PAPER, layout="single") == message
 
 
-@pytest.mark.filterwarnings("error")
 def test_impossible_ratios_raise_no_warning():
-    assert names(check_arrays({"ratios": [-1, 2], "kl": 1})) == ["unexplained"]
+    with np.errstate(all="raise"):
+        assert names(check_arrays({"ratios": [-1, 2], "kl": 1})) == ["unexplained"]
 
 
 def test_the_update_is_checked_after_the_rollout_or_the_tokens():
@@ -180,6 +180,11 @@ def test_returns_from_standardised_advantages_are_named():
 def test_plain_discounted_returns_do_not_hold_the_raw_advantages(absent, expected):
     data = overwritten() | {"returns": estimate(collect(steps=8) | {"gae_lambda": 1})["returns"]}
     assert names(check_arrays(without(data, absent))) == expected
+
+
+def test_plain_discounted_returns_are_known_in_a_file_too_short_to_fit():
+    outputs = {"advantages": standardize(np.array(PAPER["advantages"])), "returns": [1.5, 1, 5]}
+    assert names(check_arrays(PAPER | outputs)) == ["standardized-advantages", "reward-to-go"]
 
 
 def test_standardised_advantages_without_returns_are_a_convention():

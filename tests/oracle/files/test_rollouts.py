@@ -85,6 +85,10 @@ def test_returns_are_held_to_the_values_where_an_advantage_is_not_finite():
     assert names(check(PAPER | {"advantages": [np.nan, -3, -1], "returns": [2, 1, 5]})) == ["not-finite"]
 
 
+def test_returns_cannot_have_changed_places_with_advantages_that_are_right():
+    assert names(check(PAPER | {"returns": PAPER["advantages"]})) == ["unexplained"]
+
+
 def test_returns_alone_are_checked_and_their_holes_blamed():
     data = without(dump("stale-bootstrap"), "advantages", "next_values", "last_value")
     report = check(data)

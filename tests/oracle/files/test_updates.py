@@ -227,6 +227,21 @@ def test_large_arrays_are_standardised_by_the_moments_of_the_whole(small):
     assert found(POLICY | {"ratios": RATIOS}) == ""
 
 
+def test_a_large_array_is_shown_only_to_the_end_of_its_tile(small):
+    (finding,) = check(POLICY | {"ratios": [7, 1.5, 0.5, 1.1]}).findings
+    assert finding.counterexample.inputs["old_log_probs"] == [-1, -2]
+
+
+def test_the_roundings_of_both_log_probabilities_add_up():
+    # The first ratio, 1.1972, is 0.0015 from the clip: within twice 0.0005 + 0.0005.
+    data = {
+        "log_probs": [-1.821, -1.401, -2.002, -2.002],
+        "old_log_probs": [-2.001] * 4,
+        "clip_range": 0.1957,
+    }
+    assert found(data | {"clip_fraction": 0.2501}) == ""
+
+
 def test_the_largest_whole_array_is_still_held_together(small):
     assert found({"values": [1, 2, 2], "returns": [0, 0, 0], "value_loss": 3}) == ""
     assert found({"advantages": [[1, 3, 2]], "standardized": [[0, 0, 0]]}) == "normalise-wrong-axis"
@@ -256,6 +271,11 @@ def test_a_loss_or_minibatches_over_a_quarter_of_a_million_samples_are_not_check
 )
 def test_tokens_are_checked_where_the_mask_is_set(outputs, expected):
     assert found(TOKENS | outputs, check_tokens) == expected
+
+
+def test_both_outputs_of_tokens_are_checked():
+    outputs = {"advantages": [[0.5, 0, 1]], "returns": [[0.5, 0, 1]]}
+    assert check(TOKENS | outputs, check_tokens).checked == ["advantages", "returns"]
 
 
 def test_returns_of_tokens_with_values_need_lambda():
