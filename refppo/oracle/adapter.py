@@ -18,7 +18,7 @@ LAYOUTS = ("time-major", "batch-major", "single")
 # Ways to hand over an array, tried in turn until the function runs.
 STYLES: tuple[Callable[[Array], Any], ...] = (
     lambda array: array,
-    lambda array: array.astype(float) if array.dtype == bool else array,
+    lambda array: np.where(array, 1.0, 0.0) if array.dtype == bool else array,
     lambda array: [np.asarray(row) for row in array],
 )
 # Words that a file keeps apart from these, or has no use for.
@@ -26,7 +26,6 @@ IN_A_FUNCTION = {
     "response_mask": "mask",
     "action_mask": "mask",
     "value_clip_range": "clip_range",
-    "action": "actions",
     "mu": "mean",
     "sigma": "std",
     "logstd": "log_std",

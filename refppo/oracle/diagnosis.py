@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,7 @@ UNEXPLAINED = "The numbers differ from the definition, and no known fault or con
 NOT_FINITE = "The result holds a NaN or an infinity."
 
 
-@dataclass(eq=False)
+@dataclass
 class Trial:
     """One case and what the code under test made of it: its outputs by name, or the error that it raised."""
 
@@ -56,7 +56,7 @@ class Trial:
 
 
 # Picks, from the trials that refute all of some explanations, the one to show.
-Witness = Callable[[Sequence[Trial], Sequence[Explanation]], Counterexample]
+Witness: TypeAlias = Callable[[Sequence[Trial], Sequence[Explanation]], Counterexample]
 
 
 def _same(yours: Array, expected: Array, tolerance: float) -> Array:
@@ -121,20 +121,15 @@ def diagnose(trials: Sequence[Trial], witness: Witness) -> Report:
     answered = [trial for trial in trials if not trial.error]
     agreed = [trial for trial in answered if not trial.disputed]
     finite = [trial for trial in agreed if trial.finite]
-    report = Report()
-    for attempt in {len(attempt): attempt for attempt in (answered, agreed, finite) if attempt}.values():
-        if explanations := explain(attempt):
-            report = describe(attempt, explanations, witness)
+    # Each holds the next, so two of one length are the same, and are searched once.
+    for attempt in {len(attempt): attempt for attempt in (answered, agreed, finite)}.values():
+        if not attempt or (explanations := explain(attempt)):
             break
-    else:
-        attempt = finite
-        if finite:
-            report = describe(finite, [], witness)
-    left_out = set(trials) - set(attempt)
-    if left_out & set(agreed):
+    report = describe(attempt, explanations, witness) if attempt else Report()
+    if len(attempt) < len(agreed):
         example = witness([trial for trial in agreed if not trial.finite], [()])
         report += Report([Finding("crashed", "not-finite", NOT_FINITE, example)])
-    if any(trial.disputed for trial in left_out):
+    if {id(trial) for trial in trials if trial.disputed} - set(map(id, attempt)):
         report += Report(not_checked=["Edge cases on which libraries disagree: no known convention fits."])
     return report
 
@@ -151,6 +146,6 @@ def _nearest_conventions(trials: Sequence[Trial]) -> Explanation:
             nearest = min(
                 nearest,
                 (*nearest, form),
-                key=lambda each: sum(trial.refutes(each) for trial in trials) or np.inf,
+                key=lambda each: len([trial for trial in trials if trial.refutes(each)]) or np.inf,
             )
     return nearest

@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Case = dict[str, Any]
-Changes = Iterator[Case]
-Change = Callable[..., Changes]
-Draw = Callable[[int, int], Case]
+Array: TypeAlias = NDArray[Any]
+Case: TypeAlias = dict[str, Any]
+Changes: TypeAlias = Iterator[Case]
+Change: TypeAlias = Callable[..., Changes]
+Draw: TypeAlias = Callable[[int, int], Case]
 
 COMMON_STEPS: dict[str, Callable[..., Any]] = {
     "judged": lambda: True,  # which elements of the outputs count
@@ -49,7 +49,7 @@ class Form(NamedTuple):
     number: int
 
 
-Explanation = tuple[Form, ...]
+Explanation: TypeAlias = tuple[Form, ...]
 
 
 @cache

@@ -3,16 +3,16 @@
 import importlib
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array, Case
 
-Function = Callable[[Case], Any]
+Function: TypeAlias = Callable[[Case], Any]
 # Returns the function's result, and the gradient of its mean in the chosen input if there is one.
-Caller = Callable[[Case], tuple[Any, Any]]
+Caller: TypeAlias = Callable[[Case], tuple[Any, Any]]
 MOST_ROWS_COMPILED = 64  # JAX unrolls Python loops, and a longer one takes seconds to compile
 
 

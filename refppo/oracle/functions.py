@@ -6,9 +6,11 @@ import runpy
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from refppo.oracle.adapter import LAYOUTS, STYLES, Adapter, as_seen, bind
 from refppo.oracle.cases import make_cases, shape_of, shrink
@@ -19,7 +21,7 @@ from refppo.oracle.formulas import CHECKS, accepted
 from refppo.oracle.frameworks import make_caller
 from refppo.oracle.report import Counterexample, Finding, Report, plain
 
-Rerun = Callable[[Case], Trial]
+Rerun: TypeAlias = Callable[[Case], Trial]
 
 
 def check_function(
@@ -70,10 +72,12 @@ def check_function(
 
 def _first_that_runs(adapters: Sequence[Adapter], layouts: Sequence[str], cases: Sequence[Case]) -> Adapter:
     choices = [adapter for adapter in adapters if adapter.layout in layouts]
-    # With one step or one environment, a function may run in a layout that it was not written for.
-    telling = [case for case in cases if 1 not in shape_of(choices[0].formula, case)]
-    running = (each for each in choices if not all(each.run(case).error for case in telling))
-    return next(running, choices[0])
+
+    def runs(adapter: Adapter) -> bool:
+        # With one step or one environment, a function may run in a layout that it was not written for.
+        return not all(adapter.run(case).error for case in cases if 1 not in shape_of(adapter.formula, case))
+
+    return next(chain(filter(runs, choices), choices))
 
 
 def _conforms(trials: Sequence[Trial]) -> bool:
@@ -114,7 +118,7 @@ def _inputs(trial: Trial, asked: Sequence[str]) -> Case:
     inputs = {name: trial.formula.compute(name, trial.case) for name in asked}
     if "environment" in trial.formula.axes and shape_of(trial.formula, trial.case)[1] == 1:
         inputs = {
-            name: value[..., 0] if getattr(value, "ndim", 0) else value for name, value in inputs.items()
+            name: value[..., 0] if isinstance(value, np.ndarray) else value for name, value in inputs.items()
         }
     return {name: plain(value) for name, value in inputs.items()}
 
@@ -124,9 +128,8 @@ def load_function(target: str) -> Any:
     source, _, name = target.rpartition(":")
     if not source:
         raise InputError(f"{target!r} is not of the form MODULE:FUNCTION")
-    is_file = source.endswith(".py")
-    sys.path.insert(0, str(Path(source).resolve().parent if is_file else Path.cwd()))
+    sys.path.insert(0, str(Path(source).resolve().parent))  # for a module, that is the current folder
     try:
-        return runpy.run_path(source)[name] if is_file else pkgutil.resolve_name(target)
+        return runpy.run_path(source)[name] if source.endswith(".py") else pkgutil.resolve_name(target)
     except (Exception, SystemExit) as error:
         raise InputError(f"cannot load {target}: {type(error).__name__}: {error}") from error

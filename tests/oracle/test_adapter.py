@@ -107,6 +107,7 @@ def test_arrays_go_in_and_come_back_in_the_functions_layout(layout, given, total
 def test_flags_may_be_handed_over_as_floats_and_arrays_as_lists():
     flags, indices = np.array([True, False]), np.array([1, 2])
     assert [STYLES[0](flags).dtype, STYLES[1](flags).dtype, STYLES[1](indices).dtype] == [bool, float, int]
+    assert STYLES[1](flags).tolist() == [1, 0]
     assert [type(row) for row in STYLES[2](indices)] == [np.ndarray] * 2
     assert answer(run(lambda rewards, gamma: rewards[:1] + rewards[:1], style=2)) == {
         "total": [[1, 2, 3]] * 2
@@ -162,9 +163,14 @@ def test_a_crash_or_a_wrong_shape_is_kept_as_the_trials_error(function, error):
     assert (trial.error, trial.answer, trial.formula.name, trial.case["gamma"]) == (error, {}, "toy", 0.5)
 
 
-@pytest.mark.filterwarnings("error")
 def test_a_warning_is_no_crash():
-    assert not run(lambda rewards, gamma: warnings.warn("mind", stacklevel=1) or rewards).error
+    with warnings.catch_warnings(action="error"):
+        assert run(lambda rewards, gamma: warnings.warn("mind", stacklevel=1) or rewards).error is None
+
+
+def test_a_formula_may_read_the_result_in_the_light_of_the_case():
+    formula = toy(read=lambda result, case: result * case["gamma"])
+    assert answer(run(lambda rewards, gamma: rewards, formula=formula)) == {"total": HALVES}
 
 
 def test_a_transposed_result_is_refused_and_a_loss_may_be_left_unaveraged():

@@ -43,13 +43,13 @@ def test_the_first_judged_number_beyond_the_tolerance_is_the_difference():
     assert [*found] == [Difference("total", {"step": 1, "environment": 2}, -1, 0)]
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("expected", "yours", "wrong"),
     [(1, 1.5, True), (np.inf, np.inf, False), (np.nan, np.inf, False), (1, np.nan, True), (np.nan, 1, True)],
 )
 def test_one_failure_to_be_finite_is_as_good_as_another(expected, yours, wrong):
-    assert trial(toy(), expected, yours).refutes(()) is wrong
+    with np.errstate(all="raise"):
+        assert trial(toy(), expected, yours).refutes(()) is wrong
 
 
 def test_a_nan_counts_only_where_it_is_judged():
@@ -127,6 +127,12 @@ def test_of_two_equal_explanations_the_kinder_is_named_and_the_other_mentioned()
     ]
 
 
+def test_of_two_faults_that_fit_equally_the_first_in_the_table_is_named():
+    formula = toy()
+    adding(fault, formula, "less", -2)
+    assert names(diagnosis((1, -1), formula=formula)) == ["rewards-negated"]
+
+
 def test_a_nan_is_reported_and_the_other_cases_are_still_explained():
     report = diagnosis((1, -1), (2, np.nan))
     assert (names(report), report.not_checked) == (["rewards-negated", "not-finite"], [])
@@ -143,8 +149,12 @@ def test_a_disputed_case_can_name_a_variant_but_fail_no_one():
     assert names(diagnosis((0, 0), more=[lambda formula: trial(formula, 1, -1, disputed=True)])) == [
         "rewards-negated"
     ]
-    report = diagnosis((1, 1), more=[lambda formula: trial(formula, 1, 7, disputed=True)])
-    assert (report.findings, report.not_checked) == ([], [EDGES])
+    report = diagnosis((1, -1), more=[lambda formula: trial(formula, 1, 7, disputed=True)])
+    assert (names(report), report.not_checked) == (["rewards-negated"], [EDGES])
+
+
+def test_a_disputed_case_that_is_explained_leaves_nothing_unchecked():
+    assert diagnosis((1, 1), more=[lambda formula: trial(formula, 2, 2, disputed=True)]).not_checked == []
 
 
 def test_crashes_are_left_to_the_caller():

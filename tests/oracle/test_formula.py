@@ -27,14 +27,14 @@ def test_a_variants_name_and_message_are_those_of_its_function():
     assert negated.message == "The rewards count against.\nFix: add them."
 
 
-@pytest.mark.filterwarnings("error")
 def test_a_variant_may_divide_by_zero_in_silence_and_may_be_added_twice():
     def divided(total):
         yield {"total": np.divide(total, 0)}
 
     formula = toy()
     assert fault(formula)(divided) is divided
-    assert formula.compute("total", CASE, (formula.forms(CASE)[-1],)) == np.inf
+    with np.errstate(all="raise"):
+        assert formula.compute("total", CASE, (formula.forms(CASE)[-1],)) == np.inf
 
 
 def test_by_default_everything_is_judged_and_nothing_is_hidden_or_disputed():

@@ -98,6 +98,13 @@ def test_a_layout_is_not_suggested_if_it_only_trades_one_finding_for_another():
     assert check_function("summed", lambda rewards, gamma: -gamma * rewards.cumsum(1)).notes == []
 
 
+def test_a_layout_is_not_suggested_if_the_function_sometimes_crashes_in_it():
+    report = check_function(
+        "summed", lambda rewards, gamma: gamma * rewards.cumsum(1) if rewards.size > 1 else None
+    )
+    assert (report.verdict, report.notes) == ("unexplained", [])
+
+
 def test_a_crash_on_some_cases_stops_no_other():
     def fragile(rewards, gamma):
         return -gamma * rewards * (1 // (len(rewards) < 2))
@@ -151,6 +158,13 @@ def test_gradients_are_checked_only_in_a_framework_that_has_them():
         "rewards_gradient",
         [],
     )
+
+
+def test_a_crash_on_some_cases_leaves_the_gradients_of_the_others_checked():
+    report = check_function(
+        "sloped", lambda rewards, gamma: gamma * rewards + 0 * rewards[1], framework="torch"
+    )
+    assert (names(report), report.not_checked) == (["crashed"], [])
 
 
 def test_bad_options_are_refused():
