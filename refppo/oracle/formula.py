@@ -54,7 +54,7 @@ Explanation: TypeAlias = tuple[Form, ...]
 
 @cache
 def parameters(function: Callable[..., Any]) -> list[str]:
-    return list(inspect.signature(function).parameters)
+    return [*inspect.signature(function).parameters]
 
 
 @dataclass(frozen=True)

@@ -60,9 +60,9 @@ def discounted_returns(
     >>> discounted_returns([1, 2], [9, 8], [0, 0], [0, 0], 0.5).tolist()
     [4.0, 6.0]
     """
-    ends = advantages.with_last(np.logical_or(terminated, truncated), True)
+    ends = advantages.with_last(to_numpy(truncated), True)
     bootstraps = np.where(ends, next_values, 0)
-    return gae(rewards, np.zeros_like(bootstraps), bootstraps, terminated, truncated, gamma, 1)
+    return gae(rewards, np.zeros(bootstraps.shape), bootstraps, terminated, truncated, gamma, 1)
 
 
 def standardize(advantages: ArrayLike, mask: ArrayLike | None = None) -> Array:
@@ -154,10 +154,8 @@ def approximate_kl(log_probs: ArrayLike, old_log_probs: ArrayLike) -> float:
     >>> round(approximate_kl([1], [0]), 3)  # e - 2
     0.718
     """
-    mask = _or_all(None, log_probs)
-    return float(
-        _compute(distributions.SAMPLED_KL, "kl", log_probs=log_probs, old_log_probs=old_log_probs, mask=mask)
-    )
+    terms = _compute(distributions.SAMPLED_KL, "terms", log_probs=log_probs, old_log_probs=old_log_probs)
+    return float(terms.mean())
 
 
 def token_gae(
