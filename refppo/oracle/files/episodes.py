@@ -74,7 +74,7 @@ def _next_values(case: Case, given: Array | float) -> Array:
     inner = with_last(~dones, False)
     if np.any(following, where=inner) and not np.any(np.broadcast_to(given, inner.shape), where=inner):
         given = np.where(truncated, given, np.nan)  # filled in at the time limits only, and 0 elsewhere
-    next_values = np.where(np.isnan(given) & ~truncated, following, given)
+    next_values = np.where(~np.isfinite(given) & ~truncated, following, given)
     # A collector that looks at the wrong observation saves a neighbour's value. The right one is unknown.
     limits = truncated & ~case["terminated"]
     suspects = (limits & np.isfinite(following), following), (limits, values), (~dones & ~inner, values)

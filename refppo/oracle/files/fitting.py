@@ -42,11 +42,11 @@ def fit(case: Case, given: Case) -> Case:
         return float(np.square(targets - terms @ coefficients)[rows].mean())
 
     allowed = squares(best) * (1 + SLACK / len(rows)) + floor**2
-    for decimals in range(sys.float_info.dig):
-        rounded = {name: round(value, decimals) for name, value in best.items()} | given
-        if squares(rounded) <= allowed:
-            break
-    return rounded
+    roundings = (
+        {name: round(value, decimals) for name, value in best.items()} | given
+        for decimals in range(sys.float_info.dig)
+    )
+    return next(settings for settings in roundings if squares(settings) <= allowed)
 
 
 def trimmed_least_squares(design: Array, targets: Array, floor: float) -> tuple[Array, Array]:

@@ -86,7 +86,7 @@ def test_an_array_of_another_length_is_refused(name):
     [
         (None, [4, NAN, 8, 9]),
         ([3, 5, 0, 1], [3, 5, 0, 1]),
-        ([NAN, 5, NAN, NAN], [4, 5, 8, 9]),
+        ([np.inf, 5, NAN, NAN], [4, 5, 8, 9]),
         ([0, 5, 0, 0], [4, 5, 8, 9]),
         ([0, 5, 0, 1], [4, 5, 8, 9]),
     ],
