@@ -54,3 +54,13 @@ bench-episode: .venv-audit/ready
 	echo '*' > .venv-audit/.gitignore
 	.venv-audit/bin/pip install -q -r $<
 	touch $@
+
+.PHONY: bench-oracle
+
+bench-oracle: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle > benchmarks/oracle.json
+
+.PHONY: bench-oracle-files
+
+bench-oracle-files: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle_files > benchmarks/oracle_files.json

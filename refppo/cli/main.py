@@ -2,10 +2,15 @@
 
 A small PPO that can be trusted, and an oracle for other people's.
 
-  train     train on an environment, and save the run
-  evaluate  play episodes with the agent of a run
-  plot      draw the logs of runs
-  study     compare variants over many seeds
+  train       train on an environment, and save the run
+  evaluate    play episodes with the agent of a run
+  plot        draw the logs of runs
+
+  check       name the bug in a function or in a file of arrays
+  explain     say what a fault is and how to fix it
+  vectors     write test cases for code in any language
+
+  study       compare variants over many seeds
 
 `refppo COMMAND --help` says more. The exit status is 0 if all is well, 1 if a check found
 something wrong, and 2 for bad input.
@@ -13,16 +18,20 @@ something wrong, and 2 for bad input.
 
 import signal
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
 import refppo
-from refppo.cli import runs
+from refppo.cli.oracle import check, explain, vectors
 from refppo.cli.parser import parse
+from refppo.cli.runs import evaluate, plot, train
 from refppo.cli.study import study
 from refppo.errors import InputError, NotFiniteError
 
-COMMANDS = {command.__name__: command for command in (runs.train, runs.evaluate, runs.plot, study)}
+COMMANDS: dict[str, Callable[..., int]] = {
+    command.__name__: command for command in (train, evaluate, plot, check, explain, vectors, study)
+}
 BAD_INPUT, INTERRUPTED = 2, 130
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 

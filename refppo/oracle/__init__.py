@@ -1,0 +1,35 @@
+"""Names the bug in anyone's PPO. It shares no code with the rest of refppo, and never imports torch.
+
+Each `check_*` takes a function, and the options of `check_function`. It reads the function's parameter names
+and passes what they ask for, so a lambda is the whole adapter.
+"""
+
+from functools import partial
+
+from refppo.oracle import reference as reference
+from refppo.oracle.errors import InputError as InputError
+from refppo.oracle.files.dumps import check_arrays as check_arrays
+from refppo.oracle.files.dumps import check_file as check_file
+from refppo.oracle.files.vectors import write_vectors as write_vectors
+from refppo.oracle.formulas import explain as explain
+from refppo.oracle.functions import check_function as check_function
+from refppo.oracle.functions import load_function as load_function
+from refppo.oracle.report import Finding as Finding
+from refppo.oracle.report import Report as Report
+
+check_gae = partial(check_function, "gae")
+check_returns = partial(check_function, "returns")
+check_standardize = partial(check_function, "standardize")
+check_policy_loss = partial(check_function, "policy_loss")
+check_clip_fraction = partial(check_function, "clip_fraction")
+check_value_loss = partial(check_function, "value_loss")
+check_log_prob = partial(check_function, "log_prob")
+check_entropy = partial(check_function, "entropy")
+check_entropy_loss = partial(check_function, "entropy_loss")
+check_kl = partial(check_function, "kl")
+check_kl_loss = partial(check_function, "kl_loss")
+check_running_moments = partial(check_function, "running_moments")
+check_reward_accumulator = partial(check_function, "reward_accumulator")
+check_token_gae = partial(check_function, "token_gae")
+check_masked_mean = partial(check_function, "masked_mean")
+check_minibatches = partial(check_function, "minibatches")

@@ -1,0 +1,105 @@
+"""Brings a file's arrays to the oracle's names and types, and refuses what cannot be meant."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from refppo.oracle.errors import InputError
+from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts
+from refppo.oracle.formula import Array, Case
+from refppo.oracle.formulas import advantages
+from refppo.oracle.names import marks_starts, our_name
+
+FLAGS = (*advantages.FLAGS, "mask", "response_mask", "fillers")
+FRACTIONS = ("gamma", "gae_lambda")
+SIZES = ("clip_range", "value_clip_range", "minibatch_size")
+RESULTS = ("policy_loss", "value_loss", "kl", "clip_fraction")
+# What is wrong with an output is a finding, and the last two need not be known everywhere.
+MAY_BE_MISSING = ("advantages", "returns", "standardized", "ratios", "next_values", "last_value")
+
+
+def tidy(contents: Mapping[str, Any], layout: str | None = None) -> tuple[Case, list[str]]:
+    """The known arrays, as [T, N], [N] or a scalar, and notes on how they were read."""
+    arrays, spelled = _renamed(contents)
+    unknown = [name for name in contents if name and not our_name(name)]
+    notes = [f"Ignored: {', '.join(map(repr, unknown))}."] if unknown else []
+    scalars = {
+        name: _scalar(name, arrays.pop(name)) for name in FRACTIONS + SIZES + RESULTS if name in arrays
+    }
+    arrays = as_grids(arrays)
+    if "dones" in arrays and marks_starts(contents):
+        arrays.setdefault("episode_starts", arrays.pop("dones"))
+        notes.append("Beside next_done, dones was read as episode_starts, as CleanRL stores it.")
+    if "rewards" in arrays and "response_mask" not in arrays:
+        if layout == "batch-major" or (not layout and is_batch_major(arrays)):
+            arrays = {name: array.T for name, array in arrays.items()}
+            notes.append("The arrays were read as [N, T].")
+        separate_lasts(arrays, spelled)
+    arrays = {name: _validated(name, array) for name, array in arrays.items()}
+    return _with_mask(arrays) | scalars, notes
+
+
+def _renamed(contents: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, str]]:
+    arrays: dict[str, Array] = {}
+    spelled: dict[str, str] = {}
+    for theirs, value in contents.items():
+        name = our_name(theirs)
+        is_title = name == "environment" and (isinstance(value, str) or not np.iterable(value))
+        if name and value is not None and not is_title:
+            array = _numbers(theirs, value)
+            if name in arrays and not np.array_equal(arrays[name].ravel(), array.ravel(), equal_nan=True):
+                raise InputError(f"{spelled[name]!r} and {theirs!r} both mean {name}, but differ: keep one")
+            arrays.setdefault(name, array)
+            spelled[name] = theirs
+    return arrays, spelled
+
+
+def _numbers(name: str, value: Any) -> Array:
+    try:
+        array = np.asarray(value.detach() if hasattr(value, "detach") else value)
+        # Arrays of numbers stay as they are: a copy in float64 would double the memory.
+        if not np.can_cast(array.dtype, float):
+            array = np.array(array.tolist(), float)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"{name!r} is not a rectangular array of numbers") from error
+    if not array.size:
+        raise InputError(f"{name!r} is empty")
+    return array
+
+
+def _scalar(name: str, array: Array) -> float:
+    """A table repeats a scalar in each row, or gives it once."""
+    low, high = np.fmin.reduce(array.ravel()), np.fmax.reduce(array.ravel())
+    if low < high:
+        raise InputError(f"{name} must be one number, but runs from {low:g} to {high:g}")
+    if name in FRACTIONS and not 0 <= low <= 1:
+        raise InputError(f"{name} must be between 0 and 1, not {low:g}")
+    if name in SIZES and not 0 < low < np.inf:
+        raise InputError(f"{name} must be finite and above 0, not {low:g}")
+    # By way of its digits, so that a float32 0.99 is 0.99.
+    return float(str(low) if array.dtype == np.float32 else low)
+
+
+def _validated(name: str, array: Array) -> Array:
+    if name in FLAGS:
+        bad, wanted = (array != 0) & (array != 1), "0 or 1"
+    else:
+        bad, wanted = ~np.isfinite(array) & (name not in MAY_BE_MISSING), "a finite number"
+    if bad.any():
+        index = [*map(int, np.unravel_index(bad.argmax(), bad.shape))]
+        raise InputError(f"{name}{index} is {array[*index]:g}, where it must be {wanted}")
+    return np.asarray(array, bool if name in FLAGS else np.result_type(array, np.float32))
+
+
+def _with_mask(arrays: Case) -> Case:
+    """`mask` comes to mean the samples that count, and nothing else."""
+    if "dones" in arrays and "mask" in arrays and np.array_equal(arrays["mask"], ~arrays["dones"]):
+        del arrays["mask"]
+    if "fillers" in arrays:
+        arrays["mask"] = ~arrays["fillers"]
+    if "response_mask" in arrays:
+        arrays["mask"] = arrays["response_mask"]
+    if "mask" in arrays and not arrays["mask"].any():
+        raise InputError("the mask leaves no sample to check")
+    return arrays

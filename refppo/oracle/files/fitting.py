@@ -1,0 +1,60 @@
+"""Recovers gamma and lambda from a rollout, which obeys a law that is linear in gamma and gamma * lambda:
+
+A[t] - r[t] + V[t] = gamma * V[t + 1] + gamma * lambda * A[t + 1], wherever the episode goes on.
+"""
+
+import sys
+
+import numpy as np
+
+from refppo.oracle.files.precision import FLOAT32, largest
+from refppo.oracle.formula import Array, Case
+from refppo.oracle.formulas.advantages import GAE
+
+# How much worse than the best a rounder answer may fit: chi-squared with 2 degrees of freedom at 1 in 1,000.
+SLACK = 14
+
+
+def fit(case: Case, given: Case) -> Case:
+    """The roundest gamma and lambda that fit the case's `stored` advantages, or {} if it cannot tell.
+
+    One of the two may be `given`, and is then held fixed.
+    """
+    goes_on = ~GAE.compute("dones", case)[:-1]
+    targets = (case["stored"] - case["rewards"] + case["values"])[:-1][goes_on]
+    terms = np.column_stack([case["next_values"][:-1][goes_on], case["stored"][1:][goes_on]])
+    # The coefficients (gamma, gamma * lambda) are offset + basis @ unknowns.
+    offset, basis = np.zeros(2), np.eye(2)
+    if "gamma" in given:
+        offset[0], basis = given["gamma"], basis[:, 1:]
+    elif given:
+        basis = basis[:, :1] + given["gae_lambda"] * basis[:, 1:]
+    design, floor = terms @ basis, FLOAT32 * largest([terms])
+    if len(design) <= len(basis.T) or np.linalg.matrix_rank(design) < len(basis.T):
+        return {}
+    unknowns, rows = trimmed_least_squares(design, targets - terms @ offset, floor)
+    gamma, decay = offset + basis @ unknowns
+    best = {"gamma": gamma, "gae_lambda": decay / gamma if gamma else 0}
+    best = {name: float(np.clip(value, 0, 1)) for name, value in best.items()} | given
+
+    def squares(settings: Case) -> float:
+        coefficients = settings["gamma"], GAE.compute("decay", settings)
+        return float(np.square(targets - terms @ coefficients)[rows].mean())
+
+    allowed = squares(best) * (1 + SLACK / len(rows)) + floor**2
+    roundings = (
+        {name: round(value, decimals) for name, value in best.items()} | given
+        for decimals in range(sys.float_info.dig)
+    )
+    return next(settings for settings in roundings if squares(settings) <= allowed)
+
+
+def trimmed_least_squares(design: Array, targets: Array, floor: float) -> tuple[Array, Array]:
+    """The solution and the rows that it rests on. Rows that a fault has spoiled must not bend it."""
+    solution = np.linalg.pinv(design) @ targets
+    errors = np.abs(targets - design @ solution)
+    rows = np.flatnonzero(errors <= 4 * np.median(errors) + floor)
+    if len(rows) == len(targets):
+        return solution, rows
+    solution, inner = trimmed_least_squares(design[rows], targets[rows], floor)
+    return solution, rows[inner]

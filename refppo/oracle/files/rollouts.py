@@ -1,0 +1,131 @@
+"""The first two stages of a dump: advantages and returns, from rewards, values and flags."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from refppo.oracle.files import stages
+from refppo.oracle.files.episodes import read_rollout
+from refppo.oracle.files.fitting import fit
+from refppo.oracle.files.holes import blame, holes
+from refppo.oracle.formula import Array, Case
+from refppo.oracle.formulas.advantages import GAE, USUAL
+from refppo.oracle.report import Report
+
+# With one of these, the stored advantages are not those that the returns are built from.
+RESHAPING = {"one-step-advantage", "standardized-advantages", "returns-for-advantages"}
+OF_THE_RETURNS = {"reward-to-go", "returns-from-stale-advantages", "returns-from-standardized-advantages"}
+INPUTS = (*GAE.needs, "terminated", "truncated", "next_values")
+IN_REWARDS = "The rewards at time limits already hold gamma * V(final observation), as in Stable-Baselines3."
+
+
+def looks_standardized(array: Array) -> bool:
+    """Whether the mean is 0 and the variance 1, dividing by n or by n - 1, to two decimals."""
+    mean, variance = float(array.mean()), float(array.var())
+    return not round(mean, 2) and 1 in (round(variance, 2), round(variance + 1 / array.size, 2))
+
+
+def once_each(report: Report) -> Report:
+    """Of findings with one name, the first: returns repeat what is wrong with the advantages."""
+    names = [finding.name for finding in report.findings]
+    return replace(report, findings=[report.findings[names.index(name)] for name in dict.fromkeys(names)])
+
+
+def check_rollout_arrays(arrays: Case) -> Report:
+    """Check `advantages` and `returns`, whichever there are."""
+    rollout = read_rollout(arrays)
+    case, gaps = rollout.case, rollout.gaps
+    outputs = {name: arrays[name] for name in GAE.outputs if name in arrays}
+    given = {name: arrays[name] for name in USUAL if name in arrays}
+    fixed = {} if "values" in arrays else {"gae_lambda": 1}  # plain discounted returns
+    if fixed and ("advantages" in outputs or given | fixed != fixed | given):
+        return _unchecked("the file has no values")
+    if holes(case | USUAL).all():
+        return _unchecked("no step has its next value")
+    if "advantages" in outputs and looks_standardized(outputs["advantages"]) and not _is_whole(case, given):
+        del outputs["advantages"]
+        gaps.append("advantages: they look standardised, so save them before that.")
+        if not outputs or looks_standardized(outputs["returns"] - case["values"]):
+            return Report(not_checked=gaps[-1:])
+
+    given |= fixed
+    sample = stages.tiles(_answering(case, *next(iter(outputs.items()))))[0]
+    settings = given if given.keys() == USUAL.keys() else fit(sample, given)
+    if not settings:
+        return _unchecked("give gamma and gae_lambda, which these steps cannot reveal")
+    fitted = {name: value for name, value in settings.items() if name not in given}
+    gaps += [f"Whether the fitted {name} is the one that you meant." for name in fitted]
+    case |= settings | {"other": fit(sample, fixed) or settings}
+    for reading in _readings(case):
+        report = _check_stages(reading, outputs, rollout.unprovable)
+        if report.verdict != "unexplained":
+            break
+    report += Report(not_checked=gaps, fitted=fitted)
+    name = "truncation-as-termination"
+    if name in [finding.name for finding in report.findings] and _bootstrapped_in_rewards(case):
+        return report.accepting([name]) + Report(notes=[IN_REWARDS])
+    return report
+
+
+def _unchecked(reason: str) -> Report:
+    return Report(not_checked=[f"advantages and returns: {reason}."])
+
+
+def _is_whole(case: Case, given: Case) -> bool:
+    """Whether every advantage can be worked out at once, which it takes to standardise them."""
+    is_small = case["rewards"].size <= stages.TILE
+    return given.keys() == USUAL.keys() and is_small and not holes(case | given).any()
+
+
+def _readings(case: Case) -> Iterator[Case]:
+    """Away from time limits, code takes either the file's next value or the next row's value."""
+    following, truncated = GAE.compute("following", case), case["truncated"]
+    by_rows = np.where(truncated | np.isnan(following), case["next_values"], following)
+    for next_values in (case["next_values"], by_rows):
+        yield case | {"next_values": next_values, "following": np.where(truncated, following, next_values)}
+
+
+def _answering(case: Case, output: str, answer: Array) -> Case:
+    """The case with a stored output, and the advantages that this implies, to be trusted at holes."""
+    advantages = answer if output == "advantages" else answer - case["values"]
+    return case | {"answer": answer, "stored": np.where(np.isfinite(advantages), advantages, 0)}
+
+
+def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) -> Report:
+    report, shown, variants = Report(), {"other-discount"}, GAE.variants
+    for output, answer in outputs.items():
+        case = _answering(case, output, answer)
+        # Returns may be plain discounted sums, whose horizon is longer than GAE's.
+        decay = GAE.compute("decay", case) if output == "advantages" else case["gamma"]
+        horizon = 1 / max(1 - decay, 1 / len(answer))
+        formula = replace(GAE, needs=INPUTS, outputs=(output,), variants=variants)
+        # An error in each of the reward, the two values and the output, or one at every step of the horizon.
+        stage = stages.examine(output, formula, case, gain=3 + horizon, tiled=True)
+        report += stage.report()
+        if stage.explanations:
+            shown |= stage.faults_shown()
+            if output == next(iter(outputs)):
+                report += blame(stage, stage.explanations[0], unprovable)
+        if any(form.variant.name == "other-discount" for each in stage.explanations for form in each):
+            report += Report(fitted={name: new for name, new in case["other"].items() if new != case[name]})
+        found = {finding.name for finding in report.findings}
+        variants = [each for each in variants if each.name in found | OF_THE_RETURNS]
+        if not found & RESHAPING:
+            case["traces"] = case["stored"]  # so that a fault in the advantages is not found twice
+    unshown = [each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown]
+    if report.ok and report.checked and unshown:
+        report += Report(not_checked=[f"Faults that this file could not show: {', '.join(unshown)}."])
+    return once_each(report)
+
+
+def _bootstrapped_in_rewards(case: Case) -> bool:
+    """Whether each reward at a time limit is ten times nearer the others without its bootstrap."""
+    rewards, limits = case["rewards"], case["truncated"] & ~case["terminated"]
+    finals = np.where(np.isnan(case["next_values"]), case["values"], case["next_values"])
+    low, high = rewards.min(where=~limits, initial=np.inf), rewards.max(where=~limits, initial=-np.inf)
+    saved, bare = (
+        np.abs(each - each.clip(low, high))
+        for each in (rewards[limits], (rewards - case["gamma"] * finals)[limits])
+    )
+    return bool((10 * bare < saved).all())

@@ -1,0 +1,135 @@
+"""Holds one stored array against its formula, tile by tile, so that memory stays small."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from refppo.oracle.diagnosis import MOST_VARIANTS, NOT_FINITE, Trial, count_faults, describe, explain
+from refppo.oracle.files.precision import tolerances
+from refppo.oracle.formula import Case, Explanation, Form, Formula
+from refppo.oracle.report import Counterexample, Difference, Finding, Report, plain
+
+TILE = 2**14
+TILES_SAMPLED = 8
+STEPS_SHOWN = 3
+# A run with only one kind of ending cannot tell this from the commoner bugs that it is made of.
+FAR_FETCHED = "flags-swapped"
+
+
+@dataclass
+class Stage:
+    """The file's array `name`, cut into `trials`, and the `explanations` that fit it, the likeliest first."""
+
+    name: str
+    trials: list[Trial]
+    telling: list[Trial]  # a few of them, which are enough to refute every shorter explanation
+    explanations: list[Explanation]
+    gaps: list[str]
+
+    def report(self) -> Report:
+        """What was found. A stage that could not have failed is not called checked."""
+        if self.explanations or all(trial.finite for trial in self.trials):
+            report = describe(self.telling, self.explanations, lambda _, against: self.first_wrong(against))
+        else:
+            report = Report([Finding("crashed", "not-finite", NOT_FINITE, self.first_wrong([()]))])
+        if not report.findings and not self.faults_shown():
+            return Report(not_checked=[f"{self.name}: no known fault would have changed these numbers."])
+        return report + Report(checked=[self.name], not_checked=self.gaps)
+
+    def faults_shown(self) -> set[str]:
+        """The faults that would have changed these numbers, had the code had them too."""
+        return {
+            form.variant.name
+            for form, wider in self.widened(self.explanations[0]).items()
+            if form.variant.kind == "fault" and any(trial.refutes(wider) for trial in self.telling)
+        }
+
+    def widened(self, explanation: Explanation) -> dict[Form, Explanation]:
+        """For each form, the explanation with that added in its place."""
+        trial, *_ = self.trials
+        forms = trial.formula.forms(trial.case)
+        return {form: tuple(each for each in forms if each in (*explanation, form)) for form in forms}
+
+    def first_wrong(self, against: Sequence[Explanation]) -> Counterexample:
+        wrong = [(trial, each) for trial in self.trials for each in trial.differences(*against)]
+        trial, difference = min(wrong, key=lambda found: [*_in_whole(*found).values()])
+        return self.example(trial, replace(difference, output=self.name))
+
+    def example(self, trial: Trial, difference: Difference) -> Counterexample:
+        """A wrong number in a tile, with the inputs of the next few steps of its environment or response."""
+        place = difference.place
+        window = [slice(at, None) if axis in ("step", "token") else at for axis, at in place.items()]
+        inputs = {
+            name: plain(value[*window].flat[:STEPS_SHOWN] if np.ndim(value) else value)
+            for name in trial.formula.needs
+            for value in [trial.case[name]]
+        }
+        located = replace(difference, place=_in_whole(trial, difference))
+        return Counterexample("From there on", inputs, located)
+
+
+def _in_whole(trial: Trial, difference: Difference) -> dict[str, int]:
+    return {axis: trial.case.get("origin", {}).get(axis, 0) + at for axis, at in difference.place.items()}
+
+
+def examine(name: str, formula: Formula, case: Case, gain: float, tiled: bool, slack: float = 0) -> Stage:
+    """Explain `case["answer"]`, which claims to be the formula's first output.
+
+    gain: how much the formula can magnify an error in its inputs.
+    slack: an error that is allowed on top of that.
+    """
+    inputs = [case[need] for need in formula.needs if np.ndim(case[need])]
+    cases = tiles(case) if tiled else [case]
+    *exact, loose = [
+        [Trial(formula, each, {formula.outputs[0]: each["answer"]}, tolerance + slack) for each in cases]
+        for tolerance in tolerances(case["answer"], inputs, gain, formula.tolerance)
+    ]
+    gaps = []
+    for trials in exact:  # short numbers may have been rounded, or may be exact
+        telling, explanations = _search(trials, sampled(trials), 1)
+        # A lone number that was rounded to 0 is also exactly what some faults give.
+        excused = not case["answer"].ndim and not loose[0].refutes(())
+        if explanations and not (excused and count_faults(explanations[0])):
+            return Stage(name, trials, telling, explanations, [])
+        gaps.append(f"Errors below {loose[0].tolerance:.2g} in {name}: the numbers look rounded.")
+    return Stage(name, loose, *_search(loose, sampled(loose), MOST_VARIANTS), gaps)
+
+
+def _search(trials: list[Trial], telling: list[Trial], most: int) -> tuple[list[Trial], list[Explanation]]:
+    """Explain a few tiles, and then hold only the best explanation against them all."""
+    finite = all(trial.finite for trial in telling)  # no convention excuses a NaN in a real run
+    found = [each for each in explain(telling, most) if finite or count_faults(each)]
+    explanations = sorted(found, key=_unlikeliness)
+    for trial in trials:
+        if explanations and trial.refutes(explanations[0]):
+            return _search(trials, [*telling, trial], most)
+    return telling, explanations
+
+
+def _unlikeliness(explanation: Explanation) -> tuple[int, bool, list[int]]:
+    """A variant's first form is the one that it is usually met in."""
+    far_fetched = FAR_FETCHED in [form.variant.name for form in explanation]
+    return count_faults(explanation), far_fetched, [form.number for form in explanation]
+
+
+def tiles(case: Case) -> list[Case]:
+    """Views of about TILE steps each. One that is cut in time borrows a row from each neighbour."""
+    steps, environments = case["answer"].shape
+    height = min(steps, TILE)
+    width = TILE // height
+    cut = []
+    for top, left in product(range(0, steps, height), range(0, environments, width)):
+        window = slice(max(top - 1, 0), top + height + 1), slice(left, left + width)
+        tile = {name: each[window[-each.ndim :]] if np.ndim(each) else each for name, each in case.items()}
+        own = ((np.arange(*window[0].indices(steps)) - top) // height == 0)[:, None]
+        origin = {"step": window[0].start, "environment": left}
+        cut.append(tile | {"origin": origin, "judged": own & tile.get("mask", True), "borrowed": ~own})
+    return cut
+
+
+def sampled(trials: list[Trial]) -> list[Trial]:
+    """At most TILES_SAMPLED of them, evenly spread, up to the last, where a rollout is bootstrapped."""
+    return trials[:: -math.ceil(len(trials) / TILES_SAMPLED)][::-1]
