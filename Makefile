@@ -46,3 +46,8 @@ bench-episode: .venv-audit/ready
 	echo '*' > .venv-audit/.gitignore
 	.venv-audit/bin/pip install -q -r $<
 	touch $@
+
+.PHONY: bench-self-play
+
+bench-self-play: $(READY)
+	$(BIN)/python benchmarks/self_play.py

@@ -5,6 +5,8 @@ A small PPO that can be trusted, and an oracle for other people's.
   train     train on an environment, and save the run
   evaluate  play episodes with the agent of a run
   plot      draw the logs of runs
+  tournament  play agents against each other, for a win-rate matrix
+  benchmark   score agents on tasks or games
 
 `refppo COMMAND --help` says more. The exit status is 0 if all is well, 1 if a check found
 something wrong, and 2 for bad input.
@@ -16,11 +18,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 import refppo
-from refppo.cli import runs
+from refppo.cli import arena, runs
 from refppo.cli.parser import parse
 from refppo.errors import InputError, NotFiniteError
 
 COMMANDS = {command.__name__: command for command in (runs.train, runs.evaluate, runs.plot)}
+COMMANDS |= {command.__name__: command for command in (arena.tournament, arena.benchmark)}
 BAD_INPUT, INTERRUPTED = 2, 130
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 

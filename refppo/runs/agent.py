@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from refppo.arena.agents import Seat
 from refppo.core.borrow import seeded_torch, torch_threads
+from refppo.core.collect import LOG_PROB, MEMORY
 from refppo.core.policy import Policy
-from refppo.runs.building import check_stored_name, find
+from refppo.runs.building import check_spaces, check_stored_name, find
 from refppo.runs.folder import latest_checkpoint
 from refppo.runs.settings import Settings
 from refppo.runs.state import load_weights
@@ -23,6 +25,11 @@ class Agent:
         self.policy, self.config, self.generator = policy, config, generator
         self.reset()
 
+    def seated(self, seat: Seat) -> "Agent":
+        """The same policy with a memory of its own, for one seat of one game."""
+        check_spaces(seat, (self.policy.observation_space, self.policy.action_space))
+        return Agent(self.policy, self.config, seat.generator if self.generator else None)
+
     def reset(self) -> None:
         """Call this when an episode begins, if the run used memory or action repeat."""
         self.memory, self.frames = self.policy.blank_memory, 0
@@ -32,9 +39,10 @@ class Agent:
         if self.frames % self.config.action_repeat == 0:
             situation = self.policy.situation(observation, info or {}, self.memory, f"frame {self.frames}")
             with torch_threads(self.config.threads):
-                [(self.row, _, self.memory)] = self.policy.act([situation], self.generator)
+                [(row, log_prob, self.memory)] = self.policy.act([situation], self.generator)
+            self.decision = self.policy.head.to_action(row), {LOG_PROB: log_prob, MEMORY: situation.memory}
         self.frames += 1
-        return self.policy.head.for_environment(self.policy.head.to_action(self.row))
+        return self.policy.head.for_environment(self.decision[0])
 
 
 def load(

@@ -11,7 +11,10 @@ from typing import Any
 import gymnasium
 from torch import nn
 
-from refppo.core.environments import Environment, find_function, make_environment
+from refppo.arena.agents import Seat
+from refppo.arena.games import is_module, module_function
+from refppo.arena.self_play import Pool, make_single
+from refppo.core.environments import Environment, find_function
 from refppo.core.observations import one_line
 from refppo.core.signals import Signal
 from refppo.core.trainer import Trainer
@@ -41,7 +44,7 @@ def make_trainer(settings: Settings) -> Trainer:
         numbers = settings.curiosity_gamma, settings.curiosity_eta, settings.curiosity_beta
         signals.append(Curiosity(settings.curiosity, *numbers))
     encoder = find(settings.encoder) if settings.encoder else None
-    environment = partial(make_environment, settings.env, **settings.env_kwargs)
+    environment = partial(make_single, settings.env, Pool(settings.pool_size), **settings.env_kwargs)
     return Trainer(environment, settings, signals=signals, encoder=encoder)
 
 
@@ -54,7 +57,7 @@ def _form(space: gymnasium.Space[Any]) -> Any:
     return space.shape if isinstance(space, gymnasium.spaces.Box) else space
 
 
-def check_spaces(environment: Environment, spaces: tuple[Any, Any]) -> None:
+def check_spaces(environment: Environment | Seat, spaces: tuple[Any, Any]) -> None:
     found = environment.observation_space, environment.action_space
     if _form(found[0]) != _form(spaces[0]) or found[1] != spaces[1]:
         raise InputError(
@@ -65,7 +68,8 @@ def check_spaces(environment: Environment, spaces: tuple[Any, Any]) -> None:
 def check_stored_name(name: str, flag: str) -> None:
     """A run's folder may come from a stranger, whose `environment` could be subprocess:run with arguments."""
     try:
-        function = find_function(name)
+        is_other_game = is_module(name) and not name.startswith("pettingzoo.")
+        function = module_function(name) if is_other_game else find_function(name)
     except Exception:
         return  # using the name will say what is wrong
     if function is None or (inspect.isclass(function) and issubclass(function, gymnasium.Env | nn.Module)):

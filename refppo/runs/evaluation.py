@@ -6,8 +6,9 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
+from refppo.arena.self_play import Pool, make_single
 from refppo.core.collect import MEMORY
-from refppo.core.environments import Environment, make_environment
+from refppo.core.environments import Environment
 from refppo.core.observations import read_reward
 from refppo.episode import Episode, save_episodes
 from refppo.runs.agent import Agent
@@ -24,8 +25,9 @@ class Evaluation(NamedTuple):
 
 
 def make_test_environment(agent: Agent, **more: Any) -> Environment:
+    """A game is played against an empty pool, which means the random agent."""
     name, keywords = agent.config.test_environment()
-    environment = make_environment(name, **keywords | more)
+    environment = make_single(name, Pool(agent.config.pool_size), **keywords | more)
     check_spaces(environment, (agent.policy.observation_space, agent.policy.action_space))
     return environment
 

@@ -17,7 +17,7 @@ ADJUSTABLE = (
 
 class Settings(Config):
     env: str
-    """A Gymnasium id, module:Id or module:function."""
+    """A Gymnasium id, module:Id or module:function, or a PettingZoo game for self-play."""
     env_kwargs: dict[str, JsonValue] = Field({})
     """Arguments for the environment, as key=value."""
     encoder: str | None = None
@@ -32,6 +32,10 @@ class Settings(Config):
     """The bonus for a unit of forward error. scale_rewards divides it out again."""
     curiosity_beta: Fraction = 0.2
     """The forward model's share of the curiosity loss. As in Pathak et al. 2017."""
+    pool_size: Count = 20
+    """On a game, how many of the latest snapshots are kept as opponents. Measured on tic-tac-toe."""
+    snapshot_every: Count = 2048
+    """Steps between those snapshots: one for each update of the usual size."""
 
     max_seconds: Positive | None = None
     """Stop after this much time on the clock, counted from this start or resumption."""

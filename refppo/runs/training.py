@@ -13,6 +13,7 @@ from refppo.runs.building import check_stored_name, make_trainer
 from refppo.runs.checkpoint import Checkpoint
 from refppo.runs.evaluation import evaluate, make_test_environment
 from refppo.runs.folder import Row
+from refppo.runs.opponents import add_snapshot, restore_pool, save_pool
 from refppo.runs.settings import Settings, resumed_settings
 from refppo.runs.state import restore, snapshot
 from refppo.runs.stopping import Stopper
@@ -27,6 +28,8 @@ class Run:
         self.agent = Agent(self.trainer.policy, self.settings)
         make_test_environment(self.agent).close()  # so that a mistake in it shows now, not at the end
         self.board = Board(folder) if settings.tensorboard else None
+        if checkpoint:
+            restore_pool(self.trainer, self.settings, checkpoint)
         self.is_exact = restore(self.trainer, checkpoint) if checkpoint else True
         # Rows past the checkpoint are from steps that are about to be taken again.
         rows = files.read_log(folder) if checkpoint else []
@@ -43,6 +46,7 @@ class Run:
             before = self.trainer.steps
             row = self._step()
             state = snapshot(self.trainer, self.settings)
+            save_pool(self.trainer, state)
             # Nothing on disk changes until one step has shown that the environment and settings work.
             if before == first_steps:
                 self._begin()
@@ -57,6 +61,8 @@ class Run:
     def _step(self) -> Row:
         before, report = self.trainer.steps, self.trainer.step()
         row = report._asdict() | {"episodes": [episode._asdict() for episode in report.episodes]}
+        if _is_due(self.settings.snapshot_every, before, report.steps):
+            add_snapshot(self.trainer, self.settings)
         if _is_due(self.settings.eval_every, before, report.steps):
             row["evaluation"] = evaluate(self.agent)._asdict()
         return row

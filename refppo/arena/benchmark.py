@@ -1,0 +1,81 @@
+"""How well given agents do on given tasks."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+import gymnasium
+
+from refppo.arena.agents import Agent
+from refppo.arena.games import Game, Solo, make_task, require
+from refppo.arena.matches import Schedule, check_population, play_match, tally
+from refppo.arena.play import check_seat_count
+from refppo.core.environments import Source
+from refppo.errors import InputError
+
+
+class Score(NamedTuple):
+    """Of one agent on one task."""
+
+    mean_return: float
+    interval: tuple[float, float] | None  # 95%, for the mean; None after a single episode
+    wins: int | None = None  # these three are for games alone
+    draws: int | None = None
+    losses: int | None = None
+
+
+def benchmark(
+    tasks: Sequence[Source], agents: Sequence[Agent], *, every_seat: bool = False, **schedule: Any
+) -> list[list[Score]]:
+    """For each task, a score for each agent. With `every_seat`, one agent plays itself: a score for each seat.
+
+    `schedule` takes the fields of `Schedule`.
+    """
+    plan = Schedule(**schedule)
+    check_population(agents)
+    if not tasks:
+        raise InputError("there is no task; give at least one")
+    if every_seat and len(agents) > 1:
+        raise InputError(f"one agent is to fill every seat, but {len(agents)} were given; keep one")
+    with ExitStack() as stack:
+        games = [stack.enter_context(closing(_as_game(task, plan))) for task in tasks]
+        lineups = [[*agents] * len(game.possible_agents) if every_seat else agents for game in games]
+        if len({len(game.possible_agents) == 1 for game in games}) > 1:
+            raise InputError("one-agent tasks and games are mixed; benchmark each kind apart")
+        for number, game in enumerate(games):
+            if len(game.possible_agents) == 1 and len(agents) > 1:
+                raise InputError(f"a one-agent task was given {len(agents)} agents; benchmark one at a time")
+            check_seat_count(game, lineups[number])
+        return [
+            _scores(play_match(game, lineups[number], plan, rotate=not every_seat))
+            for number, game in enumerate(games)
+        ]
+
+
+def _as_game(source: Source, schedule: Schedule) -> Game:
+    task = make_task(source, **schedule.env_kwargs)
+    if isinstance(task, gymnasium.Env):
+        return Solo(gymnasium.wrappers.TimeLimit(task, schedule.max_steps))
+    return task
+
+
+def _scores(returns: Any) -> list[Score]:
+    columns = returns.T.tolist()
+    return [
+        Score(fmean(own), interval(own), *(tally(returns, agent) if len(columns) > 1 else ()))
+        for agent, own in enumerate(columns)
+    ]
+
+
+def interval(returns: list[float]) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean: mean ± t(0.975, n - 1) * s / sqrt(n).
+
+    >>> [round(end, 3) for end in interval([-1, 1])]  # s / sqrt(n) is 1, and tables give t = 12.706
+    [-12.706, 12.706]
+    """
+    count = len(returns)
+    if count == 1:
+        return None
+    radius = float(require("scipy.special", "scipy").stdtrit(count - 1, 0.975)) * stdev(returns) / count**0.5
+    return fmean(returns) - radius, fmean(returns) + radius

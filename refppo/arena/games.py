@@ -1,0 +1,99 @@
+"""Make a game from what the user gave, or say why not.
+
+Every game is played through PettingZoo's turn-based interface. In a simultaneous one, the seats choose in
+turn and see nothing new until the last has chosen.
+"""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, TypeAlias
+
+from refppo.core.environments import Environment, Source, find_function, make_environment
+from refppo.errors import InputError
+
+Game: TypeAlias = Any  # a pettingzoo.AECEnv; the package is optional, and has no types
+PETTINGZOO_NAMES = ("pettingzoo.", "atari/", "butterfly/", "classic/", "sisl/")
+
+
+def require(module: str, packages: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"this needs a package that is missing; run: pip install {packages}") from None
+
+
+def is_module(name: str) -> bool:
+    match = re.fullmatch(r"(\w+)[\w.]*", name)
+    return bool(match and find_spec(match[1]))
+
+
+def module_function(name: str) -> Callable[..., Game]:
+    """What makes the game of a module that is laid out as PettingZoo's are."""
+    module = import_module(name)
+    function: Callable[..., Game] = getattr(module, "parallel_env", None) or module.env
+    return function
+
+
+def make_game(source: Source, /, **keywords: Any) -> Game:
+    """One game, from a PettingZoo id, a module, `module:function` or a function."""
+    pettingzoo = require("pettingzoo", "pettingzoo pygame-ce")
+    try:
+        if callable(source):
+            function = source
+        elif is_module(source):
+            function = module_function(source)
+        else:
+            function = find_function(source) or partial(pettingzoo.make, "aec", source)
+        made = function(**keywords)
+    except Exception as error:
+        raise InputError(
+            f"cannot make the game {source!r} ({type(error).__name__}: {error}); "
+            "give a PettingZoo id, a module or module:function, and arguments that it takes"
+        ) from error
+    if isinstance(made, pettingzoo.ParallelEnv):
+        return pettingzoo.utils.parallel_to_aec(made)
+    if not isinstance(made, pettingzoo.AECEnv):
+        raise InputError(f"got a {type(made).__name__}; give what makes a PettingZoo AECEnv or ParallelEnv")
+    return made
+
+
+def make_task(source: Source, /, **keywords: Any) -> Environment | Game:
+    """A Gymnasium environment or a game, whichever the source makes."""
+    try:
+        return make_environment(source, **keywords)
+    except InputError as no_environment:
+        try:
+            return make_game(source, **keywords)
+        except InputError:
+            if isinstance(source, str) and (source.startswith(PETTINGZOO_NAMES) or is_module(source)):
+                raise
+        raise no_environment
+
+
+class Solo:
+    """A Gymnasium environment as a game with one seat."""
+
+    agent_selection = "agent"
+    possible_agents = (agent_selection,)
+
+    def __init__(self, environment: Environment) -> None:
+        self.environment, self.close = environment, environment.close
+        self.observation_space = {self.agent_selection: environment.observation_space}.get
+        self.action_space = {self.agent_selection: environment.action_space}.get
+
+    def reset(self, seed: int) -> None:
+        observation, info = self.environment.reset(seed=seed)
+        self.outcome: tuple[Any, ...] = observation, 0, False, False, info
+        self.agents = [self.agent_selection]
+
+    def last(self) -> tuple[Any, ...]:
+        return self.outcome
+
+    def step(self, action: Any) -> None:
+        if action is None:
+            self.agents.clear()
+        else:
+            self.outcome = self.environment.step(action)

@@ -1,0 +1,42 @@
+"""Draw a win-rate matrix."""
+
+from collections.abc import Sequence
+from io import BytesIO
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from refppo.arena.games import require
+from refppo.errors import InputError
+from refppo.files import write_whole
+
+SUFFIXES = (".png", ".svg")
+
+
+def blank_figure(path: Path) -> Any:
+    """Call this before the games, so that none is played for a picture that cannot be made."""
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"cannot write a heat map to {path}; end its name with {' or '.join(SUFFIXES)}")
+    if not path.parent.is_dir():
+        raise InputError(f"cannot write a heat map to {path}; make its folder first")
+    return require("matplotlib.figure", "matplotlib").Figure()
+
+
+def draw(figure: Any, names: Sequence[str], matrix: Sequence[Sequence[float]]) -> None:
+    # Half an inch for each cell's number, and room around them.
+    figure.set_size_inches([3 + len(names) / 2] * 2)
+    axes = figure.subplots()
+    # The pale middle of this map keeps black numbers legible at 0 and at 1.
+    axes.imshow(matrix, cmap="RdBu", vmin=-0.25, vmax=1.25)
+    places = range(len(names))
+    axes.set_xticks(places, names, parse_math=False, rotation=90)
+    axes.set_yticks(places, names, parse_math=False)
+    axes.set_title("Score of the row against the column")
+    for row, column in product(places, places):
+        axes.text(column, row, f"{matrix[row][column]:.2f}", ha="center", va="center")
+
+
+def save(figure: Any, path: Path) -> None:
+    picture = BytesIO()
+    figure.savefig(picture, format=path.suffix[1:], bbox_inches="tight")
+    write_whole(path, picture.getvalue())

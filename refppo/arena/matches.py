@@ -1,0 +1,56 @@
+"""Many games between the same agents, and who won each."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from refppo.arena.agents import Agent
+from refppo.arena.games import Game
+from refppo.arena.play import MAX_STEPS, RETURN, play_game
+from refppo.core.config import Count
+from refppo.core.validation import Checked
+from refppo.errors import InputError
+
+
+class Schedule(Checked):
+    episodes: Count = 100
+    """Games in each match."""
+    seed: Annotated[int, Field(ge=0)] = 0
+    """Of the first game. Each later one has the next."""
+    max_steps: Count = MAX_STEPS
+    """The most moves that one seat may make in a game."""
+    env_kwargs: dict[str, Any] = Field({})
+    """Arguments for the game."""
+
+
+def check_population(agents: Sequence[Agent]) -> None:
+    if not agents:
+        raise InputError("the population is empty; give at least one agent")
+
+
+def play_match(game: Game, agents: Sequence[Agent], schedule: Schedule, rotate: bool) -> NDArray[np.float64]:
+    """The returns, [games, agents]. With `rotate`, every agent moves on by one seat after each game."""
+    agents = deepcopy(agents)  # so that no match depends on those that the same process played before it
+    returns = []
+    for number in range(schedule.episodes):
+        shift = number if rotate else 0
+        order = np.roll(range(len(agents)), shift)
+        episodes = play_game(
+            game, [agents[index] for index in order], schedule.seed + number, schedule.max_steps
+        )
+        returns.append(np.roll([episode.custom_data[RETURN] for episode in episodes], -shift))
+    return np.array(returns)
+
+
+def tally(returns: NDArray[np.float64], agent: int) -> tuple[int, int, int]:
+    """Wins, draws and losses. The highest return wins a game, or draws it if another agent has it too.
+
+    >>> tally(np.array([[1, -1], [0, 0], [2, 1]]), agent=0)
+    (2, 1, 0)
+    """
+    own, best_other = returns[:, agent], np.delete(returns, agent, axis=1).max(axis=1)
+    return int(np.sum(own > best_other)), int(np.sum(own == best_other)), int(np.sum(own < best_other))

@@ -1,0 +1,88 @@
+"""A game and a pool of frozen opponents, as an ordinary environment."""
+
+from copy import deepcopy
+from typing import Any
+
+import gymnasium
+
+from refppo.arena.agents import Agent, RandomAgent, ask, take_seats
+from refppo.arena.games import Game, make_task
+from refppo.arena.play import Turn, read_turn
+from refppo.core.environments import Environment, Source
+from refppo.errors import InputError
+
+DEALS = 100
+
+
+class Pool:
+    """The latest `size` snapshots, oldest first."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.members: tuple[Agent, ...] = ()
+
+    def add(self, agent: Agent) -> None:
+        """Take a snapshot, which later learning leaves alone."""
+        self.members = (*self.members, deepcopy(agent))[-self.size :]
+
+
+class SelfPlay(gymnasium.Env[Any, Any]):
+    """The learner takes one seat. Each other seat gets a member of the pool or, with none, the random agent.
+
+    An episode follows from its seed, the learner's actions and `candidates`, the pool as it was at the reset.
+    """
+
+    def __init__(self, game: Game, pool: Pool) -> None:
+        first, *others = [
+            (game.observation_space(seat), game.action_space(seat)) for seat in game.possible_agents
+        ]
+        if any(spaces != first for spaces in others):
+            raise InputError(
+                "the game's seats differ in their spaces; self-play needs them alike, so pad them"
+            )
+        self.observation_space, self.action_space = first
+        self.game, self.pool, self.metadata = game, pool, game.metadata
+        # To replay an episode, put its candidates here. The next reset uses them in place of the pool.
+        self.replayed: list[tuple[Agent, ...]] = []
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        """Consecutive seeds give the learner consecutive seats."""
+        super().reset(seed=seed)
+        self.candidates = self.replayed.pop() if self.replayed else self.pool.members
+        candidates = self.candidates or (RandomAgent(),)
+        seed = self.np_random.bit_generator.random_raw() % 2**31 if seed is None else seed
+        # An episode cannot be over at its reset, so a game that ends before the learner moves is dealt again.
+        for deal in range(seed, seed + DEALS):
+            self.game.reset(seed=deal, options=options)
+            self.seat = self.game.agents[deal % len(self.game.agents)]
+            drawn = [candidates[self.np_random.choice(len(candidates))] for _ in self.game.possible_agents]
+            self.opponents = take_seats(self.game, drawn, self.np_random)
+            turn = self._await_turn()
+            if not turn.is_last:
+                self.early_reward = turn.reward
+                return turn.observation, turn.info
+        raise InputError(f"{DEALS} games in a row ended before the learner had moved; check the game's rules")
+
+    def step(self, action: Any) -> Turn:
+        self.game.step(action)
+        turn = self._await_turn()
+        reward, self.early_reward = self.early_reward + turn.reward, 0
+        return turn._replace(reward=reward)
+
+    def _await_turn(self) -> Turn:
+        while (seat := self.game.agent_selection) != self.seat:
+            turn = read_turn(self.game)
+            self.game.step(None if turn.is_last else ask(self.opponents[seat], turn.observation, turn.info))
+        return read_turn(self.game)
+
+    def render(self) -> Any:
+        return self.game.render()
+
+    def close(self) -> None:
+        self.game.close()
+
+
+def make_single(source: Source, pool: Pool, /, **keywords: Any) -> Environment:
+    """An environment for one learner: the source's own, or its game against the pool."""
+    task = make_task(source, **keywords)
+    return task if isinstance(task, gymnasium.Env) else SelfPlay(task, pool)

@@ -1,0 +1,56 @@
+"""The win-rate matrix of a population: each agent plays a match against each other one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import combinations
+from multiprocessing import get_context
+from typing import Any
+
+from refppo.arena.agents import Agent
+from refppo.arena.games import make_game
+from refppo.arena.matches import Schedule, check_population, play_match, tally
+from refppo.core.environments import Source
+from refppo.errors import InputError
+
+
+def win_rates(
+    game: Source, agents: Sequence[Agent], *, workers: int = 1, **schedule: Any
+) -> list[list[float]]:
+    """The row's score against the column: its share of wins, with a draw as a half. Seats alternate.
+
+    `schedule` takes the fields of `Schedule`. With several workers, the game and agents must be picklable.
+    """
+    plan = Schedule(**schedule)
+    check_population(agents)
+    with closing(make_game(game, **plan.env_kwargs)) as trial:
+        if (seats := len(trial.possible_agents)) != 2:
+            raise InputError(f"a tournament needs a game of 2 seats, and this has {seats}; use benchmark")
+    matrix = [[0.5] * len(agents) for _ in agents]
+    pairs = list(combinations(range(len(agents)), 2))
+    with map_on(workers) as spread:
+        scores = spread(partial(_score, game, plan), [(agents[row], agents[column]) for row, column in pairs])
+        for row, column in pairs:
+            matrix[row][column] = next(scores)
+            matrix[column][row] = 1 - matrix[row][column]
+    return matrix
+
+
+def _score(source: Source, schedule: Schedule, pair: Sequence[Agent]) -> float:
+    with closing(make_game(source, **schedule.env_kwargs)) as game:
+        wins, draws, _ = tally(play_match(game, pair, schedule, rotate=True), agent=0)
+    return (wins + draws / 2) / schedule.episodes
+
+
+@contextmanager
+def map_on(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` that runs in this many processes. One worker is this process itself."""
+    if workers < 1:
+        raise InputError(f"workers is {workers}; give 1 or more")
+    if workers == 1:
+        yield map
+    else:
+        # A forked process inherits torch's thread pool without its threads, and can hang on it.
+        with ProcessPoolExecutor(workers, get_context("spawn")) as executor:
+            yield executor.map
