@@ -28,7 +28,7 @@ class Score(NamedTuple):
 def benchmark(
     tasks: Sequence[Source], agents: Sequence[Agent], *, every_seat: bool = False, **schedule: Any
 ) -> list[list[Score]]:
-    """For each task, a score for each agent. With `every_seat`, one agent plays itself: a score for each seat.
+    """For each task, a score for each agent or, if one agent takes `every_seat`, for each seat.
 
     `schedule` takes the fields of `Schedule`.
     """

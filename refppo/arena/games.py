@@ -26,14 +26,14 @@ def require(module: str, packages: str) -> Any:
 
 
 def is_module(name: str) -> bool:
-    match = re.fullmatch(r"(\w+)[\w.]*", name)
+    match = re.fullmatch(r"(?!__)(\w+)[\w.]*", name)
     return bool(match and find_spec(match[1]))
 
 
 def module_function(name: str) -> Callable[..., Game]:
     """What makes the game of a module that is laid out as PettingZoo's are."""
     module = import_module(name)
-    function: Callable[..., Game] = getattr(module, "parallel_env", None) or module.env
+    function: Callable[..., Game] = getattr(module, "env", None) or module.parallel_env
     return function
 
 

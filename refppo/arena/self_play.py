@@ -42,17 +42,19 @@ class SelfPlay(gymnasium.Env[Any, Any]):
             )
         self.observation_space, self.action_space = first
         self.game, self.pool, self.metadata = game, pool, game.metadata
+        self.deal = -1  # the latest game's seed
         # To replay an episode, put its candidates here. The next reset uses them in place of the pool.
         self.replayed: list[tuple[Agent, ...]] = []
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        """Consecutive seeds give the learner consecutive seats."""
+        """Consecutive seeds give the learner consecutive seats. With no seed, the game gets the next."""
         super().reset(seed=seed)
         self.candidates = self.replayed.pop() if self.replayed else self.pool.members
         candidates = self.candidates or (RandomAgent(),)
-        seed = self.np_random.bit_generator.random_raw() % 2**31 if seed is None else seed
+        first = self.deal + 1 if seed is None else seed
         # An episode cannot be over at its reset, so a game that ends before the learner moves is dealt again.
-        for deal in range(seed, seed + DEALS):
+        for deal in range(first, first + DEALS):
+            self.deal = deal
             self.game.reset(seed=deal, options=options)
             self.seat = self.game.agents[deal % len(self.game.agents)]
             drawn = [candidates[self.np_random.choice(len(candidates))] for _ in self.game.possible_agents]

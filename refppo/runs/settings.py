@@ -32,7 +32,7 @@ class Settings(Config):
     """The bonus for a unit of forward error. scale_rewards divides it out again."""
     curiosity_beta: Fraction = 0.2
     """The forward model's share of the curiosity loss. As in Pathak et al. 2017."""
-    pool_size: Count = 20
+    pool_size: Count = 5
     """On a game, how many of the latest snapshots are kept as opponents. Measured on tic-tac-toe."""
     snapshot_every: Count = 2048
     """Steps between those snapshots: one for each update of the usual size."""

@@ -4,7 +4,11 @@ import torch
 from gymnasium import spaces
 
 from refppo import InputError, load
+from refppo.arena.agents import Seat
+from refppo.arena.games import make_game
+from refppo.arena.play import play_game
 from refppo.runs.agent import Agent
+from refppo.runs.building import make_trainer
 from tests.core.helpers import set_layer, small_policy, weights
 from tests.runs.helpers import forge, settings, train
 
@@ -71,3 +75,30 @@ def test_a_stochastic_agent_samples_and_repeats_from_its_seed_which_is_0_by_defa
     agents = [load(tmp_path, stochastic=True, **seed) for seed in ({}, {"seed": 0}, {"seed": 1})]
     default, zero, one = ([agent.act(np.zeros(2)).item() for _ in range(4)] for agent in agents)
     assert default == zero != one
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_a_trainer_learns_from_a_game_that_its_agent_played_in_every_seat_with_every_ratio_at_1(continuous):
+    game = {"rounds": 6, "continuous": continuous}
+    config = settings(env="tests.arena.helpers:Bids", env_kwargs=game, memory_size=2, sequence_length=3)
+    trainer = make_trainer(config)
+    agent = Agent(trainer.policy, config, np.random.default_rng(0))
+    episodes = play_game(make_game(config.env, **game), [agent, agent], seed=0)
+    assert not any(episode.get_extra_model_outputs("memory", 0).any() for episode in episodes)
+    assert all("action_logp" in episode.extra_model_outputs for episode in episodes)
+    report = trainer.update(episodes)
+    assert (report.steps, report.approximate_kl) == (12, pytest.approx(0, abs=1e-9))
+
+
+def test_a_seated_agent_samples_from_its_seats_generator_if_it_samples_at_all():
+    policy = small_policy()
+    seat = Seat(policy.observation_space, policy.action_space, np.random.default_rng(0))
+    assert Agent(policy, settings(), np.random.default_rng(1)).seated(seat).generator is seat.generator
+    assert Agent(policy, settings()).seated(seat).generator is None
+
+
+def test_an_agent_refuses_a_seat_with_other_spaces():
+    policy = small_policy()
+    seat = Seat(policy.observation_space, spaces.Discrete(9), np.random.default_rng(0))
+    with pytest.raises(InputError, match=r"Discrete\(9\)\), but the policy needs"):
+        Agent(policy, settings()).seated(seat)

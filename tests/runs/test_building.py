@@ -73,3 +73,18 @@ def test_a_missing_extra_names_its_install_command():
     assert require("json", "").loads("1") == 1
     with refuses("this needs a package that is missing; run: pip install one two"):
         require("nowhere", "one two")
+
+
+def test_a_stored_run_may_name_a_game_of_pettingzoos_or_your_own_but_no_other_librarys_module(monkeypatch):
+    for module in ("json", "pettingzoo.utils"):
+        monkeypatch.setattr(f"{module}.env", print, raising=False)
+    for allowed in ("classic/rps_v2", "pettingzoo.utils", "tests.arena.helpers"):
+        check_stored_name(allowed, "ENV")
+    with refuses("this run asks to call json, which is not your own code; to allow that, give it as ENV"):
+        check_stored_name("json", "ENV")
+
+
+def test_a_game_is_trained_by_self_play_with_one_pool_for_all_environments():
+    trainer = make_trainer(settings(env="tests.arena.helpers", pool_size=7))
+    first, second = (player.environment.pool for player in trainer.collector.players)
+    assert (first, first.size) == (second, 7)

@@ -115,3 +115,9 @@ def test_a_video_has_every_frame_of_every_episode(tmp_path):
     evaluate(agent(env="tests.runs.helpers:Paid"), video=tmp_path / "film.gif")
     with Image.open(tmp_path / "film.gif") as film:
         assert film.n_frames == 2 * 4
+
+
+def test_on_a_game_an_agent_is_evaluated_in_each_seat_in_turn():
+    config = settings(env="tests.arena.helpers:Bids", env_kwargs={"bonuses": [10, 20]}, eval_episodes=4)
+    returns = evaluate(Agent(make_trainer(config).policy, config)).returns
+    assert [total // 10 for total in returns] == [1, 2, 1, 2]

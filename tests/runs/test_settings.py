@@ -24,6 +24,7 @@ def test_the_documented_intervals_and_sizes():
     settings = Settings(env="A")
     assert (settings.window, settings.checkpoint_every, settings.keep_checkpoints) == (100, 50_000, 3)
     assert (settings.eval_episodes, settings.eval_max_steps) == (20, 10_000)
+    assert (settings.pool_size, settings.snapshot_every) == (5, 2048)
 
 
 def test_curiosity_has_the_same_defaults_here_as_in_python():

@@ -1,0 +1,83 @@
+import sys
+from functools import partial
+
+import pytest
+
+from refppo.arena.agents import FixedAgent
+from refppo.arena.benchmark import benchmark, interval
+from tests.arena.helpers import Bids, Turns
+from tests.environments import TERMINATED, Drift, Scripted
+from tests.helpers import refuses
+
+ONE, TWO = FixedAgent(1), FixedAgent(2)
+
+
+def test_the_interval_is_students():
+    # The mean is 5 and s / sqrt(n) is 2 / sqrt(3). Tables give t = 4.303 for two degrees of freedom.
+    assert interval([3, 5, 7]) == pytest.approx((5 - 4.969, 5 + 4.969), abs=1e-3)
+
+
+def test_one_episode_gives_no_interval():
+    assert interval([3]) is None
+
+
+def test_without_scipy_the_install_command_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy.special", None)
+    with refuses("this needs a package that is missing; run: pip install scipy"):
+        interval([1, 2])
+
+
+def test_a_one_agent_task_gets_a_mean_return_with_an_interval_and_no_wins():
+    tasks = [partial(Scripted, ([1, 2], TERMINATED), ([5], TERMINATED)), Scripted]
+    [[first], [second]] = benchmark(tasks, [ONE], episodes=2)
+    assert first == (4, pytest.approx((4 - 12.706, 4 + 12.706), abs=1e-3), None, None, None)
+    assert second.mean_return == 6
+
+
+def test_a_one_agent_episode_is_cut_off_at_max_steps():
+    assert benchmark([Scripted], [ONE], episodes=1, max_steps=2)[0][0].mean_return == 1 + 2
+
+
+def test_a_game_gets_wins_draws_losses_and_mean_return_with_seats_alternating():
+    # The first seat's bonus lets the lower bid draw there.
+    [[low, high]] = benchmark([Bids], [ONE, TWO], episodes=3, env_kwargs={"bonuses": (1, 0)})
+    assert (low.mean_return, *low[2:]) == (pytest.approx(5 / 3), 0, 2, 1)
+    assert (high.mean_return, *high[2:]) == (pytest.approx(7 / 3), 1, 2, 0)
+
+
+def test_one_agent_in_every_seat_gets_a_score_for_each_seat():
+    tasks = [partial(Bids, (10, 0)), partial(Bids, (0, 10, 20))]
+    pair, trio = benchmark(tasks, [ONE], every_seat=True, episodes=2)
+    assert pair == [(11, (11, 11), 2, 0, 0), (1, (1, 1), 0, 0, 2)]
+    assert [score.mean_return for score in trio] == [1, 11, 21]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "agents", "options", "message"),
+    [
+        ([Drift, Bids], [ONE], {}, "one-agent tasks and games are mixed; benchmark each kind apart"),
+        ([Drift], [ONE, TWO], {}, "a one-agent task was given 2 agents; benchmark one at a time"),
+        ([Bids], [ONE], {}, "too few agents: 1 for 2 seats; add more, or repeat one"),
+        ([Bids], [ONE] * 3, {}, "too many agents: 3 for 2 seats; drop some, or hold a tournament"),
+        (
+            [Bids],
+            [ONE] * 2,
+            {"every_seat": True},
+            "one agent is to fill every seat, but 2 were given; keep one",
+        ),
+        ([Drift], [ONE], {"episodes": 0}, "episodes is 0: Input should be greater than or equal to 1"),
+        ([Drift], [ONE], {"episodes": -1}, "episodes is -1: Input should be greater than or equal to 1"),
+        ([Drift], [], {}, "the population is empty; give at least one agent"),
+        ([], [ONE], {}, "there is no task; give at least one"),
+    ],
+)
+def test_each_mismatch_is_refused_with_its_own_message(tasks, agents, options, message):
+    with refuses(message):
+        benchmark(tasks, agents, **options)
+
+
+def test_a_mismatch_in_a_later_task_is_found_before_any_game_and_all_are_closed():
+    game = Turns()
+    with refuses("too few agents: 2 for 3 seats; add more, or repeat one"):
+        benchmark([lambda: game, partial(Turns, seats="abc")], [ONE, TWO])
+    assert (game.resets, game.closed) == ([], True)

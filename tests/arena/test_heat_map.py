@@ -1,0 +1,51 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from refppo.arena.heat_map import blank_figure, draw, save
+from tests.helpers import refuses
+
+NAMES, MATRIX = ["$\\oops$", "b", "c"], [[0.5, 0.25, 0], [0.75, 0.5, 0.126], [1, 0.874, 0.5]]
+
+
+def test_each_cell_has_its_number_under_its_names_on_a_scale_that_is_the_same_for_any_matrix():
+    figure = blank_figure(Path("a.png"))
+    draw(figure, NAMES, MATRIX)
+    [axes] = figure.axes
+    [image] = axes.images
+    assert (image.get_array().tolist(), image.get_clim(), image.cmap.name) == (MATRIX, (-0.25, 1.25), "RdBu")
+    cells = {text.get_position(): text.get_text() for text in axes.texts}
+    assert [cells[column, 1] for column in range(3)] == ["0.75", "0.50", "0.13"]
+    assert {(text.get_ha(), text.get_va()) for text in axes.texts} == {("center", "center")}
+    assert (axes.get_title(), *figure.get_size_inches()) == ("Score of the row against the column", 4.5, 4.5)
+    for labels, angle in (axes.get_xticklabels(), 90), (axes.get_yticklabels(), 0):
+        assert [label.get_text() for label in labels] == NAMES
+        # Names are text, and never formulas.
+        assert all(label.get_parse_math() is False and label.get_rotation() == angle for label in labels)
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.PNG", b"\x89PNG"), ("a.svg", b"<?xml")])
+def test_the_name_chooses_the_format(tmp_path, name, start):
+    figure = blank_figure(tmp_path / name)
+    figure.text(0, 0, "a")
+    save(figure, tmp_path / name)
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_the_picture_grows_to_hold_a_long_name(tmp_path):
+    figure = blank_figure(tmp_path / "a.png")
+    figure.set(size_inches=(1, 1), dpi=100)
+    figure.text(0, 0, "a long name " * 5)
+    save(figure, tmp_path / "a.png")
+    assert int.from_bytes((tmp_path / "a.png").read_bytes()[16:20]) > 300  # the width, in a PNG's header
+
+
+def test_a_picture_that_cannot_be_made_is_refused(monkeypatch):
+    with refuses("cannot write a heat map to a.jpg; end its name with .png or .svg"):
+        blank_figure(Path("a.jpg"))
+    with refuses("cannot write a heat map to nowhere/a.png; make its folder first"):
+        blank_figure(Path("nowhere/a.png"))
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    with refuses("this needs a package that is missing; run: pip install matplotlib"):
+        blank_figure(Path("a.png"))

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from refppo.arena.agents import FixedAgent
+from refppo.arena.games import make_game
+from refppo.arena.matches import Schedule, play_match, tally
+from refppo.errors import InputError
+from tests.arena.helpers import Bids, Tiring, Turns
+from tests.helpers import refuses
+
+THREE = [FixedAgent(1), FixedAgent(2), FixedAgent(3)]
+
+
+def test_the_documented_defaults():
+    assert dict(Schedule()) == {"episodes": 100, "seed": 0, "max_steps": 10_000, "env_kwargs": {}}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "least"),
+    [("episodes", 0, 1), ("episodes", -3, 1), ("seed", -1, 0), ("max_steps", 0, 1)],
+)
+def test_a_number_out_of_range_is_refused(name, value, least):
+    assert getattr(Schedule(**{name: least}), name) == least
+    with refuses(f"{name} is {value}: Input should be greater than or equal to {least}"):
+        Schedule(**{name: value})
+
+
+def test_agents_move_on_by_one_seat_and_their_returns_follow_them():
+    returns = play_match(make_game(Bids, bonuses=(10, 20, 30)), THREE, Schedule(episodes=4), rotate=True)
+    assert returns.tolist() == [[11, 22, 33], [21, 32, 13], [31, 12, 23], [11, 22, 33]]
+
+
+def test_without_rotation_agents_keep_their_seats():
+    returns = play_match(make_game(Bids, bonuses=(10, 20, 30)), THREE, Schedule(episodes=2), rotate=False)
+    assert returns.tolist() == [[11, 22, 33]] * 2
+
+
+def test_games_have_consecutive_seeds():
+    game = Turns()
+    play_match(game, THREE[:2], Schedule(episodes=3, seed=5), rotate=True)
+    assert [seed for seed, _ in game.resets] == [5, 6, 7]
+
+
+def test_a_match_keeps_to_the_limit_on_moves():
+    with pytest.raises(InputError, match="after 1 moves"):
+        play_match(make_game(Bids, rounds=2), THREE[:2], Schedule(max_steps=1), rotate=True)
+
+
+def test_an_agent_lives_through_one_match_and_begins_the_next_afresh():
+    agents = [Tiring(), FixedAgent(1)]
+    for _ in range(2):
+        assert play_match(make_game(Bids), agents, Schedule(episodes=2), True).tolist() == [[4, 1], [0, 1]]
+
+
+def test_a_win_beats_all_others_and_a_draw_equals_the_best_of_them():
+    returns = np.array([[0, 3, 1], *[[2, 2, 0]] * 2, *[[0, 0, 5]] * 3, [0, 1, 2]])
+    assert tally(returns, agent=1) == (1, 2, 4)
