@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-GAME, STEPS, SEEDS = "classic/tictactoe_v3", 60_000, range(3)
+GAME, CONFIG, SEEDS = "classic/tictactoe_v3", "benchmarks/self_play.yaml", range(3)
 RESULT = Path("benchmarks/results/self-play.jsonl")
 
 
@@ -26,10 +26,10 @@ def refppo(*words):
 
 def measure(seed):
     with TemporaryDirectory() as folder:
-        _, seconds = refppo("train", GAME, f"--total-steps={STEPS}", f"--seed={seed}", f"--out={folder}")
+        _, seconds = refppo("train", f"--config={CONFIG}", f"--seed={seed}", f"--out={folder}")
         output, _ = refppo("benchmark", GAME, folder, "random", "--episodes=1000", "--json")
     score = json.loads(output)["scores"][0]
-    row = {"format_version": 1, "game": GAME, "steps": STEPS, "seed": seed, "cpu_seconds": round(seconds, 1)}
+    row = {"format_version": 1, "config": CONFIG, "seed": seed, "cpu_seconds": round(seconds, 1)}
     return row | {name: score[name] for name in ("wins", "draws", "losses")}
 
 

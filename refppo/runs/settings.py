@@ -33,7 +33,7 @@ class Settings(Config):
     curiosity_beta: Fraction = 0.2
     """The forward model's share of the curiosity loss. As in Pathak et al. 2017."""
     pool_size: Count = 5
-    """On a game, how many of the latest snapshots are kept as opponents. Measured on tic-tac-toe."""
+    """On a game, how many of the latest snapshots are kept as opponents. Few, so that all are strong."""
     snapshot_every: Count = 2048
     """Steps between those snapshots: one for each update of the usual size."""
 
