@@ -56,7 +56,7 @@ class FixedAgent:
 
     def seated(self, seat: Seat) -> "FixedAgent":
         space, action = seat.action_space, self.action
-        with suppress(OverflowError, TypeError, ValueError):
+        with suppress(Exception):  # each kind of space has its own way to fail on a misfit
             if space.shape:
                 action = np.reshape(action, space.shape).astype(space.dtype, casting="same_kind")
             if action in space:

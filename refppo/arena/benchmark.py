@@ -41,11 +41,12 @@ def benchmark(
     with ExitStack() as stack:
         games = [stack.enter_context(closing(_as_game(task, plan))) for task in tasks]
         lineups = [[*agents] * len(game.possible_agents) if every_seat else agents for game in games]
-        if len({len(game.possible_agents) == 1 for game in games}) > 1:
+        is_solo = {len(game.possible_agents) == 1 for game in games}
+        if len(is_solo) > 1:
             raise InputError("one-agent tasks and games are mixed; benchmark each kind apart")
+        if True in is_solo and len(agents) > 1:
+            raise InputError(f"a one-agent task was given {len(agents)} agents; benchmark one at a time")
         for number, game in enumerate(games):
-            if len(game.possible_agents) == 1 and len(agents) > 1:
-                raise InputError(f"a one-agent task was given {len(agents)} agents; benchmark one at a time")
             check_seat_count(game, lineups[number])
         return [
             _scores(play_match(game, lineups[number], plan, rotate=not every_seat))

@@ -26,11 +26,12 @@ def draw(figure: Any, names: Sequence[str], matrix: Sequence[Sequence[float]]) -
     # Half an inch for each cell's number, and room around them.
     figure.set_size_inches([3 + len(names) / 2] * 2)
     axes = figure.subplots()
-    # The pale middle of this map keeps black numbers legible at 0 and at 1.
+    # The scale is wider than the scores, since black numbers would not show on its darkest colours.
     axes.imshow(matrix, cmap="RdBu", vmin=-0.25, vmax=1.25)
     places = range(len(names))
-    axes.set_xticks(places, names, parse_math=False, rotation=90)
-    axes.set_yticks(places, names, parse_math=False)
+    labels = [name.replace("$", r"\$") for name in names]  # a bare $ would open a formula
+    axes.set_xticks(places, labels, rotation=90)
+    axes.set_yticks(places, labels)
     axes.set_title("Score of the row against the column")
     for row, column in product(places, places):
         axes.text(column, row, f"{matrix[row][column]:.2f}", ha="center", va="center")

@@ -43,7 +43,7 @@ def play_match(game: Game, agents: Sequence[Agent], schedule: Schedule, rotate: 
             game, [agents[index] for index in order], schedule.seed + number, schedule.max_steps
         )
         returns.append(np.roll([episode.custom_data[RETURN] for episode in episodes], -shift))
-    return np.array(returns)
+    return np.stack(returns)
 
 
 def tally(returns: NDArray[np.float64], agent: int) -> tuple[int, int, int]:

@@ -20,9 +20,9 @@ def test_each_cell_has_its_number_under_its_names_on_a_scale_that_is_the_same_fo
     assert {(text.get_ha(), text.get_va()) for text in axes.texts} == {("center", "center")}
     assert (axes.get_title(), *figure.get_size_inches()) == ("Score of the row against the column", 4.5, 4.5)
     for labels, angle in (axes.get_xticklabels(), 90), (axes.get_yticklabels(), 0):
-        assert [label.get_text() for label in labels] == NAMES
-        # Names are text, and never formulas.
-        assert all(label.get_parse_math() is False and label.get_rotation() == angle for label in labels)
+        # Matplotlib prints \$ as a dollar sign, so a name is never taken for a formula.
+        assert [label.get_text() for label in labels] == [r"\$\oops\$", "b", "c"]
+        assert {label.get_rotation() for label in labels} == {angle}
 
 
 @pytest.mark.parametrize(("name", "start"), [("a.PNG", b"\x89PNG"), ("a.svg", b"<?xml")])
