@@ -11,13 +11,14 @@ from refppo.arena.play import Turn, read_turn
 from refppo.core.environments import Environment, Source
 from refppo.errors import InputError
 
+POOL_SIZE = 5
 DEALS = 100
 
 
 class Pool:
     """The latest `size` snapshots, oldest first."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int = POOL_SIZE) -> None:
         self.size = size
         self.members: tuple[Agent, ...] = ()
 

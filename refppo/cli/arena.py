@@ -56,7 +56,7 @@ def tournament(
         print(json_format.dumps({"game": game, "agents": agents, "episodes": episodes, "matrix": matrix}))
     else:
         rows = [[name, *(f"{score:.3f}" for score in matrix[row])] for row, name in enumerate(agents)]
-        _print_table([["", *agents], *rows])
+        _print_table(["", *agents], rows)
     return 0
 
 
@@ -99,7 +99,7 @@ def benchmark(
     else:
         rows = [[task, agent, *_cells(score)] for task, agent, score in results]
         heading = ["task", "agent", "mean return", "95% interval", "wins", "draws", "losses"]
-        _print_table([heading[: len(rows[0])], *rows])
+        _print_table(heading[: len(rows[0])], rows)
     return 0
 
 
@@ -126,8 +126,9 @@ def _cells(score: Score) -> list[str]:
     return [f"{mean:.3f}", span, *(str(count) for count in counts if count is not None)]
 
 
-def _print_table(rows: list[list[str]]) -> None:
+def _print_table(heading: list[str], rows: list[list[str]]) -> None:
     """Plain text, so that no name is read as markup or shortened to fit the terminal."""
-    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
-    for row in rows:
+    table = [heading, *rows]
+    widths = [max(len(row[column]) for row in table) for column in range(len(heading))]
+    for row in table:
         print("  ".join(map(str.ljust, row, widths)).rstrip())

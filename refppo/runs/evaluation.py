@@ -27,7 +27,7 @@ class Evaluation(NamedTuple):
 def make_test_environment(agent: Agent, **more: Any) -> Environment:
     """A game is played against an empty pool, which means the random agent."""
     name, keywords = agent.config.test_environment()
-    environment = make_single(name, Pool(agent.config.pool_size), **keywords | more)
+    environment = make_single(name, Pool(), **keywords | more)
     check_spaces(environment, (agent.policy.observation_space, agent.policy.action_space))
     return environment
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field, JsonValue
 
+from refppo.arena.self_play import POOL_SIZE
 from refppo.core.config import Config, Count, Fraction, Positive, Weight
 from refppo.errors import InputError
 
@@ -32,7 +33,7 @@ class Settings(Config):
     """The bonus for a unit of forward error. scale_rewards divides it out again."""
     curiosity_beta: Fraction = 0.2
     """The forward model's share of the curiosity loss. As in Pathak et al. 2017."""
-    pool_size: Count = 5
+    pool_size: Count = POOL_SIZE
     """On a game, how many of the latest snapshots are kept as opponents. Few, so that all are strong."""
     snapshot_every: Count = 2048
     """Steps between those snapshots: one for each update of the usual size."""

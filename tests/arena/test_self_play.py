@@ -30,6 +30,10 @@ def test_the_pool_keeps_the_latest_snapshots():
     assert [agent.action for agent in pool_of(1, 2, 3, 4, 5, size=2).members] == [4, 5]
 
 
+def test_by_default_the_pool_keeps_five():
+    assert Pool().size == 5
+
+
 def test_a_snapshot_is_frozen():
     pool, agent = Pool(2), Counter()
     pool.add(agent)

@@ -56,6 +56,11 @@ def test_a_benchmark_of_one_agent_tasks_has_a_row_for_each(refppo):
     ]
 
 
+def test_a_benchmark_of_one_task_is_a_table_of_one_row(refppo):
+    _, output, _ = refppo("benchmark tests.environments:Scripted random --episodes 1")
+    assert output.splitlines()[1:] == ["tests.environments:Scripted  random  6.000        unknown"]
+
+
 def test_a_benchmark_as_json_with_one_agent_in_every_seat(refppo):
     status, output, _ = refppo(f"benchmark {BIDS} fixed:1 --every-seat --episodes 2 {UNEVEN} --json")
     same = {"task": BIDS, "draws": 0}
