@@ -2,9 +2,9 @@
 
 A small PPO that can be trusted, and an oracle for other people's.
 
-  train     train on an environment, and save the run
-  evaluate  play episodes with the agent of a run
-  plot      draw the logs of runs
+  train       train on an environment, and save the run
+  evaluate    play episodes with the agent of a run
+  plot        draw the logs of runs
   tournament  play agents against each other, for a win-rate matrix
   benchmark   score agents on tasks or games
 

@@ -44,8 +44,9 @@ class Agent:
             situation = self.policy.situation(observation, info, self.memory, place)
             self.next_decision = self.frames + self.config.action_repeat
             with torch_threads(self.config.threads):
-                [(row, log_prob, self.memory)] = self.policy.act([situation], self.generator)
-            self.decision = self.policy.head.to_action(row), {LOG_PROB: log_prob, MEMORY: situation.memory}
+                [(self.row, log_prob, self.memory)] = self.policy.act([situation], self.generator)
+            outputs = {LOG_PROB: log_prob, MEMORY: situation.memory}
+            self.decision = self.policy.head.to_action(self.row), outputs  # what a game records
         self.frames += 1
         return self.policy.head.for_environment(self.decision[0])
 
