@@ -23,7 +23,7 @@ class Schedule(Checked):
     """Of the first game. Each later one has the next."""
     max_steps: Count = MAX_STEPS
     """The most moves that one seat may make in a game."""
-    env_kwargs: dict[str, Any] = Field({})
+    env_kwargs: dict[str, Any] = Field(default={})
     """Arguments for the game."""
 
 

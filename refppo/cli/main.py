@@ -22,8 +22,10 @@ from refppo.cli import arena, runs
 from refppo.cli.parser import parse
 from refppo.errors import InputError, NotFiniteError
 
-COMMANDS = {command.__name__: command for command in (runs.train, runs.evaluate, runs.plot)}
-COMMANDS |= {command.__name__: command for command in (arena.tournament, arena.benchmark)}
+COMMANDS = {
+    command.__name__: command
+    for command in (runs.train, runs.evaluate, runs.plot, arena.tournament, arena.benchmark)
+}
 BAD_INPUT, INTERRUPTED = 2, 130
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
 
