@@ -64,3 +64,8 @@ bench-oracle: $(READY)
 
 bench-oracle-files: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle_files > benchmarks/oracle_files.json
+
+.PHONY: bench-self-play
+
+bench-self-play: $(READY)
+	$(BIN)/python benchmarks/self_play.py

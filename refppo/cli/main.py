@@ -11,6 +11,8 @@ A small PPO that can be trusted, and an oracle for other people's.
   vectors     write test cases for code in any language
 
   study       compare variants over many seeds
+  benchmark   score agents on tasks or games
+  tournament  give the win-rate matrix of agents on a game
 
 `refppo COMMAND --help` says more. The exit status is 0 if all is well, 1 if a check found
 something wrong, and 2 for bad input.
@@ -23,6 +25,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import refppo
+from refppo.cli.arena import benchmark, tournament
 from refppo.cli.oracle import check, explain, vectors
 from refppo.cli.parser import parse
 from refppo.cli.runs import evaluate, plot, train
@@ -30,7 +33,8 @@ from refppo.cli.study import study
 from refppo.errors import InputError, NotFiniteError
 
 COMMANDS: dict[str, Callable[..., int]] = {
-    command.__name__: command for command in (train, evaluate, plot, check, explain, vectors, study)
+    command.__name__: command
+    for command in (train, evaluate, plot, check, explain, vectors, study, benchmark, tournament)
 }
 BAD_INPUT, INTERRUPTED = 2, 130
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from refppo.arena.agents import Seat
 from refppo.core.borrow import seeded_torch, torch_threads
+from refppo.core.collect import LOG_PROB, MEMORY
 from refppo.core.policy import Policy
-from refppo.runs.building import check_stored_name, find
+from refppo.runs.building import check_spaces, check_stored_name, find
 from refppo.runs.folder import latest_checkpoint
 from refppo.runs.settings import Settings
 from refppo.runs.state import load_weights
@@ -26,6 +28,11 @@ class Agent:
         self.policy, self.config, self.generator = policy, config, generator
         self.reset()
 
+    def seated(self, seat: Seat) -> "Agent":
+        """The same policy with a memory of its own, for one seat of one game."""
+        check_spaces(seat, (self.policy.observation_space, self.policy.action_space))
+        return Agent(self.policy, self.config, seat.generator if self.generator else None)
+
     def reset(self) -> None:
         """Call this when an episode begins, if the run used memory or action repeat."""
         self.memory, self.frames, self.next_decision = self.policy.blank_memory, 0, 0
@@ -37,9 +44,11 @@ class Agent:
             situation = self.policy.situation(observation, info, self.memory, place)
             self.next_decision = self.frames + self.config.action_repeat
             with torch_threads(self.config.threads):
-                [(self.row, _, self.memory)] = self.policy.act([situation], self.generator)
+                [(self.row, log_prob, self.memory)] = self.policy.act([situation], self.generator)
+            outputs = {LOG_PROB: log_prob, MEMORY: situation.memory}
+            self.decision = self.policy.head.to_action(self.row), outputs  # what a game records
         self.frames += 1
-        return self.policy.head.for_environment(self.policy.head.to_action(self.row))
+        return self.policy.head.for_environment(self.decision[0])
 
 
 def load(
