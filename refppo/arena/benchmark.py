@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import gymnasium
 
 from refppo.arena.agents import Agent
-from refppo.arena.games import Game, Solo, make_task, require
+from refppo.arena.games import Game, Solo, make_task
 from refppo.arena.matches import Schedule, check_population, play_match, tally
 from refppo.arena.play import check_seat_count
 from refppo.core.environments import Source
 from refppo.errors import InputError
+from refppo.extras import require
 
 
 class Score(NamedTuple):

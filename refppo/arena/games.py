@@ -13,16 +13,10 @@ from typing import Any, TypeAlias
 
 from refppo.core.environments import Environment, Source, find_function, make_environment
 from refppo.errors import InputError
+from refppo.extras import require
 
 Game: TypeAlias = Any  # a pettingzoo.AECEnv; the package is optional, and has no types
 PETTINGZOO_NAMES = ("pettingzoo.", "atari/", "butterfly/", "classic/", "sisl/")
-
-
-def require(module: str, packages: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise InputError(f"this needs a package that is missing; run: pip install {packages}") from None
 
 
 def is_module(name: str) -> bool:

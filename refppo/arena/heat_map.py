@@ -6,8 +6,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from refppo.arena.games import require
 from refppo.errors import InputError
+from refppo.extras import require
 from refppo.files import write_whole
 
 SUFFIXES = (".png", ".svg")

@@ -30,7 +30,7 @@ def study(
 
     The exit status is 1 if a run failed or timed out.
     """
-    from refppo.runs.building import require
+    from refppo.extras import require
     from refppo.runs.studies import executors, plan, plots, running
     from refppo.runs.studies.summary import summarize
 

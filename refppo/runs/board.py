@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from refppo.runs.building import require
+from refppo.extras import require
 from refppo.runs.curves import curve_points
 from refppo.runs.folder import Row
 

@@ -5,7 +5,6 @@ import site
 import sysconfig
 from functools import partial
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 import gymnasium
@@ -87,10 +86,3 @@ def check_stored_name(name: str, flag: str) -> None:
         raise InputError(
             f"this run asks to call {name}, which is not your own code; to allow that, give it as {flag}"
         )
-
-
-def require(module: str, packages: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise InputError(f"this needs a package that is missing; run: pip install {packages}") from None

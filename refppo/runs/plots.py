@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from refppo.errors import InputError
+from refppo.extras import require
 from refppo.files import write_whole
-from refppo.runs.building import require
 from refppo.runs.curves import DIAGNOSTICS, curve_points
 from refppo.runs.folder import LOG, read_log
 

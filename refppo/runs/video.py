@@ -10,8 +10,8 @@ import gymnasium
 
 from refppo.core.environments import Environment
 from refppo.errors import InputError
+from refppo.extras import require
 from refppo.files import write_whole
-from refppo.runs.building import require
 
 SUFFIXES = (".gif", ".mp4")
 USUAL_FRAME_RATE = 30

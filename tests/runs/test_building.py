@@ -5,7 +5,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 
 from refppo import Signal
-from refppo.runs.building import check_spaces, check_stored_name, make_trainer, require
+from refppo.runs.building import check_spaces, check_stored_name, make_trainer
 from tests.helpers import refuses
 from tests.runs.helpers import settings
 
@@ -91,12 +91,6 @@ def test_a_stored_run_may_name_an_id_an_environment_or_your_own_code_but_no_libr
         f"this run asks to call {name}, which is not your own code; to allow that, give it as --env"
     ):
         check_stored_name(name, "--env")
-
-
-def test_a_missing_extra_names_its_install_command():
-    assert require("json", "").loads("1") == 1
-    with refuses("this needs a package that is missing; run: pip install one two"):
-        require("nowhere", "one two")
 
 
 def test_a_stored_run_may_name_a_game_of_pettingzoos_or_your_own_but_no_other_librarys_module(monkeypatch):

@@ -12,7 +12,7 @@ from threading import get_ident
 from typing import Any
 
 from refppo.errors import InputError
-from refppo.runs.building import require
+from refppo.extras import require
 
 MOST_WORKERS = 256
 

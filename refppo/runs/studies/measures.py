@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from refppo.runs.building import require
+from refppo.extras import require
 
 Episodes: TypeAlias = Sequence[tuple[int, float]]  # the step at which each ended, and its return
 RESAMPLES = 9999

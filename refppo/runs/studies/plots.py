@@ -4,8 +4,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from refppo.extras import require
 from refppo.files import write_whole
-from refppo.runs.building import require
 from refppo.runs.studies.summary import Figures, Summary
 
 COLOURS = 10  # matplotlib's, after which they repeat
