@@ -81,8 +81,8 @@ def policy_loss(
     """-mean(min(ratio * A, clip(ratio) * A)) on B samples, and its gradient in the log-probabilities.
 
     >>> loss, gradient = policy_loss([0, 1], [0, 0], [2, 5], 0.2)  # the second ratio, e, is clipped to 1.2
-    >>> loss, gradient.tolist()
-    (-4.0, [-1.0, 0.0])
+    >>> loss, gradient.tolist() == [-1, 0]
+    (-4.0, True)
     """
     inputs = {
         "log_probs": log_probs,
