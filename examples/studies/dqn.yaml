@@ -1,5 +1,5 @@
 seeds: 3
-settings: {total_steps: 50_000, target_return: 150, window: 20}
+settings: {total_steps: 51_200, target_return: 150, window: 20}
 environments: [CartPole-v1]
 variants:
   PPO:

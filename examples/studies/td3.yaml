@@ -1,5 +1,5 @@
 seeds: 3
-settings: {total_steps: 15_000, target_return: -400, window: 10}
+settings: {total_steps: 16_384, target_return: -400, window: 10}
 environments:
   tested in higher gravity: {env: Pendulum-v1, eval_env_kwargs: {g: 12}}
 variants:

@@ -42,13 +42,13 @@ def make_game(source: Source, /, **keywords: Any) -> Game:
         else:
             function = find_function(source) or partial(pettingzoo.make, "aec", source)
         made = function(**keywords)
+        if isinstance(made, pettingzoo.ParallelEnv):
+            made = pettingzoo.utils.parallel_to_aec(made)
     except Exception as error:
         raise InputError(
             f"cannot make the game {source!r} ({type(error).__name__}: {error}); "
             "give a PettingZoo id, a module or module:function, and arguments that it takes"
         ) from error
-    if isinstance(made, pettingzoo.ParallelEnv):
-        return pettingzoo.utils.parallel_to_aec(made)
     if not isinstance(made, pettingzoo.AECEnv):
         raise InputError(f"got a {type(made).__name__}; give what makes a PettingZoo AECEnv or ParallelEnv")
     return made

@@ -20,7 +20,7 @@ class Schedule(Checked):
     episodes: Count = 100
     """Games in each match."""
     seed: Annotated[int, Field(ge=0)] = 0
-    """Of the first game. Each later one has the next."""
+    """Of the first game. Each later deal has the next."""
     max_steps: Count = MAX_STEPS
     """The most moves that one seat may make in a game."""
     env_kwargs: dict[str, Any] = Field(default={})
@@ -39,9 +39,9 @@ def play_match(game: Game, agents: Sequence[Agent], schedule: Schedule, rotate: 
     for number in range(schedule.episodes):
         shift = number if rotate else 0
         order = np.roll(range(len(agents)), shift)
-        episodes = play_game(
-            game, [agents[index] for index in order], schedule.seed + number, schedule.max_steps
-        )
+        # Each deal is played from every seat, so that its luck cancels.
+        seed = schedule.seed + (number // len(agents) if rotate else number)
+        episodes = play_game(game, [agents[index] for index in order], seed, schedule.max_steps)
         returns.append(np.roll([episode.custom_data[RETURN] for episode in episodes], -shift))
     return np.stack(returns)
 
@@ -53,4 +53,6 @@ def tally(returns: NDArray[np.float64], agent: int) -> tuple[int, int, int]:
     (2, 1, 0)
     """
     own, best_other = returns[:, agent], np.delete(returns, agent, axis=1).max(axis=1)
-    return int(np.sum(own > best_other)), int(np.sum(own == best_other)), int(np.sum(own < best_other))
+    # The same rewards in another order can differ in their sum's last digits.
+    signs = np.sign((own - best_other).round(9)).tolist()
+    return signs.count(1), signs.count(0), signs.count(-1)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from refppo.arena.agents import MASK, Agent, ask, take_seats
-from refppo.arena.games import Game
+from refppo.arena.games import Game, Solo
 from refppo.core.observations import read_reward
 from refppo.episode import Episode
 from refppo.errors import InputError
@@ -32,9 +32,10 @@ class Turn(NamedTuple):
 
 
 def read_turn(game: Game) -> Turn:
-    """A copy, since a game may write to the same arrays again. A mask is in the info, wherever it was."""
+    """A copy, since a game may write to the same arrays again. A game's mask goes into the info."""
     observation, reward, terminated, truncated, info = deepcopy(game.last())
-    if isinstance(observation, dict) and MASK in observation:
+    # Gymnasium's place for a mask is the info, and a one-agent task is played here as it was trained.
+    if isinstance(observation, dict) and MASK in observation and not isinstance(game, Solo):
         info[MASK] = observation[MASK]
     return Turn(observation, read_reward(reward, f"seat {game.agent_selection}"), terminated, truncated, info)
 

@@ -19,6 +19,8 @@ class Pool:
     """The latest `size` snapshots, oldest first."""
 
     def __init__(self, size: int = POOL_SIZE) -> None:
+        if size < 1:
+            raise InputError(f"the pool's size is {size}; give 1 or more")
         self.size = size
         self.members: tuple[Agent, ...] = ()
 
@@ -59,6 +61,8 @@ class SelfPlay(gymnasium.Env[Any, Any]):
             self.game.reset(seed=deal, options=options)
             self.seat = self.game.agents[deal % len(self.game.agents)]
             drawn = [candidates[self.np_random.choice(len(candidates))] for _ in self.game.possible_agents]
+            # Other tables draw from the same pool, and must not share an opponent's memory.
+            drawn = [agent if hasattr(agent, "seated") else deepcopy(agent) for agent in drawn]
             self.opponents = take_seats(self.game, drawn, self.np_random)
             turn = self._await_turn()
             if not turn.is_last:

@@ -37,9 +37,9 @@ def tournament(
     An agent is a run's folder, random, or fixed:ACTION. Seats alternate, and a draw counts a half.
 
     --episodes    games for each pair; by default 100
-    --seed        of the first game; each later one has the next
+    --seed        of the first game; each later deal has the next
     --max-steps   give up on a game in which a seat needs more moves; by default 10000
-    --env-kwargs  an argument for the game, as key=value
+    --env-kwargs  arguments for the game, as key=value; a run's own are not used
     --stochastic  runs sample their actions as in training, instead of taking the likeliest
     --encoder     the runs' encoder, if it has moved or is in an installed package
     --workers     processes to play in; the numbers do not depend on it
@@ -79,9 +79,9 @@ def benchmark(
 
     --every-seat  put one agent in every seat, and score each seat
     --episodes    for each task; by default 100
-    --seed        of the first episode; each later one has the next
+    --seed        of the first episode; each later deal has the next
     --max-steps   cut off a one-agent episode here, or give up on a game; by default 10000
-    --env-kwargs  an argument for the tasks, as key=value
+    --env-kwargs  arguments for the tasks, as key=value; a run's own are not used
     --stochastic  runs sample their actions as in training, instead of taking the likeliest
     --encoder     the runs' encoder, if it has moved or is in an installed package
     --json        print the result as JSON

@@ -119,7 +119,7 @@ def evaluate(
     if env is None:
         check_stored_name(usual, "--env")
     # Stored arguments go with their own environment, and with no other.
-    stored = {agent.config.env: agent.config.env_kwargs, usual: keywords}.get(env or usual, {})
+    stored = keywords if env in (None, usual) else {}
     changes: dict[str, Any] = {
         "eval_episodes": episodes,
         "eval_max_steps": max_steps,

@@ -65,6 +65,8 @@ def print_table(environment: str, variants: dict[str, dict[str, Any]]) -> None:
     print(environment)
     Console(width=sys.maxsize).print(table)  # a narrow terminal must not cut digits off
     for name, figures in variants.items():
+        for caution in figures["cautions"]:
+            print(f"{name}: {caution}")
         for run in figures["runs"]:
             if "error" in run:
                 print(f"{name}, seed {run['seed']}, {run['status']}:", *run["error"].splitlines())

@@ -62,13 +62,13 @@ class Settings(Config):
     """Cut an evaluation episode off here, since a fixed policy can walk in circles for ever."""
     eval_env: str | None = None
     """The environment to evaluate on, if it is not env."""
-    eval_env_kwargs: dict[str, JsonValue] | None = None
-    """Its arguments. By default env_kwargs, or none where eval_env is another."""
+    eval_env_kwargs: dict[str, JsonValue] = Field({})
+    """Its arguments. Where it is env, it also gets those of env_kwargs that are not named here."""
 
     def test_environment(self) -> tuple[str, dict[str, Any]]:
         name = self.eval_env or self.env
         inherited = self.env_kwargs if name == self.env else {}
-        return name, inherited if self.eval_env_kwargs is None else self.eval_env_kwargs
+        return name, inherited | self.eval_env_kwargs
 
 
 def resumed_settings(stored: Settings, given: Mapping[str, Any]) -> Settings:

@@ -35,10 +35,16 @@ def test_without_rotation_agents_keep_their_seats():
     assert returns.tolist() == [[11, 22, 33]] * 2
 
 
-def test_games_have_consecutive_seeds():
+@pytest.mark.parametrize(("rotate", "seeds"), [(True, "[5, 5, 6]"), (False, "[5, 6, 7]")])
+def test_deals_have_consecutive_seeds_and_each_is_played_from_every_seat(rotate, seeds):
     game = Turns()
-    play_match(game, THREE[:2], Schedule(episodes=3, seed=5), rotate=True)
-    assert [seed for seed, _ in game.resets] == [5, 6, 7]
+    play_match(game, THREE[:2], Schedule(episodes=3, seed=5), rotate)
+    assert str([seed for seed, _ in game.resets]) == seeds
+
+
+def test_returns_that_agree_to_nine_decimals_are_a_draw():
+    returns = np.array([[0.1 + 0.2 + 0.3, 0.3 + 0.2 + 0.1], [4e-10, 0], [1e-9, 0]])
+    assert tally(returns, agent=0) == (1, 2, 0)
 
 
 def test_a_match_keeps_to_the_limit_on_moves():

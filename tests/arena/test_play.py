@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from refppo.arena.agents import FixedAgent, RandomAgent
-from refppo.arena.games import make_game
-from refppo.arena.play import play_game
+from refppo.arena.games import Solo, make_game
+from refppo.arena.play import play_game, read_turn
 from refppo.errors import NotFiniteError
 from tests.arena.helpers import Bids, Counter, Turns
 from tests.environments import TERMINATED, TRUNCATED
@@ -119,3 +119,9 @@ def test_a_game_may_take_max_steps_moves_of_a_seat_and_no_more():
 def test_a_reward_that_is_no_number_is_refused():
     with refuses("seat b: the reward is NaN or infinite", NotFiniteError):
         play_game(Turns(("a", {"b": np.nan})), TWO, seed=0)
+
+
+def test_a_one_agent_task_has_no_mask_but_that_of_its_info():
+    task = Solo(SimpleNamespace(close=None, observation_space=None, action_space=None))
+    task.outcome = {"action_mask": [0, 1]}, 0, False, False, {}
+    assert read_turn(task).info == {}

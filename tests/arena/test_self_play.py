@@ -147,3 +147,23 @@ def test_only_a_game_is_wrapped():
     table = make_single(Turns, pool, seats="xy")
     assert (table.pool, table.game.possible_agents) == (pool, ["x", "y"])
     assert isinstance(make_single(Drift, pool), Drift)
+
+
+def test_two_tables_do_not_share_an_opponents_memory():
+    pool = Pool(1)
+    pool.add(Counter())
+    tables = [SelfPlay(make_game(Bids, rounds=3), pool) for _ in range(2)]
+    for table in tables:
+        table.reset(seed=0)
+    assert [table.step(0).observation.item() for table in tables * 2] == [0, 0, 1, 1]
+
+
+def test_an_opponent_that_seats_itself_need_not_be_copied():
+    pool = Pool()
+    pool.members = (SimpleNamespace(seated=lambda seat: FixedAgent(2), uncopyable=(item for item in ())),)
+    assert openings(SelfPlay(Turns(), pool), [0]) == [2]
+
+
+def test_a_pool_has_room_for_at_least_one():
+    with refuses("the pool's size is 0; give 1 or more"):
+        Pool(0)

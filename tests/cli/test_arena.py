@@ -75,7 +75,7 @@ def test_a_benchmark_as_json_with_one_agent_in_every_seat(refppo):
 class TestBoth:
     def test_a_run_takes_its_likeliest_action_unless_told_to_sample(self, refppo, command):
         train(Path("run"), 1, env=BIDS)
-        line = f"{command} {BIDS} run run --episodes 5 --json"
+        line = f"{command} {BIDS} run run --episodes 5 --env-kwargs rounds=9 --json"
         likeliest, sampled = (json.loads(refppo(line + flag)[1]) for flag in ("", " --stochastic"))
         # Two copies that do not sample make the same bid, and draw every game.
         assert likeliest.get("matrix") == [[0.5] * 2] * 2 or likeliest["scores"][0]["draws"] == 5

@@ -146,7 +146,7 @@ TWICE = f"{__name__}:paid_twice"
 
 
 def test_a_flag_changes_one_argument_from_the_config_file_and_keeps_the_others(refppo):
-    Path("a.yaml").write_text("env_kwargs: {first: 1, second: 2}\neval_env_kwargs: null")
+    Path("a.yaml").write_text("env_kwargs: {first: 1, second: 2}\neval_env_kwargs: 7")
     flags = "--env-kwargs second=5 --eval-env-kwargs first=3"
     refppo(f"train {TWICE} --config a.yaml {TINY} --total-steps 2 {flags} --out run")
     assert load("run").config.env_kwargs == {"first": 1, "second": 5}

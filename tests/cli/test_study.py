@@ -103,13 +103,14 @@ def test_the_table_shows_each_figure_or_a_dash_and_names_stay_text_however_long(
     full |= {"target_return": 0, "reached_target": 1, "steps_to_target": 1e6, "episodes_to_target": 30.0}
     failure = {"seed": 7, "status": "timed out", "error": "too\nslow"}
     name = "[red]:smile:" * 20
-    empty = dict.fromkeys(full) | {"scores": [], "runs": [failure]}
-    print_table("[/e]", {name: full | {"runs": [{}, {}, {}]}, "b": empty})
+    empty = dict.fromkeys(full) | {"scores": [], "runs": [failure], "cautions": ["mind"]}
+    print_table("[/e]", {name: full | {"runs": [{}, {}, {}], "cautions": []}, "b": empty})
     assert words(capsys.readouterr().out) == [
         "[/e]",
         HEADER,
         f"{name} 2/3 1.50 1.00 to 2.00 0.00 1/2 1000000 30 250.000",
         "b 0/1 - - - - - - -",
+        "b: mind",
         "b, seed 7, timed out: too slow",
         "",
     ]

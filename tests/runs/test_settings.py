@@ -39,7 +39,8 @@ def test_curiosity_has_the_same_defaults_here_as_in_python():
         ({}, ("A", {"a": 1})),
         ({"eval_env": "A"}, ("A", {"a": 1})),
         ({"eval_env": "B"}, ("B", {})),
-        ({"eval_env_kwargs": {}}, ("A", {})),
+        ({"eval_env_kwargs": {"b": 2}}, ("A", {"a": 1, "b": 2})),
+        ({"eval_env_kwargs": {"a": 3}}, ("A", {"a": 3})),
         ({"eval_env": "B", "eval_env_kwargs": {"b": 2}}, ("B", {"b": 2})),
     ],
 )

@@ -1,6 +1,7 @@
 """Do the runs that a folder lacks, and keep each result as it comes."""
 
 import json
+import math
 from collections.abc import Callable
 from concurrent.futures import Executor, as_completed
 from hashlib import sha256
@@ -47,8 +48,11 @@ def run_missing(
     """The outcome of each trial, by its file name. A failure is not kept, so it is tried again next time."""
     groups = [group for variants in study.values() for group in variants.values()]
     trials = {file_name(trial): trial for group in groups for trial in group}
+    stored = {name: _read_result(folder / name) for name in trials if (folder / name).exists()}
     outcomes: dict[str, Outcome] = {
-        name: _read_result(folder / name) for name in trials if (folder / name).exists()
+        name: result
+        for name, result in stored.items()
+        if result.seconds <= (trials[name].settings.max_seconds or math.inf)
     }
     folder.mkdir(parents=True, exist_ok=True)
     names = {executor.submit(run_trial, trials[name]): name for name in trials if name not in outcomes}

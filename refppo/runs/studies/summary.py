@@ -43,8 +43,18 @@ def _variant(trials: list[Trial], outcomes: dict[str, Outcome]) -> Figures:
         "episodes_to_target": measures.median_cost([run["episodes_to_target"] for run in finished]),
         "seconds_per_step": sum(result.seconds for result in results) / steps if steps else None,
         "curve": curve(results, trials[0].settings.window) if steps else [],
+        "cautions": _cautions(results, trials[0].settings.total_steps),
         "runs": runs,
     }
+
+
+def _cautions(results: list[Result], budget: int) -> list[str]:
+    """What would make a comparison unfair, and no figure shows."""
+    counts = sorted({result.steps for result in results} - {budget})
+    cautions = [f"runs took {', '.join(map(str, counts))} steps, not {budget}"] if counts else []
+    if cut_off := sum(result.cut_off for result in results):
+        cautions.append(f"{cut_off} test episodes were cut off at eval_max_steps")
+    return cautions
 
 
 def _run(trial: Trial, outcome: Outcome) -> Figures:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import gymnasium
 from pydantic import BaseModel
 
+from refppo.arena.agents import ask
 from refppo.core.environments import Environment, make_environment
 from refppo.core.observations import read_reward
 from refppo.runs.agent import Agent
@@ -51,14 +52,15 @@ class Meter:
         self.max_seconds, self.started, self.steps = max_seconds or math.inf, monotonic(), 0
         self.episodes: list[tuple[int, float]] = []
 
-    def seconds(self) -> float:
-        return monotonic() - self.started
+    def checked_seconds(self) -> float:
+        if (seconds := monotonic() - self.started) > self.max_seconds:
+            raise TimedOutError(f"max_seconds had passed after {self.steps} steps")
+        return seconds
 
     def count_step(self) -> None:
         if not self.steps:
             self.started = monotonic()  # or a worker's first run would pay for its imports
-        if self.seconds() > self.max_seconds:
-            raise TimedOutError(f"max_seconds had passed after {self.steps} steps")
+        self.checked_seconds()
         self.steps += 1
 
 
@@ -91,7 +93,7 @@ class Guest(Agent):
             self.agent.reset()
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
-        return self.agent.act(observation, info)
+        return ask(self.agent, observation, info or {})
 
 
 def _train_ppo(settings: Settings, meter: Meter) -> Agent:
@@ -119,7 +121,7 @@ def run_trial(trial: Trial) -> Result:
             agent = _train_guest(trial.learner, trial.keywords, trial.settings, meter)
         else:
             agent = _train_ppo(trial.settings, meter)
-        seconds, test = meter.seconds(), evaluate(agent)
+        seconds, test = meter.checked_seconds(), evaluate(agent)
     return Result(
         steps=meter.steps,
         seconds=seconds,

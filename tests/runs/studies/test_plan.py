@@ -77,7 +77,7 @@ def test_a_config_file_is_found_beside_the_study_and_yields_to_the_lines_beside_
 
 
 def test_a_learner_gets_all_settings_but_those_that_the_study_applies():
-    common = {"env_kwargs": {"rate": 2}, "eval_env": TILL, "eval_env_kwargs": {}, "eval_episodes": 2}
+    common = {"env_kwargs": {"rate": 2}, "eval_env": TILL, "eval_env_kwargs": {"rate": 3}, "eval_episodes": 2}
     common |= {"eval_max_steps": 3, "total_steps": 4, "max_seconds": 5, "target_return": 6, "window": 7}
     [(settings, *rest)] = guests(common | {"extra": 8}, seeds=[9])
     assert rest == [STEADY, {"extra": 8}, {}]

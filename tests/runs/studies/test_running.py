@@ -100,3 +100,10 @@ def test_a_result_of_another_version_is_refused(tmp_path):
     path.write_text('{"format_version": 2}')
     with refuses(f"{path} has format version 2, and this refppo reads 1; upgrade it"):
         run(tmp_path, trial())
+
+
+def test_a_stored_run_that_took_longer_than_a_new_limit_is_done_again(tmp_path):
+    run(tmp_path, trial())
+    path = tmp_path / file_name(trial())
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"seconds": 900, "steps": 77}))
+    assert [run(tmp_path, trial(max_seconds=limit))[0].steps for limit in (900, 899)] == [77, 4]

@@ -96,3 +96,12 @@ def test_a_curve_is_drawn_only_where_every_run_has_data():
 def test_a_long_run_has_fifty_evenly_spaced_points():
     steps = [point["steps"] for point in curve([result(0, [(1, 0)], steps=1000)], window=1)]
     assert steps == list(range(20, 1001, 20))
+
+
+def test_runs_that_missed_the_budget_and_test_episodes_that_were_cut_off_get_a_caution():
+    uneven = [result(steps=9, cut_off=1), result(steps=4, cut_off=2), result(steps=0)]
+    figures = summary({"total_steps": 4}, a=[result(steps=4)], b=uneven)
+    assert (figures["a"]["cautions"], figures["b"]["cautions"]) == (
+        [],
+        ["runs took 0, 9 steps, not 4", "3 test episodes were cut off at eval_max_steps"],
+    )

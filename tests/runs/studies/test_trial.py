@@ -118,9 +118,31 @@ def test_the_environments_that_a_learner_made_are_closed(run_with):
 
 def test_an_agent_is_reset_before_each_test_episode_and_sees_observation_and_info(run_with):
     seen = []
-    agent = SimpleNamespace(reset=lambda: seen.append("reset"), act=lambda *given: seen.append(given) or 0)
+    agent = SimpleNamespace(
+        reset=lambda: seen.append("reset"),
+        act=lambda observation, info: seen.append((observation, info)) or 0,
+    )
     run_with(lambda *_: agent, eval_episodes=2)
     assert seen == ["reset", (0, {}), (1, {})] * 2
+
+
+def test_an_agent_gets_the_info_only_if_it_asks_for_it_by_name(run_with):
+    agent = SimpleNamespace(act=lambda observation, usual=3: usual)
+    assert run_with(lambda *_: agent).test_returns == [6]
+
+
+def test_an_agent_sees_what_the_info_holds():
+    agent = SimpleNamespace(act=lambda observation, info: info["hint"])
+    assert module.Guest(agent, None, None).act(0, {"hint": 4}) == 4
+
+
+def test_work_after_the_last_step_can_time_a_run_out(clock, run_with):
+    def learner(*_):
+        clock.now += 3
+        return Fixed(0)
+
+    with refuses("max_seconds had passed after 0 steps", TimedOutError):
+        run_with(learner, max_seconds=2)
 
 
 def test_ppo_in_a_study_is_the_very_run_that_train_makes(tmp_path):
