@@ -154,7 +154,7 @@ def test_two_tables_do_not_share_an_opponents_memory():
     pool.add(Counter())
     tables = [SelfPlay(make_game(Bids, rounds=3), pool) for _ in range(2)]
     for table in tables:
-        table.reset(seed=0)
+        table.reset(seed=1)
     assert [table.step(0).observation.item() for table in tables * 2] == [0, 0, 1, 1]
 
 
