@@ -2,14 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: train test test-slow mutate mutate-merge lint bench-learning
+.PHONY: train test test-package test-gate test-slow mutate mutate-merge lint bench-learning
 
 train: $(READY)
 	$(BIN)/refppo train CartPole-v1 $(ARGS)
 
 test: $(READY)
-	$(BIN)/coverage run -m pytest -q --doctest-modules tests refppo mutation
+	$(MAKE) --no-print-directory -j2 test-package test-gate
+
+test-package: $(READY)
+	$(BIN)/coverage run -m pytest -q --doctest-modules tests refppo --ignore=tests/mutation
 	$(BIN)/coverage report
+
+test-gate: $(READY)
+	$(BIN)/pytest -q --doctest-modules tests/mutation mutation
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -m slow

@@ -41,7 +41,7 @@ def slowest_killers(results: list[Result]) -> list[str]:
 
 
 def conclusion(verdict: Verdict) -> str:
-    rate = len(verdict.results) / verdict.seconds
+    rate = sum(result.seconds > 0 for result in verdict.results) / verdict.seconds  # --again runs only some
     figures = f"{score(verdict.results)} mutants killed, {verdict.controls} controls"
     figures += f", {verdict.seconds:.0f} s ({rate:.1f} mutants a second)"
     if not verdict.is_green():
