@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 MEMORY = "--config examples/hidden_speeds.yaml"
-SPARSE = "MountainCar-v0 --total-steps 200000"
+SPARSE = "FrozenLake-v1 --env-kwargs map_name=8x8 is_slippery=false --total-steps 50000"
 # For each suite: its seeds, and the arguments of each of its rows.
 SUITES = {
     "defaults": (
