@@ -70,7 +70,7 @@ def count_faults(explanation: Explanation) -> int:
 
 
 def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanation]:
-    """All the shortest explanations that no trial refutes, the most charitable first."""
+    """All the shortest explanations that no trial refutes, the most charitable first, then the plainest."""
     formula = trials[0].formula
     forms = formula.forms(trials[0].case)
     queue = list(trials)
@@ -82,6 +82,11 @@ def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanat
                 return False
         return True
 
+    def rank(explanation: Explanation) -> tuple[int, int]:
+        # A variant with many forms has many chances to fit by accident.
+        variants = {form.variant for form in explanation}
+        return count_faults(explanation), sum(form.variant in variants for form in forms)
+
     for size in range(most + 1):
         found = [
             explanation
@@ -91,7 +96,7 @@ def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanat
             and survives(explanation)
         ]
         if found:
-            return sorted(found, key=count_faults)
+            return sorted(found, key=rank)
     return []
 
 

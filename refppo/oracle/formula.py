@@ -23,6 +23,7 @@ Draw: TypeAlias = Callable[[int, int], Case]
 COMMON_STEPS: dict[str, Callable[..., Any]] = {
     "judged": lambda: True,  # which elements of the outputs count
     "disputed": lambda: False,  # libraries disagree on this case, so it can name a variant but fail no one
+    "ruled_out": lambda: (),  # the variants that are about something that the code under test cannot see
 }
 
 
@@ -87,11 +88,13 @@ class Formula:
             return self._look_up(name, dict(case))
 
     def forms(self, case: Case) -> list[Form]:
-        """Every form of every variant, in the order of the table."""
+        """Every form of every variant that is not ruled out, in the order of the table."""
+        ruled_out = self.compute("ruled_out", case)
         with np.errstate(all="ignore"):
             return [
                 Form(variant, number)
                 for variant in self.variants
+                if variant.change not in ruled_out
                 for number, _ in enumerate(self._apply(variant.change, dict(case)))
             ]
 

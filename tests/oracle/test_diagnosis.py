@@ -133,6 +133,20 @@ def test_of_two_faults_that_fit_equally_the_first_in_the_table_is_named():
     assert names(diagnosis((1, -1), formula=formula)) == ["rewards-negated"]
 
 
+def test_of_two_faults_that_fit_equally_one_with_fewer_forms_comes_first_but_not_before_a_convention():
+    formula = toy()
+
+    @fault(formula)
+    def anything(total):
+        for amount in (3, 4, 5):
+            yield {"total": total + amount}
+
+    adding(fault, formula, "three", 3)
+    adding(fault, formula, "ten", 10)
+    assert names(diagnosis((1, 4), formula=formula)) == ["three"]
+    assert names(diagnosis((1, 11), formula=formula)) == ["shifted"]
+
+
 def test_a_nan_is_reported_and_the_other_cases_are_still_explained():
     report = diagnosis((1, -1), (2, np.nan))
     assert (names(report), report.not_checked) == (["rewards-negated", "not-finite"], [])

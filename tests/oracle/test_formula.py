@@ -45,3 +45,9 @@ def test_by_default_everything_is_judged_and_nothing_is_hidden_or_disputed():
     assert (formula.tolerance, formula.reach) == (1e-4, 3 + 3 + 2)
     with pytest.raises(AttributeError):
         formula.name = "other"
+
+
+def test_a_variant_that_a_case_rules_out_has_no_forms():
+    formula = toy()
+    case = {"rewards": 1, "gamma": 1, "values": 0, "ruled_out": [formula.variants[0].change]}
+    assert [form.variant.name for form in formula.forms(case)] == ["shifted", "shifted"]

@@ -87,9 +87,12 @@ def _hide_flags(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
 
 def _hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
     case, gaps = _hide_flags(case, asked)
+    # With an input hidden, a variant about it gives the numbers of a plainer one, and would take its place.
+    case["ruled_out"] = ABOUT_TIME_LIMITS if TIME_LIMITS_UNSEEN in gaps else ()
     zeros = np.zeros_like(case["values"])
     if not asked & {"values", "next_values"}:
         case["values"] = zeros
+        case["ruled_out"] += ABOUT_VALUES
     if not asked & {"last_value", "next_values"}:
         case["later_values"] = zeros
         gaps.append("The bootstrap after the last step: the function asks for no last_value, so it was 0.")
@@ -353,6 +356,17 @@ def returns_for_advantages(advantages: Array, returns: Array) -> Changes:
     Fix: give advantages or (advantages, returns); if your order is the reverse, turn it in the adapter.
     """
     yield {"advantages": returns, "returns": advantages}
+
+
+ABOUT_TIME_LIMITS = (
+    flags_swapped,
+    truncation_as_termination,
+    bootstrap_from_reset_obs,
+    truncation_not_a_boundary,
+    bootstrap_from_current_obs,
+    truncated_step_dropped,
+)
+ABOUT_VALUES = (bootstrap_from_current_obs, stale_bootstrap, returns_from_stale_advantages)
 
 
 def running_sum(rewards: Array, restarts: Array, gamma: float) -> Array:

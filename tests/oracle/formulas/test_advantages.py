@@ -6,8 +6,9 @@ import pytest
 from refppo.oracle.adapter import as_seen
 from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas.advantages import GAE, RETURNS, REWARD_ACCUMULATOR, discounted_sum
-from tests.oracle.formulas.advantage_strangers import STRANGERS
-from tests.oracle.helpers import QUARTERS, each, numbers, reproduced
+from refppo.oracle.functions import check_function
+from tests.oracle.formulas.advantage_strangers import STRANGERS, after, discounted, loop
+from tests.oracle.helpers import QUARTERS, each, names, numbers, reproduced
 
 TIME_LIMITS = "Time limits: these flags cannot tell one from a termination. That needs the rollout check."
 INNER_ENDS = "Episodes that end within a rollout: the function asks for no flags that mark them."
@@ -123,3 +124,51 @@ def test_the_scaler_says_when_it_cannot_see_time_limits():
 @pytest.mark.parametrize("formula", [GAE, RETURNS])
 def test_two_faults_may_be_named_at_once_but_not_with_a_convention_besides(formula):
     assert formula.reach == 3 + 3
+
+
+def of_dones(stop, cut):
+    def function(rewards, values, dones, last_value, gamma, lam):
+        return loop(rewards, values, after(values, last_value), stop * dones, cut * dones, gamma, gamma * lam)
+
+    return function
+
+
+@pytest.mark.parametrize(
+    ("check", "findings", "function"),
+    [
+        ("gae", "terminal-bootstrapped", of_dones(stop=0, cut=1)),
+        ("gae", "terminal-bootstrapped trace-crosses-episode", of_dones(stop=0, cut=0)),
+        (
+            "returns",
+            "terminal-bootstrapped trace-crosses-episode",
+            lambda rewards, dones, last_value, gamma: discounted(rewards, 0 * dones, last_value, gamma),
+        ),
+        (
+            "returns",
+            "bootstrap-dropped",
+            lambda rewards, dones, last_value, gamma: discounted(rewards, dones, 0, gamma),
+        ),
+        (
+            "returns",
+            "bootstrap-dropped",
+            lambda rewards, last_value, gamma: discounted(rewards, 0 * rewards, 0, gamma),
+        ),
+    ],
+)
+def test_a_function_is_not_blamed_for_misusing_what_it_cannot_see(check, findings, function):
+    assert names(check_function(check, function)) == findings.split()
+
+
+@pytest.mark.parametrize(
+    ("asked", "offered"),
+    [
+        ("terminated truncated values", {"flags-swapped", "stale-bootstrap"}),
+        ("terminated truncated", {"flags-swapped"}),
+        ("dones values", {"stale-bootstrap"}),
+        ("dones", set()),
+    ],
+)
+def test_swapped_flags_take_two_flags_and_a_stale_bootstrap_takes_values(asked, offered):
+    case, _ = as_seen(RETURNS, three_steps(), asked.split())
+    found = {form.variant.name for form in RETURNS.forms(case)}
+    assert found & {"flags-swapped", "stale-bootstrap"} == offered
