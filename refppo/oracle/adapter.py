@@ -30,12 +30,17 @@ IN_A_FUNCTION = {
     "sigma": "std",
     "logstd": "log_std",
 }
+# These mean something else if another parameter has that meaning, or if their default is tiny:
+# eps may guard a division, and tau may blend a target network.
+LOOSE = {"tau": "gae_lambda", "eps": "clip_range", "epsilon": "clip_range"}
+TINY = 0.01
 
 
 def bind(
     function: Callable[..., Any], formulas: Sequence[Formula]
-) -> tuple[Formula, list[str], Callable[[Case], Any]]:
-    """The formula that the parameters point to, the inputs that they name, and a call by those names."""
+) -> tuple[Formula, list[str], Callable[[Case], Any], list[str]]:
+    """The formula that the parameters point to, the inputs that they name, a call by those names, and the
+    parameters that it leaves at their defaults."""
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError) as error:
@@ -45,9 +50,6 @@ def bind(
     formula, meanings = min(matches, key=lambda match: (len(_missing(*match)), -len(match[1])))
     unknown = [p.name for p in named if p.name not in meanings and p.default is p.empty]
     missing = _missing(formula, meanings)
-    # One odd name can only mean the one missing input, unless that comes both as a log and plain.
-    if len(unknown) == len(missing) == 1 and not missing[0].endswith(("logits", "log_std")):
-        meanings[unknown.pop()] = missing.pop()
     offer = f"it offers {', '.join(formula.needs + formula.extras)}"
     if unknown:
         raise InputError(f"{formula.name} has no input called {unknown[0]}: {offer}")
@@ -59,7 +61,7 @@ def bind(
         positional = [arguments.pop(p.name, p.default) for p in named if p.kind is p.POSITIONAL_ONLY]
         return function(*positional, **arguments)
 
-    return formula, list(meanings.values()), call
+    return formula, list(meanings.values()), call, [p.name for p in named if p.name not in meanings]
 
 
 def _match(parameters: Sequence[inspect.Parameter], formula: Formula) -> dict[str, str]:
@@ -67,9 +69,14 @@ def _match(parameters: Sequence[inspect.Parameter], formula: Formula) -> dict[st
     names = [parameter.name for parameter in parameters]
     if not names:  # only **keywords
         return {name: name for name in offered}
-    special = IN_A_FUNCTION | ({"dones": "episode_starts"} if marks_starts(names) else {})
+    singulars = {name.removesuffix("s"): name for name in offered}
+    special = singulars | IN_A_FUNCTION | ({"dones": "episode_starts"} if marks_starts(names) else {})
     words = {name: (our_name(name) or name).removeprefix("new_") for name in names}
     meanings = {name: special.get(word, word) for name, word in words.items()}
+    for parameter in parameters:
+        is_tiny = isinstance(parameter.default, float) and parameter.default < TINY
+        if parameter.name in LOOSE and LOOSE[parameter.name] not in meanings.values() and not is_tiny:
+            meanings[parameter.name] = LOOSE[parameter.name]
     return {name: meaning for name, meaning in meanings.items() if meaning in offered}
 
 

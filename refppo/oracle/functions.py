@@ -43,7 +43,7 @@ def check_function(
     """
     if check not in CHECKS:
         raise InputError(f"unknown check {check!r}: choose from {', '.join(CHECKS)}")
-    formula, asked, call = bind(function, CHECKS[check])
+    formula, asked, call, defaults = bind(function, CHECKS[check])
     layouts = LAYOUTS if "environment" in formula.axes else LAYOUTS[:1]
     if layout not in (None, *layouts):
         raise InputError(f"{check} has no layout {layout!r}: choose from {', '.join(layouts)}")
@@ -67,7 +67,11 @@ def check_function(
             rival = _first_that_runs(adapters, [other], cases)
             if _conforms([rival.run(case) for case in cases]):
                 report += Report(notes=[f'It conforms with layout="{other}". If that is its layout, say so.'])
-    return report.accepting(accepted(accept))
+    report = report.accepting(accepted(accept))
+    if defaults and not report.ok:
+        left = ", ".join(defaults)
+        report += Report(notes=[f"Left at their defaults: {left}. If one is an input, pass it in a lambda."])
+    return report
 
 
 def _first_that_runs(adapters: Sequence[Adapter], layouts: Sequence[str], cases: Sequence[Case]) -> Adapter:

@@ -36,7 +36,7 @@ def reproduced(check, findings, function, framework="numpy"):
 
     This is a whole check less its search, its shrinking and most of its cases, so it takes milliseconds.
     """
-    formula, asked, call = bind(function, CHECKS[check])
+    formula, asked, call, _ = bind(function, CHECKS[check])
     wanted = findings.split()
     formula = replace(formula, variants=[variant for variant in formula.variants if variant.name in wanted])
     differentiated = next((name for name in formula.differentiated if name in asked), None)

@@ -15,7 +15,7 @@ HALVES = [[0.5, 1, 1.5], [2, 2.5, 3]]
 
 
 def run(function, layout="time-major", style=0, formula=None):
-    formula, asked, call = bind(function, [formula or toy()])
+    formula, asked, call, _ = bind(function, [formula or toy()])
     return Adapter(formula, asked, make_caller("numpy", call, None), None, layout, STYLES[style]).run(CASE)
 
 
@@ -29,7 +29,7 @@ def answer(trial):
         lambda rewards, gamma: (rewards, gamma),
         lambda discount, *, reward: (reward, discount),
         lambda rewards, unused=5, gamma=0, /: (rewards, gamma + unused - 5),
-        lambda anything, gamma, *rest, **more: (anything, gamma),
+        lambda rewards, gamma, *rest, **more: (rewards, gamma),
         lambda **inputs: (inputs["rewards"], inputs["gamma"] + 0 * inputs["values"]),
     ],
 )
@@ -58,7 +58,7 @@ def test_a_function_gets_what_its_parameters_name(function):
     ],
 )
 def test_the_parameters_choose_the_formula(check, function, formula, asked):
-    chosen, names, _ = bind(function, CHECKS[check])
+    chosen, names, *_ = bind(function, CHECKS[check])
     assert (chosen.name, names) == (formula, asked.split())
 
 
@@ -66,6 +66,7 @@ def test_the_parameters_choose_the_formula(check, function, formula, asked):
     ("function", "message"),
     [
         (lambda rewards, gamma, odd: 0, "toy has no input called odd: it offers rewards, gamma, values"),
+        (lambda rewards, odd: 0, "toy has no input called odd: it offers rewards, gamma, values"),
         (lambda odd, even: 0, "toy has no input called odd: it offers rewards, gamma, values"),
         (lambda rewards: 0, "toy needs a parameter for gamma: it offers rewards, gamma, values"),
         (3, "cannot read the parameters of 3: wrap it in a lambda"),
@@ -77,10 +78,23 @@ def test_parameters_that_cannot_be_served_are_refused(function, message):
         bind(function, [toy()])
 
 
-@pytest.mark.parametrize("name", ["logits", "old_log_std"])
-def test_an_odd_name_is_not_taken_for_an_input_that_might_be_meant_as_a_log_or_plain(name):
-    with refuses(f"toy has no input called odd: it offers {name}, values"):
-        bind(lambda odd: 0, [toy(needs=(name,))])
+@pytest.mark.parametrize(
+    ("check", "function", "last", "left"),
+    [
+        ("gae", lambda rewards, values, gamma, tau: 0, "gae_lambda", []),
+        ("returns", lambda rewards, gamma, tau=0.95: 0, "gae_lambda", []),
+        ("returns", lambda rewards, gamma, tau=0.005: 0, "gamma", ["tau"]),
+        ("gae", lambda rewards, values, gamma, lam, tau=0.5: 0, "gae_lambda", ["tau"]),
+        ("policy_loss", lambda ratios, advantages, epsilon: 0, "clip_range", []),
+        ("policy_loss", lambda ratios, advantages, clip, eps=0.1: 0, "clip_range", ["eps"]),
+        ("value_loss", lambda values, returns, eps=0.01: 0, "clip_range", []),
+        ("value_loss", lambda values, returns, eps=0.00999: 0, "returns", ["eps"]),
+        ("standardize", lambda advantages, eps=0.1: 0, "advantages", ["eps"]),
+    ],
+)
+def test_tau_is_lambda_and_eps_the_clip_range_unless_they_may_be_something_else(check, function, last, left):
+    _, asked, _, defaults = bind(function, CHECKS[check])
+    assert (asked[-1], defaults) == (last, left)
 
 
 def test_an_input_that_is_not_asked_for_is_neutral():

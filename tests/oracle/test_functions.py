@@ -55,6 +55,16 @@ def test_a_fault_comes_with_its_smallest_case_and_may_be_accepted():
     assert check_function("toy", negated, accept=["rewards-negated"]).verdict == "convention"
 
 
+def test_only_a_failing_report_lists_the_parameters_left_at_their_defaults():
+    def scaled(rewards, gamma=0.99, sign=-1, shift=0):
+        return sign * gamma * rewards + shift
+
+    note = "Left at their defaults: sign, shift. If one is an input, pass it in a lambda."
+    report = check_function("toy", scaled)
+    assert (names(report), report.notes) == (["rewards-negated"], [note])
+    assert check_function("toy", scaled, accept=["rewards-negated"]).notes == []
+
+
 def test_a_case_that_needs_two_environments_keeps_them():
     report = check_function("toy", lambda rewards, gamma: gamma * rewards[:, ::-1])
     assert (np.shape(report.findings[0].counterexample.inputs["rewards"]), report.notes) == ((1, 2), [])
