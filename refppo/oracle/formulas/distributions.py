@@ -39,6 +39,10 @@ def _read_log_probs(result: Any, case: Case) -> Any:
     return result
 
 
+def _values_only(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
+    return case, ["Gradients: only the values are compared, so a stray detach or stop_gradient passes."]
+
+
 STEPS: dict[str, Callable[..., Any]] = {
     "weights": lambda terms: 1 / len(terms),
     "entropy": losses.MEAN_STEPS["loss"],
@@ -68,6 +72,7 @@ CATEGORICAL_LOG_PROB = Formula(
     grids={"kept": MOSTLY, "logits": EIGHTHS, "preferences": QUARTERS},
     scalars={"temperature": (1.0, 2.0)},
     neutral=losses.RATIOS.neutral | {"temperature": 1},
+    hide=_values_only,
 )
 GAUSSIAN_LOG_PROB = Formula(
     name="gaussian_log_prob",
@@ -84,6 +89,7 @@ GAUSSIAN_LOG_PROB = Formula(
     },
     axes=("sample", "dimension"),
     grids={"mean": EIGHTHS, "log_std": LOG_STDS, "actions": EIGHTHS},
+    hide=_values_only,
     read=_read_log_probs,
 )
 LOG_PROBS = [CATEGORICAL_LOG_PROB, GAUSSIAN_LOG_PROB]
@@ -100,6 +106,7 @@ CATEGORICAL_ENTROPY = replace(
         "logits_gradient": lambda weights, slopes: weights * slopes,
     },
     differentiated=("logits",),
+    hide=losses.RATIOS.hide,
     variants=[],
 )
 GAUSSIAN_ENTROPY = Formula(
@@ -190,6 +197,7 @@ GAUSSIAN_KL = Formula(
     },
     axes=GAUSSIAN_LOG_PROB.axes,
     grids={"mean": EIGHTHS, "old_mean": EIGHTHS, "log_std": LOG_STDS, "old_log_std": LOG_STDS},
+    hide=_values_only,
 )
 KLS = [SAMPLED_KL, CATEGORICAL_KL, GAUSSIAN_KL]
 
