@@ -61,6 +61,8 @@ def check_function(
     if adapter.layout == "single":
         gaps.append("Several environments at once: the function was given one at a time.")
     report = judge(trials, asked, adapter.run) + Report(checked=[formula.name], not_checked=gaps)
+    if framework == "numpy" and all(trial.error for trial in trials):
+        report += Report(notes=['It was given NumPy arrays. For others, pass framework="torch" or "jax".'])
     if report.verdict in ("unexplained", "crashed"):
         # A wrong adapter looks just like a wrong function.
         for other in (each for each in layouts if each != adapter.layout):

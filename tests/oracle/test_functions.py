@@ -11,6 +11,7 @@ from refppo.oracle.report import Counterexample, Difference
 from tests.oracle.helpers import names, refuses, toy
 
 SINGLE = "Several environments at once: the function was given one at a time."
+FRAMEWORK = 'It was given NumPy arrays. For others, pass framework="torch" or "jax".'
 ORIGIN = {"step": 0, "environment": 0}
 
 
@@ -101,7 +102,10 @@ def test_a_wrong_layout_is_pointed_out():
         ['It conforms with layout="batch-major". If that is its layout, say so.'],
     )
     report = check_function("summed", along(1), layout="single")
-    assert (report.verdict, len(report.notes)) == ("crashed", 1)
+    assert (report.verdict, report.notes) == (
+        "crashed",
+        [FRAMEWORK, 'It conforms with layout="batch-major". If that is its layout, say so.'],
+    )
 
 
 def test_a_layout_is_not_suggested_if_it_only_trades_one_finding_for_another():
@@ -129,7 +133,13 @@ def test_a_crash_on_some_cases_stops_no_other():
 
 def test_a_function_that_never_runs_is_reported_in_the_first_layout():
     report = check_function("toy", lambda rewards, gamma: None)
-    assert (names(report), report.not_checked, report.notes) == (["crashed"], [], [])
+    assert (names(report), report.not_checked, report.notes) == (["crashed"], [], [FRAMEWORK])
+
+
+def test_the_framework_option_is_pointed_out_only_if_numpys_arrays_never_work():
+    assert check_function("toy", lambda rewards, gamma: gamma * rewards.clone()).notes == [FRAMEWORK]
+    assert check_function("toy", lambda rewards, gamma: None, framework="torch").notes == []
+    assert check_function("toy", lambda rewards, gamma: rewards[1] + rewards).notes == []
 
 
 def test_a_crash_on_a_disputed_case_is_no_finding(monkeypatch):

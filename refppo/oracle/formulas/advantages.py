@@ -16,7 +16,8 @@ LAMBDAS = (0.5, 0.75, 0.0, 1.0)
 USUAL = {"gamma": 0.99, "gae_lambda": 0.95}
 FLAGS = ("terminated", "truncated", "dones", "episode_starts", "last_done")
 TIME_LIMITS_UNSEEN = (
-    "Time limits: these flags cannot tell one from a termination. That needs the rollout check."
+    "Time limits: these flags cannot tell one from a termination. "
+    "To check them, pass terminated, truncated and, for advantages or returns, next_values."
 )
 
 
@@ -281,7 +282,8 @@ def wrong_trace_decay(gamma: float, gae_lambda: float) -> Changes:
 
 @fault(GAE, RETURNS)
 def other_discount(other: Case) -> Changes:
-    """The numbers fit another gamma or lambda than the one given. For a function that means 0.99 or 0.95.
+    """The numbers fit another gamma or lambda than the one given. In a function, the oracle looks for a gamma
+    fixed at 0.99 or a lambda fixed at 0.95.
 
     Fix: pass the configured values all the way down; look for a default that is never overridden.
     """

@@ -10,7 +10,10 @@ from refppo.oracle.functions import check_function
 from tests.oracle.formulas.advantage_strangers import STRANGERS, after, discounted, loop
 from tests.oracle.helpers import QUARTERS, each, names, numbers, reproduced
 
-TIME_LIMITS = "Time limits: these flags cannot tell one from a termination. That needs the rollout check."
+TIME_LIMITS = (
+    "Time limits: these flags cannot tell one from a termination. "
+    "To check them, pass terminated, truncated and, for advantages or returns, next_values."
+)
 INNER_ENDS = "Episodes that end within a rollout: the function asks for no flags that mark them."
 LAST_END = "An episode that ends on the last step: the function asks for no flag that marks it."
 BOOTSTRAP = "The bootstrap after the last step: the function asks for no last_value, so it was 0."
