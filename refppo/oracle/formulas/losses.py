@@ -222,7 +222,7 @@ def value_loss_clamped(terms: Array, slopes: Array, clip_range: float) -> Change
 
     Fix: clip the prediction around the old value and take the larger error, or do not clip.
     """
-    for cap in (clip_range, 10):
+    for cap in (clip_range, 1, 10, 100, 1000):
         capped = np.minimum(terms, cap)
         yield {"terms": capped, "slopes": np.where(capped == terms, slopes, 0)}
 

@@ -68,3 +68,11 @@ def test_stored_ratios_may_be_inverted_or_made_of_logs():
     case = {"log_probs": np.array([-1.0]), "old_log_probs": np.array([-2.0])}
     assert forms_of(RATIOS, "ratio-inverted", case, "ratios") == [pytest.approx([1 / np.e])]
     assert forms_of(RATIOS, "ratio-of-logs", case, "ratios") == [[1], [0.5]]
+
+
+@pytest.mark.parametrize("cap", [1, 100, 1000])
+def test_a_squared_error_capped_at_a_power_of_ten_is_named(cap):
+    def capped(values, returns):
+        return ((values - returns) ** 2).clamp(0, cap).mean()
+
+    assert reproduced("value_loss", "value-loss-clamped", capped, "torch")
