@@ -16,7 +16,8 @@ LAMBDAS = (0.5, 0.75, 0.0, 1.0)
 USUAL = {"gamma": 0.99, "gae_lambda": 0.95}
 FLAGS = ("terminated", "truncated", "dones", "episode_starts", "last_done")
 TIME_LIMITS_UNSEEN = (
-    "Time limits: these flags cannot tell one from a termination. That needs the rollout check."
+    "Time limits: these flags cannot tell one from a termination. "
+    "To check them, pass terminated, truncated and, for advantages or returns, next_values."
 )
 
 
@@ -87,9 +88,12 @@ def _hide_flags(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
 
 def _hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
     case, gaps = _hide_flags(case, asked)
+    # With an input hidden, a variant about it gives the numbers of a plainer one, and would take its place.
+    case["ruled_out"] = ABOUT_TIME_LIMITS if TIME_LIMITS_UNSEEN in gaps else ()
     zeros = np.zeros_like(case["values"])
     if not asked & {"values", "next_values"}:
         case["values"] = zeros
+        case["ruled_out"] += ABOUT_VALUES
     if not asked & {"last_value", "next_values"}:
         case["later_values"] = zeros
         gaps.append("The bootstrap after the last step: the function asks for no last_value, so it was 0.")
@@ -278,7 +282,8 @@ def wrong_trace_decay(gamma: float, gae_lambda: float) -> Changes:
 
 @fault(GAE, RETURNS)
 def other_discount(other: Case) -> Changes:
-    """The numbers fit another gamma or lambda than the one given. For a function that means 0.99 or 0.95.
+    """The numbers fit another gamma or lambda than the one given. In a function, the oracle looks for a gamma
+    fixed at 0.99 or a lambda fixed at 0.95.
 
     Fix: pass the configured values all the way down; look for a default that is never overridden.
     """
@@ -353,6 +358,17 @@ def returns_for_advantages(advantages: Array, returns: Array) -> Changes:
     Fix: give advantages or (advantages, returns); if your order is the reverse, turn it in the adapter.
     """
     yield {"advantages": returns, "returns": advantages}
+
+
+ABOUT_TIME_LIMITS = (
+    flags_swapped,
+    truncation_as_termination,
+    bootstrap_from_reset_obs,
+    truncation_not_a_boundary,
+    bootstrap_from_current_obs,
+    truncated_step_dropped,
+)
+ABOUT_VALUES = (bootstrap_from_current_obs, stale_bootstrap, returns_from_stale_advantages)
 
 
 def running_sum(rewards: Array, restarts: Array, gamma: float) -> Array:
