@@ -1,6 +1,6 @@
 """How far a file's numbers may lie from the truth with no bug to blame."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,8 @@ SAMPLE = 10_000
 FEW = 16
 # The most digits that mean rounding, in decimal and in binary (float16). Beyond, float32's noise is larger.
 MOST_DIGITS = {10: 6, 2: 11}
+# Errors in the values cancel along GAE's sum, but for a gain of 2. Twice that leaves room for a fault.
+CANCELLING_GAIN = 4
 
 
 def largest(arrays: Iterable[Array]) -> float:
@@ -33,7 +35,9 @@ def rounding(array: Array) -> float:
                 units = base ** (exponents - digit)
                 scaled = fractions / units[:-1]
                 if np.allclose(scaled, scaled.round(), rtol=FLOAT32):
-                    return float(units[-1] / 2)
+                    # A few numbers of one or two digits do not show that the whole ones were cut short too.
+                    is_evident = digit > 1 or fractions.size > FEW
+                    return float((units if is_evident else units[:-1]).max() / 2)
     return 0.0
 
 
@@ -44,14 +48,22 @@ def input_rounding(array: Array) -> float:
     return noise if is_varied or 2 * noise < largest([array]) / 100 else 0.0
 
 
-def tolerances(output: Array, inputs: list[Array], gain: float, relative: float) -> list[float]:
+def tolerances(
+    output: Array, inputs: list[Array], gain: float, relative: float, cancelling: Sequence[Array] = ()
+) -> list[float]:
     """For float32 arithmetic, and then, if the numbers look rounded, for that too.
 
     `gain` is how much the formula can magnify an error in its inputs, and `relative` its own tolerance.
+    `cancelling` are further inputs, whose rounding does not build up.
     """
-    tight = relative * largest([output]) + 4 * FLOAT32 * gain * largest([output, *inputs])
-    # Rounded outputs tell of rounded inputs, but a lone number is often logged short by itself.
-    loss = max(
-        [rounding(output) * (gain if output.ndim else 2), *(gain * input_rounding(each) for each in inputs)]
-    )
+    tight = relative * largest([output]) + 4 * FLOAT32 * gain * largest([output, *inputs, *cancelling])
+    own = rounding(output)
+    # Short inputs may have been rounded along with the output, but a lone number is often logged short.
+    shared = own if output.ndim else 0
+
+    def noise(arrays: Sequence[Array]) -> float:
+        return max((max(input_rounding(each), min(rounding(each), shared)) for each in arrays), default=0)
+
+    # Twice its own, since a step may build on a later one that was taken on trust.
+    loss = 2 * own + gain * noise(inputs) + CANCELLING_GAIN * noise(cancelling)
     return [tight, tight + loss] if loss else [tight]

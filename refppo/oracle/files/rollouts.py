@@ -57,6 +57,8 @@ def check_rollout_arrays(arrays: Case) -> Report:
     fitted = {name: value for name, value in settings.items() if name not in given}
     gaps += [f"Whether the fitted {name} is the one that you meant." for name in fitted]
     case |= settings | {"other": fit(sample, fixed) or settings}
+    if fitted:
+        case["fitted_to"] = next(iter(outputs.values()))
     for reading in _readings(case):
         report = _check_stages(reading, outputs, rollout.unprovable)
         if report.verdict != "unexplained":
@@ -100,8 +102,8 @@ def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) 
         decay = GAE.compute("decay", case) if output == "advantages" else case["gamma"]
         horizon = 1 / max(1 - decay, 1 / len(answer))
         formula = replace(GAE, needs=INPUTS, outputs=(output,), variants=variants)
-        # An error in each of the reward, the two values and the output, or one at every step of the horizon.
-        stage = stages.examine(output, formula, case, gain=3 + horizon, tiled=True)
+        # An error in each of the reward and the two values, or one at every step of the horizon.
+        stage = stages.examine(output, formula, case, 3 + horizon, tiled=True, cancelling=_cancelling(case))
         report += stage.report()
         if stage.explanations:
             shown |= stage.faults_shown()
@@ -111,12 +113,18 @@ def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) 
             report += Report(fitted={name: new for name, new in case["other"].items() if new != case[name]})
         found = {finding.name for finding in report.findings}
         variants = [each for each in variants if each.name in found | OF_THE_RETURNS]
-        if not found & RESHAPING:
+        if report.checked and not found & RESHAPING:
             case["traces"] = case["stored"]  # so that a fault in the advantages is not found twice
     unshown = [each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown]
     if report.ok and report.checked and unshown:
         report += Report(not_checked=[f"Faults that this file could not show: {', '.join(unshown)}."])
     return once_each(report)
+
+
+def _cancelling(case: Case) -> tuple[str, ...]:
+    """Each value enters GAE's sum once with each sign, if it is the next value of the step before."""
+    is_chained = (case["next_values"][:-1] == case["values"][1:]).all(where=~GAE.compute("dones", case)[:-1])
+    return ("values", "next_values") if is_chained and not looks_standardized(case["answer"]) else ()
 
 
 def _bootstrapped_in_rewards(case: Case) -> bool:

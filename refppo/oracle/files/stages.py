@@ -8,13 +8,14 @@ from itertools import product
 import numpy as np
 
 from refppo.oracle.diagnosis import MOST_VARIANTS, NOT_FINITE, Trial, count_faults, describe, explain
-from refppo.oracle.files.precision import tolerances
+from refppo.oracle.files.precision import largest, tolerances
 from refppo.oracle.formula import Case, Explanation, Form, Formula
 from refppo.oracle.report import Counterexample, Difference, Finding, Report, plain
 
 TILE = 2**14
 TILES_SAMPLED = 8
 STEPS_SHOWN = 3
+WIDEST_TOLERANCE = 1 / 4  # as a share of the largest output, for a stage to pass
 # A run with only one kind of ending cannot tell this from the commoner bugs that it is made of.
 FAR_FETCHED = "flags-swapped"
 
@@ -37,6 +38,12 @@ class Stage:
             report = Report([Finding("crashed", "not-finite", NOT_FINITE, self.first_wrong([()]))])
         if not report.findings and not self.faults_shown():
             return Report(not_checked=[f"{self.name}: no known fault would have changed these numbers."])
+        tolerance = max(trial.tolerance for trial in self.trials)
+        size = largest(np.where(trial.judged, trial.case["answer"], 0) for trial in self.trials)
+        # Zeros that match with no allowance for rounding are simply right.
+        if report.ok and tolerance > WIDEST_TOLERANCE * size and (size or self.gaps):
+            reason = f"rounding could hide errors of {tolerance:.2g} in numbers of at most {size:.2g}"
+            return Report(not_checked=[f"{self.name}: {reason}, so save more digits."])
         return report + Report(checked=[self.name], not_checked=self.gaps)
 
     def faults_shown(self) -> set[str]:
@@ -75,17 +82,29 @@ def _in_whole(trial: Trial, difference: Difference) -> dict[str, int]:
     return {axis: trial.case.get("origin", {}).get(axis, 0) + at for axis, at in difference.place.items()}
 
 
-def examine(name: str, formula: Formula, case: Case, gain: float, tiled: bool, slack: float = 0) -> Stage:
+def examine(
+    name: str,
+    formula: Formula,
+    case: Case,
+    gain: float,
+    tiled: bool,
+    slack: float = 0,
+    cancelling: Sequence[str] = (),
+) -> Stage:
     """Explain `case["answer"]`, which claims to be the formula's first output.
 
     gain: how much the formula can magnify an error in its inputs.
     slack: an error that is allowed on top of that.
+    cancelling: the inputs whose errors do not build up.
     """
-    inputs = [case[need] for need in formula.needs if np.ndim(case[need])]
+    # Settings that were fitted to an array carry its rounding into the formula.
+    names = [need for need in (*formula.needs, "fitted_to") if np.ndim(case.get(need))]
+    inputs = [case[need] for need in names if need not in cancelling]
+    others = [case[need] for need in cancelling]
     cases = tiles(case) if tiled else [case]
     *exact, loose = [
         [Trial(formula, each, {formula.outputs[0]: each["answer"]}, tolerance + slack) for each in cases]
-        for tolerance in tolerances(case["answer"], inputs, gain, formula.tolerance)
+        for tolerance in tolerances(case["answer"], inputs, gain, formula.tolerance, others)
     ]
     gaps = []
     for trials in exact:  # short numbers may have been rounded, or may be exact

@@ -18,6 +18,10 @@ def test_the_largest_magnitude_leaves_out_what_is_not_finite():
         ([1.25, -30.17, np.nan, np.inf], 0.005),
         ([0.001234, -123.4], 0.05),  # four significant digits
         ([0.123, 400], 0.5),
+        ([0.9, -5, 1], 0.05),  # too few digits to show that the whole numbers were rounded
+        ([0.12, 3.4, 400], 0.05),
+        ([0.12] * 16 + [400], 0.005),
+        ([0.12] * 17 + [400], 5),
         ([0.123457, 0.987653], 5e-7),
         ([0.1234567, 0.9876533], 0),
         ([1 + 2**-10, 3 + 2**-9], 2**-10),  # float16
@@ -57,8 +61,18 @@ def test_exact_numbers_are_allowed_the_formulas_tolerance_and_float32s_error():
 
 @pytest.mark.parametrize(
     ("rewards", "noise"),
-    [([1.0], 0.0005), ([0.1], 0.0005), ([0.5, 9.9], 0.0005), ([0.125, 100], 0.0005), ([10.1], 0.05)],
+    [([1.0], 0), ([np.pi], 0), ([0.1], 0.0005), ([0.5, 9.9], 0.0005), ([0.125, 100], 0.0005), ([10.1], 0.05)],
 )
-def test_rounded_numbers_are_also_allowed_the_coarsest_rounding_times_the_gain(rewards, noise):
-    tight, loose = tolerances(np.array([1.234]), [np.array(rewards)], gain=3, relative=0)
-    assert loose - tight == pytest.approx(3 * noise)
+def test_the_gain_magnifies_only_inputs_that_may_have_been_rounded(rewards, noise):
+    tight, loose = tolerances(np.array([1.234]), [np.array(rewards), np.ones(1)], gain=3, relative=0)
+    assert loose - tight == pytest.approx(0.001 + 3 * noise)
+
+
+def test_a_lone_rounded_number_does_not_show_that_short_inputs_were_rounded():
+    tight, loose = tolerances(np.array(1.25), [np.array([0.1])], gain=30, relative=0)
+    assert loose - tight == pytest.approx(0.01)
+
+
+def test_inputs_whose_errors_cancel_are_magnified_by_four_whatever_the_gain():
+    tight, loose = tolerances(np.array([np.pi]), [np.array([3.14])], 30, 0, [np.array([50.1])])
+    assert (tight, loose - tight) == pytest.approx((4 * EPSILON * 30 * 50.1, 30 * 0.005 + 4 * 0.05))

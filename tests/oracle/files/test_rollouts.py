@@ -232,13 +232,65 @@ def test_the_second_reading_keeps_the_final_values_of_time_limits():
     ("output", "gae_lambda", "gamma", "horizon"),
     [("advantages", 0.5, 0.5, 4 / 3), ("returns", 0.5, 0.5, 2), ("advantages", 1, 1, 24)],
 )
-def test_rounding_is_magnified_by_three_plus_the_horizon(output, gae_lambda, gamma, horizon):
+def test_rounded_rewards_are_magnified_by_three_plus_the_horizon(output, gae_lambda, gamma, horizon):
     data = estimate(collect(dtype=float) | {"gamma": gamma, "gae_lambda": gae_lambda})
-    report = check(without(data, "advantages", "returns") | {output: data[output].round(2)})
+    saved = {output: data[output], "rewards": data["rewards"].round(2)}
+    report = check(without(data, "advantages", "returns") | saved)
     assert (
         f"Errors below {0.005 * (3 + horizon):.2g} in {output}: the numbers look rounded."
         in report.not_checked
     )
+
+
+@pytest.mark.parametrize("advantages", [[0.9, -5, 1], [0.4, -3, -1]])
+def test_short_advantages_of_exact_inputs_must_be_right_to_their_last_digit(advantages):
+    assert names(check(PAPER | {"advantages": advantages})) == ["unexplained"]
+    assert check(PAPER | {"advantages": [0.3, -3, -1]}).verdict == "conforms"
+
+
+def near_fifty(error=0):
+    """Rewards of 1, and values and advantages to one decimal. The horizon is 1 / (1 - 0.9 * 0.8) = 3.57."""
+    data = collect(dtype=float)
+    data |= {name: data[name] + 50 for name in ("values", "next_values", "last_value")}
+    data = without(estimate(data | {"rewards": np.ones((24, 3))}), "returns")
+    data["advantages"] += error
+    return data | {
+        name: data[name].round(1) for name in ("values", "next_values", "last_value", "advantages")
+    }
+
+
+def test_rounded_values_cancel_along_the_sum_and_so_hide_little():
+    assert "Errors below 0.3 in advantages: the numbers look rounded." in check(near_fifty()).not_checked
+    assert names(check(near_fifty(error=0.5))) == ["unexplained"]
+
+
+@pytest.mark.parametrize("step", [0, 22])
+def test_rounded_values_do_not_cancel_if_a_next_value_is_not_the_next_rows(step):
+    data = near_fifty()
+    goes_on = ~(data["terminated"] | data["truncated"])[step]
+    data["next_values"][step, goes_on.argmax()] += 0.1
+    assert "Errors below 0.43 in advantages: the numbers look rounded." in check(data).not_checked
+
+
+def test_rounded_values_get_the_whole_gain_where_the_advantages_are_standardised():
+    data = near_fifty()
+    report = check(data | {"advantages": standardize(data["advantages"])})
+    assert "Errors below 0.33 in advantages: the numbers look rounded." in report.not_checked
+
+
+@pytest.mark.parametrize(("absent", "gap"), [("", "0.01"), ("gamma", "0.043")])
+def test_a_setting_that_was_fitted_to_rounded_advantages_is_a_rounded_input(absent, gap):
+    data = without(dump(dtype=float), "returns", absent)
+    report = check(data | {"advantages": data["advantages"].round(2)})
+    assert f"Errors below {gap} in advantages: the numbers look rounded." in report.not_checked
+
+
+def test_returns_do_not_pass_on_the_word_of_advantages_that_could_not_be_checked():
+    # The advantages are 0.85 and 0.55 by the definition, so the returns are 51.55 and 51.65.
+    data = {"rewards": [26, 26], "values": [50.7, 51.1], "last_value": 51.3, "gamma": 0.5, "gae_lambda": 0}
+    report = check(data | {"advantages": [1.1, 0.3], "returns": [51.81, 51.41]})
+    assert (names(report), report.checked) == (["unexplained"], ["returns"])
+    assert report.not_checked[0].startswith("advantages: rounding could hide errors of 0.3 ")
 
 
 def with_limit_rewards(bare, final=40.0, **changes):

@@ -141,7 +141,7 @@ def test_rounded_numbers_pass_with_the_error_that_could_hide_in_them():
     report = stage((2 * numbers).round(2), numbers=numbers).report()
     assert (report.ok, report.not_checked) == (
         True,
-        ["Errors below 0.005 in twice: the numbers look rounded."],
+        ["Errors below 0.01 in twice: the numbers look rounded."],
     )
 
 
@@ -173,6 +173,40 @@ def test_a_lone_number_that_rounding_could_have_made_is_no_fault(number, answer,
 def test_two_variants_are_tried_only_once_rounding_is_allowed_for():
     report = stage(3 * NUMBERS / 2 + 1, (fault, tripled), (fault, one_over), numbers=NUMBERS / 2).report()
     assert (names(report), len(report.not_checked)) == (["tripled", "one-over"], 1)
+
+
+@pytest.mark.parametrize(("slack", "checked"), [(7.5, ["twice"]), (7.51, [])])
+def test_a_stage_passes_only_if_its_tolerance_is_at_most_a_quarter_of_its_largest_number(slack, checked):
+    case = {"numbers": NUMBERS, "factor": 2, "answer": 2 * NUMBERS}
+    assert examine("twice", doubling((fault, tripled)), case, 0, True, slack).report().checked == checked
+
+
+def test_a_wide_tolerance_passes_no_convention_and_says_why():
+    report = stage(4 * NUMBERS, (convention, more), slack=[15.4]).report()
+    assert (report.findings, report.not_checked) == (
+        [],
+        ["twice: rounding could hide errors of 15 in numbers of at most 60, so save more digits."],
+    )
+
+
+def test_an_error_beyond_a_wide_tolerance_is_still_found():
+    assert names(stage(-NUMBERS, slack=[10]).report()) == ["unexplained"]
+
+
+def test_numbers_that_are_masked_out_do_not_make_a_tolerance_look_narrow():
+    numbers = NUMBERS / 64
+    case = {"numbers": numbers, "factor": 2, "answer": np.where(NUMBERS == 1, 99, 2 * numbers)}
+    report = examine("twice", doubling(), case | {"mask": NUMBERS > 1}, 1, True, 0.2).report()
+    assert "numbers of at most 0.47," in report.not_checked[0]
+
+
+@pytest.mark.parametrize(("number", "checked"), [(0, ["twice"]), (0.0125, [])])
+def test_zeros_pass_unless_it_takes_rounding_to_excuse_them(number, checked):
+    def far_over(product):
+        yield {"product": product + 1000}
+
+    case = {"numbers": np.array([[number]]), "factor": 2, "answer": np.zeros((1, 1))}
+    assert examine("twice", doubling((fault, far_over)), case, 1000, True, 0.001).report().checked == checked
 
 
 def test_slack_is_allowed_only_when_asked_for():

@@ -181,14 +181,18 @@ def test_arrays_of_different_shapes_are_not_checked(changes):
         (
             "value_loss",
             {"values": [2.01, -2.01], "returns": [0, 0], "value_loss": 4.05},
-            4 * (1 + 2.01) * 0.005 + 0.0004,
+            4 * (1 + 2.01) * 0.005 + 0.01 + 0.0004,
         ),
         (
             "standardized",
-            {"advantages": [1, 5], "standardized": [-1.01, 1.01]},
-            4 * (1 + 1 / 2) * 0.005 + 0.001,
+            {"advantages": [1.01, 5.01], "standardized": [-1.01, 1.01]},
+            4 * (1 + 1 / 2) * 0.005 + 0.01 + 0.001,
         ),
-        ("standardized", {"advantages": [3, 3], "standardized": [3.01, 3.01]}, 4 * (1 + 1) * 0.005 + 0.003),
+        (
+            "standardized",
+            {"advantages": [3.02, 3.02], "standardized": [3.01, 3.01]},
+            4 * (1 + 1) * 0.005 + 0.01 + 0.003,
+        ),
     ],
 )
 def test_rounding_is_magnified_by_the_inputs_size_or_by_one_over_their_spread(name, data, gap):
@@ -208,10 +212,10 @@ def test_rounding_is_magnified_by_the_inputs_size_or_by_one_over_their_spread(na
 def test_a_ratio_that_rounding_could_put_on_either_side_of_the_clip_may_count_either_way(
     ratio, clip_range, expected
 ):
-    data = {"ratios": [ratio, 1.507, 1.013, 1.013, 1.013, 1.013, 1.013, 9], "clip_range": clip_range}
+    data = {"ratios": [ratio, *[1.507] * 5, 1.013, 9], "clip_range": clip_range}
     data["ratios"][-1], data["mask"] = ratio, [1] * 7 + [0]
-    assert found(data | {"clip_fraction": 1.0001 / 7}) == expected
-    assert found(data | {"clip_fraction": 0.9 / 7}) == "unexplained"
+    assert found(data | {"clip_fraction": 5.0002 / 7}) == expected
+    assert found(data | {"clip_fraction": 4.8 / 7}) == "unexplained"
 
 
 @pytest.fixture
@@ -235,11 +239,11 @@ def test_a_large_array_is_shown_only_to_the_end_of_its_tile(small):
 def test_the_roundings_of_both_log_probabilities_add_up():
     # The first ratio, 1.1972, is 0.0015 from the clip: within twice 0.0005 + 0.0005.
     data = {
-        "log_probs": [-1.821, -1.401, -2.002, -2.002],
-        "old_log_probs": [-2.001] * 4,
+        "log_probs": [-1.821, *[-1.401] * 5, -2.002, -2.002],
+        "old_log_probs": [-2.001] * 8,
         "clip_range": 0.1957,
     }
-    assert found(data | {"clip_fraction": 0.2501}) == ""
+    assert found(data | {"clip_fraction": 0.6251}) == ""
 
 
 def test_the_largest_whole_array_is_still_held_together(small):
