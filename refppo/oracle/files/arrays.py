@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts
+from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts, varies
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas import advantages
 from refppo.oracle.names import marks_starts, our_name
@@ -28,9 +28,8 @@ def tidy(contents: Mapping[str, Any], layout: str | None = None) -> tuple[Case, 
         name: _scalar(name, arrays.pop(name)) for name in FRACTIONS + SIZES + RESULTS if name in arrays
     }
     arrays = as_grids(arrays)
-    if "dones" in arrays and marks_starts(contents):
-        arrays.setdefault("episode_starts", arrays.pop("dones"))
-        notes.append("Beside next_done, dones was read as episode_starts, as CleanRL stores it.")
+    if "dones" in arrays:
+        notes += _place_dones(arrays, marks_starts(contents))
     if "rewards" in arrays and "response_mask" not in arrays:
         if layout == "batch-major" or (not layout and is_batch_major(arrays)):
             arrays = {name: array.T for name, array in arrays.items()}
@@ -38,6 +37,26 @@ def tidy(contents: Mapping[str, Any], layout: str | None = None) -> tuple[Case, 
         separate_lasts(arrays, spelled)
     arrays = {name: _validated(name, array) for name, array in arrays.items()}
     return _with_mask(arrays) | scalars, notes
+
+
+def _place_dones(arrays: Case, beside_next_done: bool) -> list[str]:
+    """Rename `dones` where the arrays beside it show that it does not mark each episode's last step."""
+    dones = arrays["dones"]
+    if beside_next_done:
+        arrays.setdefault("episode_starts", arrays.pop("dones"))
+        return ["Beside next_done, dones was read as episode_starts, as CleanRL stores it."]
+    if "episode_starts" in arrays:
+        shape = arrays["episode_starts"].shape
+        if dones.size in shape and dones.shape != shape:
+            arrays.setdefault("last_done", arrays.pop("dones"))
+            return ["Beside episode_starts, dones was read as last_done, as Stable-Baselines3 names it."]
+    # A last_done that changes from step to step is the flag of the step before, and then dones marks ends.
+    elif "last_done" in arrays and not (
+        arrays["last_done"].shape == dones.shape and varies(arrays["last_done"])
+    ):
+        arrays["episode_starts"] = arrays.pop("dones")
+        return ["Beside last_done, dones was read as episode_starts. If it marks ends, leave last_done out."]
+    return []
 
 
 def _renamed(contents: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, str]]:

@@ -10,6 +10,11 @@ def shape_in(arrays: Case, name: str) -> tuple[int, ...] | None:
     return arrays[name].shape if name in arrays else None
 
 
+def varies(array: Array) -> bool:
+    """Whether any column holds two different numbers."""
+    return bool((np.fmin.reduce(array) < np.fmax.reduce(array)).any())
+
+
 def as_grids(arrays: Case) -> Case:
     """Each array with two axes. One that was flattened gets the shape of the rewards back."""
     arrays = _by_environment(arrays)
@@ -78,7 +83,7 @@ def separate_lasts(arrays: Case, spelled: dict[str, str]) -> None:
             arrays[last] = array.ravel()
         elif array.shape != shape:
             raise InputError(f"{last} has {array.size} entries, but the rewards have {environments} columns")
-        elif not (np.fmin.reduce(array) < np.fmax.reduce(array)).any():
+        elif not varies(array):
             arrays[last] = np.fmin.reduce(array)  # a table repeats it in each row, or gives it once
         elif "next" in spelled[last].lower():
             arrays[every] = array

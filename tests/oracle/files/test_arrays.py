@@ -112,6 +112,36 @@ def test_beside_next_done_dones_mark_first_steps():
     assert tidy({"next_done": 1})[1] == []
 
 
+@pytest.mark.parametrize("last_done", [[0, 1], [[0, 1]] * 3])
+def test_beside_last_done_dones_mark_first_steps(last_done):
+    dones = [[1, 1], [0, 1], [0, 0]]
+    arrays, notes = tidy({"rewards": dones, "dones": dones, "last_done": last_done})
+    np.testing.assert_equal(arrays, {"rewards": dones, "episode_starts": dones, "last_done": [0, 1]})
+    assert notes == [
+        "Beside last_done, dones was read as episode_starts. If it marks ends, leave last_done out."
+    ]
+
+
+def test_beside_episode_starts_one_done_for_each_environment_is_the_last():
+    starts = [[1, 1], [0, 1], [0, 0]]
+    arrays, notes = tidy({"rewards": starts, "episode_starts": starts, "dones": [0, 1]})
+    np.testing.assert_equal(arrays, {"rewards": starts, "episode_starts": starts, "last_done": [0, 1]})
+    assert notes == ["Beside episode_starts, dones was read as last_done, as Stable-Baselines3 names it."]
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"last_done": [0, 0, 1]},
+        {"episode_starts": [1, 0, 1], "last_done": 0},
+        {"episode_starts": [1, 0, 1, 0]},
+    ],
+)
+def test_dones_mark_ends_beside_a_flag_of_the_step_before(others):
+    arrays, notes = tidy({"dones": [0, 1, 0]} | others)
+    assert (arrays["dones"].tolist(), notes) == ([[False], [True], [False]], [])
+
+
 def test_a_next_value_in_each_row_is_that_steps():
     assert tidied(r=[1, 2], next_value=[3, 4]) == {"rewards": [[1], [2]], "next_values": [[3], [4]]}
 

@@ -220,3 +220,10 @@ def test_a_layout_that_is_settled_or_no_better_is_not_mentioned(changes):
 
 def test_a_column_is_not_taken_for_a_row():
     assert check_arrays(without(PAPER, "last_value", "dones") | {"advantages": [7, 7, 7]}).notes == []
+
+
+@pytest.mark.parametrize(
+    "flags", [{"dones": [1, 0, 1], "last_done": 0}, {"episode_starts": [1, 0, 1], "dones": [0]}]
+)
+def test_flags_as_cleanrl_and_stable_baselines3_name_them_conform(flags):
+    assert check_arrays(PAPER | flags).verdict == "conforms"
