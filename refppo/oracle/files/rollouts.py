@@ -9,6 +9,7 @@ from refppo.oracle.files import stages
 from refppo.oracle.files.episodes import read_rollout
 from refppo.oracle.files.fitting import fit
 from refppo.oracle.files.holes import blame, holes
+from refppo.oracle.files.limits import weigh_time_limits
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas.advantages import GAE, USUAL
 from refppo.oracle.report import Report
@@ -17,7 +18,6 @@ from refppo.oracle.report import Report
 RESHAPING = {"one-step-advantage", "standardized-advantages", "returns-for-advantages"}
 OF_THE_RETURNS = {"reward-to-go", "returns-from-stale-advantages", "returns-from-standardized-advantages"}
 INPUTS = (*GAE.needs, "terminated", "truncated", "next_values")
-IN_REWARDS = "The rewards at time limits already hold gamma * V(final observation), as in Stable-Baselines3."
 
 
 def looks_standardized(array: Array) -> bool:
@@ -64,10 +64,7 @@ def check_rollout_arrays(arrays: Case) -> Report:
         if report.verdict != "unexplained":
             break
     report += Report(not_checked=gaps, fitted=fitted)
-    name = "truncation-as-termination"
-    if name in [finding.name for finding in report.findings] and _bootstrapped_in_rewards(case):
-        return report.accepting([name]) + Report(notes=[IN_REWARDS])
-    return report
+    return weigh_time_limits(report, case)
 
 
 def _unchecked(reason: str) -> Report:
@@ -125,15 +122,3 @@ def _cancelling(case: Case) -> tuple[str, ...]:
     """Each value enters GAE's sum once with each sign, if it is the next value of the step before."""
     is_chained = (case["next_values"][:-1] == case["values"][1:]).all(where=~GAE.compute("dones", case)[:-1])
     return ("values", "next_values") if is_chained and not looks_standardized(case["answer"]) else ()
-
-
-def _bootstrapped_in_rewards(case: Case) -> bool:
-    """Whether each reward at a time limit is ten times nearer the others without its bootstrap."""
-    rewards, limits = case["rewards"], case["truncated"] & ~case["terminated"]
-    finals = np.where(np.isnan(case["next_values"]), case["values"], case["next_values"])
-    low, high = rewards.min(where=~limits, initial=np.inf), rewards.max(where=~limits, initial=-np.inf)
-    saved, bare = (
-        np.abs(each - each.clip(low, high))
-        for each in (rewards[limits], (rewards - case["gamma"] * finals)[limits])
-    )
-    return bool((10 * bare < saved).all())

@@ -318,11 +318,33 @@ def test_a_bootstrap_that_was_added_to_the_reward_is_a_convention():
     assert with_limit_rewards(1.5, bugs=[]).notes == []
 
 
-@pytest.mark.parametrize(
-    ("bare", "final", "ok"), [(4, 36, False), (3.9, 36, True), (-1, -36, False), (-0.9, -36, True)]
-)
-def test_each_such_reward_must_be_ten_times_nearer_the_others_without_its_bootstrap(bare, final, ok):
-    assert with_limit_rewards(bare, final).ok is ok
+def test_rewards_that_hold_no_bootstrap_leave_the_fault_with_advice_for_a_file():
+    data = dump("truncation-as-termination", "trace-crosses-episode", scale=10)
+    report = check(without(data, "next_values", "returns"))
+    messages = {finding.name: finding.message for finding in report.findings}
+    assert messages["truncation-as-termination"] == (
+        "A time limit is handled like a real end, so the value of the future is dropped, "
+        "unless the reward holds it.\n"
+        "Fix: where a step is truncated and not terminated, bootstrap with the value of the final observation."
+    )
+    assert messages["trace-crosses-episode"].startswith("Your advantages keep accumulating")
+    assert not any("Stable-Baselines3" in line for line in report.notes + report.not_checked)
+
+
+def test_rewards_that_may_hold_a_bootstrap_leave_the_fault_and_say_so():
+    report = with_limit_rewards(1.5, final=0.1)
+    assert (report.verdict, report.notes) == ("fault", [])
+    assert report.not_checked[-1] == (
+        "Whether the rewards at time limits already hold gamma * V(final observation), as in "
+        "Stable-Baselines3. If they do, save the raw rewards, or pass --accept truncation-as-termination."
+    )
+
+
+def test_bootstraps_that_lie_within_the_range_of_noisy_rewards_are_seen_together():
+    data = collect()
+    data |= {name: data[name] + 3 for name in ("values", "next_values", "last_value")}
+    added = data["gamma"] * data["next_values"] * (data["truncated"] & ~data["terminated"])
+    assert check(estimate(data) | {"rewards": data["rewards"] + added}).verdict == "convention"
 
 
 def test_without_final_values_the_steps_own_value_stands_in():
