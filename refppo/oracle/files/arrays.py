@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts, varies
+from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts, unflattened, varies
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas import advantages
 from refppo.oracle.names import marks_starts, our_name
@@ -19,8 +19,13 @@ RESULTS = ("policy_loss", "value_loss", "kl", "clip_fraction")
 MAY_BE_MISSING = ("advantages", "returns", "standardized", "ratios", "next_values", "last_value")
 
 
-def tidy(contents: Mapping[str, Any], layout: str | None = None) -> tuple[Case, list[str]]:
-    """The known arrays, as [T, N], [N] or a scalar, and notes on how they were read."""
+def tidy(
+    contents: Mapping[str, Any], layout: str | None = None, by_columns: bool = False
+) -> tuple[Case, list[str]]:
+    """The known arrays, as [T, N], [N] or a scalar, and notes on how they were read.
+
+    by_columns: whether flat arrays run down the columns of the rewards, and not along the rows.
+    """
     arrays, spelled = _renamed(contents)
     unknown = [name for name in contents if name and not our_name(name)]
     notes = [f"Ignored: {', '.join(map(repr, unknown))}."] if unknown else []
@@ -28,10 +33,18 @@ def tidy(contents: Mapping[str, Any], layout: str | None = None) -> tuple[Case, 
         name: _scalar(name, arrays.pop(name)) for name in FRACTIONS + SIZES + RESULTS if name in arrays
     }
     arrays = as_grids(arrays)
+    if reshaped := unflattened(arrays, by_columns):
+        arrays |= reshaped
+        order = "column by column" if by_columns else "row by row"
+        notes.append(f"Flat arrays were given the shape of the rewards, {order}: {', '.join(reshaped)}.")
     if "dones" in arrays:
         notes += _place_dones(arrays, marks_starts(contents))
     if "rewards" in arrays and "response_mask" not in arrays:
-        if layout == "batch-major" or (not layout and is_batch_major(arrays)):
+        # Arrays that may have been reshaped in the wrong order are no evidence of the layout.
+        as_saved = {name: array for name, array in arrays.items() if name not in reshaped}
+        if layout == "batch-major" or (not layout and is_batch_major(as_saved)):
+            if arrays["rewards"].shape[1] == 1:
+                raise InputError("read as [N, T], these arrays have only one step: reshape them to [T, N]")
             arrays = {name: array.T for name, array in arrays.items()}
             notes.append("The arrays were read as [N, T].")
         separate_lasts(arrays, spelled)

@@ -19,6 +19,7 @@ from refppo.oracle.formulas import accepted
 from refppo.oracle.report import Report
 
 IN_PLACE = "The advantages look standardised, so they were read as standardized, and returns - values as raw."
+FLAT = "This was read as one environment. If it holds several, reshape it to [T, N], or add a column env."
 TURNED = "With its axes swapped it passes. If it is [N, T], give the layout batch-major."
 
 
@@ -49,8 +50,17 @@ def check_arrays(
     if layout not in (None, "time-major", "batch-major"):
         raise InputError(f"a file's layout is time-major or batch-major, not {layout!r}")
     with np.errstate(all="ignore"):
-        (arrays, notes), (scalars, more_notes) = tidy(contents, layout), tidy(settings)
-        report = Report(notes=notes + more_notes) + _check_all(arrays | scalars)
+        scalars, more_notes = tidy(settings)
+        arrays, notes = tidy(contents, layout)
+        report = _check_all(arrays | scalars)
+        if report.verdict == "unexplained":
+            # Stable-Baselines3 flattens some arrays one environment after another.
+            arrays, other_notes = tidy(contents, layout, by_columns=True)
+            if other_notes != notes:
+                other = _check_all(arrays | scalars)
+                if other.checked == report.checked and other.verdict != "unexplained":
+                    report, notes = other, other_notes
+    report = Report(notes=notes + more_notes) + report
     if not report.checked:
         reasons = report.not_checked or ["It needs, for example, rewards, values, dones and advantages."]
         raise InputError(" ".join(["nothing could be checked.", *reasons, *report.notes]))
@@ -88,6 +98,8 @@ def _check_rollout(arrays: Case) -> Report:
     # A wrong layout looks just like a wrong result. An entry for each environment settles it, unless T is N.
     in_doubt = steps == environments or not arrays.keys() & {"last_value", "last_done"}
     if report.verdict == "unexplained" and in_doubt and "next_values" not in arrays:
+        if environments == 1:
+            return report + Report(notes=[FLAT])
         turned = check_rollout_arrays({name: getattr(each, "T", each) for name, each in arrays.items()})
         if turned.checked and turned.ok:
             report += Report(notes=[TURNED])

@@ -16,19 +16,24 @@ def varies(array: Array) -> bool:
 
 
 def as_grids(arrays: Case) -> Case:
-    """Each array with two axes. One that was flattened gets the shape of the rewards back."""
+    """Each array with two axes."""
     arrays = _by_environment(arrays)
     if "step" in arrays and _out_of_order(np.atleast_1d(arrays.pop("step"))):
         raise InputError(
             "the steps are out of order: sort the rows, or add a column env to say whose each is"
         )
-    grids = {name: _grid(name, array) for name, array in arrays.items()}
+    return {name: _grid(name, array) for name, array in arrays.items()}
+
+
+def unflattened(grids: Case, by_columns: bool) -> Case:
+    """The arrays that were flattened, in the shape of the rewards."""
     if "rewards" not in grids:
-        return grids
+        return {}
     like = grids["rewards"]
     return {
-        name: each.reshape(like.shape) if each.shape == (like.size, 1) else each
+        name: each.reshape(like.T.shape).T if by_columns else each.reshape(like.shape)
         for name, each in grids.items()
+        if each.shape == (like.size, 1) != like.shape
     }
 
 

@@ -218,8 +218,38 @@ def test_a_layout_that_is_settled_or_no_better_is_not_mentioned(changes):
     assert sideways(4, **changes).notes == []
 
 
-def test_a_column_is_not_taken_for_a_row():
-    assert check_arrays(without(PAPER, "last_value", "dones") | {"advantages": [7, 7, 7]}).notes == []
+def test_a_column_is_not_taken_for_a_row_but_may_be_several_environments():
+    flat = without(PAPER, "last_value") | {"advantages": [7, -3, 7]}
+    assert check_arrays(flat).notes == [
+        "This was read as one environment. If it holds several, reshape it to [T, N], or add a column env."
+    ]
+    message = "read as [N, T], these arrays have only one step: reshape them to [T, N]"
+    assert refusal(check_arrays, flat, layout="batch-major") == message
+
+
+def half_flat(order, *bugs, **changes):
+    data = dump(*bugs, steps=8) | changes
+    return data | {name: data[name].ravel(order)[:, None] for name in ("values", "advantages", "returns")}
+
+
+@pytest.mark.parametrize(("order", "words"), [("C", "row by row"), ("F", "column by column")])
+@pytest.mark.parametrize("bugs", [[], ["trace-crosses-episode"]])
+def test_flat_arrays_beside_a_grid_of_rewards_are_read_in_the_order_that_fits(order, words, bugs):
+    report = check_arrays(half_flat(order, *bugs, gamma=0.1), gamma=0.9)
+    note = f"Flat arrays were given the shape of the rewards, {words}: values, advantages, returns."
+    assert (names(report), report.notes) == (bugs, [note])
+
+
+def test_the_layout_holds_for_flat_arrays_in_either_order():
+    data = estimate(collect(steps=8) | {"truncated": np.zeros((8, 3), bool)})
+    grids = {name: data[name].T for name in ("rewards", "terminated")}
+    flat = {name: data[name].ravel() for name in ("values", "advantages")}
+    assert check_arrays(grids | flat, layout="batch-major", gamma=0.9, gae_lambda=0.8).ok
+
+
+def test_flat_arrays_that_fit_in_no_order_are_read_row_by_row():
+    report = check_arrays(half_flat("F", rewards=np.ones((8, 3))))
+    assert (report.verdict, "row by row" in report.notes[0]) == ("unexplained", True)
 
 
 @pytest.mark.parametrize(

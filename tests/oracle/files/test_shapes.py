@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts
+from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts, unflattened
 from tests.oracle.files.helpers import refusal
 
 GRID = [[1, 2], [3, 4], [5, 6]]
@@ -33,8 +33,9 @@ def test_a_number_a_column_and_a_trailing_axis_all_become_grids():
 
 
 def test_only_a_flattened_array_gets_the_shape_of_the_rewards():
-    found = grids(rewards=GRID, advantages=[1, 2, 3, 4, 5, 6], values=[[1, 2, 3], [4, 5, 6]])
-    assert found == {"rewards": GRID, "advantages": GRID, "values": [[1, 2, 3], [4, 5, 6]]}
+    found = as_grids(arrays(rewards=GRID, advantages=[1, 2, 3, 4, 5, 6], values=[[1, 2, 3], [4, 5, 6]]))
+    assert lists(unflattened(found, by_columns=False)) == {"advantages": GRID}
+    assert lists(unflattened(found, by_columns=True)) == {"advantages": [[1, 4], [2, 5], [3, 6]]}
 
 
 def test_several_rollouts_in_one_array_are_refused():
