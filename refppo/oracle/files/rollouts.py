@@ -18,6 +18,7 @@ from refppo.oracle.report import Report
 RESHAPING = {"one-step-advantage", "standardized-advantages", "returns-for-advantages"}
 OF_THE_RETURNS = {"reward-to-go", "returns-from-stale-advantages", "returns-from-standardized-advantages"}
 INPUTS = (*GAE.needs, "terminated", "truncated", "next_values")
+GAMMA_OF_ONE = "A gamma of exactly 1 fits. If you meant less, gamma may be missing from r + gamma * V' - V."
 
 
 def looks_standardized(array: Array) -> bool:
@@ -64,6 +65,8 @@ def check_rollout_arrays(arrays: Case) -> Report:
         if report.verdict != "unexplained":
             break
     report += Report(not_checked=gaps, fitted=fitted)
+    if report.fitted.get("gamma") == 1 and not fixed:
+        report += Report(notes=[GAMMA_OF_ONE])
     return weigh_time_limits(report, case)
 
 

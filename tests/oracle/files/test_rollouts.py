@@ -134,6 +134,20 @@ def test_where_another_setting_fits_than_the_one_given_it_is_printed():
     assert (names(report), report.fitted) == (["other-discount"], {"gamma": 0.9})
 
 
+@pytest.mark.parametrize("given", [{}, {"gamma": 0.9, "gae_lambda": 0.8}])
+def test_a_gamma_of_one_that_fits_may_be_missing_from_the_delta(given):
+    data = estimate(collect() | {"gamma": 1, "gae_lambda": 0.9 * 0.8})
+    assert check(without(data, "gamma", "gae_lambda") | given).notes == [
+        "A gamma of exactly 1 fits. If you meant less, gamma may be missing from r + gamma * V' - V."
+    ]
+    assert check(data).notes == []
+
+
+def test_plain_undiscounted_sums_have_no_delta_to_doubt():
+    report = check({"rewards": [1, 2, 4, 8], "dones": [0, 0, 0, 1], "returns": [15, 14, 12, 8]})
+    assert (report.fitted, report.notes) == ({"gamma": 1}, [])
+
+
 def test_another_setting_is_not_offered_if_it_does_not_explain_every_step():
     data = without(dump(), "returns")
     data["advantages"][0, 0] += 1
