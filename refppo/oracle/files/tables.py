@@ -11,6 +11,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from refppo.oracle.errors import InputError
+from refppo.oracle.files.arrays import FRACTIONS, MAY_BE_MISSING, RESULTS, SIZES
 from refppo.oracle.formula import Case
 from refppo.oracle.names import our_name
 
@@ -18,11 +19,12 @@ DELIMITERS = (",", ";", "\t", "|", " ")
 LAST_HEADER_LINE = 50
 LONGEST_HEADER = 100_000
 WORDS = {"true": 1, "false": 0, "": np.nan}
+MAY_BE_BLANK = (*MAY_BE_MISSING, *FRACTIONS, *SIZES, *RESULTS, "last_done")
 DECIMALS_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
 def read_table(path: Path) -> Case:
-    """Each column by its heading. A blank cell is NaN, and a column of unknown name is None."""
+    """Each column by its heading. A cell that may be blank is then NaN. A column of unknown name is None."""
     with path.open("rb") as raw:
         encoding = json.detect_encoding(raw.peek())
     # Bytes of a legacy encoding can stand only in titles and in text, which are not used.
@@ -39,6 +41,8 @@ def read_table(path: Path) -> Case:
             if len(cells) < len(headings) or any(cells[len(headings) :]):
                 raise InputError(f"line {line} has {len(cells)} cells, and the header {len(headings)}")
             for place, column in columns.items():
+                if not cells[place].strip() and our_name(headings[place]) not in MAY_BE_BLANK:
+                    raise InputError(f"line {line}: {headings[place]} is empty")
                 try:
                     column.append(_number(cells[place], delimiter))
                 except ValueError as error:

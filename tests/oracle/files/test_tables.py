@@ -48,8 +48,9 @@ def test_an_index_column_and_text_are_left_unread(read):
     np.testing.assert_equal(contents, {"": None, "note": None, "r": [1], "v": [2]})
 
 
-def test_a_blank_cell_is_not_a_number_and_digits_are_kept(read):
-    np.testing.assert_equal(read("r,v\n,0.123456789012\n"), {"r": [np.nan], "v": [0.123456789012]})
+@pytest.mark.parametrize("name", ["next_values", "lam", "clip", "kl", "last_done"])
+def test_a_cell_that_need_not_be_known_may_be_blank_and_digits_are_kept(read, name):
+    np.testing.assert_equal(read(f"{name},v\n,0.123456789012\n"), {name: [np.nan], "v": [0.123456789012]})
 
 
 def test_a_header_is_read_to_its_hundred_thousandth_character(read):
@@ -66,6 +67,7 @@ def test_a_header_is_read_to_its_hundred_thousandth_character(read):
         ("r,v,r\n1,2,3\n", "line 1: two columns have the same heading"),
         ("title\nr,v\n1,2\n3\n", "line 4 has 1 cells, and the header 2"),
         ("r,v\n1,5,,2\n", "line 2 has 4 cells, and the header 2"),
+        ("title\nr,v\n1,2\n3,\t\n", "line 4: v is empty"),
         ("r,v\n1,n/a\n", "line 2: v is 'n/a', which is not a plain number"),
         (
             'r,v\n"-1,250",2\n',
