@@ -339,7 +339,8 @@ def test_rewards_that_hold_no_bootstrap_leave_the_fault_with_advice_for_a_file()
     assert messages["truncation-as-termination"] == (
         "A time limit is handled like a real end, so the value of the future is dropped, "
         "unless the reward holds it.\n"
-        "Fix: where a step is truncated and not terminated, bootstrap with the value of the final observation."
+        "Fix: where a step is truncated and not terminated, "
+        "bootstrap with the value of the final observation."
     )
     assert messages["trace-crosses-episode"].startswith("Your advantages keep accumulating")
     assert not any("Stable-Baselines3" in line for line in report.notes + report.not_checked)
