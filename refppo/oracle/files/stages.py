@@ -38,7 +38,7 @@ class Stage:
             report = Report([Finding("crashed", "not-finite", NOT_FINITE, self.first_wrong([()]))])
         if not report.findings and not self.faults_shown():
             return Report(not_checked=[f"{self.name}: no known fault would have changed these numbers."])
-        tolerance = max(trial.tolerance for trial in self.trials)
+        tolerance = next(iter(self.trials)).tolerance
         size = largest(np.where(trial.judged, trial.case["answer"], 0) for trial in self.trials)
         # Zeros that match with no allowance for rounding are simply right.
         if report.ok and tolerance > WIDEST_TOLERANCE * size and (size or self.gaps):
@@ -98,7 +98,7 @@ def examine(
     cancelling: the inputs whose errors do not build up.
     """
     # Settings that were fitted to an array carry its rounding into the formula.
-    names = [need for need in (*formula.needs, "fitted_to") if np.ndim(case.get(need))]
+    names = [need for need in (*formula.needs, "fitted_to") if need in case and np.ndim(case[need])]
     inputs = [case[need] for need in names if need not in cancelling]
     others = [case[need] for need in cancelling]
     cases = tiles(case) if tiled else [case]
