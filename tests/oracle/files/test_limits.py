@@ -43,3 +43,7 @@ def test_among_constant_rewards_one_time_limit_decides(reward, expected):
 
 def test_with_no_other_rewards_nothing_is_decided():
     assert decide([9, 9], [8, 8], others=()) is None
+
+
+def test_a_reward_that_is_as_far_from_the_others_either_way_decides_nothing():
+    assert decide([25], [40]) is None

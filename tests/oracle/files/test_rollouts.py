@@ -137,7 +137,9 @@ def test_where_another_setting_fits_than_the_one_given_it_is_printed():
 @pytest.mark.parametrize("given", [{}, {"gamma": 0.9, "gae_lambda": 0.8}])
 def test_a_gamma_of_one_that_fits_may_be_missing_from_the_delta(given):
     data = estimate(collect() | {"gamma": 1, "gae_lambda": 0.9 * 0.8})
-    assert check(without(data, "gamma", "gae_lambda") | given).notes == [
+    report = check(without(data, "gamma", "gae_lambda") | given)
+    assert (report.fitted["gamma"], report.checked) == (1, ["advantages", "returns"])
+    assert report.notes == [
         "A gamma of exactly 1 fits. If you meant less, gamma may be missing from r + gamma * V' - V."
     ]
     assert check(data).notes == []

@@ -38,6 +38,10 @@ def test_only_a_flattened_array_gets_the_shape_of_the_rewards():
     assert lists(unflattened(found, by_columns=True)) == {"advantages": [[1, 4], [2, 5], [3, 6]]}
 
 
+def test_without_rewards_nothing_is_reshaped():
+    assert unflattened(arrays(values=[[1], [2]]), by_columns=False) == {}
+
+
 def test_several_rollouts_in_one_array_are_refused():
     message = "values has shape [4, 3, 2]: save one rollout, as [T, N]"
     assert refusal(grids, values=np.zeros((4, 3, 2))) == message
