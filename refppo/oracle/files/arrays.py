@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts
+from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts, unflattened, varies
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas import advantages
 from refppo.oracle.names import marks_starts, our_name
@@ -19,8 +19,13 @@ RESULTS = ("policy_loss", "value_loss", "kl", "clip_fraction")
 MAY_BE_MISSING = ("advantages", "returns", "standardized", "ratios", "next_values", "last_value")
 
 
-def tidy(contents: Mapping[str, Any], layout: str | None = None) -> tuple[Case, list[str]]:
-    """The known arrays, as [T, N], [N] or a scalar, and notes on how they were read."""
+def tidy(
+    contents: Mapping[str, Any], layout: str | None = None, by_columns: bool = False
+) -> tuple[Case, list[str]]:
+    """The known arrays, as [T, N], [N] or a scalar, and notes on how they were read.
+
+    by_columns: whether flat arrays run down the columns of the rewards, and not along the rows.
+    """
     arrays, spelled = _renamed(contents)
     unknown = [name for name in contents if name and not our_name(name)]
     notes = [f"Ignored: {', '.join(map(repr, unknown))}."] if unknown else []
@@ -28,16 +33,43 @@ def tidy(contents: Mapping[str, Any], layout: str | None = None) -> tuple[Case, 
         name: _scalar(name, arrays.pop(name)) for name in FRACTIONS + SIZES + RESULTS if name in arrays
     }
     arrays = as_grids(arrays)
-    if "dones" in arrays and marks_starts(contents):
-        arrays.setdefault("episode_starts", arrays.pop("dones"))
-        notes.append("Beside next_done, dones was read as episode_starts, as CleanRL stores it.")
+    if reshaped := unflattened(arrays, by_columns):
+        arrays |= reshaped
+        order = "column by column" if by_columns else "row by row"
+        notes.append(f"Flat arrays were given the shape of the rewards, {order}: {', '.join(reshaped)}.")
+    if "dones" in arrays:
+        notes += _place_dones(arrays, marks_starts(contents))
     if "rewards" in arrays and "response_mask" not in arrays:
-        if layout == "batch-major" or (not layout and is_batch_major(arrays)):
+        # Arrays that may have been reshaped in the wrong order are no evidence of the layout.
+        as_saved = {name: array for name, array in arrays.items() if name not in reshaped}
+        if layout == "batch-major" or (not layout and is_batch_major(as_saved)):
+            if arrays["rewards"].shape[1] == 1:
+                raise InputError("read as [N, T], these arrays have only one step: reshape them to [T, N]")
             arrays = {name: array.T for name, array in arrays.items()}
             notes.append("The arrays were read as [N, T].")
         separate_lasts(arrays, spelled)
     arrays = {name: _validated(name, array) for name, array in arrays.items()}
     return _with_mask(arrays) | scalars, notes
+
+
+def _place_dones(arrays: Case, beside_next_done: bool) -> list[str]:
+    """Rename `dones` where the arrays beside it show that it does not mark each episode's last step."""
+    dones = arrays["dones"]
+    if beside_next_done:
+        arrays.setdefault("episode_starts", arrays.pop("dones"))
+        return ["Beside next_done, dones was read as episode_starts, as CleanRL stores it."]
+    if "episode_starts" in arrays:
+        shape = arrays["episode_starts"].shape
+        if dones.size in shape and dones.shape != shape:
+            arrays.setdefault("last_done", arrays.pop("dones"))
+            return ["Beside episode_starts, dones was read as last_done, as Stable-Baselines3 names it."]
+    # A last_done that changes from step to step is the flag of the step before, and then dones marks ends.
+    elif "last_done" in arrays and not (
+        arrays["last_done"].shape == dones.shape and varies(arrays["last_done"])
+    ):
+        arrays["episode_starts"] = arrays.pop("dones")
+        return ["Beside last_done, dones was read as episode_starts. If it marks ends, leave last_done out."]
+    return []
 
 
 def _renamed(contents: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, str]]:

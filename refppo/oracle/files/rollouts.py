@@ -9,6 +9,7 @@ from refppo.oracle.files import stages
 from refppo.oracle.files.episodes import read_rollout
 from refppo.oracle.files.fitting import fit
 from refppo.oracle.files.holes import blame, holes
+from refppo.oracle.files.limits import weigh_time_limits
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas.advantages import GAE, USUAL
 from refppo.oracle.report import Report
@@ -17,7 +18,7 @@ from refppo.oracle.report import Report
 RESHAPING = {"one-step-advantage", "standardized-advantages", "returns-for-advantages"}
 OF_THE_RETURNS = {"reward-to-go", "returns-from-stale-advantages", "returns-from-standardized-advantages"}
 INPUTS = (*GAE.needs, "terminated", "truncated", "next_values")
-IN_REWARDS = "The rewards at time limits already hold gamma * V(final observation), as in Stable-Baselines3."
+GAMMA_OF_ONE = "A gamma of exactly 1 fits. If you meant less, gamma may be missing from r + gamma * V' - V."
 
 
 def looks_standardized(array: Array) -> bool:
@@ -57,15 +58,16 @@ def check_rollout_arrays(arrays: Case) -> Report:
     fitted = {name: value for name, value in settings.items() if name not in given}
     gaps += [f"Whether the fitted {name} is the one that you meant." for name in fitted]
     case |= settings | {"other": fit(sample, fixed) or settings}
+    if fitted:
+        case["fitted_to"] = next(iter(outputs.values()))
     for reading in _readings(case):
         report = _check_stages(reading, outputs, rollout.unprovable)
         if report.verdict != "unexplained":
             break
     report += Report(not_checked=gaps, fitted=fitted)
-    name = "truncation-as-termination"
-    if name in [finding.name for finding in report.findings] and _bootstrapped_in_rewards(case):
-        return report.accepting([name]) + Report(notes=[IN_REWARDS])
-    return report
+    if report.fitted.get("gamma") == 1 and not fixed:
+        report += Report(notes=[GAMMA_OF_ONE])
+    return weigh_time_limits(report, case)
 
 
 def _unchecked(reason: str) -> Report:
@@ -100,8 +102,8 @@ def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) 
         decay = GAE.compute("decay", case) if output == "advantages" else case["gamma"]
         horizon = 1 / max(1 - decay, 1 / len(answer))
         formula = replace(GAE, needs=INPUTS, outputs=(output,), variants=variants)
-        # An error in each of the reward, the two values and the output, or one at every step of the horizon.
-        stage = stages.examine(output, formula, case, gain=3 + horizon, tiled=True)
+        # An error in each of the reward and the two values, or one at every step of the horizon.
+        stage = stages.examine(output, formula, case, 3 + horizon, tiled=True, cancelling=_cancelling(case))
         report += stage.report()
         if stage.explanations:
             shown |= stage.faults_shown()
@@ -111,7 +113,7 @@ def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) 
             report += Report(fitted={name: new for name, new in case["other"].items() if new != case[name]})
         found = {finding.name for finding in report.findings}
         variants = [each for each in variants if each.name in found | OF_THE_RETURNS]
-        if not found & RESHAPING:
+        if report.checked and not found & RESHAPING:
             case["traces"] = case["stored"]  # so that a fault in the advantages is not found twice
     unshown = [each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown]
     if report.ok and report.checked and unshown:
@@ -119,13 +121,7 @@ def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) 
     return once_each(report)
 
 
-def _bootstrapped_in_rewards(case: Case) -> bool:
-    """Whether each reward at a time limit is ten times nearer the others without its bootstrap."""
-    rewards, limits = case["rewards"], case["truncated"] & ~case["terminated"]
-    finals = np.where(np.isnan(case["next_values"]), case["values"], case["next_values"])
-    low, high = rewards.min(where=~limits, initial=np.inf), rewards.max(where=~limits, initial=-np.inf)
-    saved, bare = (
-        np.abs(each - each.clip(low, high))
-        for each in (rewards[limits], (rewards - case["gamma"] * finals)[limits])
-    )
-    return bool((10 * bare < saved).all())
+def _cancelling(case: Case) -> tuple[str, ...]:
+    """Each value enters GAE's sum once with each sign, if it is the next value of the step before."""
+    is_chained = (case["next_values"][:-1] == case["values"][1:]).all(where=~GAE.compute("dones", case)[:-1])
+    return ("values", "next_values") if is_chained and not looks_standardized(case["answer"]) else ()

@@ -10,20 +10,30 @@ def shape_in(arrays: Case, name: str) -> tuple[int, ...] | None:
     return arrays[name].shape if name in arrays else None
 
 
+def varies(array: Array) -> bool:
+    """Whether any column holds two different numbers."""
+    return bool((np.fmin.reduce(array) < np.fmax.reduce(array)).any())
+
+
 def as_grids(arrays: Case) -> Case:
-    """Each array with two axes. One that was flattened gets the shape of the rewards back."""
+    """Each array with two axes."""
     arrays = _by_environment(arrays)
     if "step" in arrays and _out_of_order(np.atleast_1d(arrays.pop("step"))):
         raise InputError(
             "the steps are out of order: sort the rows, or add a column env to say whose each is"
         )
-    grids = {name: _grid(name, array) for name, array in arrays.items()}
+    return {name: _grid(name, array) for name, array in arrays.items()}
+
+
+def unflattened(grids: Case, by_columns: bool) -> Case:
+    """The arrays that were flattened, in the shape of the rewards."""
     if "rewards" not in grids:
-        return grids
+        return {}
     like = grids["rewards"]
     return {
-        name: each.reshape(like.shape) if each.shape == (like.size, 1) else each
+        name: each.reshape(like.T.shape).T if by_columns else each.reshape(like.shape)
         for name, each in grids.items()
+        if each.shape == (like.size, 1) != like.shape
     }
 
 
@@ -78,7 +88,7 @@ def separate_lasts(arrays: Case, spelled: dict[str, str]) -> None:
             arrays[last] = array.ravel()
         elif array.shape != shape:
             raise InputError(f"{last} has {array.size} entries, but the rewards have {environments} columns")
-        elif not (np.fmin.reduce(array) < np.fmax.reduce(array)).any():
+        elif not varies(array):
             arrays[last] = np.fmin.reduce(array)  # a table repeats it in each row, or gives it once
         elif "next" in spelled[last].lower():
             arrays[every] = array
