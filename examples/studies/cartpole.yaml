@@ -1,5 +1,5 @@
 seeds: 5
-settings: {total_steps: 20_480, window: 20}
+settings: {total_steps: 20_000, window: 20}
 environments:
   CartPole-v1: {target_return: 100}
 variants:
