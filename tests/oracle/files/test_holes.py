@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from refppo.oracle import check_arrays
+from refppo.oracle import check_arrays, explain
 from refppo.oracle.files import stages
 from refppo.oracle.files.holes import coincidence, holes, is_no_accident
 from tests.oracle.files.helpers import HALVES, collect, dump, estimate, names, without
@@ -47,6 +47,11 @@ def test_a_hole_is_a_judged_step_that_needs_an_unknown_value():
 )
 def test_faults_are_named_even_where_the_file_lacks_the_right_value(bugs):
     assert names(check(dump(*bugs.split()))) == bugs.split()
+
+
+def test_a_fault_found_in_the_holes_is_described_as_explain_describes_it():
+    (finding,) = check(dump("bootstrap-from-reset-obs")).findings
+    assert finding.message in explain("bootstrap-from-reset-obs")
 
 
 def test_the_first_step_that_a_fault_accounts_for_is_shown_with_no_expected_value(monkeypatch):
