@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from refppo.oracle import check_arrays
 from refppo.oracle.adapter import as_seen
 from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas.advantages import GAE, RETURNS, REWARD_ACCUMULATOR, discounted_sum
@@ -175,3 +176,10 @@ def test_swapped_flags_take_two_flags_and_a_stale_bootstrap_takes_values(asked, 
     case, _ = as_seen(RETURNS, three_steps(), asked.split())
     found = {form.variant.name for form in RETURNS.forms(case)}
     assert found & {"flags-swapped", "stale-bootstrap"} == offered
+
+
+def test_reward_to_go_is_recognised_in_a_dump_that_lacks_the_last_value():
+    # The last value was 8. The deltas are 1, 0 and -1, and the returns 1 + 3.5 / 2, 1 + 5 / 2 and 5.
+    rollout = {"rewards": [1, 1, 1], "values": [2, 4, 6], "dones": [0, 0, 0], "gamma": 0.5, "gae_lambda": 0.5}
+    report = check_arrays(rollout | {"advantages": [0.9375, -0.25, -1], "returns": [2.75, 3.5, 5]})
+    assert names(report) == ["reward-to-go"]
