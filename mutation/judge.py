@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
+from pathlib import Path
 
 from mutation.mutants import NAMED, Mutant, difference
 from mutation.project import mirror
@@ -45,6 +46,16 @@ def file_of(test: str) -> str:
     return test.partition("::")[0]
 
 
+@cache
+def shared_folders(one: str, other: str) -> int:
+    """Tests in a module's own part of the tree are likelier to notice than those far away.
+
+    >>> shared_folders("tests/oracle/test_report.py", "tests/oracle/formulas/test_losses.py")
+    2
+    """
+    return len(set(Path(one).parents) & set(Path(other).parents)) - 1
+
+
 def may_be_a_typo(mutant: Mutant, failure: Run) -> bool:
     """Someone typed a named fault, so a crash may only show their slip. An assertion has to catch it."""
     error = failure.reason.partition(":")[0].rpartition(".")[2]
@@ -66,9 +77,12 @@ class Judge:
         pool = self.baseline.passed if at_import or "" in reaching or mutant.origin == NAMED else reaching
         own, seconds = mirror(mutant.file).as_posix(), self.baseline.passed
         recent = [test for test in self.recent_killers[mutant.file] if test in pool and file_of(test) == own]
-        ranked = sorted(
-            pool, key=lambda test: (file_of(test) != own, test not in reaching, file_of(test), seconds[test])
-        )
+
+        def rank(test: str) -> tuple[bool, bool, int, str, float]:
+            file = file_of(test)
+            return file != own, test not in reaching, -shared_folders(file, own), file, seconds[test]
+
+        ranked = sorted(pool, key=rank)
         far = [test for test in self.recent_killers[mutant.file][:1] if test in pool]
         return list(dict.fromkeys([*far, *recent[:3], *ranked]))
 
