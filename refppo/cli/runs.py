@@ -12,7 +12,7 @@ from rich.progress import Progress
 
 from refppo.cli.parser import read_pairs
 from refppo.errors import InputError
-from refppo.runs.config_files import read_config
+from refppo.runs.config_files import merge, read_config
 from refppo.runs.folder import default_folder
 from refppo.runs.settings import Settings
 
@@ -40,7 +40,7 @@ def train(
     from refppo.runs import evaluation
     from refppo.runs.training import open_run
 
-    given = _overridden(read_config(config) if config else {}, settings | ({"env": env} if env else {}))
+    given = merge(read_config(config) if config else {}, settings | ({"env": env} if env else {}))
     if "env" not in given and not (resume and out):
         raise InputError("no environment was given; name one, as in `refppo train CartPole-v1`")
     folder = out or default_folder(str(given["env"]), existing=resume or overwrite)
@@ -51,12 +51,6 @@ def train(
         print("Seconds:", ", ".join(f"{part} {total:.1f}" for part, total in seconds.items()))
     _print_evaluation(evaluation.evaluate(run.agent))
     return 0
-
-
-def _overridden(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """An environment's arguments are overridden one by one, so that naming one keeps the others."""
-    shared = [name for name in new if isinstance(new[name], dict) and isinstance(old.get(name), dict)]
-    return old | new | {name: old[name] | new[name] for name in shared}
 
 
 def _train_with_progress(run: "Run") -> Counter[str]:

@@ -93,3 +93,13 @@ def read_config(path: Path) -> dict[str, Any]:
             raise InputError(f"{path} has {name} in two spellings; keep one")
         settings[name.replace("-", "_")] = settings.pop(name)
     return settings
+
+
+def merge(*layers: dict[str, Any]) -> dict[str, Any]:
+    """The later one wins. Mappings are merged, so that naming one of env_kwargs keeps the others."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            are_mappings = isinstance(value, dict) and isinstance(merged.get(name), dict)
+            merged[name] = merged[name] | value if are_mappings else value
+    return merged

@@ -11,7 +11,7 @@ import numpy as np
 from refppo.core.environments import make_environment
 from refppo.errors import InputError
 from refppo.runs.building import check_spaces, find, make_trainer
-from refppo.runs.config_files import read_config
+from refppo.runs.config_files import merge, read_config
 from refppo.runs.settings import Settings
 from refppo.runs.studies.trial import Trial
 
@@ -40,7 +40,7 @@ def read_study(path: Path) -> Study:
     study: Study = {environment: {} for environment in environments}
     for environment in environments:
         for variant in variants:
-            given = _merged({"env": environment}, shared, environments[environment], variants[variant])
+            given = merge({"env": environment}, shared, environments[environment], variants[variant])
             try:
                 study[environment][variant] = _trials(given, seeds)
             except InputError as error:
@@ -78,17 +78,7 @@ def _layer(given: Any, name: str, path: Path) -> Layer:
     if not isinstance(given, dict | None):
         raise InputError(f"{name} is {given!r}; write `setting: value` lines under it")
     layer = given or {}
-    return _merged(read_config(path.parent / str(layer.pop("config"))) if "config" in layer else {}, layer)
-
-
-def _merged(*layers: Layer) -> Layer:
-    """The later one wins. Mappings are merged, so that naming one of env_kwargs keeps the others."""
-    merged: Layer = {}
-    for layer in layers:
-        for name, value in layer.items():
-            are_mappings = isinstance(value, dict) and isinstance(merged.get(name), dict)
-            merged[name] = merged[name] | value if are_mappings else value
-    return merged
+    return merge(read_config(path.parent / str(layer.pop("config"))) if "config" in layer else {}, layer)
 
 
 def _trials(given: Layer, seeds: Sequence[int]) -> list[Trial]:
