@@ -14,8 +14,12 @@ from refppo.oracle.files.vectors import write_vectors as write_vectors
 from refppo.oracle.formulas import explain as explain
 from refppo.oracle.functions import check_function as check_function
 from refppo.oracle.functions import load_function as load_function
+from refppo.oracle.probes import check_trainer as check_trainer
 from refppo.oracle.report import Finding as Finding
 from refppo.oracle.report import Report as Report
+from refppo.oracle.rollout import Script as Script
+from refppo.oracle.rollout import check_rollout as check_rollout
+from refppo.oracle.update import check_update as check_update
 
 check_gae = partial(check_function, "gae")
 check_returns = partial(check_function, "returns")

@@ -1,0 +1,1 @@
+Script = check_rollout = None
