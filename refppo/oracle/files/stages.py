@@ -122,9 +122,9 @@ def _search(trials: list[Trial], telling: list[Trial], most: int) -> tuple[list[
     finite = all(trial.finite for trial in telling)  # no convention excuses a NaN in a real run
     found = [each for each in explain(telling, most) if finite or count_faults(each)]
     explanations = sorted(found, key=_unlikeliness)
-    for trial in trials:
-        if explanations and trial.refutes(explanations[0]):
-            return _search(trials, [*telling, trial], most)
+    refuting = filter(lambda trial: trial.refutes(explanations[0]), trials)
+    if explanations and (missed := next(refuting, None)):
+        return _search(trials, [*telling, missed], most)
     return telling, explanations
 
 
