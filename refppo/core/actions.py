@@ -1,5 +1,6 @@
 """Between an action space and a distribution. An action is a row of K parts here, whatever its shape."""
 
+from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from refppo.core.distributions import Categorical, Gaussian
-from refppo.core.observations import one_line
+from refppo.core.observations import MISFIT, as_rows, first_misfit, one_line
 from refppo.errors import InputError
 
 MASK = "action_mask"
@@ -49,13 +50,15 @@ class Choices(nn.Module):
         return bool(self.legal(info, place)[np.arange(len(row)), row].all())
 
     def to_action(self, row: NDArray[Any]) -> Any:
-        action = (row.reshape(self.start.shape) + self.start).astype(self.space.dtype)
-        return action if action.shape else action.item()
+        if not self.start.shape:  # Discrete, whose actions are plain integers
+            return row.item() + self.start.item()
+        return (row.reshape(self.start.shape) + self.start).astype(self.space.dtype)
 
-    def to_row(self, action: Any, place: str) -> NDArray[Any]:
-        if action not in self.space:
-            raise _misfit(action, self.space, place)
-        return np.ravel(action - self.start).astype(np.int64)
+    def to_rows(self, actions: Sequence[Any]) -> NDArray[Any]:
+        rows = as_rows(actions, self.start.shape) - self.start.ravel()
+        if not ((rows == rows.round()) & (rows >= 0) & (rows < self.exists.sum(axis=1))).all():
+            raise ValueError
+        return rows.astype(np.int64)
 
     def for_environment(self, action: Any) -> Any:
         return copy(action)
@@ -89,10 +92,8 @@ class Continuous(nn.Module):
     def to_action(self, row: NDArray[Any]) -> Any:
         return row.reshape(self.space.shape)
 
-    def to_row(self, action: Any, place: str) -> NDArray[Any]:
-        if np.shape(action) != self.space.shape:
-            raise _misfit(action, self.space, place)
-        return np.ravel(action).astype(np.float32)
+    def to_rows(self, actions: Sequence[Any]) -> NDArray[Any]:
+        return as_rows(actions, self.space.shape).astype(np.float32)
 
     def for_environment(self, action: Any) -> Any:
         """Only the environment sees this. The episode keeps the sample, which the probability is of."""
@@ -116,10 +117,17 @@ def action_head(space: Space[Any]) -> Choices | Continuous:
     )
 
 
+def read_actions(head: Choices | Continuous, actions: Sequence[Any], places: Sequence[str]) -> NDArray[Any]:
+    """B actions as rows, [B, K]. `places` says where each came from, in case it is refused."""
+    try:
+        return head.to_rows(actions)
+    except MISFIT:
+        first = first_misfit(head.to_rows, actions)
+        raise InputError(
+            f"{places[first]}: the action {one_line(actions[first])} does not fit {one_line(head.space)}"
+        ) from None
+
+
 def _flat(mask: Any) -> NDArray[Any]:
     has_parts = isinstance(mask, tuple | list) and mask
     return np.hstack([_flat(part) for part in mask]) if has_parts else np.ravel(mask)
-
-
-def _misfit(action: Any, space: Space[Any], place: str) -> InputError:
-    return InputError(f"{place}: the action {one_line(action)} does not fit {one_line(space)}")

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from refppo.core.collect import LOG_PROB
@@ -44,50 +45,50 @@ def take(table: Table, rows: Tensor) -> Table:
 def make_targets(
     chunks: list[Episode],
     steps: Steps,
-    rewards: Tensor,
+    rewards: NDArray[np.float64],
     signals: Sequence[Signal],
     policy: Policy,
     config: Config,
 ) -> Targets:
     """The weights have not changed since acting, so one batched pass gives the critic's view of that time."""
     features, next_memory = policy.step(steps.observations, steps.memory)
-    values = policy.critic(features)
+    values = policy.critic(features).numpy()
     last_rows = [rows.stop - 1 for _, rows in spans(chunks)]
-    last_values = policy.critic(policy.step(steps.next_observations[last_rows], next_memory[last_rows])[0])
+    last_features, _ = policy.step(steps.next_observations[last_rows], next_memory[last_rows])
+    last_values = policy.critic(last_features).numpy()
 
-    advantages = torch.empty_like(values)
+    advantages = np.empty_like(values)
     for number, (chunk, rows) in enumerate(spans(chunks)):
         for column, signal in enumerate(signals):
             # Only a termination makes the future worthless. After a time limit or a cut, it would go on.
             has_future = not chunk.is_terminated or signal.outlives_termination
-            bootstrap = last_values[number, column].item() if has_future else 0
-            estimates = gae(
+            bootstrap = last_values[number, column] if has_future else 0
+            advantages[rows, column] = gae(
                 rewards[rows, column], values[rows, column], bootstrap, signal.gamma, config.gae_lambda
             )
-            advantages[rows, column] = torch.from_numpy(estimates)
 
-    old_log_probs = _acting_log_probs(
-        chunks, policy.distribution(features, steps.legal).log_prob(steps.actions)
-    )
-    combined = advantages.mean(dim=1)
+    log_probs = policy.distribution(features, steps.legal).log_prob(steps.actions)
+    old_log_probs = _acting_log_probs(chunks, log_probs.numpy())
+    combined = torch.from_numpy(advantages.mean(axis=1))
     if config.standardize_advantages:
         combined = standardize(combined)
-    return Targets(old_log_probs, values, combined, returns=advantages + values)
+    returns = advantages + values
+    return Targets(old_log_probs, torch.from_numpy(values), combined, torch.from_numpy(returns))
 
 
-def _acting_log_probs(chunks: list[Episode], log_probs: Tensor) -> Tensor:
+def _acting_log_probs(chunks: list[Episode], log_probs: NDArray[np.float32]) -> Tensor:
     """The log-probabilities that the chunks kept. One that kept none is taken to be this policy's own."""
     for chunk, rows in spans(chunks):
-        if log_probs[rows].isneginf().any():
+        if -np.inf in log_probs[rows]:
             raise InputError(f"episode {chunk.id_} has an action that its action_mask forbids")
-        kept = np.array(list(chunk.extra_model_outputs.get(LOG_PROB, log_probs[rows].tolist())))
+        kept = np.array(list(chunk.extra_model_outputs.get(LOG_PROB, log_probs[rows])))
         if kept.size != len(chunk):
             raise InputError(
                 f"episode {chunk.id_} has {LOG_PROB} of shape {kept.shape}; give one number a step"
             )
         check_finite(kept, f"episode {chunk.id_}: a log-probability")
-        log_probs[rows] = torch.from_numpy(kept.ravel())
-    return log_probs
+        log_probs[rows] = kept.ravel()
+    return torch.from_numpy(log_probs)
 
 
 def minibatches(chunks: list[Episode], config: Config, generator: np.random.Generator) -> Iterator[Tensor]:
@@ -98,9 +99,9 @@ def minibatches(chunks: list[Episode], config: Config, generator: np.random.Gene
     length = config.sequence_length if config.memory_size else 1
     sequences = []
     for _, rows in spans(chunks):
-        grid = torch.arange(rows.start, rows.stop, length)[:, None] + torch.arange(length)
-        sequences.append(grid.where(grid < rows.stop, PADDING))
-    everything = torch.cat(sequences)
+        grid = np.arange(rows.start, rows.stop, length)[:, None] + np.arange(length)
+        sequences.append(np.where(grid < rows.stop, grid, PADDING))
+    everything = torch.from_numpy(np.concatenate(sequences))
     for _ in range(config.epochs):
         shuffled = everything[generator.permutation(len(everything))]
         yield from torch.split(shuffled, max(config.minibatch_size // length, 1))

@@ -5,7 +5,6 @@ next one's first, and there is no filler step between the two.
 """
 
 from collections import deque
-from copy import deepcopy
 from time import perf_counter
 from typing import Any
 
@@ -18,6 +17,7 @@ from refppo.core.environments import Environment, reset, step
 from refppo.core.observations import read_reward
 from refppo.core.policy import Policy, Situation
 from refppo.episode import Episode
+from refppo.episode.nested import clone
 
 # What a chunk keeps from acting time, among its extra model outputs. The first is RLlib's name.
 LOG_PROB, MEMORY = "action_logp", "memory"
@@ -45,18 +45,18 @@ class Player:
 
     def situation(self) -> Situation:
         observation, info = self.chunk.get_observations(-1), self.chunk.get_infos(-1)
-        return self.policy.situation(observation, info, self.memory, place(self.chunk, self.chunk.t))
+        return Situation(observation, info, self.memory, place(self.chunk, self.chunk.t))
 
     def step(self, row: NDArray[Any], outputs: dict[str, Any] | None = None) -> None:
         """Take an action, and record it as it was sampled."""
         head, here = self.policy.head, place(self.chunk, self.chunk.t)
         action, total = head.to_action(row), 0.0
-        for _ in range(self.action_repeat):
+        for repeats_left in reversed(range(self.action_repeat)):
             observation, reward, terminated, truncated, info = step(
                 self.environment, head.for_environment(action)
             )
             total += read_reward(reward, here)
-            if terminated or truncated or not head.allows(row, info, here):
+            if terminated or truncated or (repeats_left and not head.allows(row, info, here)):
                 break
         observation, info = _own(observation, info)
         self.chunk.add_env_step(
@@ -73,7 +73,7 @@ class Player:
 
 def _own(observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """A copy of what learning needs, since an environment may write to the same arrays again."""
-    return deepcopy(observation), {MASK: deepcopy(info[MASK])} if MASK in info else {}
+    return clone(observation), {MASK: clone(info[MASK])} if MASK in info else {}
 
 
 class Collector:

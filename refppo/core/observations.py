@@ -1,8 +1,9 @@
 """From the observations and rewards of an environment to finite numbers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 from refppo.errors import InputError, NotFiniteError
+
+# What Python and NumPy raise on data of the wrong form.
+MISFIT = (LookupError, TypeError, ValueError)
 
 
 def one_line(value: object) -> str:
@@ -27,32 +31,52 @@ def observation_size(space: Space[Any]) -> int:
     )
 
 
-def _parts(space: Space[Any], observation: Any) -> Iterator[Any]:
-    """As Gymnasium flattens, but a Box needs only its shape, and keeps values that its dtype would round."""
-    is_box = isinstance(space, spaces.Box)
-    if isinstance(space, spaces.Dict):
-        for key, part in space.items():
-            yield from _parts(part, observation[key])
-    elif isinstance(space, spaces.Tuple):
-        for pair in zip(space, observation, strict=True):
-            yield from _parts(*pair)
-    elif not (np.shape(observation) == space.shape if is_box else observation in space):
-        raise ValueError
-    else:
-        yield np.ravel(observation) if is_box else spaces.flatten(space, observation)
-
-
-def flatten(space: Space[Any], observation: Any, place: str) -> NDArray[np.float32]:
-    """One observation as a row [D]. `place` says where it came from, in case it is refused."""
+def flatten(space: Space[Any], observations: Sequence[Any], places: Sequence[str]) -> NDArray[np.float32]:
+    """B observations as rows, [B, D]. `places` says where each came from, in case it is refused."""
     try:
-        row = np.concatenate(list(_parts(space, observation))).astype(np.float32)
-    except (LookupError, TypeError, ValueError):
+        rows = _flat_rows(space, observations).astype(np.float32)
+    except MISFIT:
+        first = first_misfit(partial(_flat_rows, space), observations)
         raise InputError(
-            f"{place}: the observation {one_line(observation)} does not fit {one_line(space)}; "
-            "correct the observation or the observation_space"
+            f"{places[first]}: the observation {one_line(observations[first])} does not fit "
+            f"{one_line(space)}; correct the observation or the observation_space"
         ) from None
-    check_finite(row, f"{place}: the observation")
-    return row
+    if not np.isfinite(rows).all():
+        place = places[np.isfinite(rows).all(axis=1).argmin()]
+        raise NotFiniteError(f"{place}: the observation is NaN or infinite")
+    return rows
+
+
+def _flat_rows(space: Space[Any], observations: Sequence[Any]) -> NDArray[Any]:
+    """As Gymnasium flattens, but a Box needs only its shape, and keeps values that its dtype would round."""
+    if isinstance(space, spaces.Box):
+        return as_rows(observations, space.shape)
+    if isinstance(space, spaces.Dict):
+        parts = [(part, [each[key] for each in observations]) for key, part in space.items()]
+    elif isinstance(space, spaces.Tuple):
+        parts = list(zip(space, zip(*observations, strict=True), strict=True))
+    elif all(map(space.contains, observations)):
+        return np.array([spaces.flatten(space, each) for each in observations])
+    else:
+        raise ValueError
+    return np.hstack([_flat_rows(*pair) for pair in parts])
+
+
+def as_rows(items: Sequence[Any], shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """B arrays, each of this shape -> [B, size]."""
+    table = np.array(items, np.float64)
+    if table.shape[1:] != shape:
+        raise ValueError
+    return table.reshape(len(table), math.prod(shape))
+
+
+def first_misfit(convert: Callable[[Sequence[Any]], Any], items: Sequence[Any]) -> int:
+    """Items are converted together, which is quick. When that fails, this finds the one to blame."""
+    fitting: list[Any] = []
+    with suppress(*MISFIT):
+        for item in items:
+            fitting.extend(convert([item]))
+    return len(fitting)
 
 
 def check_finite(numbers: Any, what: str) -> None:

@@ -27,22 +27,18 @@ Encoder: TypeAlias = nn.Module | Callable[[Any], nn.Module]
 
 
 class Situation(NamedTuple):
-    """All that one decision rests on."""
+    """All that one decision rests on, with the observation and the info as the environment gave them."""
 
-    observation: NDArray[np.float32]
-    legal: NDArray[np.bool_]
+    observation: Any
+    info: dict[str, Any]
     memory: NDArray[np.float32]
+    place: str  # for a message, should any of it be refused
 
 
 class Decision(NamedTuple):
     row: NDArray[Any]  # the parts of the action, as sampled
     log_prob: float
     next_memory: NDArray[np.float32]
-
-
-def stack(rows: Sequence[Any]) -> list[Tensor]:
-    """From a list of tuples to a tensor for each place in them."""
-    return [torch.from_numpy(np.asarray(column)) for column in zip(*rows, strict=True)]
 
 
 def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
@@ -120,17 +116,18 @@ class Policy(nn.Module):
     def distribution(self, features: Tensor, legal: Tensor) -> Categorical | Gaussian:
         return self.head.forward(self.actor(features), legal)
 
-    def situation(
-        self, observation: Any, info: dict[str, Any], memory: NDArray[Any], place: str
-    ) -> Situation:
-        return Situation(
-            flatten(self.observation_space, observation, place), self.head.legal(info, place), memory
-        )
+    def read(self, situations: Sequence[Situation]) -> list[Tensor]:
+        """The flat observations [B, D], the legal actions [B, K, M] and the memories, checked."""
+        observations = [each.observation for each in situations]
+        flat = flatten(self.observation_space, observations, [each.place for each in situations])
+        legal = np.array([self.head.legal(each.info, each.place) for each in situations])
+        memory = np.array([each.memory for each in situations])
+        return [torch.from_numpy(table) for table in (flat, legal, memory)]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def act(self, situations: Sequence[Situation], generator: np.random.Generator | None) -> list[Decision]:
         """Sample an action for each situation or, with no generator, take the likeliest."""
-        observations, legal, memory = stack(situations)
+        observations, legal, memory = self.read(situations)
         features, memory = self.step(observations, memory)
         distribution = self.distribution(features, legal)
         rows = distribution.sample(generator) if generator else distribution.mode()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from refppo.core.config import Config
@@ -78,16 +78,16 @@ class Ledger(nn.Module):
         self.accounts: dict[tuple[Any, int], tuple[list[float], list[float]]] = {}
 
     @torch.no_grad()
-    def pay(self, chunks: list[Episode], steps: Steps) -> tuple[Tensor, list[Finished]]:
+    def pay(self, chunks: list[Episode], steps: Steps) -> tuple[NDArray[np.float64], list[Finished]]:
         """The rewards to learn from, [N, C], and the episodes that ended."""
-        rewards = torch.stack([_checked_rewards(signal, steps) for signal in self.signals], dim=1)
+        rewards = np.stack([_checked_rewards(signal, steps) for signal in self.signals], axis=1)
         blank = [0.0] * len(self.signals)
         finished, running_sums = [], []
         for chunk, rows in spans(chunks):
             # Of an episode whose start was never seen, the totals are unknown and go unreported.
             opening = [math.nan] * len(blank) if chunk.t_started else blank
             totals, discounted = self.accounts.pop((chunk.id_, chunk.t_started), (opening, blank))
-            totals = (torch.tensor(totals, dtype=rewards.dtype) + rewards[rows].sum(dim=0)).tolist()
+            totals = (totals + rewards[rows].sum(axis=0)).tolist()
             running_sums.append(self._running_sums(rewards[rows], discounted))
             if not chunk.is_done:
                 self.accounts[chunk.id_, chunk.t] = totals, running_sums[-1][-1].tolist()
@@ -96,9 +96,9 @@ class Ledger(nn.Module):
                 finished.append(Finished(totals[0], chunk.t, by_name))
         if self.scales:
             # No probability depends on this scale, so unlike the observations' it can change now.
-            self.moments.update(torch.cat(running_sums))
-            rewards = self.moments.scale(rewards)
-        return rewards * torch.tensor([signal.strength for signal in self.signals]), finished
+            self.moments.update(torch.from_numpy(np.concatenate(running_sums)))
+            rewards = self.moments.scale(torch.from_numpy(rewards)).numpy()
+        return rewards * [signal.strength for signal in self.signals], finished
 
     def loss(self, steps: Steps) -> Tensor:
         losses = [signal.loss(steps) for signal in self.signals]
@@ -109,16 +109,16 @@ class Ledger(nn.Module):
             )
         return total
 
-    def _running_sums(self, rewards: Tensor, before: list[float]) -> Tensor:
+    def _running_sums(self, rewards: NDArray[Any], before: list[float]) -> NDArray[Any]:
         """R[t] = rewards[t] + gamma * R[t - 1]: a discounted return with time reversed. [T, C] -> [T, C]."""
         columns = [
-            discounted_returns(rewards[:, column].flip(0), before[column], signal.gamma)[::-1]
+            discounted_returns(rewards[::-1, column], before[column], signal.gamma)[::-1]
             for column, signal in enumerate(self.signals)
         ]
-        return torch.from_numpy(np.stack(columns, axis=1))
+        return np.array(columns).T
 
 
-def _checked_rewards(signal: Signal, steps: Steps) -> Tensor:
+def _checked_rewards(signal: Signal, steps: Steps) -> NDArray[np.float64]:
     own = Steps(*map(torch.clone, steps))  # a user's signal may work in place
     rewards = np.asarray(signal.rewards(own), dtype=np.float64)
     if rewards.shape != steps.rewards.shape:
@@ -127,4 +127,4 @@ def _checked_rewards(signal: Signal, steps: Steps) -> Tensor:
             f"give one for each of the {len(steps.rewards)} steps"
         )
     check_finite(rewards, f"a reward of the signal {signal.name}")
-    return torch.from_numpy(rewards)
+    return rewards

@@ -5,11 +5,14 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from refppo.core.actions import read_actions
 from refppo.core.collect import MEMORY, place
 from refppo.core.observations import flatten, read_reward
-from refppo.core.policy import Policy, stack
+from refppo.core.policy import Policy
 from refppo.episode import Episode
 from refppo.errors import InputError
 
@@ -45,24 +48,27 @@ def spans(chunks: list[Episode]) -> list[tuple[Episode, slice]]:
 
 
 def read_steps(chunks: list[Episode], policy: Policy) -> Steps:
-    return Steps(*stack([row for chunk in chunks for row in _rows(chunk, policy)]))
+    parts = [_columns(chunk, policy) for chunk in chunks]
+    columns = [[part[number] for part in parts] for number in range(len(Steps._fields))]
+    return Steps(*(torch.from_numpy(np.concatenate(column)) for column in columns))
 
 
-def _rows(chunk: Episode, policy: Policy) -> Iterable[tuple[Any, ...]]:
-    places = [place(chunk, chunk.t_started + step) for step in range(len(chunk.observations))]
-    flat = [
-        flatten(policy.observation_space, item, places[step]) for step, item in enumerate(chunk.observations)
-    ]
-    infos, actions, rewards = chunk.infos, chunk.actions, chunk.rewards
-    memories = [policy.blank_memory] * len(chunk)
-    if policy.blank_memory.size:
-        memories = list(chunk.extra_model_outputs.get(MEMORY, []))
+def _columns(chunk: Episode, policy: Policy) -> tuple[NDArray[Any], ...]:
+    places = [place(chunk, time) for time, _ in enumerate(chunk.observations, chunk.t_started)]
+    flat = flatten(policy.observation_space, list(chunk.observations), places)
+    legal = np.array(list(map(policy.head.legal, chunk.infos[:-1], places)))
+    actions = read_actions(policy.head, list(chunk.actions), places)
+    rewards = np.array(list(map(read_reward, chunk.rewards, places)))
+    return flat[:-1], legal, _memories(chunk, policy), actions, rewards, flat[1:]
+
+
+def _memories(chunk: Episode, policy: Policy) -> NDArray[np.float32]:
+    if not policy.blank_memory.size:
+        return np.tile(policy.blank_memory, (len(chunk), 1))
+    memories = list(chunk.extra_model_outputs.get(MEMORY, []))
     if np.shape(memories) != (len(chunk), len(policy.blank_memory)):
         raise InputError(
             f"episode {chunk.id_} lacks the memory that this policy would have had; "
             f"give {len(policy.blank_memory)} numbers a step as the extra model output {MEMORY!r}"
         )
-    for step, memory in enumerate(np.asarray(memories, np.float32)):
-        legal = policy.head.legal(infos[step], places[step])
-        action = policy.head.to_row(actions[step], places[step])
-        yield flat[step], legal, memory, action, read_reward(rewards[step], places[step]), flat[step + 1]
+    return np.array(memories, np.float32)

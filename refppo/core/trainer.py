@@ -132,7 +132,8 @@ class Trainer:
         config, real = self.config, sequences != PADDING
         # Padding follows the real steps, so it cannot affect them. It is dropped here, before any loss.
         features = self.policy(steps.observations[sequences], steps.memory[sequences[:, 0]])[0][real]
-        steps, targets = take(steps, sequences[real]), take(targets, sequences[real])
+        rows = sequences[real]
+        steps, targets = take(steps, rows), take(targets, rows)
         distribution, values = self.policy.distribution(features, steps.legal), self.policy.critic(features)
         log_probs, old_log_probs = distribution.log_prob(steps.actions), targets.old_log_probs
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from refppo.arena.agents import Seat
 from refppo.core.borrow import seeded_torch, torch_threads
 from refppo.core.collect import LOG_PROB, MEMORY
-from refppo.core.policy import Policy
+from refppo.core.policy import Policy, Situation
 from refppo.runs.building import check_spaces, check_stored_name, find
 from refppo.runs.folder import latest_checkpoint
 from refppo.runs.settings import Settings
@@ -41,7 +41,7 @@ class Agent:
         """An action for `env.step`. Pass the environment's info too, if it holds an action_mask."""
         info, place = info or {}, f"frame {self.frames}"
         if self.frames == self.next_decision or not self.policy.head.allows(self.row, info, place):
-            situation = self.policy.situation(observation, info, self.memory, place)
+            situation = Situation(observation, info, self.memory, place)
             self.next_decision = self.frames + self.config.action_repeat
             with torch_threads(self.config.threads):
                 [(self.row, log_prob, self.memory)] = self.policy.act([situation], self.generator)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from refppo.core.collect import Player
@@ -41,9 +42,13 @@ def _describe(player: Player) -> dict[str, Any]:
         "seed": player.seed,
         "actions": np.array([row for row, _ in player.history]),
         "rewards": np.array([reward for _, reward in player.history]),
-        "observation": player.situation().observation,
+        "observation": _flat_observation(player),
         "memory": player.memory,
     }
+
+
+def _flat_observation(player: Player) -> NDArray[np.float32]:
+    return player.policy.read([player.situation()])[0][0].numpy()
 
 
 def _tensors_under(prefix: str, checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
@@ -89,4 +94,4 @@ def _replay(player: Player, saved: dict[str, Any]) -> bool:
         if player.chunk.is_done or player.chunk.get_rewards(-1) != saved["rewards"][number]:
             return False
     player.chunk, player.memory = player.chunk.cut(), saved["memory"]
-    return np.array_equal(player.situation().observation, saved["observation"])
+    return np.array_equal(_flat_observation(player), saved["observation"])

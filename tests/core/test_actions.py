@@ -5,7 +5,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from refppo.core.actions import action_head
+from refppo.core.actions import action_head, read_actions
 from tests.core.helpers import near
 from tests.helpers import refuses
 
@@ -31,7 +31,7 @@ def test_a_row_becomes_an_action_of_the_space_and_back(space, row, action):
     made = head.for_environment(head.to_action(np.array(row)))
     assert np.asarray(made).tolist() == action
     assert made in space
-    assert head.to_row(made, "here").tolist() == row
+    assert head.to_rows([made, made]).tolist() == [row, row]
 
 
 def test_a_discrete_action_is_a_plain_int_and_others_have_their_spaces_dtype():
@@ -40,14 +40,23 @@ def test_a_discrete_action_is_a_plain_int_and_others_have_their_spaces_dtype():
 
 
 def test_rows_have_the_dtypes_that_the_distributions_take():
-    assert action_head(spaces.MultiBinary(1)).to_row(np.int8([1]), "here").dtype == np.int64
-    assert action_head(spaces.Box(0, 1)).to_row([0.5], "here").dtype == np.float32
+    assert action_head(spaces.MultiBinary(1)).to_rows([np.int8([1])]).dtype == np.int64
+    assert action_head(spaces.Box(0, 1)).to_rows([[0.5]]).dtype == np.float32
 
 
-@pytest.mark.parametrize(("space", "action"), [(spaces.Discrete(2), 2), (spaces.Box(0, 1, (2,)), [1])])
-def test_an_action_that_does_not_fit_is_refused(space, action):
-    with refuses(f"here: the action {action} does not fit {space}"):
-        action_head(space).to_row(action, "here")
+@pytest.mark.parametrize(
+    ("space", "good", "bad"),
+    [
+        (spaces.Discrete(2), 0, 2),
+        (spaces.Discrete(2), 1, -1),
+        (spaces.Discrete(2), 1, 0.5),
+        (PARTS, [1, 2], [2, 2]),
+        (spaces.Box(0, 1, (2,)), [0, 0], [1]),
+    ],
+)
+def test_an_action_that_does_not_fit_is_refused(space, good, bad):
+    with refuses(f"here: the action {bad} does not fit {space}"):
+        read_actions(action_head(space), [good, bad, good], ["before", "here", "after"])
 
 
 def test_an_unsupported_action_space_is_refused():

@@ -164,7 +164,7 @@ def test_a_box_action_is_repeated_in_full():
 
 
 def test_a_mask_that_goes_bad_in_a_repeat_is_reported_with_its_step():
-    trainer, environment = scripted()
+    trainer, environment = scripted(action_repeat=2)
     environment.info = {"action_mask": [0, 0]}
     with pytest.raises(InputError, match=r"^episode env0-seed\d+, step 0: the action_mask leaves no"):
         trainer.collect()

@@ -6,15 +6,9 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from refppo.core.policy import stack
+from refppo.core.policy import Situation
 from tests.core.helpers import near, set_layer, small_policy
 from tests.helpers import refuses
-
-
-def test_tuples_of_unequal_length_do_not_stack():
-    assert [column.tolist() for column in stack([(1, 2), (3, 4)])] == [[1, 3], [2, 4]]
-    with pytest.raises(ValueError, match="shorter"):
-        stack([(1, 2), (3,)])
 
 
 def test_layers_start_orthogonal_with_gains_root_two_a_hundredth_and_one_and_no_bias():
@@ -41,7 +35,7 @@ def test_the_features_of_plain_ppo_are_the_normalised_observations(normalize, ex
 
 
 def situations(policy, *observations, info=None):
-    return [policy.situation(item, info or {}, policy.blank_memory, "here") for item in observations]
+    return [Situation(item, info or {}, policy.blank_memory, "here") for item in observations]
 
 
 def test_without_a_generator_it_takes_the_likeliest_action_and_gives_its_log_probability():
@@ -63,9 +57,9 @@ def test_with_a_generator_it_samples_among_the_legal_actions():
 def test_a_situation_is_refused_with_its_place():
     policy = small_policy()
     with pytest.raises(ValueError, match=r"^here: the observation"):
-        situations(policy, [1])
+        policy.read(situations(policy, [1]))
     with pytest.raises(ValueError, match=r"^here: the action_mask"):
-        situations(policy, [1, 1], info={"action_mask": [1]})
+        policy.read(situations(policy, [1, 1], info={"action_mask": [1]}))
 
 
 def test_memory_starts_blank_and_stepwise_outputs_equal_those_of_a_whole_sequence():
