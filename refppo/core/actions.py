@@ -55,7 +55,7 @@ class Choices(nn.Module):
         return (row.reshape(self.start.shape) + self.start).astype(self.space.dtype)
 
     def to_rows(self, actions: Sequence[Any]) -> NDArray[Any]:
-        rows = as_rows(actions, self.start.shape) - self.start.ravel()
+        rows: NDArray[Any] = as_rows(actions, self.start.shape) - self.start.ravel()
         if not ((rows == rows.round()) & (rows >= 0) & (rows < self.exists.sum(axis=1))).all():
             raise ValueError
         return rows.astype(np.int64)

@@ -78,6 +78,7 @@ def make_targets(
 
 def _acting_log_probs(chunks: list[Episode], log_probs: NDArray[np.float32]) -> Tensor:
     """The log-probabilities that the chunks kept. One that kept none is taken to be this policy's own."""
+    parts = []
     for chunk, rows in spans(chunks):
         if -np.inf in log_probs[rows]:
             raise InputError(f"episode {chunk.id_} has an action that its action_mask forbids")
@@ -87,8 +88,8 @@ def _acting_log_probs(chunks: list[Episode], log_probs: NDArray[np.float32]) -> 
                 f"episode {chunk.id_} has {LOG_PROB} of shape {kept.shape}; give one number a step"
             )
         check_finite(kept, f"episode {chunk.id_}: a log-probability")
-        log_probs[rows] = kept.ravel()
-    return torch.from_numpy(log_probs)
+        parts.append(kept.ravel())
+    return torch.from_numpy(np.concatenate(parts)).float()
 
 
 def minibatches(chunks: list[Episode], config: Config, generator: np.random.Generator) -> Iterator[Tensor]:

@@ -42,7 +42,7 @@ def flatten(space: Space[Any], observations: Sequence[Any], places: Sequence[str
             f"{one_line(space)}; correct the observation or the observation_space"
         ) from None
     if not np.isfinite(rows).all():
-        place = places[np.isfinite(rows).all(axis=1).argmin()]
+        place = places[int(np.isfinite(rows).all(axis=1).argmin())]
         raise NotFiniteError(f"{place}: the observation is NaN or infinite")
     return rows
 
@@ -52,19 +52,18 @@ def _flat_rows(space: Space[Any], observations: Sequence[Any]) -> NDArray[Any]:
     if isinstance(space, spaces.Box):
         return as_rows(observations, space.shape)
     if isinstance(space, spaces.Dict):
-        parts = [(part, [each[key] for each in observations]) for key, part in space.items()]
-    elif isinstance(space, spaces.Tuple):
-        parts = list(zip(space, zip(*observations, strict=True), strict=True))
-    elif all(map(space.contains, observations)):
-        return np.array([spaces.flatten(space, each) for each in observations])
-    else:
+        return np.hstack([_flat_rows(space[key], [each[key] for each in observations]) for key in space])
+    if isinstance(space, spaces.Tuple):
+        parts = zip(*observations, strict=True)
+        return np.hstack([_flat_rows(*pair) for pair in zip(space, parts, strict=True)])
+    if not all(map(space.contains, observations)):
         raise ValueError
-    return np.hstack([_flat_rows(*pair) for pair in parts])
+    return np.asarray([spaces.flatten(space, each) for each in observations])
 
 
 def as_rows(items: Sequence[Any], shape: tuple[int, ...]) -> NDArray[np.float64]:
     """B arrays, each of this shape -> [B, size]."""
-    table = np.array(items, np.float64)
+    table = np.asarray(items, np.float64)
     if table.shape[1:] != shape:
         raise ValueError
     return table.reshape(len(table), math.prod(shape))

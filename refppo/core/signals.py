@@ -115,7 +115,7 @@ class Ledger(nn.Module):
             discounted_returns(rewards[::-1, column], before[column], signal.gamma)[::-1]
             for column, signal in enumerate(self.signals)
         ]
-        return np.array(columns).T
+        return np.transpose(columns)
 
 
 def _checked_rewards(signal: Signal, steps: Steps) -> NDArray[np.float64]:

@@ -55,20 +55,20 @@ def read_steps(chunks: list[Episode], policy: Policy) -> Steps:
 
 def _columns(chunk: Episode, policy: Policy) -> tuple[NDArray[Any], ...]:
     places = [place(chunk, time) for time, _ in enumerate(chunk.observations, chunk.t_started)]
-    flat = flatten(policy.observation_space, list(chunk.observations), places)
+    flat = flatten(policy.observation_space, [*chunk.observations], places)
     legal = np.array(list(map(policy.head.legal, chunk.infos[:-1], places)))
-    actions = read_actions(policy.head, list(chunk.actions), places)
+    actions = read_actions(policy.head, [*chunk.actions], places)
     rewards = np.array(list(map(read_reward, chunk.rewards, places)))
     return flat[:-1], legal, _memories(chunk, policy), actions, rewards, flat[1:]
 
 
 def _memories(chunk: Episode, policy: Policy) -> NDArray[np.float32]:
-    if not policy.blank_memory.size:
-        return np.tile(policy.blank_memory, (len(chunk), 1))
-    memories = list(chunk.extra_model_outputs.get(MEMORY, []))
+    memories: Any = [policy.blank_memory] * len(chunk)
+    if policy.blank_memory.size:
+        memories = chunk.extra_model_outputs.get(MEMORY, [])
     if np.shape(memories) != (len(chunk), len(policy.blank_memory)):
         raise InputError(
             f"episode {chunk.id_} lacks the memory that this policy would have had; "
             f"give {len(policy.blank_memory)} numbers a step as the extra model output {MEMORY!r}"
         )
-    return np.array(memories, np.float32)
+    return np.asarray(memories, np.float32)

@@ -158,6 +158,13 @@ def test_a_repeat_ends_when_its_action_is_no_longer_legal():
     assert [action[1] for action in trainer.collector.players[0].environment.actions] == [0, 0, 1, 1, 1]
 
 
+def test_a_repeat_may_end_after_its_first_frame():
+    make = partial(Alternating, ([1] * 9, TERMINATED), action_space=spaces.MultiDiscrete([3, 2]))
+    trainer = small_trainer(make, num_envs=1, action_repeat=2, rollout_steps=1)
+    trainer.collector.players[0].environment.time = 1
+    assert list(trainer.collect()[0].rewards) == [1]
+
+
 def test_a_box_action_is_repeated_in_full():
     trainer, _ = scripted(action_space=spaces.Box(-1, 1), action_repeat=2, rollout_steps=1)
     assert list(trainer.collect()[0].rewards) == [1 + 2]

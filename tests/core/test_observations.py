@@ -95,7 +95,7 @@ def test_each_observation_has_a_row_of_its_own():
         (PAIR, [0, 0], [0]),
         (PAIR, [0, 0], [0, math.nan]),
         (spaces.Tuple([PAIR]), ([0, 0],), ([0, 0], [0, 0])),
-        (spaces.Discrete(2), 1, 2),
+        (spaces.Discrete(2), 1, -1),
     ],
 )
 def test_among_many_observations_the_first_bad_one_is_blamed(space, good, bad):

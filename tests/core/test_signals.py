@@ -135,3 +135,9 @@ def test_an_episode_whose_start_was_never_seen_is_learnt_from_but_not_reported()
     pay(ledger, chunk([1], t_started=4))
     rewards, finished = pay(ledger, chunk([2], t_started=5, terminated=True))
     assert (rewards.item() > 0, finished, ledger.accounts) == (True, [], {})
+
+
+def test_a_signals_loss_is_of_the_steps_that_it_is_given():
+    signal = Signal()
+    signal.loss = lambda steps: steps.rewards.sum()
+    assert Ledger(Config(), [signal]).loss(read_steps([chunk([2, 3])], small_policy())) == 5
