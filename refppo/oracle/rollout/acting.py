@@ -8,59 +8,44 @@ import numpy as np
 from refppo.oracle.formula import Array
 from refppo.oracle.formulas.distributions import mask_missing_in_update
 from refppo.oracle.report import Report
-from refppo.oracle.rollout.alignment import Rollout, previous
-from refppo.oracle.rollout.findings import TOLERANCE, found, sign_of
-from refppo.oracle.rollout.script import CHOICES, HIGH, LOW
+from refppo.oracle.rollout.alignment import Rollout
+from refppo.oracle.rollout.findings import LOOSE, TOLERANCE, fault_sign, found, within
+from refppo.oracle.rollout.script import CHOICES, HIGH, LOW, Script
 
-LOOSE = 10 * TOLERANCE  # for a density that may have been through tanh and back
 FLAT_POLICY = "Dropout, temperature and memory in the first ratio: the policy is too near uniform."
 
 
-@sign_of("fault")
+@fault_sign
 def same_seed_everywhere(rollout: Rollout) -> Array:
     """Two episodes drew the same random numbers, so the environments repeat each other or themselves.
 
     Fix: give each environment a seed of its own, such as seed + i, and only at its first reset.
     """
-    luck, begun = rollout.truth["luck"], rollout.cells - rollout.truth["step"]
-    _, earliest, kinds = np.unique(luck, return_index=True, return_inverse=True)
-    repeated: Array = begun != begun.flat[earliest[kinds]].reshape(begun.shape)
+    luck, begun = rollout.truth.luck, rollout.cells - rollout.truth.step
+    owners = {luck[cell]: start for cell, start in np.ndenumerate(begun)}
+    repeated: Array = begun != np.vectorize(owners.get)(luck)
     return repeated
 
 
 def check_seeds(rollout: Rollout) -> Report:
     if (repeated := same_seed_everywhere(rollout)).any():
-        example = rollout.example(repeated, first_random_number=rollout.truth["luck"])
-        return found(same_seed_everywhere, example) + Report(checked=["seeds"])
-    if rollout.cells.shape[1] == 1:
-        return Report(not_checked=["seeds: the rows are from one environment."])
-    return Report(checked=["seeds"])
+        return found(same_seed_everywhere, rollout.example(repeated, first_random_number=rollout.truth.luck))
+    is_alone = len(set(rollout.log.environment)) == 1
+    return Report(not_checked=["seeds: the rows are from one environment."] if is_alone else [])
 
 
-@sign_of("fault")
+@fault_sign
 def mask_ignored_when_acting(rollout: Rollout) -> Array:
     """An environment was sent an action that its mask forbade.
 
     Fix: sample under the mask that came with the observation in hand, which after a reset is the reset's.
     """
-    taken = rollout.truth["actions"] == np.arange(CHOICES)
-    illegal: Array = rollout.judged & ~(taken & rollout.truth["legal"]).any(axis=2)
+    taken = rollout.truth.action[..., None] == np.arange(CHOICES)
+    illegal: Array = rollout.judged & ~(taken & rollout.truth.legal).any(axis=2)
     return illegal
 
 
-def check_choices(rollout: Rollout) -> Report:
-    stored, sent = rollout.stored["actions"], rollout.truth["actions"].squeeze(2)
-    if (wrong := rollout.judged & (stored != sent)).any():
-        rollout.refuse_if_mostly("actions", wrong)
-        return found(None, rollout.contrast("actions", wrong, stored, sent))
-    if (illegal := mask_ignored_when_acting(rollout)).any():
-        return found(
-            mask_ignored_when_acting, rollout.example(illegal, sent=sent, legal=rollout.truth["legal"])
-        )
-    return Report()
-
-
-@sign_of("fault")
+@fault_sign
 def clipped_action_stored(actions: Array) -> Array:
     """Stored actions lie exactly on a bound, where no sample falls. So they were clipped, and the update
     scores actions that were never drawn.
@@ -71,7 +56,7 @@ def clipped_action_stored(actions: Array) -> Array:
     return on_bound
 
 
-@sign_of("fault")
+@fault_sign
 def squashed_not_rescaled(sent: Array) -> bool:
     """The actions are squeezed into [-1, 1] and sent as they are, so part of the range is out of reach.
 
@@ -81,58 +66,64 @@ def squashed_not_rescaled(sent: Array) -> bool:
     return bool(np.abs(sent).max() <= 1 and (np.abs(sent) > 3 / 4).sum() > max(sent.size / 6, 10))
 
 
-def check_controls(rollout: Rollout) -> Report:
-    """A Box action may be stored in the environment's units, in [-1, 1], before a tanh, or in [0, 1]."""
-    judged, stored = rollout.judged, rollout.stored["actions"]
-    sent = rollout.truth["actions"].clip(LOW, HIGH)
+def check_actions(rollout: Rollout, script: Script, actions: Array) -> Report:
+    judged, sent = rollout.judged, rollout.truth.action
 
-    def misses(*readings: Array) -> Array:
-        """Where the best of some readings of the stored action is not what was sent."""
-        close = [np.isclose(meant.clip(LOW, HIGH), sent, atol=TOLERANCE).all(axis=2) for meant in readings]
-        return min((judged & ~each for each in close), key=np.sum)
+    def finding(cause: Callable[..., Any] | None, wrong: Array) -> Report:
+        return found(cause, rollout.example(wrong, stored=actions, sent=sent)) if wrong.any() else Report()
 
-    squeezed = [np.tanh(stored), stored.clip(-1, 1)]
-    shares = [stored, *((action + 1) / 2 for action in squeezed)]
-    right = [stored, *(LOW + share * (HIGH - LOW) for share in shares)]
-    shown, report = {"stored": stored, "sent": rollout.truth["actions"]}, Report()
-    if (wrong := misses(*right, *squeezed)).any():
-        rollout.refuse_if_mostly("actions", wrong)
-        return found(None, rollout.example(wrong, **shown))
-    if misses(*right).any() or squashed_not_rescaled(sent[judged]):
-        report += found(squashed_not_rescaled, rollout.example(judged, **shown))
-    if (clipped := judged & clipped_action_stored(stored)).sum() > 1:  # one may be chance, in float32
-        report += found(clipped_action_stored, rollout.example(clipped, **shown))
-    return report
+    if script.actions == "continuous":
+        # An action may be stored in the environment's units, in [0, 1], before a tanh, or in [-1, 1].
+        squeezed = [np.tanh(actions), actions.clip(-1, 1)]
+        shares = [actions, *((action + 1) / 2 for action in squeezed)]
+        right = [actions, *(LOW + share * (HIGH - LOW) for share in shares)]
+        wrong = _misses(rollout, right + squeezed)
+        is_squeezed = _misses(rollout, right).any() or squashed_not_rescaled(sent[judged])
+        clipped = judged & clipped_action_stored(actions)
+        report = finding(squashed_not_rescaled, judged & is_squeezed)
+        report += finding(clipped_action_stored, clipped & (clipped.sum() > 1))  # one may be chance
+    else:
+        wrong = judged & (actions != sent)
+        report = finding(mask_ignored_when_acting, mask_ignored_when_acting(rollout))
+    rollout.refuse_if_mostly("actions", wrong)
+    return finding(None, wrong) if wrong.any() else report
 
 
-@sign_of("fault")
+def _misses(rollout: Rollout, readings: list[Array]) -> Array:
+    """Where the best of some readings of the stored action is not what was sent."""
+    sent = rollout.truth.action.clip(LOW, HIGH)
+    errors = [np.abs(meant.clip(LOW, HIGH) - sent).max(axis=2) for meant in readings]
+    return min((rollout.judged & ~within(error, TOLERANCE) for error in errors), key=np.sum)
+
+
+@fault_sign
 def replay_resets_early(rollout: Rollout, onsets: Array) -> bool:
     """The numbers first go wrong on an episode's last step: the memory is cleared there, one step early.
 
     Fix: clear the memory before step t where episode_starts[t], which is dones[t - 1].
     """
-    return bool(rollout.truth["dones"][onsets].all())
+    return bool(rollout.truth.done[onsets].all())
 
 
-@sign_of("fault")
+@fault_sign
 def memory_outlives_episode(rollout: Rollout, onsets: Array) -> bool:
     """The numbers first go wrong on the first step of a new episode: the last one's memory is still there.
 
     Fix: clear the memory where an episode starts, both when acting and when learning.
     """
-    return not rollout.truth["step"][onsets].any()
+    return not rollout.truth.step[onsets].any()
 
 
 def memory_fault(rollout: Rollout, wrong: Array) -> Callable[..., Any] | None:
-    """The fault that would begin where each environment goes wrong, after it was right at first."""
-    is_first = wrong & (wrong.cumsum(axis=0) == 1)
-    onsets = is_first & previous(rollout.judged.cumsum(axis=0) > 0)
-    signs = [sign for sign in (memory_outlives_episode, replay_resets_early) if sign(rollout, onsets)]
-    # An environment that is wrong from its first step tells nothing, unless most are.
-    return signs[0] if signs and 2 * onsets.sum() > is_first.sum() else None
+    """The fault that would begin where the environments go wrong, of those that were right at first."""
+    onsets = wrong & (wrong.cumsum(axis=0) == 1) & rollout.follows
+    for sign in (memory_outlives_episode, replay_resets_early):
+        if onsets.sum() > 1 and sign(rollout, onsets):  # one may be chance
+            return sign
+    return None
 
 
-@sign_of("fault")
+@fault_sign
 def tanh_term_one_side(actions: Array, log_ratios: Array) -> bool:
     """The first ratio is off by 1 - tanh(u)^2: only one of rollout and update corrects for the squashing.
 
@@ -141,31 +132,33 @@ def tanh_term_one_side(actions: Array, log_ratios: Array) -> bool:
     with np.errstate(all="ignore"):
         terms = [np.log(1 - squashed**2).sum(axis=1) for squashed in (np.tanh(actions), actions)]
     # The median, since libraries guard the logarithm in their own ways where tanh is near 1.
-    return any(np.median(np.abs(np.abs(log_ratios) + term)) < LOOSE for term in terms)
+    return any(within(np.median(np.abs(np.abs(log_ratios) + term)), LOOSE) for term in terms)
 
 
-@sign_of("fault")
+@fault_sign
 def sampler_scorer_mismatch(log_ratios: Array, tolerance: float) -> Array:
     """Before any gradient step the ratio is not 1, so acting and learning use different distributions.
 
     Fix: look for dropout, a temperature, a normaliser that moved in between, or memory that is not restored.
     """
-    return ~(np.abs(log_ratios) < tolerance)
+    return ~within(log_ratios, tolerance)
 
 
-def check_ratios(rollout: Rollout, is_continuous: bool) -> Report:
-    stored, judged, legal = rollout.stored, rollout.judged, rollout.truth["legal"]
-    log_ratios = stored["log_probs"] - stored["old_log_probs"]
+def check_first_ratio(
+    rollout: Rollout, script: Script, old_log_probs: Array, log_probs: Array, actions: Array | None = None
+) -> Report:
+    judged, legal, log_ratios = rollout.judged, rollout.truth.legal, log_probs - old_log_probs
+    is_continuous = script.actions == "continuous"
     wrong = judged & sampler_scorer_mismatch(log_ratios, LOOSE if is_continuous else TOLERANCE)
     if not wrong.any():
-        is_flat = np.std((stored["old_log_probs"] + np.log(legal.sum(axis=2)))[judged]) < LOOSE
+        is_flat = within((old_log_probs + np.log(legal.sum(axis=2)))[judged].std(), LOOSE)
         return Report(not_checked=[FLAT_POLICY] if is_flat else [])
     cause = memory_fault(rollout, wrong) or sampler_scorer_mismatch
-    if np.array_equal(wrong, judged & ~legal.all(axis=2) & (log_ratios < 0)):
+    if np.array_equal(wrong, judged & ~legal.all(axis=2) & np.signbit(log_ratios)):
         cause = mask_missing_in_update
-    if is_continuous and "actions" in stored:
-        if clipped_action_stored(stored["actions"])[wrong].all():
+    if is_continuous and actions is not None:
+        if clipped_action_stored(actions)[wrong].all():
             cause = clipped_action_stored
-        if tanh_term_one_side(stored["actions"][judged], log_ratios[judged]):
+        if tanh_term_one_side(actions[judged], log_ratios[judged]):
             cause = tanh_term_one_side
     return found(cause, rollout.contrast("ratio", wrong, np.exp(log_ratios), wrong))

@@ -7,72 +7,60 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Box, Discrete
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array, Case
-from refppo.oracle.rollout.script import CENTERS, CHOICES, HIGH, LOW, Script
+from refppo.oracle.rollout.script import CENTERS, CHOICES, HIGH, LOW, Entry, Script
 
+TERMINATED, TRUNCATED, BOTH = (True, False), (False, True), (True, True)
 # The episodes, in turn: each one's length and how it ends. Environment n starts with the nth.
-PLOT = (
-    (3, "truncated"),
-    (2, "terminated"),
-    (4, "terminated and truncated"),
-    (1, "truncated"),
-    (5, "truncated"),
-    (1, "terminated"),
-    (7, "terminated"),
-)
+PLOT = ((3, TRUNCATED), (2, TERMINATED), (4, BOTH), (1, TRUNCATED), (5, TRUNCATED), (1, TERMINATED))
 
 
 class ScriptedEnvironment(gymnasium.Env[Array, Any]):
+    now: Entry
+
     def __init__(self, script: Script) -> None:
-        self.script, self.finished = script, 0
-        self.observation_space = gymnasium.spaces.Box(np.float32(CENTERS - 1), np.float32(CENTERS + 1))
-        is_continuous = script.actions == "continuous"
-        self.action_space = (
-            gymnasium.spaces.Box(LOW, HIGH) if is_continuous else gymnasium.spaces.Discrete(CHOICES)
-        )
-        self.now: Case = {"episode": -1}
+        self.script, self.begun, self.finished, self.steps_left = script, 0, 0, 0
+        self.observation_space = Box(np.float32(CENTERS - 1), np.float32(CENTERS + 1))
+        self.action_space = Box(LOW, HIGH) if script.actions == "continuous" else Discrete(CHOICES)
 
     def reset(self, *, seed: int | None = None, options: Case | None = None) -> tuple[Array, Case]:
         super().reset(seed=seed)
         if self not in self.script.environments:  # only now, since a copy never runs __init__
             self.script.environments.append(self)
-        number = self.script.environments.index(self)
-        self.length, self.ending = PLOT[(number + self.finished) % len(PLOT)]
-        # Two episodes have the same luck only if they have the same random numbers.
-        episode = {"environment": number, "episode": self.now["episode"] + 1, "luck": self.np_random.random()}
-        return self._observe(episode | {"step": 0})
+        number, episode = self.script.environments.index(self), self.begun
+        self.steps_left, self.ending = PLOT[(number + self.finished) % len(PLOT)]
+        self.begun += 1
+        return self._observe(number, episode, 0, self.np_random.random())
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Case]:
-        now = self.now
-        if "step" not in now or now["step"] == self.length:
+        if not self.steps_left:
             raise InputError("a scripted environment needs a reset before this step: check the adapter")
-        is_last = now["step"] + 1 == self.length
-        terminated, truncated = (is_last and flag in self.ending for flag in ("terminated", "truncated"))
+        now, generator = self.now, self.script.generator
+        now.acted, now.action = True, np.array(action).reshape(now.action.shape)
+        self.steps_left -= 1
+        if not self.steps_left:
+            now.terminated, now.truncated = self.ending
+            self.finished += 1
         # No scaling changes a sign or a 0. So what is stored at a time limit can only be a bootstrap.
-        size = self.script.generator.uniform(1, 2)
-        reward = 0.0 if truncated else float(self.script.generator.choice([-size, size]))
-        now |= {"acted": True, "rewards": reward, "terminated": terminated, "truncated": truncated}
-        now["actions"] = np.array(action, float).reshape(now["actions"].shape)
-        self.finished += is_last
-        observation, info = self._observe(now | {"step": now["step"] + 1})
-        return observation, reward, terminated, truncated, info
+        if not now.truncated:
+            now.reward = generator.choice([-1, 1]) * (1 + generator.random())
+        observation, info = self._observe(now.environment, now.episode, now.step + 1, now.luck)
+        return observation, float(now.reward), now.terminated, now.truncated, info
 
     def action_masks(self) -> Array:
         """Which actions are legal now. The name is the one that sb3-contrib looks for."""
-        return np.array(self.now["legal"])
+        return self.now.legal.copy()
 
-    def _observe(self, place: Case) -> tuple[Array, Case]:
-        generator, is_masked = self.script.generator, self.script.actions == "masked"
-        observation = generator.uniform(CENTERS - 1, CENTERS + 1).astype(np.float32)
-        forbidden = generator.integers(CHOICES + 1) if is_masked else None  # at times, none of them
-        self.now = place | dict.fromkeys(("acted", "terminated", "truncated"), False)
-        self.now |= {
-            "observations": observation.tolist(),
-            "legal": [choice != forbidden for choice in range(CHOICES)],
-            "actions": np.zeros(self.action_space.shape or 1),
-            "rewards": 0,
-        }
+    def _observe(self, environment: int, episode: int, step: int, luck: float) -> tuple[Array, Case]:
+        observation = self.script.generator.uniform(CENTERS - 1, CENTERS + 1).astype(np.float32)
+        legal, info = np.ones(CHOICES, bool), {}
+        if self.script.actions == "masked":
+            legal = np.arange(CHOICES) != self.script.generator.integers(CHOICES + 1)  # at times, all are
+            info = {"action_mask": legal.astype(np.int8)}
+        no_action = np.zeros(self.action_space.shape or ())
+        self.now = Entry(environment, episode, step, luck, tuple(observation.tolist()), legal, no_action)
         self.script.log.append(self.now)
-        return observation, {"action_mask": self.action_masks().astype(np.int8)} if is_masked else {}
+        return observation, info

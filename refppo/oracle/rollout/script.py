@@ -1,5 +1,6 @@
 """Makes the scripted environments for one run of a collector, and keeps their log."""
 
+from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 from weakref import WeakValueDictionary
@@ -7,27 +8,41 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.formula import Case
+from refppo.oracle.formula import Array
 
 KINDS = ("discrete", "masked", "continuous")
 CHOICES = 3
-CENTERS = np.array([-1, 0, 1, 2])  # of the features, each of which strays by up to 1
+CENTERS = np.arange(-1, 3)  # of the features, each of which strays by up to 1
 LOW, HIGH = np.array([[-2, -0.5], [2, 3]], np.float32)  # not -1 and 1, which hide a missing rescale
 SCRIPTS: WeakValueDictionary[str, "Script"] = WeakValueDictionary()
 
 
-class Script:
-    """`actions` is "discrete", "masked" or "continuous".
+@dataclass(eq=False)
+class Entry:
+    """An observation that was given out, and the step that was taken from it, if any."""
 
-    `log` has an entry for each observation that was given out, with the step that was taken from it.
-    """
+    environment: int
+    episode: int
+    step: int
+    luck: float  # the episode's first random number: two have the same only if they have the same seed
+    observation: tuple[float, ...]
+    legal: Array
+    action: Array
+    acted: bool = False
+    reward: float = 0
+    terminated: bool = False
+    truncated: bool = False
+
+
+class Script:
+    """The environments of one run. `actions` is "discrete", "masked" or "continuous"."""
 
     def __init__(self, actions: str = "discrete", seed: int = 0) -> None:
         if actions not in KINDS:
             raise InputError(f"unknown kind of actions {actions!r}: choose from {', '.join(KINDS)}")
         self.actions, self.generator = actions, np.random.default_rng(seed)
         self.environments: list[object] = []
-        self.log: list[Case] = []
+        self.log: list[Entry] = []
         self.key = uuid4().hex
         SCRIPTS[self.key] = self
 

@@ -3,7 +3,7 @@
 Each is a step of the GAE formula on the true transitions, so that formula's variants name its faults.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,20 +13,20 @@ from refppo.oracle.diagnosis import Trial, describe, explain
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.precision import largest
 from refppo.oracle.files.stages import Stage
-from refppo.oracle.formula import Array, Case, Changes, Formula, Variant
-from refppo.oracle.formulas import advantages, statistics
+from refppo.oracle.formula import Array, Case, Changes, Explanation, Formula
+from refppo.oracle.formulas import advantages as gae
 from refppo.oracle.formulas.advantages import GAE, with_last
-from refppo.oracle.report import Counterexample, Difference, Report
+from refppo.oracle.formulas.statistics import autoreset_row_trained, padding_in_mean, standardizings
+from refppo.oracle.report import Counterexample, Report
 from refppo.oracle.rollout.acting import memory_fault
 from refppo.oracle.rollout.alignment import Rollout, numbers, previous
-from refppo.oracle.rollout.findings import TOLERANCE, found, sign_of
+from refppo.oracle.rollout.findings import TOLERANCE, VARIANTS, convention_sign, found, only, within
 
-FLAGS = {"terminated": "stops", "truncated": "limits", "dones": "cuts", "episode_starts": "starts"}
 FIRST_STEPS = "dones marks each episode's first step, as in CleanRL, so it was read as episode_starts."
-FLAT_CRITIC = "the critic is too flat to show a wrong bootstrap, so give it larger weights"
+FLAT_CRITIC = "advantages: the critic is too flat to show a wrong bootstrap, so give it larger weights."
 
 
-@sign_of("convention")
+@convention_sign
 def bootstrap_in_reward(rewards: Array, gamma: float, truncated: Array, bootstraps: Array) -> Changes:
     """At a time limit, gamma * V(final observation) is added to the reward. As in Stable-Baselines3."""
     yield {"paid": rewards + gamma * truncated * bootstraps}
@@ -39,47 +39,54 @@ def _past_fillers(starts: Array, acted: Array) -> Array:
 
 
 def _standardized(advantages: Array, judged: Array) -> Array:
-    return next(statistics.standardizings(advantages, judged))
+    return next(standardizings(advantages, judged))
 
 
-def _only(*changes: Callable[..., Changes]) -> list[Variant]:
-    return [variant for variant in GAE.variants if variant.change in changes]
-
-
-STEPS = advantages.STEPS | {
-    "limits": lambda cuts, stops: np.greater(cuts, stops),
-    "starts": lambda cuts, acted: _past_fillers(previous(cuts & acted), acted),
-    "paid": lambda rewards: rewards,
-    "standardized": _standardized,
-}
-TARGETS = replace(GAE, steps=STEPS)
-WRONG_SUCCESSORS = (advantages.bootstrap_from_reset_obs, advantages.bootstrap_from_current_obs)
-SUCCESSORS = replace(TARGETS, variants=_only(*WRONG_SUCCESSORS))
-ENDINGS = replace(
-    TARGETS,
-    variants=_only(
-        advantages.flags_inverted,
-        advantages.flags_swapped,
-        advantages.truncation_as_termination,
-        advantages.truncation_not_a_boundary,
-        advantages.done_off_by_one,
-        advantages.terminal_bootstrapped,
-    ),
+TARGETS = replace(
+    GAE,
+    steps=gae.STEPS
+    | {
+        "limits": lambda cuts, stops: cuts > stops,
+        "starts": lambda cuts, acted: _past_fillers(previous(cuts), acted),
+        "paid": lambda rewards: rewards,
+        "standardized": _standardized,
+    },
+)
+SUCCESSORS = replace(
+    TARGETS, variants=only(GAE, gae.bootstrap_from_reset_obs, gae.bootstrap_from_current_obs)
 )
 REWARDS = replace(
     TARGETS,
     variants=[
-        *_only(*WRONG_SUCCESSORS, advantages.terminal_bootstrapped),
-        Variant("convention", bootstrap_in_reward),
+        *SUCCESSORS.variants,
+        *only(GAE, gae.terminal_bootstrapped),
+        *(variant for variant in VARIANTS if variant.change is bootstrap_in_reward),
     ],
     reach=Formula.reach,
 )
+ABOUT_FLAGS = (gae.flags_inverted, gae.flags_swapped, gae.done_off_by_one, gae.terminal_bootstrapped)
+FLAGS = replace(
+    TARGETS, variants=only(GAE, *ABOUT_FLAGS, gae.truncation_as_termination, gae.truncation_not_a_boundary)
+)
 
 
-def _examine(rollout: Rollout, trials: dict[str, Trial], shown: Case) -> tuple[Report, Stage]:
+def _case(rollout: Rollout, critic: Array, **inputs: Any) -> Case:
+    """The true transitions as the formula takes them, given a value for each entry of the log."""
+    truth, cells = rollout.truth, rollout.cells
+    return vars(truth) | {
+        "rewards": truth.reward,
+        "values": critic[cells],
+        "final_values": np.roll(critic, -1)[cells],
+        "later_values": critic.take(cells + 1 + truth.done, mode="clip"),  # after an end, the reset's
+        "judged": rollout.judged,
+        **inputs,
+    }
+
+
+def _diagnose(rollout: Rollout, trials: dict[str, Trial], **shown: Array) -> Report:
     """Explain all the trials at once. Each has one answer, which the user knows by the trial's name."""
 
-    def witness(_: Any, against: Any) -> Counterexample:
+    def witness(_: Any, against: Sequence[Explanation]) -> Counterexample:
         name, trial = next((name, trial) for name, trial in trials.items() if trial.refutes(*against))
         [(output, yours)] = trial.answer.items()
         expected = [trial.formula.compute(output, trial.case, each) for each in against]
@@ -89,140 +96,154 @@ def _examine(rollout: Rollout, trials: dict[str, Trial], shown: Case) -> tuple[R
         return rollout.contrast(name, worst, yours, expected[0], **shown)
 
     every = [*trials.values()]
-    stage = Stage("", every, every, explain(every), [])
-    return describe(every, stage.explanations, witness), stage
+    return describe(every, explain(every), witness)
 
 
-def _case(rollout: Rollout, values: Array) -> Case:
-    """The true transitions as the GAE formula takes them, given a value for each entry of the log."""
-    truth, after = rollout.truth, rollout.log["after"]
-    in_hand = np.where(truth["dones"], after[truth["after"]], truth["after"])
-    return {name: truth[name] for name in ("rewards", "terminated", "truncated", "acted")} | {
-        "values": values[rollout.cells],
-        "final_values": values[truth["after"]],
-        "later_values": values[in_hand],
-        "judged": rollout.judged,
-    }
-
-
-def check_flags(rollout: Rollout) -> Report:
-    flags = {name: rollout.stored[name] != 0 for name in FLAGS if name in rollout.stored}
+def check_flags(
+    rollout: Rollout,
+    terminated: Array | None = None,
+    truncated: Array | None = None,
+    dones: Array | None = None,
+    episode_starts: Array | None = None,
+) -> Report:
     # Libraries differ at a rollout's edges: some mark its first step as a start, or its last as truncated.
-    inner = rollout.judged & previous(rollout.judged.cumsum(axis=0) > 0)
-    case = _case(rollout, rollout.log["step"]) | {"judged": with_last(inner, False)}
-    if not (case["judged"] & rollout.truth["dones"]).any():
-        return Report(not_checked=[f"{', '.join(flags)}: no episode ends within these steps."])
+    truth, judged = rollout.truth, with_last(rollout.judged & rollout.follows, False)
 
-    def trial(name: str, marks: Array) -> Trial:
-        if name == "episode_starts":
-            marks = _past_fillers(marks, case["acted"])
-        # Where a step terminated, it makes no difference whether it was truncated too.
-        own = {"judged": case["judged"] & ~case["terminated"]} if name == "truncated" else {}
-        return Trial(ENDINGS, case | own, {FLAGS[name]: marks.astype(float)})
+    def trial(step: str, flags: Array, judged: Array = judged) -> Trial:
+        return Trial(FLAGS, _case(rollout, rollout.log.step, judged=judged), {step: flags})
 
-    trials, notes = {name: trial(name, marks) for name, marks in flags.items()}, []
-    if "dones" in flags and not trial("episode_starts", flags["dones"]).refutes(()):
-        trials["dones"], notes = trial("episode_starts", flags["dones"]), [FIRST_STEPS]
-    return _examine(rollout, trials, {})[0] + Report(checked=[*flags], notes=notes)
+    def starts(flags: Array) -> Trial:
+        return trial("starts", _past_fillers(flags.astype(bool), truth.acted).astype(float))
+
+    if not truth.done[judged].any():
+        return Report(not_checked=["flags: no episode ends within these steps."])
+    trials, notes = {}, []
+    if terminated is not None:
+        trials["terminated"] = trial("stops", terminated)
+    if truncated is not None:  # beside a termination it makes no difference
+        trials["truncated"] = trial("limits", truncated, judged & ~truth.terminated)
+    if dones is not None and starts(dones).refutes(()):
+        trials["dones"] = trial("cuts", dones)
+    elif dones is not None:
+        trials["dones"], notes = starts(dones), [FIRST_STEPS]
+    if episode_starts is not None:
+        trials["episode_starts"] = starts(episode_starts)
+    if not trials:
+        return Report(not_checked=["flags: pass terminated, truncated, dones or episode_starts."])
+    return _diagnose(rollout, trials) + Report(notes=notes)
 
 
-def check_successors(rollout: Rollout) -> Report:
+def check_next_observations(rollout: Rollout, next_observations: Array) -> Report:
     """One feature tells the observations apart, so it can stand in for their values."""
-    case = _case(rollout, rollout.log["observations"].T[0])
-    case["judged"] = rollout.judged & ~case["terminated"]
-    trial = Trial(SUCCESSORS, case, {"next_values": rollout.stored["next_observations"][..., 0]}, TOLERANCE)
-    return _examine(rollout, {"next_observations": trial}, {})[0]
+    case = _case(rollout, rollout.log.observation[:, 0], judged=rollout.judged & ~rollout.truth.terminated)
+    trial = Trial(SUCCESSORS, case, {"next_values": next_observations[..., 0]}, TOLERANCE)
+    return _diagnose(rollout, {"next_observations": trial})
 
 
-def evaluate(rollout: Rollout, critic: Callable[[Array], Any]) -> Array:
+def evaluate(rollout: Rollout, value_function: Callable[[Array], Any]) -> Array:
     """The value of each entry of the log. The critic gets one episode at a time, so it may have memory."""
-    values = []
-    for episode in np.split(rollout.log["observations"], np.flatnonzero(rollout.log["step"] == 0)[1:]):
+    critic, log = [], rollout.log
+    for episode in np.split(log.observation.astype(np.float32), np.flatnonzero(log.step == 0)[1:]):
         try:
-            result = critic(episode)
+            result = value_function(episode)
         except Exception as error:
-            raise InputError(
-                f"the adapter's value function raised {error!r} on observations of shape {episode.shape}"
-            ) from error
-        values.append(numbers("values", result).ravel())
-        if len(values[-1]) != len(episode) or not np.isfinite(values[-1]).all():
+            raise InputError(f"the adapter's value function raised {error!r}") from error
+        values = numbers("values", result).ravel()
+        if len(values) != len(episode) or not np.isfinite(values).all():
             raise InputError("the adapter's value function must give one finite number for each observation")
-    return np.concatenate(values)
+        critic.append(values)
+    return np.concatenate(critic)
 
 
-def check_values(rollout: Rollout, values: Array) -> Report:
-    stored, expected = rollout.stored["values"], values[rollout.cells]
-    wrong = rollout.judged & ~np.isclose(stored, expected, TOLERANCE, TOLERANCE)
-    if not wrong.any():
-        return Report()
+def check_values(rollout: Rollout, value_function: Array, values: Array) -> Report:
+    expected = value_function[rollout.cells]
+    wrong = rollout.judged & ~within(values - expected, TOLERANCE * largest([value_function]))
     if not (cause := memory_fault(rollout, wrong)):
         rollout.refuse_if_mostly("values", wrong)
-    return found(cause, rollout.contrast("values", wrong, stored, expected))
+    return found(cause, rollout.contrast("values", wrong, values, expected)) if wrong.any() else Report()
 
 
-@sign_of("convention")
-def rewards_scaled(stored: Array, true: Array) -> bool:
+@convention_sign
+def rewards_scaled(rollout: Rollout, rewards: Array) -> Array:
     """The rewards keep their signs but are scaled or clipped. Their sizes are taken on trust."""
-    is_changed = ~np.isclose(stored, true, TOLERANCE)
-    return bool((stored * true > 0).all() and 2 * is_changed.sum() > true.size)
+    true = rollout.truth.reward
+    paying = rollout.judged & true.astype(bool)
+    changed = paying & ~within(rewards - true, TOLERANCE)
+    is_scaled = (np.sign(rewards) == np.sign(true))[paying].all() and 2 * changed.sum() > paying.sum()
+    scaled: Array = true.astype(bool) & is_scaled
+    return scaled
 
 
-def check_rewards(rollout: Rollout, values: Array | None, gamma: float | None) -> tuple[Report, Array]:
-    """Also gives the rewards that the advantages should be built from."""
-    stored, rewards, report = rollout.stored["rewards"], rollout.truth["rewards"], Report()
-    paying = rollout.judged & (rewards != 0)
-    if rewards_scaled(stored[paying], rewards[paying]):
-        report = found(rewards_scaled, rollout.contrast("rewards", paying, stored, rewards))
-        rewards = np.where(rewards != 0, stored, rewards)
-    rollout.refuse_if_mostly("rewards", paying & ~np.isclose(stored, rewards, TOLERANCE))
-    if values is None or gamma is None:
-        case = _case(rollout, rollout.log["step"]) | {"gamma": 0, "judged": paying}
-        report += Report(not_checked=["Rewards at time limits: pass a value function and gamma."])
+def _learnt_rewards(rollout: Rollout, rewards: Array | None) -> Any:
+    true = rollout.truth.reward
+    return true if rewards is None else np.where(rewards_scaled(rollout, rewards), rewards, true)
+
+
+def check_rewards(
+    rollout: Rollout, rewards: Array, value_function: Array | None = None, gamma: float | None = None
+) -> Report:
+    report, truth, right = Report(), rollout.truth, _learnt_rewards(rollout, rewards)
+    away = rollout.judged & ~truth.truncated
+    rollout.refuse_if_mostly("rewards", away & ~within(rewards - right, TOLERANCE))
+    if rewards_scaled(rollout, rewards).any():
+        report = found(rewards_scaled, rollout.contrast("rewards", away, rewards, truth.reward))
+    if value_function is None or gamma is None:
+        report += Report(not_checked=["Rewards at time limits: pass value_function, gamma."])
+        formula, case = replace(REWARDS, variants=[]), {"rewards": right, "judged": away}
     else:
-        case = _case(rollout, values) | {"gamma": gamma}
-    trial = Trial(REWARDS, case | {"rewards": rewards}, {"paid": stored}, TOLERANCE * largest([stored]))
-    return report + _examine(rollout, {"rewards": trial}, {})[0], rewards
-
-
-def _is_standardized(array: Array) -> bool:
-    """By n or by n - 1."""
-    squares = np.square(array).sum()
-    is_unit = np.isclose(squares, [array.size, array.size - 1], TOLERANCE).any()
-    return bool(array.size > 1 and is_unit and abs(array.mean()) < TOLERANCE)
+        formula, case = REWARDS, _case(rollout, value_function, rewards=right, gamma=gamma)
+    trial = Trial(formula, case, {"paid": rewards}, TOLERANCE * largest([rewards]))
+    return report + _diagnose(rollout, {"rewards": trial})
 
 
 def _standardizing(rollout: Rollout) -> Report:
-    """Whether the advantages are standardised, and over which rows."""
-    stored, every = rollout.stored["advantages"], rollout.rows["advantages"]
-    for cause, counted in {
-        advantages.standardized_advantages: stored[rollout.judged],
-        statistics.autoreset_row_trained: every[rollout.entries >= 0],
-        statistics.padding_in_mean: every,
-    }.items():
-        if _is_standardized(counted):
-            count = Difference("rows counted", {}, counted.size, int(rollout.judged.sum()))
-            return found(cause, Counterexample("The advantages have", {"mean": 0, "std": 1}, count))
+    """Whether the advantages are standardised, by n or by n - 1, and over which rows."""
+    every, steps = rollout.rows["advantages"], rollout.sources[rollout.judged]
+    for cause, counted in [
+        (gae.standardized_advantages, every[steps]),
+        (autoreset_row_trained, every[rollout.known]),
+        (padding_in_mean, every),
+    ]:
+        count, variance = counted.size, counted.var()
+        is_unit = within(variance - [1, 1 - 1 / count], TOLERANCE).any()
+        if is_unit and within(counted.mean(), TOLERANCE):
+            return found(cause, Counterexample("Standardised", {"rows": count, "steps": len(steps)}, None))
     return Report()
 
 
-def check_advantages(rollout: Rollout, values: Array, settings: Case) -> Report:
-    """Check `advantages` and `returns`, whichever there are."""
-    case = _case(rollout, values) | settings
-    outputs = {name: rollout.stored[name] for name in GAE.outputs if name in rollout.stored}
-    tolerance = TOLERANCE * largest([values, case["rewards"]])
-    trials = {name: Trial(TARGETS, case, {name: answer}, tolerance) for name, answer in outputs.items()}
-    report = _standardizing(rollout) if "advantages" in outputs else Report()
-    if report.findings:
-        trials["advantages"].answer = {"standardized": _standardized(outputs["advantages"], rollout.judged)}
+def check_advantages(
+    rollout: Rollout,
+    value_function: Array,
+    gamma: float,
+    gae_lambda: float,
+    advantages: Array | None = None,
+    returns: Array | None = None,
+    rewards: Array | None = None,
+    values: Array | None = None,
+) -> Report:
+    if values is not None and not check_values(rollout, value_function, values).ok:
+        return Report(not_checked=["advantages: they rest on the values, which are wrong."])
+    rewards = _learnt_rewards(rollout, rewards)
+    case = _case(rollout, value_function, rewards=rewards, gamma=gamma, gae_lambda=gae_lambda)
+    tolerance, report, trials = TOLERANCE * largest([value_function, rewards]), Report(), {}
+    if advantages is not None:
+        report, answer = _standardizing(rollout), {"advantages": advantages}
+        if report.findings:  # over whichever rows: this undoes the difference
+            answer = {"standardized": _standardized(advantages, rollout.judged)}
+        trials["advantages"] = Trial(TARGETS, case, answer, tolerance)
+    if returns is not None:
+        trials["returns"] = Trial(TARGETS, case, {"returns": returns}, tolerance)
+    if not trials:
+        return Report(not_checked=["advantages: pass advantages or returns."])
     shown = {name: GAE.compute(name, case) for name in ("rewards", "values", "next_values")}
-    explained, stage = _examine(rollout, trials, shown)
-    report += explained
-    if case["values"][rollout.judged].std() < 10 * tolerance:
-        return report + Report(not_checked=[f"{' and '.join(outputs)}: {FLAT_CRITIC}."])
-    if explained.ok:
-        # other-discount looks for the usual settings, which may be the ones in use.
-        seen = {*stage.faults_shown(), "other-discount"}
-        unseen = [each.name for each in GAE.variants if each.kind == "fault" and each.name not in seen]
-        gaps = [f"Faults that this rollout could not show: {', '.join(unseen)}."]
-        report += Report(not_checked=gaps if unseen else [])
-    return report + Report(checked=[*outputs])
+    report += _diagnose(rollout, trials, **shown)
+    if within(case["values"][rollout.judged].std(), 10 * tolerance):
+        return report + Report(not_checked=[FLAT_CRITIC])
+    return report + _unshown([*trials.values()]) if report.ok else report
+
+
+def _unshown(trials: list[Trial]) -> Report:
+    stage = Stage(GAE.name, trials, trials, explain(trials), [])
+    shown = stage.faults_shown() | {"other-discount"}  # it looks for the usual ones, which may be in use
+    names = ", ".join(each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown)
+    return Report(not_checked=[f"Faults that this rollout could not show: {names}."] if names else [])

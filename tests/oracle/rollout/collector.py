@@ -1,6 +1,7 @@
-"""A small collector in NumPy, with a switch for each fault and convention. It calls nothing of the oracle."""
+"""A small collector in NumPy, with a switch for each fault and convention. Its maths is its own."""
 
 import numpy as np
+import pytest
 
 from refppo import oracle
 
@@ -168,10 +169,34 @@ def collect(switches="", kind="discrete", steps=14, environments=3, seed=0, befo
     }
 
 
-def check(switches="", **sizes):
+def check(switches="", only=None, **sizes):
+    """The report on a rollout, of which `only` these are passed, beside the observations and the mask."""
     script, stored = collect(switches, **sizes)
-    return oracle.check_rollout(script, remembering if "memory" in switches.split() else critic, **stored)
+    function = remembering if "memory" in switches.split() else critic
+    return oracle.check_rollout(script, function, **(stored if only is None else some(stored, only)))
+
+
+def some(stored, names):
+    return {name: stored[name] for name in ["observations", "mask", *names.split()] if name in stored}
 
 
 def names(report):
-    return [finding.name for finding in report.findings]
+    return " ".join(finding.name for finding in report.findings)
+
+
+def gaps(report):
+    """What is not checked, for another reason than that it was not passed."""
+    return [gap for gap in report.not_checked if ": pass " not in gap]
+
+
+def refusal(*arguments, **stored):
+    with pytest.raises(oracle.InputError) as caught:
+        oracle.check_rollout(*arguments, **stored)
+    return str(caught.value)
+
+
+def mostly(name):
+    return (
+        f"most {name} do not go with their observations: make the adapter pass those that were acted on, "
+        "every array in one order, and the critic as it was then"
+    )

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete
+
+from refppo import oracle
+
+
+def play(environment, episodes):
+    """Each episode as its steps: observation, reward, terminated, truncated, info."""
+    played = []
+    for _ in range(episodes):
+        environment.reset()
+        played.append([])
+        for _ in range(9):
+            played[-1].append(environment.step(0))
+            if any(played[-1][-1][2:4]):
+                break
+    return played
+
+
+def plot(episodes):
+    return [(len(steps), *steps[-1][2:4]) for steps in episodes]
+
+
+def test_the_plot_has_every_ending_and_repeats_and_each_environment_starts_one_episode_later():
+    script = oracle.Script()
+    whole = [(3, 0, 1), (2, 1, 0), (4, 1, 1), (1, 0, 1), (5, 0, 1), (1, 1, 0), (3, 0, 1)]
+    assert plot(play(script.make(), 7)) == whole
+    assert plot(play(script.make(), 6)) == whole[1:]
+
+
+def test_a_spare_reset_skips_no_episode_of_the_plot():
+    script = oracle.Script()
+    environment = script.make()
+    environment.reset()
+    assert plot(play(environment, 1)) == [(3, 0, 1)]
+    assert [(entry.episode, entry.step) for entry in script.log] == [(0, 0), (1, 0), (1, 1), (1, 2), (1, 3)]
+
+
+def test_rewards_are_0_at_time_limits_and_otherwise_1_to_2_of_either_sign():
+    steps = [step for episode in play(oracle.Script().make(), 60) for step in episode]
+    assert {step[1] for step in steps if step[3]} == {0}
+    assert {np.floor(step[1]) for step in steps if not step[3]} == {-2, 1}
+    assert {tuple(map(type, step[1:4])) for step in steps} == {(float, bool, bool)}
+
+
+def test_observations_fill_their_space_and_never_repeat():
+    environment = oracle.Script().make()
+    observations = np.array([step[0] for episode in play(environment, 60) for step in episode])
+    low, high = np.float32([[-2, -1, 0, 1], [0, 1, 2, 3]])
+    assert environment.observation_space == Box(low, high)
+    assert all(observation in environment.observation_space for observation in observations)
+    assert np.allclose([observations.min(axis=0), observations.max(axis=0)], [low, high], atol=0.2)
+    assert len(np.unique(observations, axis=0)) == len(observations)
+
+
+def test_the_action_spaces_are_those_of_the_manual():
+    spaces = [oracle.Script(kind).make().action_space for kind in ("discrete", "masked", "continuous")]
+    assert spaces == [Discrete(3), Discrete(3), Box(np.float32([-2, -0.5]), np.float32([2, 3]))]
+    assert oracle.Script().make().reset()[1] == {}
+
+
+def test_a_mask_forbids_one_action_or_none_and_can_be_sampled_with():
+    environment, masks = oracle.Script("masked").make(), []
+    for _ in range(200):
+        mask = environment.reset()[1]["action_mask"]
+        environment.action_masks().fill(False)
+        assert environment.action_masks().tolist() == mask.tolist()
+        masks.append(tuple(mask))
+    assert mask[environment.action_space.sample(mask)]
+    assert set(masks) == {(0, 1, 1), (1, 0, 1), (1, 1, 0), (1, 1, 1)}
+    assert 35 < masks.count((1, 1, 1)) < 65  # a quarter
+
+
+def test_an_action_is_logged_as_it_was_when_sent():
+    script, action = oracle.Script("continuous"), np.array([[0.5, 9]])
+    environment = script.make()
+    environment.reset()
+    environment.step(action)
+    action[:] = 0
+    assert script.log[0].action.tolist() == [0.5, 9]
+
+
+@pytest.mark.parametrize("episodes", [0, 1])
+def test_a_step_that_lacks_its_reset_is_refused(episodes):
+    environment = oracle.Script().make()
+    play(environment, episodes)
+    with pytest.raises(oracle.InputError) as caught:
+        environment.step(0)
+    assert str(caught.value) == "a scripted environment needs a reset before this step: check the adapter"

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+
+from refppo import oracle
+from tests.oracle.rollout.collector import check, collect, names, refusal, some
+
+SCALER = "reward_moments gamma"
+
+
+def test_fillers_that_are_trained_on_are_counted():
+    report = check("next-step autoreset-row-trained", "", steps=4)  # episodes of 3, 2 and 4 steps
+    assert (names(report), str(report.findings[0].counterexample)) == (
+        "autoreset-row-trained",
+        "In all: trained_on 12, steps 10",
+    )
+    assert report.notes == ["If the update leaves out the rows on which no step was taken, pass its mask."]
+
+
+def test_real_steps_that_are_masked_get_a_note():
+    script, stored = collect(steps=4)
+    stored["mask"][1, :2] = False
+    report = oracle.check_rollout(script, **some(stored, ""))
+    assert (names(report), report.notes) == ("", ["The mask leaves out real steps: 2."])
+
+
+@pytest.mark.parametrize(
+    ("fault", "only"),
+    [
+        ("", f"{SCALER} observation_moments episode_returns"),
+        ("return-accumulator-reset", SCALER),
+        ("reward-scaler-gamma", SCALER),
+        ("reward-stats-autoreset", SCALER),
+        ("stats-over-features", "observation_moments"),
+        ("tally-lost-at-cut", "episode_returns"),
+    ],
+)
+def test_each_fault_of_counting_is_named(fault, only):
+    assert names(check(f"next-step {fault}", only, steps=9, before=1, environments=4)) == fault
+
+
+@pytest.mark.parametrize(
+    ("miscount", "name"),
+    [(-6, "unexplained"), (-5, "reward-stats-autoreset"), (2, "reward-stats-autoreset"), (1, "unexplained")],
+)
+def test_a_count_is_blamed_on_autoreset_if_off_by_the_episodes_that_ended_but_for_the_last_ones(
+    miscount, name
+):
+    script, stored = collect(steps=5)  # 3 environments end 5 episodes
+    report = oracle.check_rollout(script, **some(stored, "gamma"), reward_moments=(0, 1, 15 + miscount))
+    assert names(report) == name
+    assert str(report.findings[0].counterexample) == f"In all: counted {15 + miscount}, steps 15, episodes 5"
+
+
+def test_a_scaler_may_divide_by_n_minus_1_and_keep_arrays():
+    script, stored = collect(steps=4)
+    mean, variance, _ = stored["reward_moments"]
+    report = oracle.check_rollout(
+        script, **some(stored, "gamma"), reward_moments=[[mean], [variance * 12 / 11], [12]]
+    )
+    assert (names(report), report.ok) == ("sample-variance", True)
+    assert str(report.findings[0].counterexample) == (
+        f"In all: samples 12\n  variance: yours {variance * 12 / 11:g}, expected {variance:g}"
+    )
+
+
+@pytest.mark.parametrize("finals", [True, False])
+@pytest.mark.parametrize(("ddof", "name"), [(0, ""), (1, "sample-variance")])
+def test_a_normaliser_may_count_the_observations_in_hand_and_the_final_ones(finals, ddof, name):
+    script, stored = collect(steps=4)
+    in_hand = [environment.now.observation for environment in script.environments]
+    seen = np.vstack(
+        [*stored["observations"], in_hand, stored["next_observations"][stored["dones"] & finals]]
+    )
+    moments = seen.mean(axis=0), seen.var(axis=0, ddof=ddof)
+    assert names(oracle.check_rollout(script, **some(stored, ""), observation_moments=moments)) == name
+
+
+@pytest.mark.parametrize("wrong", [1.0, (0, 1, 2, 3), ([0, 1], [0, 1])])
+def test_moments_of_another_form_are_refused(wrong):
+    script, stored = collect(steps=1)
+    message = refusal(script, **some(stored, "gamma"), reward_moments=wrong)
+    assert message == "the adapter's reward_moments must be (mean, variance, count)"
+    message = refusal(script, **some(stored, ""), observation_moments=wrong)
+    assert message == "the adapter's observation_moments must be (mean, variance)"
+
+
+def test_a_return_that_is_missing_or_false_is_shown():
+    script, stored = collect(steps=3)
+    first, second = stored["episode_returns"]
+
+    def found(returns):
+        [finding] = oracle.check_rollout(script, **some(stored, ""), episode_returns=returns).findings
+        return finding.name, finding.counterexample.inputs
+
+    assert found([first]) == (
+        "unexplained",
+        {"false_returns": [], "missing_returns": [pytest.approx(second)]},
+    )
+    assert found([first, second, 9]) == ("unexplained", {"false_returns": [9], "missing_returns": []})
+    message = "the adapter's episode_returns must be an array of numbers"
+    assert refusal(script, **some(stored, ""), episode_returns="many") == message
+
+
+def test_a_lost_tally_is_named_only_if_it_explains_every_false_return():
+    script, stored = collect("tally-lost-at-cut", before=1, steps=3)
+    returns = [*stored["episode_returns"], 9]
+    assert names(oracle.check_rollout(script, **some(stored, ""), episode_returns=returns)) == "unexplained"

@@ -1,0 +1,257 @@
+import numpy as np
+import pytest
+
+from refppo import oracle
+from tests.oracle.rollout.collector import check, collect, critic, gaps, mostly, names, refusal, some
+
+GAE = "gamma gae_lambda advantages"
+FLAT = "advantages: the critic is too flat to show a wrong bootstrap, so give it larger weights."
+TIME_LIMITS = ["bootstrap-from-reset-obs", "bootstrap-from-current-obs", "terminal-bootstrapped"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        *TIME_LIMITS,
+        "truncation-as-termination",
+        "truncation-not-a-boundary",
+        "done-off-by-one",
+        "stale-bootstrap",
+    ],
+)
+def test_each_fault_of_the_advantages_is_named(fault):
+    report = check(fault, GAE)
+    assert (names(report), gaps(report), report.checked[-1]) == (fault, [], "advantages")
+
+
+@pytest.mark.parametrize("steps", [3, 4])
+def test_a_bootstrap_from_the_reset_is_named_on_the_last_row_too(steps):
+    assert names(check("bootstrap-from-reset-obs", GAE, steps=steps, environments=1)) == TIME_LIMITS[0]
+
+
+def test_a_fault_is_shown_at_the_step_that_it_comes_from():
+    script, stored = collect("truncation-as-termination", steps=4, environments=1)
+    [finding] = oracle.check_rollout(script, critic, **some(stored, "gamma gae_lambda returns")).findings
+    value, final = critic(stored["observations"][2, 0]), critic(stored["next_observations"][2, 0])
+    assert str(finding.counterexample) == (
+        "What happened: environment 0, episode 0, step 2, terminated 0, truncated 1, "
+        f"rewards 0, values {value:g}, next_values {final:g}\n  returns: yours 0, expected {0.9 * final:g}"
+    )
+
+
+def test_of_two_faults_each_is_shown_at_a_step_of_its_own():
+    report = check("terminal-bootstrapped bootstrap-from-current-obs", GAE, steps=5)
+    flags = {finding.name: finding.counterexample.inputs["terminated"] for finding in report.findings}
+    assert flags == {"terminal-bootstrapped": True, "bootstrap-from-current-obs": False}
+
+
+def test_a_fault_of_the_returns_is_shown_in_the_returns():
+    script, stored = collect(steps=5)
+    [finding] = oracle.check_rollout(script, critic, **some(stored, GAE), returns=stored["values"]).findings
+    assert (finding.name, finding.counterexample.difference.output) == (
+        "returns-from-stale-advantages",
+        "returns",
+    )
+
+
+def test_faults_that_the_rollout_could_not_show_are_listed():
+    script, stored = collect("next-step")
+    assert gaps(oracle.check_rollout(script, critic, **some(stored, GAE))) == [
+        "Faults that this rollout could not show: bootstrap-from-reset-obs, returns-from-stale-advantages, "
+        "returns-from-standardized-advantages."
+    ]
+
+
+def test_the_usual_discounts_leave_no_gap(monkeypatch):
+    monkeypatch.setattr("tests.oracle.rollout.collector.GAMMA", 0.99)
+    monkeypatch.setattr("tests.oracle.rollout.collector.LAMBDA", 0.95)
+    assert gaps(check(only=f"{GAE} returns")) == []
+
+
+def test_advantages_or_returns_are_asked_for():
+    assert "advantages: pass advantages or returns." in check(only="gamma gae_lambda", steps=2).not_checked
+
+
+@pytest.mark.parametrize(("spread", "is_flat"), [(0, True), (9.9, True), (10.1, False)])
+def test_a_critic_that_varies_by_less_than_ten_tolerances_is_never_a_pass(spread, is_flat):
+    script, stored = collect(steps=2, environments=1)
+    step = spread * 1e-4 * np.abs(stored["rewards"]).max()
+    report = oracle.check_rollout(
+        script,
+        lambda _: [-step, step, 0],
+        **some(stored, ""),
+        returns=stored["rewards"],
+        gamma=0,
+        gae_lambda=0,
+    )
+    assert (names(report), FLAT in report.not_checked, "advantages" not in report.checked) == (
+        "",
+        is_flat,
+        is_flat,
+    )
+
+
+def test_a_critic_of_zeros_matches_values_of_zero():
+    script, stored = collect(steps=2)
+    assert oracle.check_rollout(script, lambda x: 0 * x[:, 0], **some(stored, ""), values=np.zeros((2, 3))).ok
+
+
+def test_large_values_may_carry_their_float32_noise():
+    script, stored = collect(steps=3, environments=1)
+    values, final = 1e4 * stored["values"], 1e4 * critic(stored["next_observations"][2])
+    rewards = stored["rewards"] + 0.9 * final * stored["truncated"] * (1 + 1e-6)
+    returns = rewards + 0.9 * np.roll(values, -1) * ~stored["truncated"]
+    noisy = {"values": values + 0.01, "rewards": rewards, "returns": returns, "gae_lambda": 0}
+    report = oracle.check_rollout(script, lambda x: 1e4 * critic(x), **some(stored, "gamma"), **noisy)
+    assert names(report) == "bootstrap-in-reward"
+
+
+def test_wrong_values_are_not_found_again_in_the_advantages():
+    report = check("memory memory-outlives-episode", f"{GAE} values")
+    assert names(report) == "memory-outlives-episode"
+    assert gaps(report) == ["advantages: they rest on the values, which are wrong."]
+
+
+def test_the_critic_gets_each_episode_from_its_reset_in_float32():
+    script, stored = collect(steps=4, environments=1)
+    episodes = []
+    oracle.check_rollout(script, lambda x: episodes.append(x) or critic(x), **some(stored, ""))
+    assert [(each.shape, each.dtype) for each in episodes] == [((4, 4), np.float32), ((2, 4), np.float32)]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: 1 / 0, "value function raised ZeroDivisionError('division by zero')"),
+        (lambda x: x, "value function must give one finite number for each observation"),
+        (lambda x: [np.nan, 0], "value function must give one finite number for each observation"),
+        (lambda x: None, "values must be an array of numbers"),
+    ],
+)
+def test_a_value_function_that_fails_is_blamed_on_the_adapter(function, message):
+    script, stored = collect(steps=1)
+    assert refusal(script, function, **some(stored, "")) == f"the adapter's {message}"
+
+
+@pytest.mark.parametrize(
+    ("switches", "found"),
+    [
+        ("bootstrap-in-reward", "bootstrap-in-reward"),
+        ("scaled", "rewards-scaled"),
+        ("scaled bootstrap-in-reward", "rewards-scaled bootstrap-in-reward"),
+        ("standardized-advantages next-step", "standardized-advantages"),
+    ],
+)
+def test_conventions_are_no_faults(switches, found):
+    report = check(switches, f"{GAE} rewards", steps=6)
+    assert (names(report), report.verdict) == (found, "convention")
+
+
+@pytest.mark.parametrize("fault", [*TIME_LIMITS, "bootstrap-from-reset-obs terminal-bootstrapped"])
+def test_a_wrong_bootstrap_in_the_reward_is_named(fault):
+    report = check(f"bootstrap-in-reward {fault}", "rewards gamma", steps=6)
+    assert names(report) == f"{fault} bootstrap-in-reward"
+    assert {finding.counterexample.difference.output for finding in report.findings} == {"rewards"}
+
+
+@pytest.mark.parametrize(("function", "gamma"), [(None, 0.9), (critic, None)])
+def test_rewards_at_time_limits_take_a_critic_and_gamma(function, gamma):
+    script, stored = collect("bootstrap-in-reward scaled", steps=5)
+    report = oracle.check_rollout(script, function, **some(stored, "rewards"), gamma=gamma)
+    assert (names(report), report.checked[2]) == ("rewards-scaled", "rewards")
+    assert report.not_checked[0] == "Rewards at time limits: pass value_function, gamma."
+    true = script.log[0].reward
+    assert (
+        str(report.findings[0].counterexample.difference) == f"rewards: yours {true / 2:g}, expected {true:g}"
+    )
+
+
+def test_rewards_count_as_scaled_only_if_most_are_and_none_changes_sign():
+    script, stored = collect(steps=2, environments=2)
+
+    def scaled(factors):
+        return some(stored, "") | {"rewards": stored["rewards"] * factors}
+
+    assert names(oracle.check_rollout(script, **scaled([[2, 2], [2, 1]]))) == "rewards-scaled"
+    assert names(oracle.check_rollout(script, **scaled([[2, 2], [1, 1]]))) == "unexplained"
+    assert refusal(script, **scaled([[2, 2], [2, -1]])) == mostly("rewards")
+
+
+def test_fillers_or_padding_in_the_standardising_are_named():
+    script, stored = collect("next-step fillers-counted", steps=4)
+    arrays = some(stored, "advantages")
+    padded = {name: np.concatenate([array, np.zeros_like(array[:1])]) for name, array in arrays.items()}
+    [finding] = oracle.check_rollout(script, critic, **padded, gamma=0.9, gae_lambda=0.7).findings
+    assert (finding.name, str(finding.counterexample)) == (
+        "autoreset-row-trained",
+        "Standardised: rows 12, steps 10",
+    )
+    padded["advantages"] = (padded["advantages"] + 1) * (np.arange(5) < 4)[:, None]
+    padded["advantages"] = (padded["advantages"] - padded["advantages"].mean()) / padded["advantages"].std()
+    assert (
+        names(oracle.check_rollout(script, critic, **padded, gamma=0.9, gae_lambda=0.7)) == "padding-in-mean"
+    )
+
+
+def test_a_fault_is_named_through_the_standardising():
+    report = check("standardized-advantages truncation-not-a-boundary", GAE)
+    assert names(report) == "standardized-advantages truncation-not-a-boundary"
+    assert report.findings[1].counterexample.difference.output == "advantages"
+
+
+@pytest.mark.parametrize("change", [lambda array: array + 1, lambda array: 2 * array])
+def test_advantages_with_another_mean_or_spread_are_not_standardised(change):
+    script, stored = collect("standardized-advantages", steps=3, environments=1)
+    stored["advantages"] = change(stored["advantages"])
+    assert names(oracle.check_rollout(script, critic, **some(stored, GAE))) == "unexplained"
+
+
+@pytest.mark.parametrize(
+    ("flags", "fault"),
+    [
+        (lambda s: {"terminated": s["truncated"], "truncated": s["terminated"]}, "flags-swapped"),
+        (lambda s: {"terminated": s["dones"]}, "truncation-as-termination"),
+        (lambda s: {"terminated": s["terminated"] & ~s["truncated"]}, "terminal-bootstrapped"),
+        (lambda s: {"dones": s["terminated"]}, "truncation-not-a-boundary"),
+        (lambda s: {"dones": ~s["dones"]}, "flags-inverted"),
+        (lambda s: {"episode_starts": s["dones"]}, "done-off-by-one"),
+        (lambda s: {"truncated": np.roll(s["truncated"] & ~s["terminated"], 1, axis=0)}, "done-off-by-one"),
+    ],
+)
+def test_wrong_flags_are_named(flags, fault):
+    script, stored = collect()
+    [finding] = oracle.check_rollout(script, **some(stored, ""), **flags(stored)).findings
+    assert (finding.name, finding.counterexample.difference.output) == (fault, next(iter(flags(stored))))
+
+
+@pytest.mark.parametrize("mode", ["", "next-step"])
+def test_flags_may_mark_a_rollouts_edges_and_need_not_mark_a_time_limit_beside_a_termination(mode):
+    script, stored = collect(mode, steps=7, before=1)
+    stored["truncated"] &= ~stored["terminated"]
+    stored["episode_starts"][0] = stored["truncated"][-1] = stored["dones"][-1] = True
+    report = oracle.check_rollout(script, **some(stored, "terminated truncated dones episode_starts"))
+    assert (names(report), report.notes, report.checked[-1]) == ("", [], "flags")
+
+
+@pytest.mark.parametrize("mode", ["", "next-step"])
+def test_dones_may_mark_the_row_after_an_end(mode):
+    script, stored = collect(mode, steps=7)
+    report = oracle.check_rollout(script, **some(stored, ""), dones=np.roll(stored["dones"], 1, axis=0))
+    assert (names(report), report.checked[-1]) == ("", "flags")
+    assert report.notes == [
+        "dones marks each episode's first step, as in CleanRL, so it was read as episode_starts."
+    ]
+
+
+def test_flags_are_not_checked_where_no_episode_ends():
+    assert gaps(check(only="dones", steps=2)) == ["flags: no episode ends within these steps."]
+
+
+def test_next_observations_must_be_the_true_ones_unless_the_step_terminated():
+    script, stored = collect(steps=8)
+    stored["next_observations"][stored["terminated"]] = 0
+    stored["next_observations"] += 1e-6
+    assert oracle.check_rollout(script, **some(stored, "next_observations")).ok
+    rows = stored["observations"]
+    [finding] = oracle.check_rollout(script, observations=rows[:-1], next_observations=rows[1:]).findings
+    assert (finding.name, finding.counterexample.difference.output) == (TIME_LIMITS[0], "next_observations")
