@@ -1,0 +1,82 @@
+"""Runs the user's adapter on a case, and refuses an answer that says more about the adapter than the library."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from refppo.oracle.errors import InputError
+from refppo.oracle.formula import Array
+from refppo.oracle.frameworks import to_numpy
+from refppo.oracle.update.cases import UpdateCase
+from refppo.oracle.update.step import flat
+
+Adapter: TypeAlias = Callable[[UpdateCase], Mapping[str, Any] | None]
+TERMS = ("policy_loss", "value_loss", "weighted_value_loss", "entropy", "entropy_loss", "kl", "clip_fraction")
+TABLES = {"gradients": "_gradient", "weights": ""}  # each with the ending that its arrays' names get
+
+
+class AdapterRaisedError(InputError):
+    """The adapter, or the library under it, raised an error."""
+
+
+def ask(adapter: Adapter, name: str, case: UpdateCase) -> dict[str, Array]:
+    """The adapter's numbers by name, in the order of the update. None from it is no numbers."""
+    try:
+        result = adapter(deepcopy(case))
+    except (Exception, SystemExit) as error:
+        raise AdapterRaisedError(
+            f"the adapter raised {error!r} on the case {name!r}: "
+            "mend it, or return None if the library refuses such a case on purpose"
+        ) from error
+    if result is None:
+        return {}
+    keys = [*TERMS, *TABLES]
+    if not isinstance(result, Mapping) or not set(result) <= set(keys):
+        raise InputError(
+            f"the adapter returned {_sketch(result)}: return a dict with any of {', '.join(keys)}"
+        )
+    answer = {term: _array(term, result[term], ()) for term in TERMS if term in result}
+    for key, ending in TABLES.items():
+        if key in result:
+            answer |= {name + ending: array for name, array in _table(key, result[key], case).items()}
+    return answer
+
+
+def check_moved(answer: dict[str, Array], case: UpdateCase) -> None:
+    """Refuse weights that cannot have come from one step of SGD on the whole batch."""
+    if set(case.weights) <= set(answer):
+        moves = np.abs(flat({name: answer[name] - case.weights[name] for name in case.weights}))
+        if not moves.any():
+            raise InputError("the adapter returned the weights that it was given: read them after the update")
+        if f"{np.median(moves):.2g}" == f"{moves.max():.2g}":
+            raise InputError(
+                "most weights moved equally far, as in Adam's first step, but the case asks for SGD: "
+                "have the adapter use case.optimizer"
+            )
+
+
+def _sketch(result: Any) -> str:
+    return f"the keys {list(result)}" if isinstance(result, Mapping) else f"a {type(result).__name__}"
+
+
+def _table(key: str, table: Any, case: UpdateCase) -> dict[str, Array]:
+    if not isinstance(table, Mapping) or not set(case.weights) <= set(table):
+        raise InputError(
+            f"the adapter returned {_sketch(table)} as {key}: give a dict of {', '.join(case.weights)}"
+        )
+    return {name: _array(f"{key}[{name!r}]", table[name], like.shape) for name, like in case.weights.items()}
+
+
+def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    """In this shape, which it must have up to axes of length 1. A term may be left unaveraged."""
+    try:
+        array = to_numpy(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the adapter returned {_sketch(value)} as {name}: give numbers") from error
+    if not shape:
+        return np.array(array.mean())
+    if array.squeeze().shape != np.empty(shape).squeeze().shape:
+        raise InputError(f"the adapter returned {name} in the shape {list(array.shape)}: give {list(shape)}")
+    return array.reshape(shape)

@@ -1,0 +1,139 @@
+"""The updates that an adapter is asked to run. B is the number of samples, D = 4 and K = 3."""
+
+import math
+import random
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from gymnasium import Env, spaces
+
+from refppo.oracle.errors import InputError
+from refppo.oracle.formula import Array
+from refppo.oracle.formulas.distributions import CATEGORICAL_LOG_PROB, GAUSSIAN_LOG_PROB
+
+SAMPLES, FEATURES, OUTPUTS = 16, 4, 3
+# The last feature's gradients are about as small as Adam's epsilon, so its weights show which that is.
+FEATURE_SCALES = (2, 2, 2, 1e-6)
+# These give batches that reach every branch of every clip, and stay off their boundaries at every step.
+SEEDS = {"categorical": 1254, "masked": 578, "gaussian": 1863}
+COLUMNS = ("observations", "actions", "mask", "old_outputs", "old_log_probs", "old_values", "advantages")
+
+
+@dataclass(frozen=True)
+class UpdateCase:
+    """One update of a linear actor and a linear critic. Numbers are float32."""
+
+    weights: dict[str, Array]  # actor_weight [K, D], actor_bias, critic_weight [1, D], critic_bias, log_std
+    old_weights: dict[str, Array]  # those that acted, and gave the three old_ arrays
+    observations: Array  # [B, D]
+    actions: Array  # [B] indices, or [B, K] numbers
+    mask: Array  # [B, K], true for a legal action
+    old_outputs: Array  # [B, K] logits or means
+    old_log_probs: Array  # [B]
+    old_values: Array  # [B]
+    advantages: Array  # [B], not standardised
+    minibatch_size: int = SAMPLES
+    epochs: int = 1
+    optimizer: str = "SGD"
+    learning_rate: float = 0.1
+    # None is a library's default, so that a setting which the adapter forgets shows.
+    clip_range: float = 0.25
+    value_coef: float = 0.7
+    entropy_coef: float = 0.0
+    max_grad_norm: float = 1e6
+
+    @property
+    def returns(self) -> Array:
+        returns: Array = self.advantages + self.old_values
+        return returns
+
+    @property
+    def batch_size(self) -> int:
+        return len(self.advantages)
+
+    @property
+    def discrete(self) -> bool:
+        return "log_std" not in self.weights
+
+    @property
+    def environment(self) -> Env[Array, Any]:
+        return Spaces(self.discrete)
+
+
+class Spaces(Env[Array, Any]):
+    """For libraries that build their networks from an environment. It can be reset, but not stepped."""
+
+    def __init__(self, discrete: bool) -> None:
+        self.observation_space = spaces.Box(-np.inf, np.inf, (FEATURES,))
+        self.action_space = spaces.Discrete(OUTPUTS) if discrete else spaces.Box(-1, 1, (OUTPUTS,))
+
+    def reset(self, **ignored: Any) -> tuple[Array, dict[str, Any]]:
+        return np.zeros(FEATURES, np.float32), {}
+
+
+def linear(weights: dict[str, Array], network: str, observations: Array) -> Any:
+    """The actor's outputs [B, K] or the critic's [B, 1]."""
+    return observations @ weights[f"{network}_weight"].T + weights[f"{network}_bias"]
+
+
+def make_cases(policy: str) -> dict[str, UpdateCase]:
+    """The cases by name. Each differs from the first in one respect, so that it can be left out alone."""
+    if policy not in SEEDS:
+        raise InputError(f"unknown policy {policy!r}: choose from {', '.join(SEEDS)}")
+    plain = _plain(policy)
+
+    def first(samples: int, minibatch_size: int) -> UpdateCase:
+        columns = {name: getattr(plain, name)[:samples] for name in COLUMNS}
+        return replace(plain, **columns, minibatch_size=minibatch_size)
+
+    return {
+        "plain": plain,
+        "large": replace(plain, advantages=16 * plain.advantages),
+        "entropy": replace(plain, entropy_coef=0.3),
+        "clipping": replace(plain, max_grad_norm=0.125),
+        "epochs": replace(plain, epochs=3),
+        "adam": replace(plain, epochs=3, optimizer="Adam"),
+        # So few samples that every way to shuffle them can be tried.
+        "minibatches": first(4, 2),
+        "remainder": first(3, 2),
+        "one_sample": first(1, 1),
+    }
+
+
+def _plain(policy: str) -> UpdateCase:
+    # Unlike NumPy's generators, this one gives the same numbers in every version.
+    generator = random.Random(SEEDS[policy])
+
+    def draw(scale: Any, *shape: int) -> Array:
+        numbers = [generator.uniform(-1, 1) for _ in range(math.prod(shape))]
+        return np.multiply(scale, np.reshape(numbers, shape)).astype(np.float32)
+
+    shapes: dict[str, tuple[int, ...]] = {"actor_weight": (OUTPUTS, FEATURES), "actor_bias": (OUTPUTS,)}
+    shapes |= {"critic_weight": (1, FEATURES), "critic_bias": (1,)}
+    shapes |= {"log_std": (OUTPUTS,)} if policy == "gaussian" else {}
+    old_weights = {name: draw(0.5, *shape) for name, shape in shapes.items()}
+    drift = 0.25 if policy == "gaussian" else 0.5  # three Gaussians move a ratio further than one choice
+    weights = {name: old_weights[name] + draw(drift, *shape) for name, shape in shapes.items()}
+    observations, noise = draw(FEATURE_SCALES, SAMPLES, FEATURES), draw(1.5, SAMPLES, OUTPUTS)
+    outputs = linear(old_weights, "actor", observations)
+    mask = (noise != noise.min(axis=1, keepdims=True)) | (policy != "masked")
+    if policy == "gaussian":
+        actions = outputs + noise
+        scored = {"mean": outputs, "log_std": old_weights["log_std"], "actions": actions}
+        log_probs = GAUSSIAN_LOG_PROB.compute("log_probs", scored)
+    else:
+        actions = noise.argmax(axis=1)
+        scored = {"logits": outputs, "mask": mask, "actions": actions}
+        log_probs = CATEGORICAL_LOG_PROB.compute("log_probs", CATEGORICAL_LOG_PROB.neutral | scored)
+    return UpdateCase(
+        weights,
+        old_weights,
+        observations,
+        actions,
+        mask,
+        outputs,
+        log_probs.astype(np.float32),
+        linear(old_weights, "critic", observations).ravel(),
+        draw(4, SAMPLES),
+    )
