@@ -1,4 +1,4 @@
-"""refppo's own Trainer under the oracle's update check. Run it with `python examples/oracle/own_update.py`."""
+"""refppo's own Trainer under the oracle's update check: `python -m examples.oracle.own_update`."""
 
 import numpy as np
 import torch

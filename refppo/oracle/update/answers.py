@@ -1,4 +1,4 @@
-"""Runs the user's adapter on a case, and refuses an answer that says more about the adapter than the library."""
+"""Runs the user's adapter on a case, and refuses an answer that only a wrong adapter would give."""
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -15,6 +15,7 @@ from refppo.oracle.update.step import flat
 Adapter: TypeAlias = Callable[[UpdateCase], Mapping[str, Any] | None]
 TERMS = ("policy_loss", "value_loss", "weighted_value_loss", "entropy", "entropy_loss", "kl", "clip_fraction")
 TABLES = {"gradients": "_gradient", "weights": ""}  # each with the ending that its arrays' names get
+ALMOST = 0.98  # of the longest move; Adam's epsilon shortens the others a little
 
 
 class AdapterRaisedError(InputError):
@@ -50,7 +51,7 @@ def check_moved(answer: dict[str, Array], case: UpdateCase) -> None:
         moves = np.abs(flat({name: answer[name] - case.weights[name] for name in case.weights}))
         if not moves.any():
             raise InputError("the adapter returned the weights that it was given: read them after the update")
-        if f"{np.median(moves):.2g}" == f"{moves.max():.2g}":
+        if np.median(moves) > ALMOST * moves.max():
             raise InputError(
                 "most weights moved equally far, as in Adam's first step, but the case asks for SGD: "
                 "have the adapter use case.optimizer"

@@ -78,14 +78,16 @@ def linear(weights: dict[str, Array], network: str, observations: Array) -> Any:
 
 
 def make_cases(policy: str) -> dict[str, UpdateCase]:
-    """The cases by name. Each differs from the first in one respect, so that it can be left out alone."""
+    """The cases by name. Each tries one thing beyond the first, so that it can be left out alone."""
     if policy not in SEEDS:
         raise InputError(f"unknown policy {policy!r}: choose from {', '.join(SEEDS)}")
     plain = _plain(policy)
 
     def first(samples: int, minibatch_size: int) -> UpdateCase:
         columns = {name: getattr(plain, name)[:samples] for name in COLUMNS}
-        return replace(plain, **columns, minibatch_size=minibatch_size)
+        # Near the old weights and in short steps, since a sample that a clip holds looks like one left out.
+        near = {name: old + (plain.weights[name] - old) / 32 for name, old in plain.old_weights.items()}
+        return replace(plain, **columns, weights=near, minibatch_size=minibatch_size, learning_rate=0.005)
 
     return {
         "plain": plain,
@@ -107,7 +109,7 @@ def _plain(policy: str) -> UpdateCase:
 
     def draw(scale: Any, *shape: int) -> Array:
         numbers = [generator.uniform(-1, 1) for _ in range(math.prod(shape))]
-        return np.multiply(scale, np.reshape(numbers, shape)).astype(np.float32)
+        return np.array(scale * np.reshape(numbers, shape), np.float32)
 
     shapes: dict[str, tuple[int, ...]] = {"actor_weight": (OUTPUTS, FEATURES), "actor_bias": (OUTPUTS,)}
     shapes |= {"critic_weight": (1, FEATURES), "critic_bias": (1,)}

@@ -17,7 +17,7 @@ from refppo.oracle.update.variants import VARIANTS
 
 
 def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequence[str] = ()) -> Report:
-    """Check a PPO update. `function` gets an `UpdateCase`, runs that update, and returns a dict of what it saw.
+    """Check a PPO update. `function` gets an `UpdateCase`, runs it, and returns a dict of what it saw.
 
     policy: "categorical", "masked" for one with illegal actions, or "gaussian".
     accept: the names of faults to count as conventions, so that the stages after them are checked too.

@@ -11,7 +11,7 @@ from refppo.oracle.formula import Array, Case, Explanation, Form, Formula
 from refppo.oracle.update.answers import TERMS
 from refppo.oracle.update.cases import UpdateCase
 from refppo.oracle.update.simulation import epoch, first_step, orders, simulate
-from refppo.oracle.update.step import Found, Part
+from refppo.oracle.update.step import Found
 
 TOLERANCE = 2e-5  # relative to the largest number in the answer, or to 1
 
@@ -47,7 +47,8 @@ STAGES = {
         "clip_range entropy_coef",
         "standardizer surrogate",
         "advantages-not-standardized sample-std mean-kept mask-missing-in-update clipped-action-stored "
-        f"old-log-probs-refreshed ratio-inverted ratio-of-logs wrong-clipping dual-clip loss-sign {LOSS_FAULTS}",
+        "old-log-probs-refreshed "
+        f"ratio-inverted ratio-of-logs wrong-clipping dual-clip loss-sign {LOSS_FAULTS}",
     ),
     "entropy": Stage(
         "entropy",
@@ -94,14 +95,14 @@ STAGES = {
 
 
 class Expectation(Formula):
-    """What one stage should give on one case. It stands in for a formula, so the usual search can run on it."""
+    """What one stage should give on one case. It stands in for a formula in the usual search."""
 
     axes = ("row", "column")
 
     def __init__(self, stage: Stage, case: UpdateCase, found: Found, answer: dict[str, Array]) -> None:
         self.stage, self.update, self.found, self.answer = stage, case, found, answer
         first = first_step(case, found)
-        self.parts: list[Part] = [first, epoch(case, found), *map(first, stage.parts.split())]
+        self.parts = [first, epoch(case, found), *(first(part) for part in stage.parts.split())]
         self.outcome = cache(self._nearest_outcome)
 
     def with_found(self, explanation: Explanation) -> Found:
@@ -133,6 +134,6 @@ def make_trial(stage: Stage, name: str, case: UpdateCase, found: Found, answer: 
     judged = {output: array for output, array in answer.items() if re.fullmatch(stage.outputs, output)}
     # How far a NaN spreads depends on the clip, so where there is one, only its place counts.
     spoiled = {output: array for output, array in judged.items() if np.isnan(array).any()}
-    largest = max([1, *(np.abs(array).max() for array in judged.values() if np.isfinite(array).all())])
+    largest = max([1, *(abs(number) for array in judged.values() for number in array[np.isfinite(array)])])
     expectation = Expectation(stage, case, found, judged)
     return Trial(expectation, {"name": name}, spoiled or judged, TOLERANCE * largest)

@@ -1,7 +1,7 @@
 """One gradient step on one minibatch of B samples, as a formula.
 
-The losses are the oracle's other formulas, which know their slopes. The chain rule and the optimiser are here.
-Gradients and moments are flat: all the weights, end to end.
+The losses are the oracle's other formulas, which know their slopes. Here are the chain rule and the
+optimiser. Gradients and moments are flat: all the weights, end to end.
 """
 
 from collections.abc import Callable

@@ -103,7 +103,7 @@ def _sizes(weights: dict[str, Array]) -> list[int]:
 def clip_by_value(accumulated: Array, max_grad_norm: float) -> Changes:
     """Each number of the gradient is clipped by itself, which turns the gradient and does not bound its norm.
 
-    Fix: scale the whole gradient, as clip_grad_norm_ does. If clipping by value is meant, accept this by name.
+    Fix: scale the whole gradient, as clip_grad_norm_ does. If this is meant, accept it by name.
     """
     yield {"gradients": np.clip(accumulated, -max_grad_norm, max_grad_norm)}
 

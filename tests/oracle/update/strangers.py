@@ -1,0 +1,273 @@
+"""A PPO update in float32 torch, with autograd and torch's optimisers, and a switch for each quirk.
+
+A quirk is the oracle's name for it, with a suffix where it is met in several forms.
+"""
+
+import numpy as np
+import torch
+from torch.distributions import Categorical, Independent, Normal, kl_divergence
+from torch.nn.functional import linear, smooth_l1_loss
+from torch.nn.utils import clip_grad_norm_, clip_grad_value_
+
+from refppo.oracle.update import make_cases
+
+CASES = {policy: make_cases(policy) for policy in ("categorical", "masked", "gaussian")}
+# For each stage: the quirks, and the policy if it is not the categorical one.
+QUIRKS = {
+    "value_loss": [
+        "value-clip-maximum",
+        "value-clip-only",
+        "value-clip-minimum",
+        "smooth-l1",
+        "value-loss-clamped:0.25",
+        "value-loss-clamped:10",
+        "value-loss-clamped:1000",
+        "outer-product-broadcast:value",
+        "loss-summed:value",
+        "half-squared-error",
+        "gradient-missing:value",
+        "gradient-ascent:step",
+        "gradient-ascent:loss",
+        "value-clip-maximum half-squared-error",
+        "value-clip-maximum smooth-l1",
+    ],
+    "policy_loss": [
+        "advantages-not-standardized",
+        "sample-std",
+        "mean-kept",
+        "mask-missing-in-update @masked",
+        "clipped-action-stored @gaussian",
+        "old-log-probs-refreshed:now",
+        "ratio-inverted",
+        "ratio-of-logs",
+        "wrong-clipping",
+        "dual-clip",
+        "dual-clip @gaussian",
+        "loss-sign",
+        "outer-product-broadcast:policy",
+        "loss-summed:policy",
+        "gradient-missing:policy",
+        "sample-std wrong-clipping",
+    ],
+    "entropy": [
+        "sampled-entropy",
+        "sampled-entropy @gaussian",
+        "entropy-per-dimension @gaussian",
+        "gaussian-entropy @gaussian",
+        "entropy-sign:loss",
+        "entropy-sign:entropy",
+        "gradient-missing:entropy",
+        "gradient-missing:entropy @gaussian",
+    ],
+    "kl": [
+        "negative-kl-early-stop",
+        "kl-k2",
+        "kl-analytic @masked",
+        "kl-analytic @gaussian",
+        "kl-analytic kl-reversed",
+        "kl-against-itself",
+        "kl-sign",
+    ],
+    "clip_fraction": ["binding-clips-only", "clip-fraction-metric"],
+    "gradient_clipping": [
+        "networks-clipped-apart @gaussian",
+        "tensors-clipped-apart",
+        "clip-by-value",
+        "clip-after-step:late",
+        "clip-after-step:never",
+    ],
+    "epochs": ["gradients-not-zeroed:ever", "old-log-probs-refreshed:later"],
+    "adam": [
+        *(f"adam-epsilon:1e-{exponent}" for exponent in (3, 5, 7)),
+        "optimizer-state-reset",
+        "adam-bias-uncorrected",
+    ],
+    "minibatches": ["minibatch-scope", "minibatch-coverage", "gradients-not-zeroed:within"],
+    "remainder": [
+        "remainder-dropped",
+        "remainder-merged",
+        "remainder-filled",
+        "minibatch-scope one-sample-skipped",
+        "minibatch-scope normalise-one-sample",
+    ],
+    "one_sample": ["one-sample-skipped", "normalise-one-sample"],
+}
+
+
+class Stranger:
+    def __init__(self, description="", keys=None, seed=0):
+        quirks, _, policy = description.partition("@")
+        self.quirks = dict(quirk.partition(":")[::2] for quirk in quirks.split())
+        self.policy, self.keys, self.seed = policy or "categorical", keys, seed
+        self.seen = []  # each step's ratios, advantages, and the moves and errors of its values
+
+    def has(self, name, form=None):
+        return name in self.quirks and form in (None, self.quirks[name])
+
+    def distribution(self, weights, observations, mask):
+        outputs = linear(observations, weights["actor_weight"], weights["actor_bias"])
+        if "log_std" in weights:
+            return Independent(Normal(outputs, weights["log_std"].exp(), False), 1, False)
+        if not self.has("mask-missing-in-update"):
+            outputs = outputs.masked_fill(~mask, -1e9)
+        return Categorical(logits=outputs, validate_args=False)
+
+    def standardize(self, advantages):
+        if self.has("advantages-not-standardized") or (
+            self.has("one-sample-skipped") and len(advantages) == 1
+        ):
+            return advantages
+        lone = len(advantages) == 1
+        if self.has("normalise-one-sample") and lone:
+            return advantages * torch.nan
+        spread = advantages.std(correction=int(self.has("sample-std") and not lone)) + 1e-8
+        return (advantages - (0 if self.has("mean-kept") else advantages.mean())) / spread
+
+    def reduce(self, terms, which):
+        loss = terms.sum() if self.has("loss-summed", which) else terms.mean()
+        return loss.detach() if self.has("gradient-missing", which) else loss
+
+    def policy_loss(self, log_ratios, advantages, clip):
+        ratios = (-log_ratios if self.has("ratio-inverted") else log_ratios).exp()
+        ratios = log_ratios if self.has("ratio-of-logs") else ratios
+        if self.has("outer-product-broadcast", "policy"):
+            ratios = ratios[:, None]
+        gains = ratios.clamp(1 - clip, 1 + clip) * advantages
+        if not self.has("wrong-clipping"):
+            gains = torch.min(gains, ratios * advantages)
+        if self.has("dual-clip"):
+            gains = torch.where(advantages < 0, torch.max(gains, 3 * advantages), gains)
+        return self.reduce(gains if self.has("loss-sign") else -gains, "policy")
+
+    def value_loss(self, values, old_values, returns, clip):
+        def error(predictions):
+            if self.has("smooth-l1"):
+                return smooth_l1_loss(predictions, returns, reduction="none")
+            return (predictions - returns).square()
+
+        terms = error(values[:, None] if self.has("outer-product-broadcast", "value") else values)
+        clipped = error(old_values + (values - old_values).clamp(-clip, clip))
+        terms = torch.max(terms, clipped) if self.has("value-clip-maximum") else terms
+        terms = torch.min(terms, clipped) if self.has("value-clip-minimum") else terms
+        terms = clipped if self.has("value-clip-only") else terms
+        terms = terms.clamp(max=float(self.quirks.get("value-loss-clamped", "inf")))
+        return self.reduce(terms / 2 if self.has("half-squared-error") else terms, "value")
+
+    def entropy(self, distribution, log_probs):
+        terms = -log_probs if self.has("sampled-entropy") else distribution.entropy()
+        if self.has("entropy-per-dimension"):
+            terms = distribution.base_dist.entropy()
+        if self.has("gaussian-entropy"):
+            terms = (np.log(2 * np.pi * np.e) + distribution.stddev.log().square()).sum(dim=1) / 2
+        return self.reduce(-terms if self.has("entropy-sign", "entropy") else terms, "entropy")
+
+    def kl(self, log_ratios, old, new):
+        if self.has("kl-analytic"):
+            return kl_divergence(new, old()) if self.has("kl-reversed") else kl_divergence(old(), new)
+        k3 = log_ratios.exp() - 1 - log_ratios
+        others = {"negative-kl-early-stop": -log_ratios, "kl-k2": log_ratios**2 / 2}
+        others |= {"kl-against-itself": 0 * k3, "kl-sign": -k3}
+        return next((others[name] for name in others if self.has(name)), k3)
+
+    def clip_fraction(self, ratios, advantages, clip):
+        if self.has("clip-fraction-metric"):
+            return ratios.clamp(1 - clip, 1 + clip)
+        return (ratios - 1) * (
+            advantages.sign() if self.has("binding-clips-only") else (ratios - 1).sign()
+        ) > clip
+
+    def minibatches(self, case, generator):
+        rows, size = generator.permutation(case.batch_size).tolist(), case.minibatch_size
+        if size == case.batch_size:
+            return [rows]
+        if self.has("minibatch-coverage"):
+            rows[-1] = rows[0]
+        if self.has("remainder-filled"):
+            rows += rows[: -len(rows) % size]
+        batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+        if len(batches[-1]) < size and self.has("remainder-merged"):
+            return [*batches[:-2], batches[-2] + batches[-1]]
+        return [batch for batch in batches if len(batch) == size or not self.has("remainder-dropped")]
+
+    def optimizer(self, case, weights):
+        options = {"lr": case.learning_rate, "maximize": self.has("gradient-ascent", "step")}
+        if case.optimizer == "Adam":
+            options["eps"] = float(self.quirks.get("adam-epsilon", 1e-8))
+        return getattr(torch.optim, case.optimizer)(weights.values(), **options)
+
+    def descend(self, optimizer, weights, limit):
+        groups = [list(weights.values())]
+        if self.has("networks-clipped-apart"):
+            groups = [
+                [weights[name] for name in weights if ("critic" in name) == side] for side in (True, False)
+            ]
+        if self.has("tensors-clipped-apart"):
+            groups = list(weights.values())
+        if self.has("adam-bias-uncorrected") and isinstance(optimizer, torch.optim.Adam):
+            for weight in weights.values():  # so late a step that there is nothing left to correct
+                zeros = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
+                optimizer.state[weight] = zeros | optimizer.state[weight] | {"step": torch.tensor(1e6)}
+        if self.has("clip-after-step"):
+            optimizer.step()
+        for group in [] if self.has("clip-after-step", "never") else groups:
+            (clip_grad_value_ if self.has("clip-by-value") else clip_grad_norm_)(group, limit)
+        if not self.has("clip-after-step"):
+            optimizer.step()
+
+    def terms(self, case, weights, rows, stored):
+        observations, actions, mask, old_values, returns = (
+            torch.tensor(getattr(case, name)[rows])
+            for name in ("observations", "actions", "mask", "old_values", "returns")
+        )
+        advantages = torch.tensor(case.advantages)
+        scoped = self.has("minibatch-scope")
+        advantages = self.standardize(advantages[rows]) if scoped else self.standardize(advantages)[rows]
+        distribution = self.distribution(weights, observations, mask)
+        log_probs = distribution.log_prob(
+            actions.clamp(-1, 1) if self.has("clipped-action-stored") else actions
+        )
+        log_ratios = log_probs - (
+            log_probs.detach() if self.has("old-log-probs-refreshed", "now") else stored[rows]
+        )
+        if self.has("old-log-probs-refreshed", "later"):
+            stored[rows] = log_probs.detach()
+        values = linear(observations, weights["critic_weight"], weights["critic_bias"])[:, 0]
+        self.seen.append(
+            torch.stack([log_ratios.exp(), advantages, values - old_values, values - returns]).detach()
+        )
+
+        def old():
+            old_weights = {name: torch.tensor(array) for name, array in case.old_weights.items()}
+            return self.distribution(old_weights, observations, mask)
+
+        value_loss = self.value_loss(values, old_values, returns, case.clip_range)
+        entropy = self.entropy(distribution, log_probs)
+        return {
+            "policy_loss": self.policy_loss(log_ratios, advantages, case.clip_range),
+            "value_loss": value_loss,
+            "weighted_value_loss": case.value_coef * value_loss,
+            "entropy": entropy,
+            "entropy_loss": case.entropy_coef * (entropy if self.has("entropy-sign", "loss") else -entropy),
+            "kl": self.kl(log_ratios, old, distribution),
+            "clip_fraction": self.clip_fraction(log_ratios.exp(), advantages, case.clip_range),
+        }
+
+    def __call__(self, case):
+        weights = {name: torch.tensor(array, requires_grad=True) for name, array in case.weights.items()}
+        optimizer, stored = self.optimizer(case, weights), torch.tensor(case.old_log_probs)
+        generator = np.random.default_rng(self.seed)
+        for epoch in range(case.epochs):
+            if self.has("optimizer-state-reset"):
+                optimizer = self.optimizer(case, weights)
+            for number, rows in enumerate(self.minibatches(case, generator)):
+                terms = self.terms(case, weights, rows, stored)
+                loss = terms["policy_loss"] + terms["weighted_value_loss"] + terms["entropy_loss"]
+                kept = {"ever": epoch or number, "within": number}.get(
+                    self.quirks.get("gradients-not-zeroed")
+                )
+                for weight in [] if kept else weights.values():
+                    weight.grad = torch.zeros_like(weight)
+                (-loss if self.has("gradient-ascent", "loss") else loss).backward()
+                self.descend(optimizer, weights, case.max_grad_norm)
+        result = terms | {"weights": weights, "gradients": {name: weights[name].grad for name in weights}}
+        return {key: result[key] for key in self.keys or result}

@@ -1,0 +1,165 @@
+from dataclasses import fields
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from torch.nn.functional import linear
+
+from refppo.oracle.update import make_cases
+from tests.oracle.helpers import refuses
+from tests.oracle.update.strangers import CASES, Stranger
+
+policies = pytest.mark.parametrize("policy", CASES)
+ARRAYS = ["observations", "actions", "mask", "old_outputs", "old_log_probs", "old_values", "advantages"]
+
+
+def seen(policy, name, quirks=""):
+    stranger = Stranger(quirks)
+    stranger(CASES[policy][name])
+    return torch.cat(stranger.seen, dim=1).numpy()
+
+
+@policies
+@pytest.mark.parametrize("quirks", ["", "advantages-not-standardized"])
+def test_the_batch_has_both_signs_of_advantage_below_inside_and_above_the_clip(policy, quirks):
+    ratios, advantages, _, _ = seen(policy, "plain", quirks)
+    branches = set(zip(np.digitize(ratios, [0.75, 1.25]), np.sign(advantages), strict=True))
+    assert branches == set(product(range(3), (-1, 1)))
+    assert ((ratios > 3) & (advantages < 0)).any()  # the dual clip
+
+
+@policies
+def test_the_batch_has_values_inside_the_clip_and_on_each_side_where_either_error_is_the_larger(policy):
+    _, _, moves, errors = seen(policy, "plain")
+    clipped_errors = errors - (moves - moves.clip(-0.25, 0.25))
+    branches = set(zip(np.digitize(moves, [-0.25, 0.25]), abs(clipped_errors) > abs(errors), strict=True))
+    assert branches == {(0, False), (0, True), (1, False), (2, False), (2, True)}
+    assert set(np.digitize(errors**2, [0.25, 1, 10])) == {0, 1, 2, 3}
+    assert (seen(policy, "large")[3] ** 2).max() > 1000
+
+
+@policies
+@pytest.mark.parametrize("quirks", ["", "advantages-not-standardized value-clip-maximum", "value-clip-only"])
+def test_no_step_comes_near_a_boundary_on_which_frameworks_disagree(policy, quirks):
+    for name in ("plain", "epochs", "adam"):
+        ratios, _, moves, _ = seen(policy, name, quirks)
+        assert abs(abs(np.array([ratios - 1, moves])) - 0.25).min() > 1e-4
+
+
+@policies
+@pytest.mark.parametrize("quirks", ["", "advantages-not-standardized", "minibatch-scope"])
+def test_no_clip_hides_a_sample_of_the_small_cases(policy, quirks):
+    stranger = Stranger(quirks)
+    for stranger.seed, name in product(range(4), ("minibatches", "remainder", "one_sample")):
+        stranger(CASES[policy][name])
+    ratios, _, moves, _ = torch.cat(stranger.seen, dim=1).numpy()
+    assert abs(np.array([ratios - 1, moves])).max() < 0.24
+
+
+@policies
+def test_the_old_arrays_are_what_the_old_weights_give(policy):
+    case = CASES[policy]["plain"]
+    old = {name: torch.tensor(array) for name, array in case.old_weights.items()}
+    distribution = Stranger().distribution(old, torch.tensor(case.observations), torch.tensor(case.mask))
+    for ours, theirs in [
+        (case.old_log_probs, distribution.log_prob(torch.tensor(case.actions))),
+        (case.old_outputs, linear(torch.tensor(case.observations), old["actor_weight"], old["actor_bias"])),
+        (case.old_values, torch.tensor(case.observations) @ old["critic_weight"][0] + old["critic_bias"]),
+    ]:
+        np.testing.assert_allclose(ours, theirs.numpy(), atol=1e-5)
+    assert (case.returns == case.advantages + case.old_values).all()
+
+
+@policies
+def test_arrays_have_the_shapes_and_types_that_the_manual_gives(policy):
+    case, gaussian = CASES[policy]["plain"], policy == "gaussian"
+    shapes = {"actor_weight": (3, 4), "actor_bias": (3,), "critic_weight": (1, 4), "critic_bias": (1,)}
+    for weights in (case.weights, case.old_weights):
+        assert {name: weights[name].shape for name in weights} == shapes | (
+            {"log_std": (3,)} if gaussian else {}
+        )
+        assert {array.dtype.name for array in weights.values()} == {"float32"}
+    assert [(getattr(case, name).shape, getattr(case, name).dtype.kind) for name in ARRAYS[:3]] == [
+        ((16, 4), "f"),
+        ((16, 3), "f") if gaussian else ((16,), "i"),
+        ((16, 3), "b"),
+    ]
+    assert {getattr(case, name).dtype.name for name in [ARRAYS[0], *ARRAYS[3:]]} == {"float32"}
+    assert case.discrete is not gaussian
+
+
+def test_only_the_masked_policy_has_illegal_actions_and_it_takes_none():
+    case = CASES["masked"]["plain"]
+    assert case.mask.sum(axis=1).tolist() == [2] * 16
+    assert case.mask[range(16), case.actions].all()
+    assert CASES["categorical"]["plain"].mask.all()
+
+
+def test_each_case_departs_from_the_plain_one_as_the_manual_says():
+    cases = make_cases("categorical")
+    settings = {
+        name: {field.name: getattr(case, field.name) for field in fields(case)[9:]}
+        | {"size": case.batch_size}
+        for name, case in cases.items()
+    }
+    plain = {"size": 16, "minibatch_size": 16, "epochs": 1, "optimizer": "SGD", "learning_rate": 0.1}
+    plain |= {"clip_range": 0.25, "value_coef": 0.7, "entropy_coef": 0, "max_grad_norm": 1e6}
+    assert settings == {
+        "plain": plain,
+        "large": plain,
+        "entropy": plain | {"entropy_coef": 0.3},
+        "clipping": plain | {"max_grad_norm": 0.125},
+        "epochs": plain | {"epochs": 3},
+        "adam": plain | {"epochs": 3, "optimizer": "Adam"},
+        "minibatches": plain | {"size": 4, "minibatch_size": 2, "learning_rate": 0.005},
+        "remainder": plain | {"size": 3, "minibatch_size": 2, "learning_rate": 0.005},
+        "one_sample": plain | {"size": 1, "minibatch_size": 1, "learning_rate": 0.005},
+    }
+    assert (cases["large"].advantages == 16 * cases["plain"].advantages).all()
+    far, near = (
+        cases[name].weights["actor_bias"] - cases[name].old_weights["actor_bias"]
+        for name in ("plain", "remainder")
+    )
+    np.testing.assert_allclose(32 * near, far, atol=1e-5)
+    for name in ARRAYS:
+        assert np.array_equal(getattr(cases["remainder"], name), getattr(cases["plain"], name)[:3])
+
+
+@pytest.mark.parametrize(
+    ("policy", "seed", "drift"), [("categorical", 1254, 0.5), ("masked", 578, 0.5), ("gaussian", 1863, 0.25)]
+)
+def test_the_cases_never_change_so_reports_can_be_compared_between_versions(policy, seed, drift):
+    # NumPy's legacy generator, seeded with a list, is Python's Mersenne Twister.
+    stream, case = iter(np.random.RandomState([seed]).uniform(-1, 1, 200)), CASES[policy]["plain"]
+
+    def expect(array, scale):
+        drawn = np.fromiter(stream, float, array.size).reshape(array.shape)
+        np.testing.assert_allclose(array / np.array(scale), drawn, atol=1e-5)
+
+    for array in case.old_weights.values():
+        expect(array, 0.5)
+    for name, array in case.weights.items():
+        expect(array - case.old_weights[name], drift)
+    expect(case.observations, [2, 2, 2, 1e-6])
+    if case.discrete:
+        assert (case.actions == np.fromiter(stream, float, 48).reshape(16, 3).argmax(axis=1)).all()
+    else:
+        expect(case.actions - case.old_outputs, 1.5)
+    expect(case.advantages, 4)
+
+
+def test_the_environment_has_the_spaces_of_the_model_and_can_be_reset():
+    environment = CASES["masked"]["plain"].environment
+    observation, info = environment.reset(seed=1, options=None)
+    assert environment.observation_space == spaces.Box(-np.inf, np.inf, (4,))
+    assert observation in environment.observation_space
+    assert info == {}
+    assert environment.action_space == spaces.Discrete(3)
+    assert CASES["gaussian"]["plain"].environment.action_space == spaces.Box(-1, 1, (3,))
+
+
+def test_an_unknown_policy_is_refused():
+    with refuses("unknown policy 'beta': choose from categorical, masked, gaussian"):
+        make_cases("beta")

@@ -1,0 +1,177 @@
+from itertools import product
+
+import pytest
+
+from refppo import oracle
+from refppo.oracle.update.stages import STAGES
+from tests.oracle.helpers import names, refuses
+from tests.oracle.update.strangers import CASES, QUIRKS, Stranger
+
+ADVICE = "mend it, or return None if the library refuses such a case on purpose"
+
+
+def only(description, keys, wanted=lambda case: False):
+    """An adapter that runs the cases of one whole step with no entropy or clip, and those that are wanted."""
+    stranger = Stranger(description, keys)
+
+    def adapter(case):
+        plain = (case.batch_size, case.epochs, case.entropy_coef, case.max_grad_norm) == (16, 1, 0, 1e6)
+        return stranger(case) if plain or wanted(case) else None
+
+    return adapter
+
+
+def test_a_right_update_passes_every_stage_and_each_case_runs_once():
+    stranger = Stranger()
+    report = oracle.check_update(stranger)
+    assert report == oracle.Report(
+        checked=list(STAGES),
+        notes=["A value_coef of 1 here is 1 in Stable-Baselines3 and 2 in CleanRL."],
+        fitted={"value_loss_factor": 1, "adam_epsilon": 1e-8},
+    )
+    assert len(stranger.seen) == 5 + 2 * 3 + 2 * 2  # steps in the nine cases
+
+
+def test_what_the_adapter_does_not_show_is_listed_as_not_checked():
+    report = oracle.check_update(only("", ["kl"]))
+    gaps = [f"{title}: the adapter returned nothing that shows it." for title in STAGES if title != "kl"]
+    assert report == oracle.Report(checked=["kl"], not_checked=gaps)
+
+
+@pytest.mark.parametrize(("options", "legal"), [({}, 48), ({"policy": "masked"}, 32)])
+def test_the_policy_chooses_the_cases(options, legal):
+    given = []
+    with refuses("the adapter returned nothing for the case 'plain', on which the others build"):
+        oracle.check_update(given.append, **options)
+    assert [(case.mask.sum(), case.discrete) for case in given] == [(legal, True)]
+
+
+def test_the_first_fault_ends_the_check():
+    report = oracle.check_update(Stranger("kl-sign clip-fraction-metric", ["kl", "clip_fraction"]))
+    right = Stranger()(CASES["categorical"]["plain"])["kl"].mean().item()
+    [finding] = report.findings
+    assert (finding.kind, finding.name) == ("fault", "kl-sign")
+    assert str(finding.counterexample).startswith("Case 'plain': epochs 1\n  kl: yours -")
+    assert finding.counterexample.difference.expected == pytest.approx(right, 1e-5)
+    assert report.notes == [
+        "The first stage to go wrong is kl. A wrong adapter looks just the same, so see that it loads the "
+        "weights and the batch, and passes on the settings shown."
+    ]
+    assert report.not_checked[-1] == (
+        "clip_fraction, gradient_clipping, epochs, adam, minibatches, remainder, one_sample: "
+        "fix or accept the finding first."
+    )
+
+
+def test_a_fault_in_the_last_stage_leaves_none_unreached():
+    report = oracle.check_update(only("normalise-one-sample", ["weights"], lambda case: case.batch_size == 1))
+    assert names(report) == ["normalise-one-sample"]
+    assert report.not_checked[-1] == "remainder: the adapter returned nothing that shows it."
+
+
+@pytest.mark.parametrize("accept", ["kl-sign", ["kl-sign", "clip-by-value"]])
+def test_an_accepted_fault_lets_the_check_go_on(accept):
+    adapter = Stranger("kl-sign clip-fraction-metric", ["kl", "clip_fraction"])
+    report = oracle.check_update(adapter, accept=accept)
+    assert [(finding.kind, finding.name) for finding in report.findings] == [
+        ("convention", "kl-sign"),
+        ("fault", "clip-fraction-metric"),
+    ]
+
+
+def test_an_unknown_name_cannot_be_accepted():
+    with refuses("no fault or convention is called 'typo': `refppo explain` lists them"):
+        oracle.check_update(Stranger(), accept=["typo"])
+
+
+def test_a_number_that_no_variant_gives_is_unexplained():
+    report = oracle.check_update(lambda case: {"clip_fraction": 0.01})
+    assert (report.verdict, report.checked) == ("unexplained", ["clip_fraction"])
+    assert str(report.findings[0].counterexample).startswith(
+        "Case 'plain': clip_range 0.25\n  clip_fraction: yours"
+    )
+
+
+def test_the_case_shown_is_one_that_shows_the_fault():
+    [finding] = oracle.check_update(Stranger("value-loss-clamped:1000", ["value_loss"])).findings
+    assert str(finding.counterexample).startswith(
+        "Case 'large': learning_rate 0.1, max_grad_norm 1e+06, value_coef 0.7, clip_range 0.25\n"
+        "  value_loss: "
+    )
+
+
+@pytest.mark.parametrize(
+    ("quirks", "factor", "note"),
+    [
+        ("half-squared-error", 0.5, "0.5 in Stable-Baselines3 and 1 in CleanRL."),
+        ("smooth-l1", 0.5, "0.5 in Stable-Baselines3 and 1 in CleanRL, for errors below 1."),
+        (
+            "smooth-l1 half-squared-error",
+            0.25,
+            "0.25 in Stable-Baselines3 and 0.5 in CleanRL, for errors below 1.",
+        ),
+    ],
+)
+def test_the_report_says_what_the_value_coefficient_means_elsewhere(quirks, factor, note):
+    report = oracle.check_update(only(quirks, ["value_loss"]))
+    assert (report.fitted, report.notes) == (
+        {"value_loss_factor": factor},
+        [f"A value_coef of 1 here is {note}"],
+    )
+
+
+def test_conventions_are_carried_into_later_stages_and_adams_epsilon_is_fitted():
+    adapter = only("value-clip-only adam-epsilon:1e-6", ["weights"], lambda case: case.optimizer == "Adam")
+    report = oracle.check_update(adapter)
+    assert (names(report), report.fitted["adam_epsilon"]) == (["value-clip-only", "adam-epsilon"], 1e-6)
+
+
+def test_an_error_at_an_odd_size_is_a_finding_and_the_check_goes_on():
+    report = oracle.check_update(only("", ["kl"], lambda case: case.batch_size == 3 and {}["x"]))
+    assert [str(finding) for finding in report.findings] == [
+        "crashed: crashed\n"
+        f"At these sizes the adapter raised KeyError('x') on the case 'remainder': {ADVICE}.\n"
+        "Case 'remainder': batch_size 3, minibatch_size 2"
+    ]
+    assert report.not_checked[-1].startswith("one_sample")
+
+
+@pytest.mark.parametrize(("name", "failing"), [("plain", 1), ("epochs", 3)])
+def test_an_error_anywhere_else_is_the_adapters(name, failing):
+    with refuses(f"the adapter raised KeyError('x') on the case '{name}': {ADVICE}"):
+        oracle.check_update(lambda case: {}["x"] if case.epochs == failing else only("", ["kl"])(case))
+
+
+def test_an_adapter_that_does_not_train_gets_no_verdict():
+    with refuses("the adapter returned the weights that it was given: read them after the update"):
+        oracle.check_update(lambda case: {"weights": case.weights})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", [None, ["weights"]])
+@pytest.mark.parametrize(
+    ("title", "quirks"), [(title, row) for title, rows in QUIRKS.items() for row in rows]
+)
+def test_every_stranger_gets_the_names_of_its_quirks_and_no_others(title, quirks, keys):
+    stranger = Stranger(quirks, keys and [*keys, *{title} & {"kl", "clip_fraction"}])
+    report = oracle.check_update(stranger, policy=stranger.policy)
+    assert sorted(names(report)) == sorted(stranger.quirks)
+    assert report.ok or report.checked[-1] == title
+
+
+MIXES = product(
+    ["", "value-clip-maximum half-squared-error", "value-clip-only", "value-clip-maximum smooth-l1"],
+    ["", "advantages-not-standardized", "sample-std minibatch-scope one-sample-skipped"],
+    ["", "networks-clipped-apart adam-epsilon:1e-5 remainder-dropped"],
+    [f"@{policy}" for policy in CASES],
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "quirks"), list(enumerate(map(" ".join, MIXES))))
+def test_mixed_conventions_in_float32_raise_no_alarm_at_a_quarter_of_the_tolerance(seed, quirks, monkeypatch):
+    monkeypatch.setattr("refppo.oracle.update.stages.TOLERANCE", 5e-6)
+    stranger = Stranger(quirks, seed=seed)
+    report = oracle.check_update(stranger, policy=stranger.policy)
+    report.assert_ok()
+    assert sorted(names(report)) == sorted(stranger.quirks)
