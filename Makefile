@@ -75,3 +75,8 @@ bench-oracle-files: $(READY)
 
 bench-self-play: $(READY)
 	$(BIN)/python benchmarks/self_play.py
+
+.PHONY: bench-probes
+
+bench-probes: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.probes > benchmarks/probes.json

@@ -1,0 +1,173 @@
+"""Trains on each probe, asks the agent what it learnt, and names the fault that would teach it that."""
+
+import math
+import reprlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from statistics import fmean
+from typing import Any, TypeAlias
+
+import gymnasium
+import numpy as np
+
+from refppo.oracle.errors import InputError
+from refppo.oracle.formula import Variant
+from refppo.oracle.formulas import accepted, catalogue
+from refppo.oracle.probes.environments import BOX_IDS, IDS, Choices
+from refppo.oracle.probes.faults import VARIANTS, Fault
+from refppo.oracle.probes.tables import CONTINUOUS, GAMMA, POOR, PROBES, REWARD, RICH, Probe
+from refppo.oracle.report import Counterexample, Difference, Finding, Report
+
+Function: TypeAlias = Callable[..., Any]
+Wrong: TypeAlias = tuple[Fault | Variant, str, Difference]  # the cause, and the state that shows it
+
+FEW, MORE = 20, 80  # times that a question is asked
+CHOICE_TOLERANCE = 0.35  # the mean of 100 coin tosses is this near to a given side once in 570 tries
+CONTINUOUS_TOLERANCE = 0.75
+VALUE_TOLERANCE = 0.1
+WRONG_VALUE = "The agent acts well, but its critic is wrong, in units where rich is 1 and poor is 0."
+CAUTION = "Too little training can look like a fault. A real one stays with more updates or a new seed."
+
+
+def check_trainer(
+    train: Function,
+    *,
+    skip: Sequence[str] = (),
+    discrete: bool = True,
+    accept: Sequence[str] = (),
+    seed: int = 0,
+) -> Report:
+    """Check a whole trainer by what it learns on each probe.
+
+    train: `train(env_id, gamma, seed)` trains a new agent, and returns `act` or `(act, value)`.
+        `act(observation, info)` gives an action, and `value(observation)` the critic's output in any unit.
+        The info has "episode_start", and on the masks probe "action_mask".
+    skip: the probes to leave out, such as "continuous", "masks" or "memory".
+    discrete: False for a trainer that has only Box actions.
+    accept: the names of faults to count as conventions.
+    seed: passed on to `train`.
+    """
+    skip, accept = ([names] if isinstance(names, str) else names for names in (skip, accept))
+    optional = [name for name in PROBES if name != REWARD.name]
+    for name in skip:
+        if name not in optional:
+            raise InputError(f"cannot skip {name!r}: choose from {', '.join(optional)}")
+    accepted([name for name in accept if name not in [fault.name for fault in VARIANTS]])
+
+    ids = IDS if discrete else BOX_IDS
+    report, failed = Report(), list[str]()
+    for name, probe in PROBES.items():
+        causes = [other for other in failed if other in probe.needs]
+        if name in skip or name not in ids:
+            report += Report(not_checked=[f"The {name} probe: it was left out."])
+        elif causes:
+            report += Report(not_checked=[f"The {name} probe: it rests on the {causes[0]} probe."])
+        else:
+            result = _run(probe, ids[name], train, seed)
+            report += result
+            if result.findings:
+                failed.append(name)
+    report = report.accepting(accept)
+    return report if report.ok else report + Report(notes=[CAUTION])
+
+
+def _run(probe: Probe, env_id: str, train: Function, seed: int) -> Report:
+    environment: Any = gymnasium.make(env_id).unwrapped
+    with _blamed(
+        "train(env_id, gamma, seed)", env_id, "mend it, or leave the probe out with skip or discrete"
+    ):
+        act, *critic = _functions(train(env_id, GAMMA, seed))
+    with _blamed("act(observation, info)", env_id, "let it return one action for env.step"):
+        actions = {start: _mean_action(act, environment, start) for start in probe.best}
+
+    report, wrong = Report(checked=[probe.name]), _judge_actions(probe, actions)
+    if probe.values and not wrong:
+        if not critic:
+            gap = f"Values on the {probe.name} probe: to check them too, return (act, value)."
+            return report + Report(not_checked=[gap])
+        with _blamed("value(observation)", env_id, "let it return the critic's output, or return only act"):
+            outputs = {state: _number(critic[0](environment.enter(state)[0])) for state in probe.values}
+        report += Report(checked=[f"{probe.name} values"])
+        wrong = _judge_values(probe, outputs)
+    if not wrong:
+        return report
+    fault, state, difference = wrong
+    example = Counterexample(f'{env_id}, from "{state}"', {"gamma": GAMMA, "seed": seed}, difference)
+    return report + Report([Finding(fault.kind, fault.name, fault.message, example)])
+
+
+def _judge_actions(probe: Probe, actions: dict[str, float]) -> Wrong | None:
+    tolerance = CONTINUOUS_TOLERANCE if probe is CONTINUOUS else CHOICE_TOLERANCE
+    if not (state := _first_wrong(actions, probe.best, tolerance)):
+        return None
+    fault: Fault | Variant = _unexplained(probe.failure)
+    choices = {start: round(action) for start, action in actions.items()}
+    name = probe.faults.get(tuple(choices.values()))
+    if name and not _first_wrong(actions, choices, tolerance):  # an undecided agent points to no fault
+        known: list[Fault | Variant] = [*VARIANTS, *catalogue()]
+        fault = next(each for each in known if each.name == name)
+    return fault, state, Difference("mean action", {}, actions[state], probe.best[state])
+
+
+def _judge_values(probe: Probe, outputs: dict[str, float]) -> Wrong | None:
+    # A flat critic has no unit, and reads 0 everywhere. One that is upside down reads -1 where it is rich.
+    unit = abs(outputs[RICH] - outputs[POOR]) or math.inf
+    values = {state: (output - outputs[POOR]) / unit for state, output in outputs.items()}
+    if not (state := _first_wrong(values, probe.values, VALUE_TOLERANCE)):
+        return None
+    return _unexplained(WRONG_VALUE), state, Difference("value", {}, values[state], probe.values[state])
+
+
+def _unexplained(message: str) -> Fault:
+    return Fault("unexplained", message, "unexplained")
+
+
+def _first_wrong(yours: dict[str, float], expected: dict[str, Any], tolerance: float) -> str | None:
+    return next((state for state in yours if abs(yours[state] - expected[state]) > tolerance), None)
+
+
+def _mean_action(act: Function, environment: Choices, start: str) -> float:
+    answers = [_ask(act, environment, start) for _ in range(FEW)]
+    if len(set(answers)) > 1:  # the agent samples its actions
+        answers += [_ask(act, environment, start) for _ in range(MORE)]
+    return fmean(answers)
+
+
+def _ask(act: Function, environment: Choices, start: str) -> float:
+    """What the agent does at its first choice. Until then every action leads the same way."""
+    path = [start]
+    for state in path:
+        if len(moves := environment.probe.states[state]) == 1:
+            path.append(moves[0].then)
+        observation, info = environment.enter(state)
+        action = environment.read(_number(act(observation, info | {"episode_start": state == start})))
+    return action
+
+
+def _functions(result: Any) -> tuple[Function, ...]:
+    functions = result if isinstance(result, tuple) and len(result) == 2 else (result,)
+    if not all(map(callable, functions)):
+        raise TypeError(f"it returned {reprlib.repr(result)}, not a function act or a pair (act, value)")
+    return functions
+
+
+def _number(result: Any) -> float:
+    try:
+        # By its own item method, a tensor is read wherever it lives, and with or without a gradient.
+        number = float((result if hasattr(result, "item") else np.asarray(result)).item())
+    except Exception:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"it returned {reprlib.repr(result)}, not one finite number")
+    return number
+
+
+@contextmanager
+def _blamed(call: str, env_id: str, remedy: str) -> Iterator[None]:
+    """An error in the user's functions is no verdict on their trainer."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"your {call} failed on {env_id} ({type(error).__name__}: {error}); {remedy}"
+        ) from error

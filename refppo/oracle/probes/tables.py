@@ -1,0 +1,149 @@
+"""Each probe as a table: its states, what each action does there, and the answers on paper.
+
+An agent sees which state it is in, but for what follows a comma in the state's name. Rewards lie within ±1,
+so clipping them changes nothing.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+GAMMA = 0.5
+END = "end"
+# Their values are 1 and 0, which gives the unit and the origin of a critic that learns scaled rewards.
+RICH, POOR = "rich", "poor"
+
+
+class Move(NamedTuple):
+    reward: float
+    then: str = END
+    terminated: bool = True
+
+
+def go(then: str, reward: float = 0) -> Move:
+    return Move(reward, then, terminated=False)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """An episode starts in any of the states that `best` and `values` name."""
+
+    name: str
+    failure: str  # what a wrong action means
+    states: dict[str, list[Move]]  # a move for each action, or one that every action makes
+    best: dict[str, int]  # from each start, the best action at the first choice
+    # Only of states without a choice, so that they hold however much the policy still explores.
+    values: dict[str, float] = field(default_factory=dict)
+    faults: dict[tuple[int, ...], str] = field(default_factory=dict)  # by the actions in place of `best`
+    needs: tuple[str, ...] = ()  # the probes whose faults would show here too
+    masks: dict[str, list[int]] = field(default_factory=dict)
+    time_limit: int | None = None
+
+
+# Eight cues, so that one untrained policy in 256 gets them all right.
+CUES = {f"cue {number}": number % 2 for number in range(8)}
+REWARD = Probe(
+    "reward",
+    "The agent did not learn to take the action that pays at once.",
+    states={cue: [Move(1 - best), Move(best)] for cue, best in CUES.items()},
+    best=CUES,
+)
+
+# Going on is worth 0 until the lock is learnt, and 0.25 after. So a trainer that passes has had enough
+# updates to change its mind, which the time-limit probe also takes.
+CREDIT = Probe(
+    "credit",
+    "The agent did not learn to take the actions that pay one and two steps later.",
+    states={
+        "fork": [Move(0.05), go("lock")],
+        "lock": [go(RICH), go("ruined")],
+        RICH: [Move(1)],
+        "ruined": [Move(-1)],
+    },
+    best={"fork": 1, "lock": 0},
+    needs=("reward",),
+)
+
+# Waiting is worth gamma, which lies between the two offers.
+DISCOUNT = Probe(
+    "discount",
+    "The agent does not weigh a later reward by gamma.",
+    states={
+        "low offer": [Move(0.3), go(RICH)],
+        "high offer": [Move(0.7), go(RICH)],
+        "far": [go("near")],
+        "near": [go(RICH)],
+        RICH: [Move(1)],
+        POOR: [Move(0)],
+    },
+    best={"low offer": 1, "high offer": 0},
+    values={RICH: 1, POOR: 0, "near": 0.5, "far": 0.25},
+    faults={(1, 1): "discount-ignored"},
+    needs=("reward", "credit"),
+)
+
+# Every episode is cut after one step. Action 1 pays 0.2 less than action 0, so it wins just where the trainer
+# bootstraps it with more than that. Terminations show POOR, so that one wrongly bootstrapped gains nothing.
+TIME_LIMIT = Probe(
+    "time-limit",
+    "The agent does not value the last observation before a time limit as it should.",
+    states={
+        "cut before rich": [Move(0.1, POOR), go(RICH, -0.1)],
+        "cut before poor": [Move(1, POOR), go(POOR, 0.8)],
+        "ended before rich": [Move(1, POOR), Move(0.8, RICH)],
+        "always cut": [go(RICH, 0.25)],
+        RICH: [Move(1, POOR)],
+        POOR: [Move(0, POOR)],
+    },
+    best={"cut before rich": 1, "cut before poor": 0, "ended before rich": 0},
+    values={RICH: 1, POOR: 0, "always cut": 0.75},
+    faults={
+        (0, 0, 0): "truncation-as-termination",
+        (1, 1, 0): "bootstrap-from-reset-obs",
+        (0, 1, 0): "bootstrap-from-current-obs",
+        (1, 0, 1): "terminal-bootstrapped",
+    },
+    needs=("reward", "credit", "discount"),
+    time_limit=1,
+)
+
+# The reward falls with the distance from the best action, which a policy that stays within ±1 cannot reach.
+CONTINUOUS = Probe(
+    "continuous",
+    "The agent did not find the best actions in a range other than ±1.",
+    states={"low": [], "high": []},
+    best={"low": -2, "high": 2},
+    needs=("reward",),
+)
+
+# The forbidden actions pay so as to reverse the order of the three. So a trainer that learns without the mask
+# is wrong even if it applies the mask afterwards.
+MASKS = Probe(
+    "masks",
+    "The agent did not learn to take the best action that the mask allows.",
+    states={
+        "choice, last forbidden": [Move(0), Move(0.25), Move(-1)],
+        "choice, first forbidden": [Move(1), Move(0), Move(0.25)],
+    },
+    best={"choice, last forbidden": 1, "choice, first forbidden": 2},
+    faults=dict.fromkeys([(0, 0), (0, 1), (2, 2)], "mask-ignored"),
+    needs=("reward",),
+    masks={"choice, last forbidden": [1, 1, 0], "choice, first forbidden": [0, 1, 1]},
+)
+
+MEMORY = Probe(
+    "memory",
+    'The agent did not learn to act on a cue from two steps before. With no memory, pass skip=["memory"].',
+    states={
+        "left": [go("wait, after left")],
+        "right": [go("wait, after right")],
+        "wait, after left": [go("choice, after left")],
+        "wait, after right": [go("choice, after right")],
+        "choice, after left": [Move(1), Move(-1)],
+        "choice, after right": [Move(-1), Move(1)],
+    },
+    best={"left": 0, "right": 1},
+    faults=dict.fromkeys([(0, 0), (1, 1)], "memory-unused"),
+    needs=("reward",),
+)
+
+PROBES = {probe.name: probe for probe in (REWARD, CREDIT, DISCOUNT, TIME_LIMIT, CONTINUOUS, MASKS, MEMORY)}
