@@ -80,3 +80,8 @@ bench-self-play: $(READY)
 
 bench: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed --out benchmarks/speed.json $(ARGS)
+
+.PHONY: bench-probes
+
+bench-probes: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.probes > benchmarks/probes.json
