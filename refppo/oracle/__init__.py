@@ -8,10 +8,10 @@ from functools import partial
 
 from refppo.oracle import reference as reference
 from refppo.oracle.errors import InputError as InputError
+from refppo.oracle.explanations import explain as explain
 from refppo.oracle.files.dumps import check_arrays as check_arrays
 from refppo.oracle.files.dumps import check_file as check_file
 from refppo.oracle.files.vectors import write_vectors as write_vectors
-from refppo.oracle.formulas import explain as explain
 from refppo.oracle.functions import check_function as check_function
 from refppo.oracle.functions import load_function as load_function
 from refppo.oracle.probes import check_trainer as check_trainer

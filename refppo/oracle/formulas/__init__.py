@@ -43,47 +43,9 @@ def accepted(names: Sequence[str]) -> list[str]:
     listed = [names] if isinstance(names, str) else [*names]
     for name in listed:
         if name not in known:
-            raise InputError(f"no fault or convention is called {name!r}: `refppo explain` lists them")
+            raise unknown_name(name)
     return listed
 
 
-def explain(name: str | None = None) -> str:
-    """What the named fault or convention is and how to fix it. With no name, the whole table in Markdown."""
-    if name is None:
-        return f"## Checks\n\n{_checks_table()}\n\n## Faults and conventions\n\n{_variants_table()}"
-    names = accepted(name)
-    return "\n\n".join(
-        f"{variant.kind}: {name}\n{variant.message}\nFound in: {', '.join(formulas)}"
-        for variant, formulas in catalogue().items()
-        if variant.name in names
-    )
-
-
-def _checks_table() -> str:
-    rows = [
-        [
-            [f"check_{check}"],
-            [each.name],
-            each.needs,
-            each.extras,
-            each.outputs,
-            each.axes,
-            [f"{each.tolerance:g}"],
-        ]
-        for check, formulas in CHECKS.items()
-        for each in formulas
-    ]
-    return _table(["Check", "Formula", "Must ask for", "May ask for", "Returns", "Axes", "Tolerance"], rows)
-
-
-def _variants_table() -> str:
-    rows = [
-        [[variant.name], [variant.kind], formulas, [variant.message.replace("\n", " ")]]
-        for variant, formulas in catalogue().items()
-    ]
-    return _table(["Name", "Kind", "Found in", "What it is"], rows)
-
-
-def _table(headings: list[str], rows: Sequence[Sequence[Sequence[str]]]) -> str:
-    lines = [headings, ["---"] * len(headings), *([", ".join(cell) for cell in row] for row in rows)]
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+def unknown_name(name: str) -> InputError:
+    return InputError(f"no fault or convention is called {name!r}: `refppo explain` lists them")

@@ -1,0 +1,37 @@
+import pytest
+
+from refppo.oracle import explain
+from tests.oracle.helpers import refuses
+
+
+def test_a_fault_is_explained_with_its_fix_and_where_it_is_found():
+    assert explain("trace-crosses-episode").splitlines() == [
+        "fault: trace-crosses-episode",
+        "Your advantages keep accumulating across an episode's end.",
+        "Fix: multiply the carried advantage by (1 - done[t]).",
+        "Found in: gae, returns",
+    ]
+
+
+def test_a_name_that_two_variants_share_is_explained_for_both():
+    assert [part.splitlines()[0] for part in explain("padding-in-mean").split("\n\n")] == [
+        "fault: padding-in-mean"
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "check"),
+    [
+        ("same-seed-everywhere", "check_rollout"),
+        ("clip-by-value", "check_update"),
+        ("mask-ignored", "check_trainer"),
+    ],
+)
+def test_a_fault_that_only_a_whole_trainer_shows_is_explained_with_its_check(name, check):
+    lines = explain(name).splitlines()
+    assert (lines[0], lines[-1]) == (f"fault: {name}", f"Found in: {check}")
+
+
+def test_an_unknown_name_cannot_be_explained():
+    with refuses("no fault or convention is called 'typo': `refppo explain` lists them"):
+        explain("typo")
