@@ -9,7 +9,7 @@ from refppo.oracle.probes.faults import Fault
 
 
 def _everything() -> list[tuple[Variant | Fault, list[str]]]:
-    """Each fault and convention with where it is found. A check of a trainer lists only those that it adds."""
+    """Each fault and convention, with where it is found. A trainer check lists only those it adds."""
     return [
         *catalogue().items(),
         *((each, ["check_rollout"]) for each in rollout.VARIANTS),
