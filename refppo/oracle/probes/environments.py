@@ -64,7 +64,7 @@ class Signs(Choices):
     """The same for a trainer that has only Box actions: a positive one is action 1, and any other is 0."""
 
     def actions(self) -> Box:
-        return Box(-1, 1, (1,))
+        return Box(-1, 1)
 
     def read(self, action: float) -> float:
         return action > 0
@@ -74,7 +74,7 @@ class Targets(Choices):
     """The continuous probe. The reward is 0 at the bounds, so clipping cannot move the best mean action."""
 
     def actions(self) -> Box:
-        return Box(-4, 4, (1,))
+        return Box(-4, 4)
 
     def read(self, action: float) -> float:
         return action

@@ -23,7 +23,7 @@ def go(then: str, reward: float = 0) -> Move:
     return Move(reward, then, terminated=False)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Probe:
     """An episode starts in any of the states that `best` and `values` name."""
 
@@ -34,7 +34,7 @@ class Probe:
     # Only of states without a choice, so that they hold however much the policy still explores.
     values: dict[str, float] = field(default_factory=dict)
     faults: dict[tuple[int, ...], str] = field(default_factory=dict)  # by the actions in place of `best`
-    needs: tuple[str, ...] = ()  # the probes whose faults would show here too
+    needs: tuple[str, ...] = ("reward",)  # the probes whose faults would show here too
     masks: dict[str, list[int]] = field(default_factory=dict)
     time_limit: int | None = None
 
@@ -60,7 +60,6 @@ CREDIT = Probe(
         "ruined": [Move(-1)],
     },
     best={"fork": 1, "lock": 0},
-    needs=("reward",),
 )
 
 # Waiting is worth gamma, which lies between the two offers.
@@ -112,7 +111,6 @@ CONTINUOUS = Probe(
     "The agent did not find the best actions in a range other than ±1.",
     states={"low": [], "high": []},
     best={"low": -2, "high": 2},
-    needs=("reward",),
 )
 
 # The forbidden actions pay so as to reverse the order of the three. So a trainer that learns without the mask
@@ -126,7 +124,6 @@ MASKS = Probe(
     },
     best={"choice, last forbidden": 1, "choice, first forbidden": 2},
     faults=dict.fromkeys([(0, 0), (0, 1), (2, 2)], "mask-ignored"),
-    needs=("reward",),
     masks={"choice, last forbidden": [1, 1, 0], "choice, first forbidden": [0, 1, 1]},
 )
 
@@ -143,7 +140,6 @@ MEMORY = Probe(
     },
     best={"left": 0, "right": 1},
     faults=dict.fromkeys([(0, 0), (1, 1)], "memory-unused"),
-    needs=("reward",),
 )
 
 PROBES = {probe.name: probe for probe in (REWARD, CREDIT, DISCOUNT, TIME_LIMIT, CONTINUOUS, MASKS, MEMORY)}

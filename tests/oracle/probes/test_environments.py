@@ -54,7 +54,7 @@ def test_each_probe_is_a_sound_gymnasium_environment(name):
 
 def test_a_step_gives_a_one_hot_observation_and_plain_numbers_and_flags():
     observation, *rest = step("Credit", "fork", np.array([1]))
-    assert observation.tolist() == [0, 1, 0, 0, 0]
+    assert (observation.tolist(), observation.dtype) == ([0, 1, 0, 0, 0], np.float32)
     assert repr(rest) == "[0.0, False, False, {}]"
     observation, *rest = step("Credit", "rich", 0)
     assert observation.tolist() == [0, 0, 0, 0, 1]
@@ -108,3 +108,9 @@ def test_a_fresh_process_makes_a_probe_by_its_id_and_loads_no_torch():
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_on_a_probe_without_masks_the_method_allows_every_action():
+    env = make("Reward")
+    env.reset()
+    assert env.action_masks().tolist() == [1, 1]
