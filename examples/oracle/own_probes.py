@@ -7,6 +7,7 @@ import torch
 
 import refppo
 from refppo import oracle
+from refppo.runs.agent import Agent
 
 
 def train(env_id, gamma, seed):
@@ -28,15 +29,12 @@ def train(env_id, gamma, seed):
         trainer.step()
     trainer.close()
     policy = trainer.policy
-    memory = policy.blank_memory
+    agent = Agent(policy, config)
 
     def act(observation, info):
-        nonlocal memory
         if info["episode_start"]:
-            memory = policy.blank_memory
-        [decision] = policy.act([policy.situation(observation, info, memory, env_id)], generator=None)
-        memory = decision.next_memory
-        return policy.head.to_action(decision.row)
+            agent.reset()
+        return agent.act(observation, info)
 
     def value(observation):
         features, _ = policy.step(torch.tensor(observation)[None], torch.tensor(policy.blank_memory)[None])

@@ -80,21 +80,22 @@ DISCOUNT = Probe(
     needs=("reward", "credit"),
 )
 
-# Every episode is cut after one step. Action 1 pays 0.2 less than action 0, so it wins just where the trainer
-# bootstraps it with more than that. Terminations show POOR, so that one wrongly bootstrapped gains nothing.
+# Every episode is cut after one step. Action 1 pays a little less than action 0, so it wins just where the
+# trainer bootstraps it with a high value. Most starts have one, which shows a bootstrap from the next start.
+# Terminations show POOR, so that one wrongly bootstrapped gains nothing.
 TIME_LIMIT = Probe(
     "time-limit",
     "The agent does not value the last observation before a time limit as it should.",
     states={
         "cut before rich": [Move(0.1, POOR), go(RICH, -0.1)],
-        "cut before poor": [Move(1, POOR), go(POOR, 0.8)],
+        "cut before poor": [Move(1, POOR), go(POOR, 0.85)],
         "ended before rich": [Move(1, POOR), Move(0.8, RICH)],
-        "always cut": [go(RICH, 0.25)],
+        "always cut": [go(RICH, 1)],
         RICH: [Move(1, POOR)],
         POOR: [Move(0, POOR)],
     },
     best={"cut before rich": 1, "cut before poor": 0, "ended before rich": 0},
-    values={RICH: 1, POOR: 0, "always cut": 0.75},
+    values={RICH: 1, POOR: 0, "always cut": 1.5},
     faults={
         (0, 0, 0): "truncation-as-termination",
         (1, 1, 0): "bootstrap-from-reset-obs",

@@ -124,7 +124,7 @@ def test_values_show_a_bootstrap_that_is_not_discounted_in_any_unit():
             Counterexample(
                 'refppo.oracle.probes:ProbeTimeLimit-v0, from "always cut"',
                 {"gamma": 0.5, "seed": 0},
-                Difference("value", {}, 1.25, 0.75),
+                Difference("value", {}, 2, 1.5),
             ),
         )
     ]
@@ -138,7 +138,7 @@ def test_a_critic_that_is_flat_or_upside_down_fails(critic, rich):
 
 
 @pytest.mark.parametrize(("error", "ok"), [(0.0999, True), (-0.0999, True), (0.1001, False)])
-@pytest.mark.parametrize(("probe", "value"), [("discount", 0.5), ("discount", 0.25), ("time-limit", 0.75)])
+@pytest.mark.parametrize(("probe", "value"), [("discount", 0.5), ("discount", 0.25), ("time-limit", 1.5)])
 def test_a_value_may_be_off_by_a_tenth(probe, value, error, ok):
     assert check(probe, trainer(critic=lambda each: each + error * (each == value))).ok == ok
 

@@ -27,9 +27,9 @@ ON_PAPER = {
     },
     "TimeLimit": {
         "cut before rich": "0.1 poor TC | -0.1 rich C",
-        "cut before poor": "1 poor TC | 0.8 poor C",
+        "cut before poor": "1 poor TC | 0.85 poor C",
         "ended before rich": "1 poor TC | 0.8 rich TC",
-        "always cut": "0.25 rich C | 0.25 rich C",
+        "always cut": "1 rich C | 1 rich C",
         "rich": "1 poor TC | 1 poor TC",
         "poor": "0 poor TC | 0 poor TC",
     },
