@@ -23,7 +23,7 @@ def go(then: str, reward: float = 0) -> Move:
     return Move(reward, then, terminated=False)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Probe:
     """An episode starts in any of the states that `best` and `values` name."""
 
@@ -34,7 +34,7 @@ class Probe:
     # Only of states without a choice, so that they hold however much the policy still explores.
     values: dict[str, float] = field(default_factory=dict)
     faults: dict[tuple[int, ...], str] = field(default_factory=dict)  # by the actions in place of `best`
-    needs: tuple[str, ...] = ()  # the probes whose faults would show here too
+    needs: tuple[str, ...] = ("reward",)  # the probes whose faults would show here too
     masks: dict[str, list[int]] = field(default_factory=dict)
     time_limit: int | None = None
 
@@ -60,7 +60,6 @@ CREDIT = Probe(
         "ruined": [Move(-1)],
     },
     best={"fork": 1, "lock": 0},
-    needs=("reward",),
 )
 
 # Waiting is worth gamma, which lies between the two offers.
@@ -81,21 +80,22 @@ DISCOUNT = Probe(
     needs=("reward", "credit"),
 )
 
-# Every episode is cut after one step. Action 1 pays 0.2 less than action 0, so it wins just where the trainer
-# bootstraps it with more than that. Terminations show POOR, so that one wrongly bootstrapped gains nothing.
+# Every episode is cut after one step. Action 1 pays a little less than action 0, so it wins just where the
+# trainer bootstraps it with a high value. Most starts have one, which shows a bootstrap from the next start.
+# Terminations show POOR, so that one wrongly bootstrapped gains nothing.
 TIME_LIMIT = Probe(
     "time-limit",
     "The agent does not value the last observation before a time limit as it should.",
     states={
         "cut before rich": [Move(0.1, POOR), go(RICH, -0.1)],
-        "cut before poor": [Move(1, POOR), go(POOR, 0.8)],
+        "cut before poor": [Move(1, POOR), go(POOR, 0.85)],
         "ended before rich": [Move(1, POOR), Move(0.8, RICH)],
-        "always cut": [go(RICH, 0.25)],
+        "always cut": [go(RICH, 1)],
         RICH: [Move(1, POOR)],
         POOR: [Move(0, POOR)],
     },
     best={"cut before rich": 1, "cut before poor": 0, "ended before rich": 0},
-    values={RICH: 1, POOR: 0, "always cut": 0.75},
+    values={RICH: 1, POOR: 0, "always cut": 1.5},
     faults={
         (0, 0, 0): "truncation-as-termination",
         (1, 1, 0): "bootstrap-from-reset-obs",
@@ -112,7 +112,6 @@ CONTINUOUS = Probe(
     "The agent did not find the best actions in a range other than ±1.",
     states={"low": [], "high": []},
     best={"low": -2, "high": 2},
-    needs=("reward",),
 )
 
 # The forbidden actions pay so as to reverse the order of the three. So a trainer that learns without the mask
@@ -126,7 +125,6 @@ MASKS = Probe(
     },
     best={"choice, last forbidden": 1, "choice, first forbidden": 2},
     faults=dict.fromkeys([(0, 0), (0, 1), (2, 2)], "mask-ignored"),
-    needs=("reward",),
     masks={"choice, last forbidden": [1, 1, 0], "choice, first forbidden": [0, 1, 1]},
 )
 
@@ -143,7 +141,6 @@ MEMORY = Probe(
     },
     best={"left": 0, "right": 1},
     faults=dict.fromkeys([(0, 0), (1, 1)], "memory-unused"),
-    needs=("reward",),
 )
 
 PROBES = {probe.name: probe for probe in (REWARD, CREDIT, DISCOUNT, TIME_LIMIT, CONTINUOUS, MASKS, MEMORY)}
