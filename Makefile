@@ -85,11 +85,8 @@ bench: $(READY)
 
 bench-probes: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.probes > benchmarks/probes.json
-<<<<<<< HEAD
 
 .PHONY: bench-oracle-faults
 
 bench-oracle-faults: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle_faults --out benchmarks/oracle_faults.json
-=======
->>>>>>> probes
