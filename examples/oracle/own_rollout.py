@@ -9,22 +9,35 @@ from unittest.mock import patch
 
 import torch
 
-from refppo import Config, Trainer, oracle
+from refppo import Config, Signal, Trainer, oracle
 from refppo.core import losses, trainer
 from refppo.core.steps import spans
 from refppo.oracle.report import Counterexample
 
+
+class Echo(Signal):
+    """Pays the environment's reward again, under a discount of its own."""
+
+    name, gamma = "echo", 0.6
+
+    def rewards(self, steps):
+        return steps.rewards
+
+
 PLAIN = {"normalize_observations": False, "scale_rewards": False, "standardize_advantages": False}
 MEMORY = {"memory_size": 5, "sequence_length": 3}
-# The kind of actions, the settings, and the number of rollouts.
+# The kind of actions, the settings, the trainer's other arguments, and the number of rollouts.
 CASES = {
-    "discrete": ("discrete", PLAIN, 2),
-    "one environment": ("discrete", PLAIN | {"num_envs": 1, "rollout_steps": 26}, 1),
-    "masked": ("masked", {}, 2),
-    "continuous": ("continuous", {}, 2),
-    "lstm": ("discrete", PLAIN | MEMORY, 2),
+    "discrete": ("discrete", PLAIN, {}, 2),
+    "one environment": ("discrete", PLAIN | {"num_envs": 1, "rollout_steps": 28}, {}, 1),
+    "masked": ("masked", {}, {}, 2),
+    "continuous": ("continuous", {}, {}, 2),
+    "lstm": ("discrete", PLAIN | MEMORY, {}, 2),
     # Once the normaliser has moved, a memory that was carried over the cut can no longer be replayed.
-    "lstm, normalised": ("masked", MEMORY, 1),
+    "lstm, normalised": ("masked", MEMORY, {}, 1),
+    "dropout": ("discrete", PLAIN, {"encoder": torch.nn.Dropout(0.5)}, 1),
+    # The first and the seventh environment follow one plot, so both are cut at the same step.
+    "second signal": ("discrete", {"num_envs": 7, "rollout_steps": 6}, {"signals": [Echo()]}, 2),
 }
 SETTINGS = {"num_envs": 3, "rollout_steps": 13, "epochs": 1, "minibatch_size": 16, "hidden_sizes": (8,)}
 SETTINGS |= {"learning_rate": 0, "gamma": 0.9, "gae_lambda": 0.7, "seed": 0}
@@ -40,6 +53,7 @@ def arguments(function, position):
 
 
 def check_step(script, learner):
+    """Of several signals, the last is checked. The policy's advantage is then a blend, and is left out."""
     policy, config, ledger = deepcopy(learner.policy), learner.config, learner.ledger
     with (
         spy(trainer, "make_targets") as make_targets,
@@ -55,39 +69,40 @@ def check_step(script, learner):
     for chunk, span in spans(chunks):
         flags[span.stop - 1] = torch.tensor([chunk.is_terminated, chunk.is_truncated])
     observed, scaler = learner.policy.moments, ledger.moments
+    signal, is_alone = ledger.signals[-1], len(ledger.signals) == 1
 
     def critic(episode):
-        return policy.critic(policy(episode[None], torch.tensor(policy.blank_memory)[None])[0])
+        return policy.critic(policy(episode[None], torch.tensor(policy.blank_memory)[None])[0])[..., -1]
 
     return oracle.check_rollout(
         script,
-        critic,
+        None if isinstance(policy.encoder, torch.nn.Dropout) else critic,  # there the ratio is to tell
         framework="torch",
         observations=steps.observations[rows],
         next_observations=steps.next_observations[rows],
         actions=steps.actions[rows],
-        rewards=rewards[rows],
+        rewards=rewards[rows, -1],
         terminated=flags[rows, 0],
         truncated=flags[rows, 1],
         log_probs=arguments(policy_loss, 0),
         old_log_probs=arguments(policy_loss, 1),
-        advantages=arguments(policy_loss, 2),
-        values=arguments(value_loss, 1),
-        returns=arguments(value_loss, 2),
-        gamma=config.gamma,
+        advantages=arguments(policy_loss, 2) if is_alone else None,
+        values=arguments(value_loss, 1)[:, -1],
+        returns=arguments(value_loss, 2)[:, -1],
+        gamma=config.gamma if is_alone else signal.gamma,
         gae_lambda=config.gae_lambda,
-        episode_returns=[episode.total_reward for episode in finished],
+        episode_returns=[each.total_reward if is_alone else each.signals[signal.name] for each in finished],
         observation_moments=(observed.mean, observed.variance),
-        reward_moments=(scaler.mean, scaler.variance, scaler.count) if config.scale_rewards else None,
+        reward_moments=(scaler.mean[-1], scaler.variance[-1], scaler.count) if config.scale_rewards else None,
     )
 
 
 def reports():
     """A report on each rollout of each case."""
     found = {}
-    for name, (actions, settings, rollouts) in CASES.items():
+    for name, (actions, settings, extras, rollouts) in CASES.items():
         script = oracle.Script(actions)
-        learner = Trainer(script.make, Config(**SETTINGS | settings))
+        learner = Trainer(script.make, Config(**SETTINGS | settings), **extras)
         with torch.no_grad():
             learner.policy.actor[-1].weight *= 100  # a fresh policy is too near uniform to show much
         for number in range(1, rollouts + 1):

@@ -151,7 +151,7 @@ def check_first_ratio(
     is_continuous = script.actions == "continuous"
     wrong = judged & sampler_scorer_mismatch(log_ratios, LOOSE if is_continuous else TOLERANCE)
     if not wrong.any():
-        is_flat = within((old_log_probs + np.log(legal.sum(axis=2)))[judged].std(), LOOSE)
+        is_flat = within(old_log_probs + np.log(legal.sum(axis=2)), LOOSE)[judged].all()
         return Report(not_checked=[FLAT_POLICY] if is_flat else [])
     cause = memory_fault(rollout, wrong) or sampler_scorer_mismatch
     if np.array_equal(wrong, judged & ~legal.all(axis=2) & np.signbit(log_ratios)):

@@ -102,7 +102,7 @@ def align(script: Script, arrays: Case) -> Rollout:
     truth = SimpleNamespace(**{name: column[cells] for name, column in vars(log).items()})
     truth.truncated |= with_last(truth.abandoned, False)
     sources = np.array([[row_of[entries[place]] for place in line] for line in cells])
-    known = np.array(found).astype(bool)
+    known = np.array([entry is not None for entry in found])
     return Rollout(
         rows, trained, known, log, cells, sources, truth, inside & is_real[cells], previous(inside)
     )
@@ -115,7 +115,7 @@ def _read_rows(arrays: Case, script: Script) -> Case:
     parts = dict.fromkeys(("observations", "next_observations"), CENTERS.shape)
     if script.actions == "continuous":
         parts["actions"] = LOW.shape
-    elif np.shape(arrays.get("actions")) == (*layout, CHOICES):  # one-hot
+    elif "actions" in arrays and arrays["actions"].shape == (*layout, CHOICES):  # one-hot
         arrays["actions"] = arrays["actions"] @ np.arange(CHOICES)
     for name, array in arrays.items():
         part = parts.get(name, ())

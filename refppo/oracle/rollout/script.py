@@ -17,7 +17,7 @@ LOW, HIGH = np.array([[-2, -0.5], [2, 3]], np.float32)  # not -1 and 1, which hi
 SCRIPTS: WeakValueDictionary[str, "Script"] = WeakValueDictionary()
 
 
-@dataclass(eq=False)
+@dataclass
 class Entry:
     """An observation that was given out, and the step that was taken from it, if any."""
 
@@ -32,6 +32,9 @@ class Entry:
     reward: float = 0
     terminated: bool = False
     truncated: bool = False
+
+    def __hash__(self) -> int:
+        return hash(self.observation)
 
 
 class Script:

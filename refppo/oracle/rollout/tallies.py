@@ -120,7 +120,8 @@ def tally_lost_at_cut(rollout: Rollout, false: Array) -> bool:
 def check_episode_returns(rollout: Rollout, episode_returns: Any) -> Report:
     """Each must be that of a finished episode, and none that finished in this rollout may be missing."""
     log, reported = rollout.log, numbers("episode_returns", episode_returns).ravel()
-    totals = np.array([log.reward[end - step : end + 1].sum() for end, step in enumerate(log.step)])
+    sums = log.reward.cumsum()
+    totals = sums - (sums - log.reward)[np.arange(len(sums)) - log.step]  # of each episode so far
     due = totals[rollout.cells[rollout.judged & rollout.truth.done]]
     false, missing = reported[~_among(reported, totals[log.done])], due[~_among(due, reported)]
     if not (false.size or missing.size):

@@ -12,7 +12,6 @@ import numpy as np
 from refppo.oracle.diagnosis import Trial, describe, explain
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.precision import largest
-from refppo.oracle.files.stages import Stage
 from refppo.oracle.formula import Array, Case, Changes, Explanation, Formula
 from refppo.oracle.formulas import advantages as gae
 from refppo.oracle.formulas.advantages import GAE, with_last
@@ -34,7 +33,7 @@ def bootstrap_in_reward(rewards: Array, gamma: float, truncated: Array, bootstra
 
 def _past_fillers(starts: Array, acted: Array) -> Array:
     """Under next-step autoreset, an episode's start may be marked on the filler before it."""
-    moved: Array = starts | previous(starts & ~acted)
+    moved: Array = np.maximum(starts, previous(starts * ~acted))
     return moved
 
 
@@ -46,7 +45,7 @@ TARGETS = replace(
     GAE,
     steps=gae.STEPS
     | {
-        "limits": lambda cuts, stops: cuts > stops,
+        "limits": lambda cuts, stops: cuts != stops,
         "starts": lambda cuts, acted: _past_fillers(previous(cuts), acted),
         "paid": lambda rewards: rewards,
         "standardized": _standardized,
@@ -74,7 +73,6 @@ def _case(rollout: Rollout, critic: Array, **inputs: Any) -> Case:
     """The true transitions as the formula takes them, given a value for each entry of the log."""
     truth, cells = rollout.truth, rollout.cells
     return vars(truth) | {
-        "rewards": truth.reward,
         "values": critic[cells],
         "final_values": np.roll(critic, -1)[cells],
         "later_values": critic.take(cells + 1 + truth.done, mode="clip"),  # after an end, the reset's
@@ -113,7 +111,7 @@ def check_flags(
         return Trial(FLAGS, _case(rollout, rollout.log.step, judged=judged), {step: flags})
 
     def starts(flags: Array) -> Trial:
-        return trial("starts", _past_fillers(flags.astype(bool), truth.acted).astype(float))
+        return trial("starts", _past_fillers(flags, truth.acted))
 
     if not truth.done[judged].any():
         return Report(not_checked=["flags: no episode ends within these steps."])
@@ -122,10 +120,9 @@ def check_flags(
         trials["terminated"] = trial("stops", terminated)
     if truncated is not None:  # beside a termination it makes no difference
         trials["truncated"] = trial("limits", truncated, judged & ~truth.terminated)
-    if dones is not None and starts(dones).refutes(()):
-        trials["dones"] = trial("cuts", dones)
-    elif dones is not None:
-        trials["dones"], notes = starts(dones), [FIRST_STEPS]
+    if dones is not None:
+        notes = [] if starts(dones).refutes(()) else [FIRST_STEPS]
+        trials["dones"] = starts(dones) if notes else trial("cuts", dones)
     if episode_starts is not None:
         trials["episode_starts"] = starts(episode_starts)
     if not trials:
@@ -239,11 +236,16 @@ def check_advantages(
     report += _diagnose(rollout, trials, **shown)
     if within(case["values"][rollout.judged].std(), 10 * tolerance):
         return report + Report(not_checked=[FLAT_CRITIC])
-    return report + _unshown([*trials.values()]) if report.ok else report
+    return report + _unshown([*trials.values()], case) if report.ok else report
 
 
-def _unshown(trials: list[Trial]) -> Report:
-    stage = Stage(GAE.name, trials, trials, explain(trials), [])
-    shown = stage.faults_shown() | {"other-discount"}  # it looks for the usual ones, which may be in use
+def _unshown(trials: list[Trial], case: Case) -> Report:
+    """The faults that would have changed none of these numbers, had the code had them too."""
+    forms, conventions = TARGETS.forms(case), explain(trials)[0]
+    shown = {"other-discount"}  # it looks for the usual ones, which may be in use
+    for form in forms:
+        both = tuple(each for each in forms if each in (*conventions, form))
+        if any(trial.refutes(both) for trial in trials):
+            shown.add(form.variant.name)
     names = ", ".join(each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown)
     return Report(not_checked=[f"Faults that this rollout could not show: {names}."] if names else [])

@@ -28,6 +28,7 @@ def stretched(actions):
 def test_one_seed_in_every_environment_is_named():
     report = check("same-seed-everywhere", "", steps=2, seed=5)
     assert (names(report), report.verdict) == ("same-seed-everywhere", "fault")
+    assert "Fix: give each environment a seed of its own" in report.findings[0].message
     assert (
         report.findings[0].counterexample.inputs["first_random_number"] == np.random.default_rng(5).random()
     )
@@ -71,7 +72,7 @@ def test_each_fault_of_acting_is_named_and_its_absence_passes(switches, kind, on
 @pytest.mark.parametrize(
     ("stored", "sent"),
     [
-        (SAMPLES, SAMPLES),
+        (3 * SAMPLES, 3 * SAMPLES),
         (SAMPLES, SAMPLES.clip(LOW, HIGH)),
         (2 * SAMPLES, stretched((2 * SAMPLES).clip(-1, 1))),
         (SAMPLES, stretched(np.tanh(SAMPLES))),
@@ -83,9 +84,8 @@ def test_an_action_may_be_stored_at_any_stage_before_clipping(stored, sent):
 
 
 def test_actions_that_are_clipped_to_1_and_not_rescaled_are_named():
-    [finding] = send((2 * SAMPLES).clip(-1, 1), actions=2 * SAMPLES).findings
-    assert finding.name == "squashed-not-rescaled"
-    assert finding.counterexample.inputs["stored"] == (2 * SAMPLES[0]).tolist()
+    [finding] = send([[0.1, 0.2], [1, 0.3]], actions=[[0.1, 0.2], [1.5, 0.3]]).findings
+    assert (finding.name, finding.counterexample.inputs["stored"]) == ("squashed-not-rescaled", [0.1, 0.2])
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_stored_action_that_was_not_sent_is_shown():
         "What happened: environment 0, episode 0, step 1, terminated 0, truncated 0, stored 2, sent 1",
     )
     stored = SAMPLES.copy()
-    stored[0, 0] += 0.01
+    stored[0, 0] -= 0.01
     assert names(send(SAMPLES, actions=stored)) == "unexplained"
 
 
@@ -160,6 +160,20 @@ def test_the_tanh_term_is_named_on_either_side_with_the_squashed_action_stored(s
     assert names(report) == "tanh-term-one-side"
 
 
+@pytest.mark.filterwarnings("error")
+def test_errors_that_only_average_to_the_tanh_term_are_not_due_to_it():
+    actions = np.full((3, 2), 1.5)
+    log_probs = 2 * np.log(1 - np.tanh(1.5) ** 2) + np.arange(-1, 2)
+    report = send(actions, actions=actions, old_log_probs=[0, 0, 0], log_probs=log_probs)
+    assert names(report) == "sampler-scorer-mismatch"
+
+
+def test_a_ratio_below_1_where_all_actions_are_legal_is_not_blamed_on_a_missing_mask():
+    script, stored = collect(kind="masked", steps=5)
+    stored["log_probs"] -= 0.1
+    assert names(oracle.check_rollout(script, **some(stored, RATIO))) == "sampler-scorer-mismatch"
+
+
 def test_a_ratio_above_1_is_not_blamed_on_a_missing_mask():
     script, stored = collect("mask-missing-in-update", "masked", steps=5)
     swapped = {"log_probs": stored["old_log_probs"], "old_log_probs": stored["log_probs"]}
@@ -186,7 +200,10 @@ def test_a_policy_that_is_uniform_over_the_legal_actions_cannot_show_every_misma
     script, stored = collect(kind="masked", steps=3)
     legal = {entry.observation: entry.legal.sum() for entry in script.log}
     uniform = -np.log([[legal[tuple(each)] for each in line] for line in stored["observations"].tolist()])
-    report = oracle.check_rollout(script, **some(stored, ""), old_log_probs=uniform, log_probs=uniform)
+    acting = uniform + 0.00097
+    report = oracle.check_rollout(script, **some(stored, ""), old_log_probs=acting, log_probs=acting + 5e-5)
     assert gaps(report) == [
         "Dropout, temperature and memory in the first ratio: the policy is too near uniform."
     ]
+    acting[0, 0] += 0.01
+    assert not gaps(oracle.check_rollout(script, **some(stored, ""), old_log_probs=acting, log_probs=acting))

@@ -54,6 +54,7 @@ def test_observations_fill_their_space_and_never_repeat():
     assert len(np.unique(observations, axis=0)) == len(observations)
 
 
+@pytest.mark.filterwarnings("error")
 def test_the_action_spaces_are_those_of_the_manual():
     spaces = [oracle.Script(kind).make().action_space for kind in ("discrete", "masked", "continuous")]
     assert spaces == [Discrete(3), Discrete(3), Box(np.float32([-2, -0.5]), np.float32([2, 3]))]

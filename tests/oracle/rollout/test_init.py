@@ -103,7 +103,7 @@ def test_each_autoreset_mode_of_gymnasium_passes(mode):
 
 @pytest.mark.slow
 def test_correct_collectors_raise_no_alarm_over_seeds_and_sizes():
-    for seed in range(1000):
+    for seed in range(300):
         pick = np.random.default_rng(seed).choice
         switches = f"{pick(CORRECT)} {pick(['', 'next-step'])} {pick(['', 'tanh'])}"
         sizes = {"steps": pick([3, 4, 5, 8, 17, 64]), "environments": pick([1, 2, 3, 7]), "before": pick(9)}

@@ -3,12 +3,19 @@
 from examples.oracle.own_rollout import reports
 from tests.oracle.rollout.collector import names
 
+STAGES = {"fillers", "seeds", "rewards", "flags", "next_observations", "values", "advantages", "actions"}
+STAGES |= {"first_ratio", "episode_returns", "reward_moments", "observation_moments"}
 
-def test_refppo_passes_the_rollout_check_with_all_that_it_does_checked():
+
+def test_refppo_passes_the_rollout_check_and_the_usual_cases_leave_nothing_unchecked():
     found = reports()
-    assert len(found) == 10
-    for name, report in found.items():
-        is_plain = "reward_moments" not in report.checked
-        assert names(report) == ("" if is_plain else "rewards-scaled standardized-advantages"), str(report)
-        expected = ["seeds: the rows are from one environment."] * name.startswith("one environment")
-        assert report.not_checked == expected + ["reward_moments: pass reward_moments."] * is_plain
+    for report in found.values():
+        assert set(names(report).split()) <= {"rewards-scaled", "standardized-advantages"}, str(report)
+    for case in ("masked, rollout 2", "continuous, rollout 2", "lstm, normalised, rollout 1"):
+        assert (set(found[case].checked), found[case].not_checked) == (STAGES, [])
+    for case in ("discrete, rollout 2", "lstm, rollout 2"):  # with no scaler
+        assert (found[case].verdict, found[case].not_checked) == (
+            "conforms",
+            ["reward_moments: pass reward_moments."],
+        )
+    assert set(found["second signal, rollout 2"].checked) == STAGES

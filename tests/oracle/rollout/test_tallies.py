@@ -16,6 +16,11 @@ def test_fillers_that_are_trained_on_are_counted():
     assert report.notes == ["If the update leaves out the rows on which no step was taken, pass its mask."]
 
 
+def test_a_mask_may_hold_weights():
+    script, stored = collect("next-step", steps=4)
+    assert oracle.check_rollout(script, observations=stored["observations"], mask=2 * stored["mask"]).ok
+
+
 def test_real_steps_that_are_masked_get_a_note():
     script, stored = collect(steps=4)
     stored["mask"][1, :2] = False
@@ -99,6 +104,12 @@ def test_a_return_that_is_missing_or_false_is_shown():
     assert found([first, second, 9]) == ("unexplained", {"false_returns": [9], "missing_returns": []})
     message = "the adapter's episode_returns must be an array of numbers"
     assert refusal(script, **some(stored, ""), episode_returns="many") == message
+
+
+def test_a_lost_tally_is_named_for_an_episode_that_ends_on_the_first_row():
+    assert names(check("tally-lost-at-cut", "episode_returns", before=2, steps=2, environments=1)) == (
+        "tally-lost-at-cut"
+    )
 
 
 def test_a_lost_tally_is_named_only_if_it_explains_every_false_return():

@@ -62,6 +62,21 @@ def test_faults_that_the_rollout_could_not_show_are_listed():
     ]
 
 
+def test_a_convention_hides_no_fault_that_the_rollout_would_show(monkeypatch):
+    monkeypatch.setattr("tests.oracle.rollout.collector.LAMBDA", 1)
+    script, stored = collect()
+    report = oracle.check_rollout(script, critic, **some(stored, "gamma returns"), gae_lambda=0.5)
+    assert names(report) == "reward-to-go"
+    assert "stale-bootstrap" not in str(report)
+
+
+def test_a_small_error_is_shown_where_it_is_and_not_on_a_filler():
+    script, stored = collect("next-step", steps=5)
+    stored["rewards"][1, 2] += 0.01
+    [finding] = oracle.check_rollout(script, **some(stored, "rewards")).findings
+    assert finding.counterexample.difference.yours == stored["rewards"][1, 2]
+
+
 def test_the_usual_discounts_leave_no_gap(monkeypatch):
     monkeypatch.setattr("tests.oracle.rollout.collector.GAMMA", 0.99)
     monkeypatch.setattr("tests.oracle.rollout.collector.LAMBDA", 0.95)
@@ -196,7 +211,16 @@ def test_fillers_or_padding_in_the_standardising_are_named():
 def test_a_fault_is_named_through_the_standardising():
     report = check("standardized-advantages truncation-not-a-boundary", GAE)
     assert names(report) == "standardized-advantages truncation-not-a-boundary"
-    assert report.findings[1].counterexample.difference.output == "advantages"
+    example = report.findings[1].counterexample
+    stored = collect("standardized-advantages truncation-not-a-boundary")[1]["advantages"]
+    assert example.difference.output == "advantages"
+    assert np.isclose(example.difference.yours, stored / stored.std()).any()
+
+
+def test_standardised_advantages_may_have_a_mean_of_float32_noise():
+    script, stored = collect("standardized-advantages", steps=5)
+    stored["advantages"] += 2e-5
+    assert names(oracle.check_rollout(script, critic, **some(stored, GAE))) == "standardized-advantages"
 
 
 @pytest.mark.parametrize("change", [lambda array: array + 1, lambda array: 2 * array])
@@ -212,6 +236,7 @@ def test_advantages_with_another_mean_or_spread_are_not_standardised(change):
         (lambda s: {"terminated": s["truncated"], "truncated": s["terminated"]}, "flags-swapped"),
         (lambda s: {"terminated": s["dones"]}, "truncation-as-termination"),
         (lambda s: {"terminated": s["terminated"] & ~s["truncated"]}, "terminal-bootstrapped"),
+        (lambda s: {"truncated": 0 * s["truncated"]}, "truncation-as-termination"),
         (lambda s: {"dones": s["terminated"]}, "truncation-not-a-boundary"),
         (lambda s: {"dones": ~s["dones"]}, "flags-inverted"),
         (lambda s: {"episode_starts": s["dones"]}, "done-off-by-one"),
