@@ -38,7 +38,7 @@ def ask(adapter: Adapter, name: str, case: UpdateCase) -> dict[str, Array]:
         raise InputError(
             f"the adapter returned {_sketch(result)}: return a dict with any of {', '.join(keys)}"
         )
-    answer = {term: _array(term, result[term], ()) for term in TERMS if term in result}
+    answer = {term: to_numpy(_numbers(term, result[term]).mean()) for term in TERMS if term in result}
     for key, ending in TABLES.items():
         if key in result:
             answer |= {name + ending: array for name, array in _table(key, result[key], case).items()}
@@ -70,14 +70,16 @@ def _table(key: str, table: Any, case: UpdateCase) -> dict[str, Array]:
     return {name: _array(f"{key}[{name!r}]", table[name], like.shape) for name, like in case.weights.items()}
 
 
-def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    """In this shape, which it must have up to axes of length 1. A term may be left unaveraged."""
+def _numbers(name: str, value: Any) -> Array:
     try:
-        array = to_numpy(value)
+        return to_numpy(value)
     except (TypeError, ValueError) as error:
         raise InputError(f"the adapter returned {_sketch(value)} as {name}: give numbers") from error
-    if not shape:
-        return np.array(array.mean())
+
+
+def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    """In this shape, which it must have up to axes of length 1."""
+    array = _numbers(name, value)
     if array.squeeze().shape != np.empty(shape).squeeze().shape:
         raise InputError(f"the adapter returned {name} in the shape {list(array.shape)}: give {list(shape)}")
     return array.reshape(shape)

@@ -20,7 +20,7 @@ SEEDS = {"categorical": 1254, "masked": 578, "gaussian": 1863}
 COLUMNS = ("observations", "actions", "mask", "old_outputs", "old_log_probs", "old_values", "advantages")
 
 
-@dataclass(frozen=True)
+@dataclass
 class UpdateCase:
     """One update of a linear actor and a linear critic. Numbers are float32."""
 
@@ -54,7 +54,7 @@ class UpdateCase:
 
     @property
     def discrete(self) -> bool:
-        return "log_std" not in self.weights
+        return self.actions.ndim == 1
 
     @property
     def environment(self) -> Env[Array, Any]:

@@ -14,13 +14,9 @@ from refppo.oracle.update.variants import EPOCH
 Order: TypeAlias = tuple[tuple[int, ...], ...]  # the rows of each of an epoch's minibatches
 
 
-def epoch(case: UpdateCase, found: Found) -> Part:
-    return Part(EPOCH, found, {"batch_size": case.batch_size, "minibatch_size": case.minibatch_size})
-
-
 def orders(case: UpdateCase, found: Found) -> list[Order]:
     """Every way in which a shuffle could fill the minibatches."""
-    size, plan = case.batch_size, epoch(case, found)
+    size, plan = case.batch_size, first_step(case, found)("epoch")
     if case.minibatch_size == size:
         return [(tuple(range(size)),)]
     used, distinct, edges = plan("samples_used"), plan("all_distinct"), [None, *plan("cuts"), None]
@@ -37,7 +33,8 @@ def step(case: UpdateCase, found: Found, rows: Array, state: Case) -> Part:
     """The step on these rows. `state` is what the steps before have changed."""
     start = vars(case) | {"found": found, "rows": rows, "all_advantages": case.advantages}
     start |= {name: getattr(case, name)[rows] for name in (*COLUMNS, "returns")}
-    start |= {"last_gradients": 0, "last_moments": 0, "last_log_probs": start["old_log_probs"], "count": 1}
+    start |= {"last_gradients": 0, "last_moments": 0, "last_log_probs": start["old_log_probs"]}
+    start["epoch"] = Part(EPOCH, found, vars(case) | {"batch_size": case.batch_size})
     start["weights"] = {name: to_numpy(array) for name, array in case.weights.items()}
     return Part(CATEGORICAL if case.discrete else GAUSSIAN, found, start | state)
 

@@ -10,8 +10,8 @@ from refppo.oracle.diagnosis import Trial
 from refppo.oracle.formula import Array, Case, Explanation, Form, Formula
 from refppo.oracle.update.answers import TERMS
 from refppo.oracle.update.cases import UpdateCase
-from refppo.oracle.update.simulation import epoch, first_step, orders, simulate
-from refppo.oracle.update.step import Found
+from refppo.oracle.update.simulation import first_step, orders, simulate
+from refppo.oracle.update.step import Found, flat
 
 TOLERANCE = 2e-5  # relative to the largest number in the answer, or to 1
 
@@ -47,7 +47,7 @@ STAGES = {
         "clip_range entropy_coef",
         "standardizer surrogate",
         "advantages-not-standardized sample-std mean-kept mask-missing-in-update clipped-action-stored "
-        "old-log-probs-refreshed "
+        "normalise-wrong-axis old-log-probs-refreshed "
         f"ratio-inverted ratio-of-logs wrong-clipping dual-clip loss-sign {LOSS_FAULTS}",
     ),
     "entropy": Stage(
@@ -80,14 +80,14 @@ STAGES = {
         "minibatches",
         WEIGHTS,
         SIZES,
-        "standardizer",
+        "standardizer epoch",
         "minibatch-scope minibatch-coverage gradients-not-zeroed",
     ),
     "remainder": Stage(
         "remainder",
         WEIGHTS,
         SIZES,
-        "standardizer",
+        "standardizer epoch",
         f"remainder-dropped remainder-merged remainder-filled minibatch-coverage {LONE_SAMPLE}",
     ),
     "one_sample": Stage("one_sample", WEIGHTS, SIZES, "standardizer", LONE_SAMPLE),
@@ -102,7 +102,7 @@ class Expectation(Formula):
     def __init__(self, stage: Stage, case: UpdateCase, found: Found, answer: dict[str, Array]) -> None:
         self.stage, self.update, self.found, self.answer = stage, case, found, answer
         first = first_step(case, found)
-        self.parts = [first, epoch(case, found), *(first(part) for part in stage.parts.split())]
+        self.parts = [first, *(first(part) for part in stage.parts.split())]
         self.outcome = cache(self._nearest_outcome)
 
     def with_found(self, explanation: Explanation) -> Found:
@@ -123,8 +123,8 @@ class Expectation(Formula):
         found = self.with_found(explanation)
         return min(
             (simulate(self.update, found, order) for order in orders(self.update, found)),
-            key=lambda outcome: sum(
-                np.linalg.norm(outcome[name] - self.answer[name]) for name in outcome if name in self.answer
+            key=lambda outcome: np.linalg.norm(
+                flat({name: outcome[name] - self.answer[name] for name in outcome if name in self.answer})
             ),
         )
 

@@ -16,7 +16,6 @@ from refppo.oracle.update.cases import OUTPUTS, linear
 
 Found: TypeAlias = dict[str, Explanation]  # by the name of the formula that the variants apply to
 Steps: TypeAlias = dict[str, Callable[..., Any]]
-BETAS = (0.9, 0.999)
 
 
 class Part(NamedTuple):
@@ -103,7 +102,7 @@ OPTIMIZER_STEPS: Steps = {
     "gradients": lambda accumulated, norms, max_grad_norm: accumulated / np.maximum(norms / max_grad_norm, 1),
     "applied": lambda gradients: gradients,
     # Adam (Kingma and Ba 2015): running means of the gradient and of its square, [2, weights].
-    "betas": lambda: np.array(BETAS)[:, None],
+    "betas": lambda: np.vstack([0.9, 0.999]),
     "moments": lambda betas, last_moments, applied: (
         betas * last_moments + (1 - betas) * [applied, applied**2]
     ),

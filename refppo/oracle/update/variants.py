@@ -31,6 +31,16 @@ def advantages_not_standardized(advantages: Array) -> Changes:
 
 
 @fault(UPDATE)
+def normalise_wrong_axis(advantages: Array) -> Changes:
+    """Every advantage is 0 when it reaches the loss, as happens if they are standardised over an axis of
+    length 1.
+
+    Fix: take the mean and the standard deviation over all samples together.
+    """
+    yield {"standardized": np.zeros_like(advantages)}
+
+
+@fault(UPDATE)
 def old_log_probs_refreshed(log_probs: Array, last_log_probs: Array) -> Changes:
     """The old log-probabilities are worked out again during the update, so the clip does not hold the policy
     near the one that acted.
@@ -86,7 +96,7 @@ def gradients_not_zeroed(fresh: Array, last_gradients: Array) -> Changes:
 def networks_clipped_apart(weights: dict[str, Array]) -> Changes:
     """The actor's gradient and the critic's are each clipped to max_grad_norm, as with an optimiser for each.
     Stable-Baselines3 and CleanRL clip them as one."""
-    yield {"groups": np.repeat(["critic" in name for name in weights], _sizes(weights)).astype(int)}
+    yield {"groups": np.repeat([name.startswith("critic") for name in weights], _sizes(weights)).astype(int)}
 
 
 @convention(UPDATE)

@@ -35,6 +35,7 @@ QUIRKS = {
         "advantages-not-standardized",
         "sample-std",
         "mean-kept",
+        "normalise-wrong-axis",
         "mask-missing-in-update @masked",
         "clipped-action-stored @gaussian",
         "old-log-probs-refreshed:now",
@@ -117,6 +118,8 @@ class Stranger:
             self.has("one-sample-skipped") and len(advantages) == 1
         ):
             return advantages
+        if self.has("normalise-wrong-axis"):
+            return advantages - advantages[None].mean(dim=0)
         lone = len(advantages) == 1
         if self.has("normalise-one-sample") and lone:
             return advantages * torch.nan

@@ -18,7 +18,7 @@ KEYS = (
 
 
 def answer(result):
-    return ask(lambda case: result, "plain", CASE)
+    return ask(lambda case: result, "plain", replace(CASE, old_weights={}))  # those are not asked for
 
 
 def test_terms_come_before_gradients_and_those_before_weights():

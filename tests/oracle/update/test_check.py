@@ -133,7 +133,7 @@ def test_an_error_at_an_odd_size_is_a_finding_and_the_check_goes_on():
         f"At these sizes the adapter raised KeyError('x') on the case 'remainder': {ADVICE}.\n"
         "Case 'remainder': batch_size 3, minibatch_size 2"
     ]
-    assert report.not_checked[-1].startswith("one_sample")
+    assert (report.checked, report.not_checked[-1].partition(":")[0]) == (["kl"], "one_sample")
 
 
 @pytest.mark.parametrize(("name", "failing"), [("plain", 1), ("epochs", 3)])
@@ -155,7 +155,13 @@ def test_an_adapter_that_does_not_train_gets_no_verdict():
 def test_every_stranger_gets_the_names_of_its_quirks_and_no_others(title, quirks, keys):
     stranger = Stranger(quirks, keys and [*keys, *{title} & {"kl", "clip_fraction"}])
     report = oracle.check_update(stranger, policy=stranger.policy)
-    assert sorted(names(report)) == sorted(stranger.quirks)
+    if keys and quirks == "gradient-missing:policy":  # weights that stand still cannot tell the two apart
+        assert (
+            "Whether it is normalise-wrong-axis or gradient-missing: both give these numbers."
+            in report.not_checked
+        )
+    else:
+        assert sorted(names(report)) == sorted(stranger.quirks)
     assert report.ok or report.checked[-1] == title
 
 

@@ -3,7 +3,9 @@ import pytest
 from refppo.oracle.formulas import CHECKS
 from refppo.oracle.update import VARIANTS
 from refppo.oracle.update.stages import STAGES, Expectation
-from tests.oracle.update.helpers import assert_named
+from refppo.oracle.update.step import Part
+from refppo.oracle.update.variants import EPOCH
+from tests.oracle.update.helpers import assert_named, found_for
 from tests.oracle.update.strangers import CASES, QUIRKS, Stranger
 
 OURS = {variant.name for variant in VARIANTS} | {"mask-missing-in-update", "clipped-action-stored"}
@@ -27,6 +29,15 @@ def test_the_list_for_explain_has_the_new_variants_and_no_borrowed_one():
         "remainder-dropped",
         "minibatch-coverage",
     ]
+
+
+@pytest.mark.parametrize(
+    ("quirk", "cuts", "used"), [("remainder-merged", [3, 6], 10), ("remainder-filled", [3, 6, 9], 12)]
+)
+def test_ten_samples_in_threes(quirk, cuts, used):
+    case = CASES["categorical"]["plain"]
+    plan = Part(EPOCH, found_for(quirk, case), {"batch_size": 10, "minibatch_size": 3})
+    assert (list(plan("cuts")), plan("samples_used")) == (cuts, used)
 
 
 def test_adams_epsilon_may_be_any_power_of_ten_above_the_usual_one_up_to_a_thousandth():
