@@ -2,7 +2,7 @@
 
 import ast
 import time
-from collections import defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
@@ -13,6 +13,7 @@ from mutation.project import mirror
 from mutation.sandbox import Run, Sandbox
 
 KILLED = "killed"
+KILLS_PER_CONTROL = 20
 MOST_TIME_OUTS = 5
 SPARE_SECONDS = 3
 
@@ -31,11 +32,17 @@ class Result:
 
 
 @cache
+def statements(source: str) -> list[ast.stmt]:
+    """Outer ones come before inner ones."""
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
+
+
+@cache
 def surroundings(source: str, line: int) -> tuple[range, bool]:
     """The lines of the innermost statement at `line`, and whether it runs at import."""
     lines, at_import = range(line, line + 1), True
-    for node in ast.walk(ast.parse(source)):  # outer nodes come before inner ones
-        if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or line):
+    for node in statements(source):
+        if node.lineno <= line <= (node.end_lineno or line):
             lines = range(node.lineno, (node.end_lineno or line) + 1)
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and line >= node.body[0].lineno:
                 at_import = False
@@ -63,48 +70,63 @@ def may_be_a_typo(mutant: Mutant, failure: Run) -> bool:
 
 
 class Judge:
-    def __init__(self, sources: dict[str, str], baseline: Run) -> None:
-        self.sources, self.baseline = sources, baseline
+    """Judges mutants of one file in one sandbox, in the order of their lines, and then checks its kills."""
+
+    def __init__(self, sandbox: Sandbox, file: str, source: str, baseline: Run) -> None:
+        self.sandbox, self.file, self.source, self.baseline = sandbox, file, source, baseline
+        self.own = mirror(file).as_posix()
         # A test that killed the neighbouring mutants is the best guess for this one.
-        self.recent_killers: dict[str, list[str]] = defaultdict(list)
+        self.recent_killers: list[str] = []
+        self.kills: Counter[tuple[str, bool]] = Counter()  # by test, and whether the mutant was swapped in
+        self.has_swapped = False  # for the mutant in hand
 
     def candidates(self, mutant: Mutant) -> list[str]:
         """Every test that could notice the mutant, likeliest first."""
-        lines, at_import = surroundings(self.sources[mutant.file], mutant.line)
-        covered = self.baseline.lines.get(mutant.file, {})
+        lines, at_import = surroundings(self.source, mutant.line)
+        covered = self.baseline.lines.get(self.file, {})
         reaching = {test for line in lines for test in covered.get(str(line), [])}
         # What runs outside every test (the context "") can affect any of them.
         pool = self.baseline.passed if at_import or "" in reaching or mutant.origin == NAMED else reaching
-        own, seconds = mirror(mutant.file).as_posix(), self.baseline.passed
-        recent = [test for test in self.recent_killers[mutant.file] if test in pool and file_of(test) == own]
+        own, seconds = self.own, self.baseline.passed
+        recent = [test for test in self.recent_killers if test in pool and file_of(test) == own]
 
         def rank(test: str) -> tuple[bool, bool, int, str, float]:
             file = file_of(test)
             return file != own, test not in reaching, -shared_folders(file, own), file, seconds[test]
 
         ranked = sorted(pool, key=rank)
-        far = [test for test in self.recent_killers[mutant.file][:1] if test in pool]
+        far = [test for test in self.recent_killers[:1] if test in pool]
         return list(dict.fromkeys([*far, *recent[:3], *ranked]))
 
-    def limits(self, tests: list[str]) -> dict[str, float]:
-        return {test: SPARE_SECONDS + 10 * self.baseline.passed.get(test, 0) for test in tests}
+    def run(self, source: str, tests: list[str], swapped: bool) -> Run:
+        limits = {test: SPARE_SECONDS + 10 * self.baseline.passed.get(test, 0) for test in tests}
+        return self.sandbox.run(self.file, source, limits, swapped)
 
-    def try_tests(self, sandbox: Sandbox, mutant: Mutant) -> tuple[str, str, str]:
+    def run_quickly(self, source: str, tests: list[str]) -> Run:
+        """A template costs as much as a few runs, so only a test file that is likely to kill gets one."""
+        if file_of(tests[0]) in {self.own, *map(file_of, self.recent_killers)}:
+            run = self.run(source, tests, swapped=True)
+            if run.ending != "declined":
+                return run
+        return self.run(source, tests, swapped=False)
+
+    def try_tests(self, mutant: Mutant, waiting: list[str], may_swap: bool) -> tuple[str, str, str]:
         """A kill is a test that fails on the mutant when it runs alone, in a fresh process."""
-        waiting = self.candidates(mutant)
         outcome, time_outs = ("survived" if waiting else "no tests", "", ""), 0
         while waiting and time_outs < MOST_TIME_OUTS:
             tests = list(next(groupby(waiting, file_of))[1])
-            run = sandbox.run(mutant.file, mutant.source, self.limits(tests))
+            run = (
+                self.run_quickly(mutant.source, tests) if may_swap else self.run(mutant.source, tests, False)
+            )
+            self.has_swapped |= run.swapped
             tried = tests.index(run.last_test) + 1 if run.last_test in tests else len(tests)
             waiting = waiting[len(tests) if run.ending == "passed" else tried :]
             if run.ending == "failed" and may_be_a_typo(mutant, run):
                 outcome = "invalid", run.last_test, run.reason
             elif run.ending == "failed":
-                alone = run
-                if run.passed:
-                    alone = sandbox.run(mutant.file, mutant.source, self.limits([run.last_test]))
+                alone = self.run(mutant.source, [run.last_test], run.swapped) if run.passed else run
                 if alone.ending == "failed":
+                    self.kills[alone.last_test, alone.swapped] += 1
                     return KILLED, alone.last_test, alone.reason
                 outcome = "unconfirmed", run.last_test, "it failed after other tests, but not alone"
             elif run.ending != "passed":
@@ -112,22 +134,32 @@ class Judge:
                 time_outs += run.ending == "timed out"
         return outcome
 
-    def decide(self, sandbox: Sandbox, mutant: Mutant) -> Result:
-        start = time.monotonic()
-        fate, test, reason = self.try_tests(sandbox, mutant)
+    def decide(self, mutant: Mutant) -> Result:
+        start, tests = time.monotonic(), self.candidates(mutant)
+        self.has_swapped = False
+        fate, test, reason = self.try_tests(mutant, tests, may_swap=True)
+        if fate != KILLED and self.has_swapped:  # only a real import may say that a mutant lives
+            fate, test, reason = self.try_tests(mutant, tests, may_swap=False)
         if fate == KILLED:
-            others = [other for other in self.recent_killers[mutant.file] if other != test]
-            self.recent_killers[mutant.file] = [test, *others]
-        diff = difference(self.sources[mutant.file], mutant.source)
+            self.recent_killers = [test, *(other for other in self.recent_killers if other != test)]
+        diff = difference(self.source, mutant.source)
         place = mutant.name, mutant.origin, mutant.file, mutant.line
         return Result(*place, diff, fate, test, reason, round(time.monotonic() - start, 3))
 
-    def control(self, sandbox: Sandbox, file: str, test: str) -> str | None:
+    def control(self, test: str, swapped: bool) -> str | None:
         """Run a killer just as it ran on its mutant, on a "mutant" in which nothing changed."""
-        run = sandbox.run(file, self.sources[file], self.limits([test]))
+        run = self.run(self.source, [test], swapped)
         if run.ending == "passed":
             return None
         return (
-            f"false kills: {test} {run.ending} on an unchanged {file} ({run.reason}). "
-            "It depends on another test, or on chance"
+            f"false kills: {test} {run.ending} on an unchanged {self.file} ({run.reason}). "
+            "It depends on another test, on a file made at import, or on chance"
         )
+
+    def controls(self) -> list[str | None]:
+        """One for each killer and way of running, and more for a busy one, whose flaking would hide most."""
+        return [
+            self.control(test, swapped)
+            for (test, swapped), count in self.kills.items()
+            for _ in range(0, count, KILLS_PER_CONTROL)
+        ]

@@ -49,6 +49,11 @@ def conclusion(verdict: Verdict) -> str:
     return f"The gate passed: {figures}" if verdict.is_whole() else f"A part only, not the gate: {figures}"
 
 
+def describe(result: Result) -> str:
+    cause = f" in {result.test}: {result.reason}" if result.test else ""
+    return f"{result.name} ({result.origin}): {result.fate}{cause}\n{result.diff}"
+
+
 def print_report(verdict: Verdict) -> None:
     for result in verdict.results:
         if result.origin == NAMED and result.fate == KILLED:
@@ -59,6 +64,5 @@ def print_report(verdict: Verdict) -> None:
     Console(markup=False, width=110).print(table)
     print("Slowest killers, with the time to reach them:", *slowest_killers(verdict.results), sep="\n")
     for result in verdict.not_killed():
-        cause = f" in {result.test}: {result.reason}" if result.test else ""
-        print(f"\n{result.name} ({result.origin}): {result.fate}{cause}\n{result.diff}")
+        print(f"\n{describe(result)}")
     print("", *verdict.problems, conclusion(verdict), sep="\n")

@@ -1,12 +1,13 @@
 """Run the gate: make the mutants, check the suite, judge each mutant, then check the judging."""
 
+import math
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TypeVar
@@ -19,13 +20,13 @@ from mutation.faults import plant, read_catalogue
 from mutation.judge import KILLED, Judge, Result
 from mutation.mutants import Mutant, attribute_names, difference, make_mutants
 from mutation.project import GateError, Project, mirror
+from mutation.report import describe
 from mutation.sandbox import Run, Sandbox
 from mutation.verdict import Verdict
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
 
-KILLS_PER_CONTROL = 20
 SECONDS_BETWEEN_LINES = 30
 
 
@@ -45,21 +46,34 @@ class Pool:
         finally:
             self.idle.put(sandbox)
 
-    def map(self, title: str, work: Callable[[Sandbox, Job], Answer], jobs: Sequence[Job]) -> list[Answer]:
+    def map(self, work: Callable[[Sandbox, Job], Answer], jobs: Sequence[Job]) -> list[Answer]:
         futures = [self.threads.submit(self.borrow, work, job) for job in jobs]
-        console = Console(stderr=True)
-        start = last_line = time.monotonic()
-        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as progress:
-            task = progress.add_task(title, total=len(jobs))
-            for done, future in enumerate(as_completed(futures), 1):
-                future.result()
-                progress.advance(task)
-                # A log shows no bar, so it gets a line now and then.
-                if not console.is_terminal and time.monotonic() > last_line + SECONDS_BETWEEN_LINES:
-                    last_line = time.monotonic()
-                    left = (last_line - start) / done * (len(jobs) - done)
-                    console.print(f"{title}: {done}/{len(jobs)}, about {left:.0f} s left")
+        for future in as_completed(futures):
+            future.result()  # the first error ends the run
         return [future.result() for future in futures]
+
+
+@contextmanager
+def show_progress(title: str, total: int) -> Iterator[Callable[[str], None]]:
+    """Gives a function to call after each step, with any news that should not wait for the end."""
+    console = Console(stderr=True)
+    start = last_line = time.monotonic()
+
+    def advance(news: str) -> None:
+        nonlocal last_line
+        progress.advance(task)
+        if news:
+            console.out(news, highlight=False)
+        # A log shows no bar, so it gets a line now and then.
+        if not console.is_terminal and time.monotonic() > last_line + SECONDS_BETWEEN_LINES:
+            last_line, done = time.monotonic(), progress.tasks[task].completed
+            left = (last_line - start) / done * (total - done)
+            console.out(f"{title}: {done}/{total}, about {left:.0f} s left")
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=console, refresh_per_second=2) as progress:
+        task = progress.add_task(title, total=total)
+        yield advance
 
 
 @contextmanager
@@ -81,10 +95,14 @@ def check_suite(pool: Pool, project: Project, test_files: list[str]) -> Run:
 
     def run_suite(sandbox: Sandbox, backwards: bool) -> Run:
         if backwards:
-            return sandbox.ask("backwards", files=test_files)
-        return sandbox.ask("traced", files=test_files, packages=[str(path) for path in project.packages])
+            run = sandbox.ask("backwards", files=test_files)
+        else:
+            run = sandbox.ask("traced", files=test_files, packages=[str(path) for path in project.packages])
+        advance("")
+        return run
 
-    forwards, backwards = pool.map("Unchanged code", run_suite, [False, True])
+    with show_progress("Unchanged code", 2) as advance:
+        forwards, backwards = pool.map(run_suite, [False, True])
     if forwards.ending != "passed":
         raise GateError(
             f"{forwards.last_test or 'the suite'} {forwards.ending} on the unchanged code: {forwards.reason}"
@@ -98,10 +116,34 @@ def check_suite(pool: Pool, project: Project, test_files: list[str]) -> Run:
     return forwards
 
 
-def controls_for(results: list[Result]) -> list[tuple[str, str]]:
-    """One control for each file and killer, and more for a busy killer, whose flaking would hide most."""
-    kills = Counter((result.file, result.test) for result in results if result.fate == KILLED)
-    return [pair for pair, count in kills.items() for _ in range(0, count, KILLS_PER_CONTROL)]
+def batches(mutants: list[Mutant], workers: int) -> list[list[Mutant]]:
+    """A batch is a file's mutants, or a worker's share if that is less. The small ones fill up the end."""
+    size = math.ceil(len(mutants) / workers)
+    files = [list(group) for _, group in groupby(mutants, lambda mutant: mutant.file)]
+    parts = [file[start : start + size] for file in files for start in range(0, len(file), size)]
+    return sorted(parts, key=len, reverse=True)
+
+
+def judge_all(
+    pool: Pool, project: Project, baseline: Run, mutants: list[Mutant]
+) -> tuple[list[Result], list[str | None]]:
+    """The results, and what each control found wrong."""
+
+    def judge_batch(sandbox: Sandbox, batch: list[Mutant]) -> tuple[list[Result], list[str | None]]:
+        judge = Judge(sandbox, batch[0].file, project.sources[batch[0].file], baseline)
+        results = []
+        for mutant in batch:
+            results.append(result := judge.decide(mutant))
+            advance("" if result.fate == KILLED else describe(result))
+        controls = judge.controls()  # from the very templates that the kills came from
+        sandbox.drop_templates()
+        return results, controls
+
+    with show_progress("Mutants", len(mutants)) as advance:
+        answers = pool.map(judge_batch, batches(mutants, len(pool.sandboxes)))
+    results = [result for batch, _ in answers for result in batch]
+    controls = [control for _, batch in answers for control in batch]
+    return sorted(results, key=lambda result: (result.file, result.line)), controls
 
 
 def all_mutants(project: Project, files: list[str], is_whole: bool) -> list[Mutant]:
@@ -142,13 +184,10 @@ def run_gate(
     nearby = sorted({str(test) for file in files for test in mirror(file).parent.glob("test_*.py")})
     trusted, waiting = split_off_killed(project, mutants[shard[0] - 1 :: shard[1]], earlier)
     with open_pool(project, workers) as pool:
-        judge = Judge(project.sources, check_suite(pool, project, nearby if only else []))
-        results = pool.map("Mutants", judge.decide, waiting)
-        controls = pool.map("Controls", lambda box, pair: judge.control(box, *pair), controls_for(results))
+        baseline = check_suite(pool, project, nearby if only else [])
+        results, controls = judge_all(pool, project, baseline, waiting)
     missed = [
-        f"{file}:{line}: no test runs this line"
-        for file in files
-        for line in judge.baseline.missed.get(file, [])
+        f"{file}:{line}: no test runs this line" for file in files for line in baseline.missed.get(file, [])
     ]
     return Verdict(
         fingerprint=fingerprint,

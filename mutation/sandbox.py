@@ -9,12 +9,14 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from importlib.util import MAGIC_NUMBER, cache_from_source
 from pathlib import Path
 
 from mutation.project import GateError, Project
-from mutation.worker import CHANNEL, EVENTS
+from mutation.server import CHANNEL
+from mutation.worker import EVENTS
 
 # Python runs bytecode with this header as it is, and never compares it with the source (PEP 552).
 UNCHECKED_HEADER = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
@@ -25,7 +27,8 @@ class Run:
     """What happened in one forked child. It stops at the first test that does not pass."""
 
     passed: dict[str, float] = field(default_factory=dict)  # CPU seconds, by test
-    ending: str = "crashed"  # or "passed", "failed", "timed out"
+    ending: str = "crashed"  # or "passed", "failed", "timed out", or "declined" by a template
+    swapped: bool = False  # whether the child came from a template
     last_test: str = ""
     reason: str = ""
     lines: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # tests, by file and line
@@ -53,6 +56,8 @@ def read_run(events: str, status: int) -> Run:
                 run.libraries = libraries
             case {"finished": True}:
                 run.ending = "passed"
+            case {"declined": True}:
+                run.ending = "declined"
     return run
 
 
@@ -72,12 +77,26 @@ def contents(folder: Path) -> set[tuple[str, str]]:
     return {(parent, name) for parent, folders, files in os.walk(folder) for name in folders + files}
 
 
+@lru_cache(maxsize=32)
+def bytecode(source: str, path: str) -> bytes:
+    return UNCHECKED_HEADER + marshal.dumps(compile(source, path, "exec"))
+
+
+def overwrite(path: Path, data: bytes) -> None:
+    """Emptying a file first, as `write_bytes` does, makes some file systems write it to the disk at once."""
+    with path.open("r+b") as file:
+        file.write(data)
+        file.truncate()
+
+
 class Sandbox:
     def __init__(self, project: Project, folder: Path) -> None:
         self.project, self.folder = project, folder / "project"
         copy_project(project, self.folder)
         self.contents = contents(self.folder)
-        self.log = folder / "pytest.log"
+        self.folders = {parent for parent, _, _ in os.walk(self.folder)}
+        self.log, self.events = folder / "pytest.log", folder / EVENTS
+        self.templates: set[str] = set()  # by test file
         their_requests, our_requests = os.pipe()
         our_replies, their_replies = os.pipe()
         environment = {
@@ -91,7 +110,7 @@ class Sandbox:
             # A process with threads cannot fork safely.
             **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
         }
-        options = ["-p", "mutation.worker", "-p", "no:cacheprovider", "--assert=plain", "--tb=no"]
+        options = ["-p", "mutation.server", "-p", "no:cacheprovider", "--assert=plain", "--tb=no"]
         options += [f"--basetemp={folder / 'tmp'}", f"--rootdir={self.folder}"]
         with self.log.open("w") as log:
             self.server = subprocess.Popen(
@@ -109,34 +128,54 @@ class Sandbox:
         self.requests, self.replies = os.fdopen(our_requests, "wb", buffering=0), os.fdopen(our_replies)
 
     def ask(self, action: str, **arguments: object) -> Run:
+        self.events.touch()
         with suppress(BrokenPipeError):
-            self.requests.write(json.dumps([action, arguments]).encode() + b"\n")
+            self.requests.write(json.dumps({"action": action, **arguments}).encode() + b"\n")
         if not (status := self.replies.readline()):
             output = self.log.read_text().strip()[-1000:]
             raise GateError(f"the test server crashed, so mutants were left unrun\n{output}")
-        run = read_run((self.folder / EVENTS).read_text(), int(status))
+        run = read_run(self.events.read_text(), int(status))
+        self.events.unlink()
         self.tidy()
         return run
 
     def tidy(self) -> None:
         """A file that one run left behind could fail the next, and pass for a kill."""
+        with suppress(FileNotFoundError):
+            if not any(map(os.path.getmtime, self.folders)):
+                return
         for parent, name in sorted(contents(self.folder) - self.contents, reverse=True):
             path = Path(parent, name)
             path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
+        for folder in filter(os.path.isdir, self.folders):
+            os.utime(folder, (0, 0))  # a new file will show as a new time, which is cheaper to look for
 
-    def run(self, file: str, source: str, limits: dict[str, float]) -> Run:
+    def run(self, file: str, source: str, limits: dict[str, float], swapped: bool) -> Run:
         """With `source` in place of `file`, run the tests named in `limits`, all from one test file.
 
         Only the bytecode is replaced, so a test that reads the source learns nothing and kills nothing.
+        A swapped run has it on disk too, for a late import or a subprocess to find.
         """
+        tests = next(iter(limits)).partition("::")[0]
+        if swapped and tests not in self.templates:
+            self.ask("make template", file=tests)
+            self.templates.add(tests)
         path = str(self.folder / file)
         cache = Path(cache_from_source(path))
         original = cache.read_bytes()
-        cache.write_bytes(UNCHECKED_HEADER + marshal.dumps(compile(source, path, "exec")))
+        overwrite(cache, bytecode(source, path))
         try:
-            return self.ask("chosen", file=next(iter(limits)).partition("::")[0], limits=limits)
+            if swapped:
+                return replace(
+                    self.ask("swapped", file=tests, limits=limits, bytecode=str(cache)), swapped=True
+                )
+            return self.ask("chosen", file=tests, limits=limits)
         finally:
-            cache.write_bytes(original)
+            overwrite(cache, original)
+
+    def drop_templates(self) -> None:
+        self.ask("drop templates")
+        self.templates.clear()
 
     def close(self) -> None:
         with suppress(ProcessLookupError):

@@ -1,36 +1,25 @@
-"""A pytest plugin that turns pytest into a fork server.
+"""What a child of the fork server does: collect tests, run them, and record how each one ended."""
 
-The server loads pytest and the heavy libraries once, but never the package under test. For each request
-it forks a child, which imports the package as it now stands on disk, runs some tests and exits. A run
-thus starts in milliseconds, and nothing in memory passes from one run to the next.
-"""
-
-import gc
-import importlib
-import inspect
 import json
 import os
 import signal
 import sys
 import time
-import traceback
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import coverage
-import pydantic
 import pytest
 from _pytest.runner import runtestprotocol
 
-EVENTS = Path(".events.jsonl")
-CHANNEL = "MUTATION_CHANNEL"
+EVENTS = "events.jsonl"  # beside the copy of the project
+EVENTS_PATH = Path.cwd().parent / EVENTS
 IMPORT_SECONDS = 30
 
 
 def record(**event: object) -> None:
     """Write each event as it happens, so that a crash leaves the name of the test that was running."""
-    with EVENTS.open("a") as file:
+    with EVENTS_PATH.open("a") as file:
         print(json.dumps(event), file=file)
 
 
@@ -65,17 +54,25 @@ def run_test(item: pytest.Item) -> None:
     record(passed=item.nodeid, seconds=time.process_time() - start)
 
 
-def run_chosen(session: pytest.Session, file: str, limits: dict[str, float]) -> None:
+def collect(session: pytest.Session, file: str) -> None:
     record(started=file)
     limit_time(IMPORT_SECONDS)
     # It marks tests, which are chosen already, and reads every loaded module: half of a short run's time.
     session.config.pluginmanager.set_blocked("hypothesispytest")
     session.perform_collect([file])
+
+
+def run_collected(session: pytest.Session, limits: dict[str, float]) -> None:
     items = {item.nodeid: item for item in session.items}
     for name, seconds in limits.items():
         if name in items:
             limit_time(seconds)
             run_test(items[name])
+
+
+def run_chosen(session: pytest.Session, file: str, limits: dict[str, float]) -> None:
+    collect(session, file)
+    run_collected(session, limits)
 
 
 def run_backwards(session: pytest.Session, files: list[str]) -> None:
@@ -108,38 +105,8 @@ def run_traced(session: pytest.Session, files: list[str], packages: list[str]) -
     record(libraries=[name for name, place in places.items() if place.startswith(installed)])
 
 
-def preload(libraries: list[str]) -> None:
-    for name in libraries:
-        # One that will not load out of context is left for the test that wants it.
-        with suppress(Exception):
-            importlib.import_module(name)
-    # Each of these fills a cache on first use, which would otherwise cost every child tens of milliseconds.
-    inspect.getmodule(compile("", "nowhere", "exec"))
-    pydantic.create_model("Warm", number=(int, 0))
-    gc.freeze()  # or each child's first collection would touch, and so copy, all this memory
-
-
-def serve(session: pytest.Session, action: str, arguments: dict[str, Any]) -> int:
-    EVENTS.write_text("")
-    if action == "preload":
-        preload(**arguments)
-        return 0
-    if child := os.fork():
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    try:
-        actions: dict[str, Any] = {"chosen": run_chosen, "backwards": run_backwards, "traced": run_traced}
-        actions[action](session, **arguments)
-        record(finished=True)
-    except BaseException:
-        record(reason=traceback.format_exc().splitlines()[-1])
-    os._exit(0)
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection(session: pytest.Session) -> None:
-    requests, replies = map(int, os.environ.pop(CHANNEL).split())
-    with suppress(BrokenPipeError), os.fdopen(requests) as lines:
-        for line in lines:
-            os.write(replies, b"%d\n" % serve(session, *json.loads(line)))
-    # The gate has gone, perhaps killed outright: leave, with anything that the tests started.
-    os.killpg(0, signal.SIGKILL)
+ACTIONS: dict[str, Callable[..., None]] = {
+    "chosen": run_chosen,
+    "backwards": run_backwards,
+    "traced": run_traced,
+}

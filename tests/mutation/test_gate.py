@@ -28,7 +28,7 @@ def test_a_well_tested_package_passes_and_each_pass_has_its_say(tiny):
     status, output = tiny.gate()
     assert status == 0
     assert f"no-future: killed by {TESTS}::test_target" in output
-    assert "The gate passed: 7/7 mutants killed, 1 controls" in output
+    assert "The gate passed: 7/7 mutants killed, 2 controls" in output
     edits = {
         (result["origin"], result["diff"].split("\n+")[1].strip())
         for result in json.loads(REPORT.read_text())["results"]
