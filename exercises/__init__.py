@@ -1,0 +1,1 @@
+"""Find a planted bug in a copy of refppo."""

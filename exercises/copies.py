@@ -1,0 +1,55 @@
+"""Copies of the package with a named fault in them. The project is the current folder, as for the gate."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mutation.faults import Fault, plant, read_catalogue
+from mutation.project import FAULTS, TESTS, GateError, read_source
+
+PACKAGE = Path("refppo")
+
+
+def find_fault(name: str) -> Fault:
+    for fault in read_catalogue().fault:
+        if fault.name == name:
+            return fault
+    raise GateError(f"{FAULTS} has no fault named {name}")
+
+
+def faulty_source(fault: Fault) -> str:
+    return plant(fault, {fault.file: read_source(Path(fault.file))}).source
+
+
+def read_tree(top: Path) -> dict[Path, bytes]:
+    """Each file below `top`, by its path from `top`'s parent. Bytecode would remember the right code."""
+    paths = [path for path in top.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
+    return {path.relative_to(top.parent): path.read_bytes() for path in paths}
+
+
+def write_tree(folder: Path, files: Mapping[Path, bytes]) -> None:
+    for path, content in sorted(files.items()):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(content)
+
+
+def make_copy(folder: Path, fault: Fault | None, extras: Mapping[Path, bytes] = {}) -> None:
+    """The faulty file is written in its turn, and all get one date, so that no listing shows which it is."""
+    files = read_tree(PACKAGE) | dict(extras)
+    if fault:
+        files[Path(fault.file)] = faulty_source(fault).encode()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder.parent) as drafts:  # so that an interruption leaves no half of a copy
+        draft = Path(drafts, folder.name)
+        write_tree(draft, files)
+        now = draft.stat().st_mtime
+        for path in draft.rglob("*"):
+            os.utime(path, (now, now))
+        draft.rename(folder)
+
+
+def add_tests(folder: Path) -> None:
+    write_tree(folder, read_tree(TESTS))
+    shutil.copy("pyproject.toml", folder)  # pytest's settings, which also make `folder` its root
