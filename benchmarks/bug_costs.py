@@ -1,6 +1,6 @@
-"""Train the correct code and eight faulty copies of it, and print their learning curves as JSON lines.
+"""Train the correct code and eight faulty copies of it, and record their learning curves.
 
-python -m benchmarks.bug_costs > benchmarks/results/bug-costs.jsonl
+python -m benchmarks.bug_costs
 """
 
 import json
@@ -29,6 +29,7 @@ SEEDS = range(5)
 TOTAL_STEPS = 30_720
 TIME_LIMIT = 200  # so that a short run meets it often
 RECENT = 20  # episodes in each point of a curve
+RESULTS = Path("benchmarks/results/bug-costs.jsonl")
 
 
 def train(folder, seed):
@@ -52,6 +53,7 @@ def train(folder, seed):
 
 
 def main():
+    lines = []
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["gymnasium", "torch", "torch._dynamo", "exercises.copies"])
     with TemporaryDirectory() as copies, ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
@@ -60,7 +62,9 @@ def main():
             make_copy(folder, name and find_fault(name))
             for seed in SEEDS:
                 result = pool.submit(train, folder, seed).result()
-                print(json.dumps({"format_version": 1, "fault": name} | result), flush=True)
+                lines.append(json.dumps({"format_version": 1, "fault": name} | result))
+                print(lines[-1], flush=True)
+    RESULTS.write_text("\n".join(lines) + "\n")
 
 
 if __name__ == "__main__":
