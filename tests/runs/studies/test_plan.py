@@ -11,6 +11,7 @@ from tests.helpers import refuses
 from tests.runs.studies.helpers import STEADY, TILL, Till
 
 TINY = {"num_envs": 1, "hidden_sizes": []}
+DRIFT = "tests.environments:Drift"
 
 
 @pytest.fixture(autouse=True)
@@ -226,6 +227,13 @@ def test_a_setting_that_a_study_would_ignore_is_refused(name):
 def test_what_would_fail_in_every_run_is_refused_at_once(variant, problem):
     with pytest.raises(InputError, match=f"^v on {TILL}: {problem}"):
         trials(variant, settings={})
+
+
+def test_each_environment_is_checked_with_its_own_arguments():
+    settings = {"learner": STEADY, "env_kwargs": {"continuous": True}}
+    assert list(read(environments=DRIFT, settings=settings)) == [DRIFT]
+    with pytest.raises(InputError, match=r"has the spaces .*Discrete\(3\)\), but the policy needs .*Box"):
+        read(environments=DRIFT, settings=settings | {"eval_env_kwargs": {"continuous": False}})
 
 
 def test_a_setting_that_the_learner_does_not_take_is_refused():
