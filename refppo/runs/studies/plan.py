@@ -3,12 +3,15 @@
 import inspect
 import json
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import gymnasium
 import numpy as np
 
-from refppo.core.environments import make_environment
+from refppo.arena.games import make_task
+from refppo.core.environments import Environment
 from refppo.errors import InputError
 from refppo.runs.building import check_spaces, find, make_trainer
 from refppo.runs.config_files import merge, read_config
@@ -107,11 +110,19 @@ def _trials(given: Layer, seeds: Sequence[int]) -> list[Trial]:
 
 
 def _check_environments(settings: Settings) -> None:
-    name, keywords = settings.test_environment()
-    with make_environment(settings.env, **settings.env_kwargs) as training:
-        spaces = training.observation_space, training.action_space
-    with make_environment(name, **keywords) as test:
-        check_spaces(test, spaces)
+    training = _probe(settings.env, settings.env_kwargs)
+    check_spaces(_probe(*settings.test_environment()), (training.observation_space, training.action_space))
+
+
+def _probe(name: str, keywords: Layer) -> Environment:
+    """Made and closed again, for its spaces."""
+    with closing(make_task(name, **keywords)) as task:
+        if not isinstance(task, gymnasium.Env):
+            raise InputError(
+                f"{name} is a game, and a study takes only one-agent tasks; "
+                "use refppo train, then refppo tournament"
+            )
+        return task
 
 
 def _check_learner(learner: str, keywords: Layer) -> Layer:
@@ -134,5 +145,9 @@ def draw(name: str, base: Any, seed: int) -> Any:
         raise InputError(f"cannot vary {name}; it must be a setting of the learner, and a number above 0")
     factor = 3 ** (2 * np.random.default_rng([seed, *name.encode()]).random() - 1)
     if name in ("gamma", "gae_lambda"):  # these end at 1, and what matters is their distance from it
+        if base >= 1:
+            raise InputError(
+                f"cannot vary {name} around {base}; its distance from 1 varies, so set it below 1"
+            )
         return max(1 - (1 - base) * factor, 0)
     return max(round(base * factor), 1) if isinstance(base, int) else base * factor

@@ -23,6 +23,12 @@ def summarize(study: Study, outcomes: dict[str, Outcome]) -> Summary:
         baseline, *others = summary[environment].values()
         for figures in others:
             figures["beats_baseline"] = measures.chance_of_beating(figures["scores"], baseline["scores"])
+        first_with: dict[tuple[str, ...], str] = {}
+        for name, trials in variants.items():
+            if (twin := first_with.setdefault(tuple(map(file_name, trials)), name)) != name:
+                summary[environment][name]["cautions"].append(
+                    f"the same settings as {twin}, so the same runs"
+                )
     return summary
 
 

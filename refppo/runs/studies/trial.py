@@ -11,7 +11,7 @@ import gymnasium
 from pydantic import BaseModel
 
 from refppo.arena.agents import ask
-from refppo.core.environments import Environment, make_environment
+from refppo.core.environments import Environment, make_environment, step
 from refppo.core.observations import read_reward
 from refppo.runs.agent import Agent
 from refppo.runs.building import find, make_trainer
@@ -75,7 +75,7 @@ class Metered(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Any:
         self.meter.count_step()
-        _, reward, terminated, truncated, _ = outcome = self.env.step(action)
+        _, reward, terminated, truncated, _ = outcome = step(self.env, action)
         self.total += read_reward(reward, f"step {self.meter.steps}")
         if terminated or truncated:
             self.meter.episodes.append((self.meter.steps, self.total))

@@ -139,6 +139,12 @@ def test_a_discount_varies_in_its_distance_from_one_and_stops_at_zero(name):
     assert min(draw(name, 0.1, seed) for seed in range(20)) == 0
 
 
+@pytest.mark.parametrize(("name", "base"), [("gamma", 1.0), ("gae_lambda", 1), ("gamma", 1.5)])
+def test_a_discount_with_no_distance_below_one_cannot_be_varied(name, base):
+    with refuses(f"cannot vary {name} around {base}; its distance from 1 varies, so set it below 1"):
+        draw(name, base, seed=0)
+
+
 @pytest.mark.parametrize("name", ["entropy_coef", "target_kl", "scale_rewards", "total_steps", "nonsense"])
 def test_what_is_no_positive_number_of_the_learners_cannot_be_varied(name):
     with refuses(
@@ -234,6 +240,16 @@ def test_each_environment_is_checked_with_its_own_arguments():
     assert list(read(environments=DRIFT, settings=settings)) == [DRIFT]
     with pytest.raises(InputError, match=r"has the spaces .*Discrete\(3\)\), but the policy needs .*Box"):
         read(environments=DRIFT, settings=settings | {"eval_env_kwargs": {"continuous": False}})
+
+
+@pytest.mark.parametrize("game", ["classic/tictactoe_v3", "tests.arena.helpers", "tests.arena.helpers:Bids"])
+@pytest.mark.parametrize("setting", ["env", "eval_env"])
+def test_a_game_is_refused_as_one(game, setting):
+    with refuses(
+        f"ppo on e: {game} is a game, and a study takes only one-agent tasks; "
+        "use refppo train, then refppo tournament"
+    ):
+        read(environments={"e": {"env": TILL, setting: game}})
 
 
 def test_a_setting_that_the_learner_does_not_take_is_refused():

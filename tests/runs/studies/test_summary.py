@@ -105,3 +105,16 @@ def test_runs_that_missed_the_budget_and_test_episodes_that_were_cut_off_get_a_c
         [],
         ["runs took 0, 9 steps, not 4", "3 test episodes were cut off at eval_max_steps"],
     )
+
+
+def test_a_variant_that_repeats_an_earlier_one_in_every_run_gets_a_caution():
+    runs = [trial(seed, total_steps=2) for seed in range(3)]
+    study = {"e": {"a": runs[:2], "b": runs[::2], "c": runs[:2], "d": runs[::2]}, "f": {"c": runs[:2]}}
+    figures = summarize(study, {file_name(run): result() for run in runs})
+    assert [variant["cautions"] for variants in figures.values() for variant in variants.values()] == [
+        [],
+        [],
+        ["the same settings as a, so the same runs"],
+        ["the same settings as b, so the same runs"],
+        [],
+    ]

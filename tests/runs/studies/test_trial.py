@@ -80,6 +80,14 @@ def test_a_reward_that_is_no_number_fails_the_run():
         environment.step(0)
 
 
+def test_a_step_in_the_manner_of_the_old_gym_fails_the_run_with_its_cause():
+    inner = Scripted()
+    inner.step = lambda action: ([0, 0], 1, False, {})
+    form = "(observation, reward, terminated, truncated, info)"
+    with refuses(f"the environment's step must return {form}, with a dict as the info"):
+        Metered(inner, Meter(None)).step(0)
+
+
 def test_the_clock_runs_from_the_first_step_to_the_end_of_training(clock, run_with):
     class SlowAgent:
         def act(self, observation, info):
