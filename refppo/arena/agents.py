@@ -14,11 +14,11 @@ import numpy as np
 from gymnasium import Space
 
 from refppo.arena.games import Game
+from refppo.core.environments import MASK
 from refppo.core.observations import one_line
 from refppo.errors import InputError
 
 Agent: TypeAlias = Any
-MASK = "action_mask"
 
 
 class Seat(NamedTuple):

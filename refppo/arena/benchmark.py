@@ -24,6 +24,7 @@ class Score(NamedTuple):
     wins: int | None = None  # these three are for games alone
     draws: int | None = None
     losses: int | None = None
+    cut_off: int = 0  # how many one-agent episodes had not ended by max_steps
 
 
 def benchmark(
@@ -50,24 +51,23 @@ def benchmark(
         for number, game in enumerate(games):
             check_seat_count(game, lineups[number])
         return [
-            _scores(play_match(game, lineups[number], plan, rotate=not every_seat))
+            _scores(game, play_match(game, lineups[number], plan, rotate=not every_seat))
             for number, game in enumerate(games)
         ]
 
 
 def _as_game(source: Source, schedule: Schedule) -> Game:
     task = make_task(source, **schedule.env_kwargs)
-    if isinstance(task, gymnasium.Env):
-        return Solo(gymnasium.wrappers.TimeLimit(task, schedule.max_steps))
-    return task
+    return Solo(task, schedule.max_steps) if isinstance(task, gymnasium.Env) else task
 
 
-def _scores(returns: Any) -> list[Score]:
+def _scores(game: Game, returns: Any) -> list[Score]:
     columns = returns.T.tolist()
-    return [
+    scores = [
         Score(fmean(own), interval(own), *(tally(returns, agent) if len(columns) > 1 else ()))
         for agent, own in enumerate(columns)
     ]
+    return [scores[0]._replace(cut_off=game.cut_off)] if isinstance(game, Solo) else scores
 
 
 def interval(returns: list[float]) -> tuple[float, float] | None:

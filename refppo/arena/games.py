@@ -11,7 +11,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
 
-from refppo.core.environments import Environment, Source, find_function, make_environment
+from refppo.core.environments import Environment, Source, find_function, make_environment, reset, step
 from refppo.errors import InputError
 from refppo.extras import require
 
@@ -68,20 +68,21 @@ def make_task(source: Source, /, **keywords: Any) -> Environment | Game:
 
 
 class Solo:
-    """A Gymnasium environment as a game with one seat."""
+    """A Gymnasium environment as a game with one seat. It counts the episodes that it has `cut_off`."""
 
     agent_selection = "agent"
     possible_agents = (agent_selection,)
 
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, max_steps: int) -> None:
         self.environment, self.close = environment, environment.close
+        self.max_steps, self.cut_off = max_steps, 0
         self.observation_space = {self.agent_selection: environment.observation_space}.get
         self.action_space = {self.agent_selection: environment.action_space}.get
 
     def reset(self, seed: int) -> None:
-        observation, info = self.environment.reset(seed=seed)
+        observation, info = reset(self.environment, seed)
         self.outcome: tuple[Any, ...] = observation, 0, False, False, info
-        self.agents = [self.agent_selection]
+        self.agents, self.steps = [self.agent_selection], 0
 
     def last(self) -> tuple[Any, ...]:
         return self.outcome
@@ -89,5 +90,9 @@ class Solo:
     def step(self, action: Any) -> None:
         if action is None:
             self.agents.clear()
-        else:
-            self.outcome = self.environment.step(action)
+            return
+        observation, reward, terminated, truncated, info = step(self.environment, action)
+        self.steps += 1
+        if self.steps == self.max_steps and not (terminated or truncated):
+            truncated, self.cut_off = True, self.cut_off + 1
+        self.outcome = observation, reward, terminated, truncated, info

@@ -1,14 +1,12 @@
 """Draw a win-rate matrix."""
 
 from collections.abc import Sequence
-from io import BytesIO
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from refppo.errors import InputError
-from refppo.extras import require
-from refppo.files import write_whole
+from refppo.pictures import label, new_figure
 
 SUFFIXES = (".png", ".svg")
 
@@ -19,7 +17,7 @@ def blank_figure(path: Path) -> Any:
         raise InputError(f"cannot write a heat map to {path}; end its name with {' or '.join(SUFFIXES)}")
     if not path.parent.is_dir():
         raise InputError(f"cannot write a heat map to {path}; make its folder first")
-    return require("matplotlib.figure", "matplotlib").Figure()
+    return new_figure()
 
 
 def draw(figure: Any, names: Sequence[str], matrix: Sequence[Sequence[float]]) -> None:
@@ -29,15 +27,9 @@ def draw(figure: Any, names: Sequence[str], matrix: Sequence[Sequence[float]]) -
     # The scale is wider than the scores, since black numbers would not show on its darkest colours.
     axes.imshow(matrix, cmap="RdBu", vmin=-0.25, vmax=1.25)
     places = range(len(names))
-    labels = [name.replace("$", r"\$") for name in names]  # a bare $ would open a formula
+    labels = [label(name) for name in names]
     axes.set_xticks(places, labels, rotation=90)
     axes.set_yticks(places, labels)
     axes.set_title("Score of the row against the column")
     for row, column in product(places, places):
         axes.text(column, row, f"{matrix[row][column]:.2f}", ha="center", va="center")
-
-
-def save(figure: Any, path: Path) -> None:
-    picture = BytesIO()
-    figure.savefig(picture, format=path.suffix[1:], bbox_inches="tight")
-    write_whole(path, picture.getvalue())

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from refppo.arena.agents import MASK, Agent, ask, take_seats
+from refppo.arena.agents import Agent, ask, take_seats
 from refppo.arena.games import Game, Solo
+from refppo.core.environments import MASK
 from refppo.core.observations import read_reward
 from refppo.episode import Episode
 from refppo.errors import InputError
@@ -68,7 +69,7 @@ def play_game(game: Game, agents: Sequence[Agent], seed: int, max_steps: int = M
             )
         action = ask(seated[seat], turn.observation, turn.info)
         # A policy learns from what it sampled, before any clipping, and from how likely that was.
-        moves[seat] = deepcopy(getattr(seated[seat], "decision", (action, None)))
+        moves[seat] = deepcopy(getattr(seated[seat], "refppo_decision", (action, None)))
         game.step(action)
     return list(episodes.values())
 

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
+from copy import deepcopy
 from functools import partial
 from itertools import combinations
 from multiprocessing import get_context
 from typing import Any
 
-from refppo.arena.agents import Agent
+import numpy as np
+
+from refppo.arena.agents import Agent, take_seats
 from refppo.arena.games import make_game
 from refppo.arena.matches import Schedule, check_population, play_match, tally
 from refppo.core.environments import Source
@@ -27,6 +30,8 @@ def win_rates(
     with closing(make_game(game, **plan.env_kwargs)) as trial:
         if (seats := len(trial.possible_agents)) != 2:
             raise InputError(f"a tournament needs a game of 2 seats, and this has {seats}; use benchmark")
+        for agent in agents:  # so that a misfit is refused before any game, and even if it has no rival
+            take_seats(trial, deepcopy([agent, agent]), np.random.default_rng())
     matrix = [[0.5] * len(agents) for _ in agents]
     pairs = list(combinations(range(len(agents)), 2))
     with map_on(workers) as spread:

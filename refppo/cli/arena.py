@@ -4,6 +4,9 @@ import json as json_format
 from pathlib import Path
 from typing import Any
 
+from rich.cells import cell_len, set_cell_size
+
+from refppo import pictures
 from refppo.arena import heat_map
 from refppo.arena.agents import Agent, FixedAgent, RandomAgent
 from refppo.arena.benchmark import Score
@@ -51,7 +54,7 @@ def tournament(
     matrix = win_rates(game, players, workers=workers, **_schedule(episodes, seed, max_steps, env_kwargs))
     if plot:
         heat_map.draw(figure, agents, matrix)
-        heat_map.save(figure, plot)
+        pictures.save(figure, plot)
     if json:
         print(json_format.dumps({"game": game, "agents": agents, "episodes": episodes, "matrix": matrix}))
     else:
@@ -100,6 +103,9 @@ def benchmark(
         rows = [[task, agent, *_cells(score)] for task, agent, score in results]
         heading = ["task", "agent", "mean return", "95% interval", "wins", "draws", "losses"]
         _print_table(heading[: len(rows[0])], rows)
+        for task, _, score in results:
+            if score.cut_off:
+                print(f"{task}: {score.cut_off} of {episodes} episodes were cut off at --max-steps")
     return 0
 
 
@@ -121,7 +127,7 @@ def _schedule(episodes: int, seed: int, max_steps: int, env_kwargs: list[str] | 
 
 
 def _cells(score: Score) -> list[str]:
-    mean, interval, *counts = score
+    mean, interval, *counts, _ = score
     span = " to ".join(f"{end:.3f}" for end in interval) if interval else "unknown"
     return [f"{mean:.3f}", span, *(str(count) for count in counts if count is not None)]
 
@@ -129,6 +135,6 @@ def _cells(score: Score) -> list[str]:
 def _print_table(heading: list[str], rows: list[list[str]]) -> None:
     """Plain text, so that no name is read as markup or shortened to fit the terminal."""
     table = [heading, *rows]
-    widths = [max(len(row[column]) for row in table) for column in range(len(heading))]
+    widths = [max(cell_len(row[column]) for row in table) for column in range(len(heading))]
     for row in table:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(set_cell_size, row, widths)).rstrip())

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from refppo import pictures
 from refppo.errors import InputError
 
 HEADINGS = "variant|finished|IQM|95% interval|beats baseline|reached target|steps|episodes|ms/step"
@@ -38,13 +39,13 @@ def study(
         raise InputError("--workers starts processes here, and --scheduler uses a cluster's; choose one")
     trials, folder = plan.read_study(file), out or Path("runs", file.stem)
     require("scipy.stats", "scipy")  # so that a missing extra shows now, and not after the runs
-    figure = plots.new_figure()
+    figure = pictures.new_figure()
     with executors.cluster(scheduler) if scheduler else executors.local(workers) as executor:
         outcomes = running.run_missing(trials, folder / "results", executor, _show_progress)
     summary = summarize(trials, outcomes)
     running.write_json(folder / "summary.json", {"environments": summary})
     plots.draw(summary, figure)
-    plots.save(figure, folder / "curves.png")
+    pictures.save(figure, folder / "curves.png")
     if json:
         print((folder / "summary.json").read_text())
     else:

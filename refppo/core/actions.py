@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from refppo.core.distributions import Categorical, Gaussian
+from refppo.core.environments import MASK
 from refppo.core.observations import one_line
 from refppo.errors import InputError
 
-MASK = "action_mask"
 # Environments often write a huge number where they mean no bound at all.
 WIDEST_RANGE = 1e6
 

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from refppo.core.actions import MASK
 from refppo.core.borrow import draw_seed
-from refppo.core.environments import Environment, reset, step
+from refppo.core.environments import MASK, Environment, reset, step
 from refppo.core.observations import read_reward
 from refppo.core.policy import Policy, Situation
 from refppo.episode import Episode

@@ -10,6 +10,7 @@ from refppo.errors import InputError
 
 Environment: TypeAlias = gymnasium.Env[Any, Any]
 Source: TypeAlias = str | Callable[..., Environment]
+MASK = "action_mask"  # in an info: which actions are legal
 
 
 def find_function(name: str) -> Callable[..., Any] | None:

@@ -46,9 +46,9 @@ class Agent:
             with torch_threads(self.config.threads):
                 [(self.row, log_prob, self.memory)] = self.policy.act([situation], self.generator)
             outputs = {LOG_PROB: log_prob, MEMORY: situation.memory}
-            self.decision = self.policy.head.to_action(self.row), outputs  # what a game records
+            self.refppo_decision = self.policy.head.to_action(self.row), outputs  # what a game records
         self.frames += 1
-        return self.policy.head.for_environment(self.decision[0])
+        return self.policy.head.for_environment(self.refppo_decision[0])
 
 
 def load(

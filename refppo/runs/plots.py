@@ -1,13 +1,11 @@
 """Draw the logs of runs."""
 
 from collections.abc import Sequence
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from refppo.errors import InputError
-from refppo.extras import require
-from refppo.files import write_whole
+from refppo.pictures import label, line_style, new_figure, save
 from refppo.runs.curves import DIAGNOSTICS, curve_points
 from refppo.runs.folder import LOG, read_log
 
@@ -17,16 +15,18 @@ SUFFIXES = (".png", ".svg")
 
 def draw(folders: Sequence[Path]) -> Any:
     """A matplotlib figure with a panel for each measure, and in each a line for each run."""
-    figure = require("matplotlib.figure", "matplotlib").Figure(figsize=(12, 9), layout="constrained")
+    figure = new_figure(figsize=(12, 9), layout="constrained")
     panels = figure.subplots(3, 3, sharex=True).flat
     logs = [_points(folder) for folder in folders]
     for number, name in enumerate(PANELS):
         panels[number].set(title=name.replace("_", " "), xlabel="steps")
-        for log in logs:
+        for run, log in enumerate(logs):
             steps = [step for step in log if name in log[step]]
-            panels[number].plot(steps, [log[step][name] for step in steps], marker=".")
-    labels = [str(folder).replace("$", r"\$") for folder in folders]  # a bare $ would open a formula
-    figure.legend(labels, loc="outside lower center")
+            panels[number].plot(
+                steps, [log[step][name] for step in steps], marker=".", linestyle=line_style(run)
+            )
+    # Below the figure, so that no number of runs takes room from the panels.
+    figure.legend([label(str(folder)) for folder in folders], loc="upper center", bbox_to_anchor=(0.5, 0))
     return figure
 
 
@@ -40,6 +40,4 @@ def _points(folder: Path) -> dict[int, dict[str, float]]:
 def plot(folders: Sequence[Path], path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"cannot write a plot to {path}; end its name with {' or '.join(SUFFIXES)}")
-    picture = BytesIO()
-    draw(folders).savefig(picture, format=path.suffix[1:])
-    write_whole(path, picture.getvalue())
+    save(draw(folders), path)

@@ -30,25 +30,40 @@ def test_without_scipy_the_install_command_is_named(monkeypatch):
 def test_a_one_agent_task_gets_a_mean_return_with_an_interval_and_no_wins():
     tasks = [partial(Scripted, ([1, 2], TERMINATED), ([5], TERMINATED)), Scripted]
     [[first], [second]] = benchmark(tasks, [ONE], episodes=2)
-    assert first == (4, pytest.approx((4 - 12.706, 4 + 12.706), abs=1e-3), None, None, None)
+    assert first == (4, pytest.approx((4 - 12.706, 4 + 12.706), abs=1e-3), None, None, None, 0)
     assert second.mean_return == 6
 
 
-def test_a_one_agent_episode_is_cut_off_at_max_steps():
-    assert benchmark([Scripted], [ONE], episodes=1, max_steps=2)[0][0].mean_return == 1 + 2
+def test_a_one_agent_episode_is_cut_off_at_max_steps_and_counted():
+    task = partial(Scripted, ([1, 2, 100], TERMINATED), ([6], TERMINATED))
+    [[score]] = benchmark([task], [ONE], episodes=3, max_steps=2)
+    assert (score.mean_return, score.cut_off) == ((3 + 6 + 3) / 3, 2)
+
+
+@pytest.mark.parametrize(
+    ("method", "result", "form"),
+    [
+        ("reset", [0, 0], "observation, info"),
+        ("step", ([0, 0], 1, False, {}), "observation, reward, terminated, truncated, info"),
+    ],
+)
+def test_an_environment_in_the_manner_of_the_old_gym_is_refused(method, result, form):
+    old = type("Old", (Scripted,), {method: lambda *_, **__: result})
+    with refuses(f"the environment's {method} must return ({form}), with a dict as the info"):
+        benchmark([old], [ONE])
 
 
 def test_a_game_gets_wins_draws_losses_and_mean_return_with_seats_alternating():
     # The first seat's bonus lets the lower bid draw there.
     [[low, high]] = benchmark([Bids], [ONE, TWO], episodes=3, env_kwargs={"bonuses": (1, 0)})
-    assert (low.mean_return, *low[2:]) == (pytest.approx(5 / 3), 0, 2, 1)
-    assert (high.mean_return, *high[2:]) == (pytest.approx(7 / 3), 1, 2, 0)
+    assert (low.mean_return, *low[2:]) == (pytest.approx(5 / 3), 0, 2, 1, 0)
+    assert (high.mean_return, *high[2:]) == (pytest.approx(7 / 3), 1, 2, 0, 0)
 
 
 def test_one_agent_in_every_seat_gets_a_score_for_each_seat():
     tasks = [partial(Bids, (10, 0)), partial(Bids, (0, 10, 20))]
     pair, trio = benchmark(tasks, [ONE], every_seat=True, episodes=2)
-    assert pair == [(11, (11, 11), 2, 0, 0), (1, (1, 1), 0, 0, 2)]
+    assert pair == [(11, (11, 11), 2, 0, 0, 0), (1, (1, 1), 0, 0, 2, 0)]
     assert [score.mean_return for score in trio] == [1, 11, 21]
 
 

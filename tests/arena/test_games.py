@@ -6,7 +6,7 @@ import pytest
 from refppo.arena.games import Solo, is_module, make_game, make_task
 from refppo.errors import InputError
 from tests.arena.helpers import Bids, Turns
-from tests.environments import TRUNCATED, Drift, Scripted
+from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
 from tests.helpers import refuses
 
 REMEDY = "give a PettingZoo id, a module or module:function, and arguments that it takes"
@@ -77,7 +77,7 @@ def test_a_task_that_looks_like_no_game_is_refused_as_an_environment():
 
 def test_an_environment_is_a_game_of_one_seat_that_gets_a_last_turn():
     environment = Scripted(([5], TRUNCATED), info={"note": 1})
-    game = Solo(environment)
+    game = Solo(environment, max_steps=9)
     game.reset(seed=3)
     assert list(game.possible_agents) == game.agents == [game.agent_selection] == ["agent"]
     assert game.observation_space("agent") is environment.observation_space
@@ -88,3 +88,15 @@ def test_an_environment_is_a_game_of_one_seat_that_gets_a_last_turn():
     game.step(None)
     game.close()
     assert (game.agents, environment.seeds, environment.actions, environment.closed) == ([], [3], [1], True)
+
+
+def test_only_an_episode_that_would_have_gone_on_is_cut_off_and_counted():
+    endless = [1, 1, 1], TERMINATED
+    game, endings = Solo(Scripted(endless, ([1, 1], TERMINATED), ([1, 1], TRUNCATED)), max_steps=2), []
+    for seed in range(4):
+        game.reset(seed)
+        game.step(0)
+        assert game.last()[2:4] == (False, False)
+        game.step(0)
+        endings.append((game.last()[2:4], game.cut_off))
+    assert endings == [(TRUNCATED, 1), (TERMINATED, 1), (TRUNCATED, 1), (TRUNCATED, 2)]

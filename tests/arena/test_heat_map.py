@@ -1,9 +1,7 @@
 import sys
 from pathlib import Path
 
-import pytest
-
-from refppo.arena.heat_map import blank_figure, draw, save
+from refppo.arena.heat_map import blank_figure, draw
 from tests.helpers import refuses
 
 NAMES, MATRIX = ["$\\oops$", "b", "c"], [[0.5, 0.25, 0], [0.75, 0.5, 0.126], [1, 0.874, 0.5]]
@@ -23,22 +21,6 @@ def test_each_cell_has_its_number_under_its_names_on_a_scale_that_is_the_same_fo
         # Matplotlib prints \$ as a dollar sign, so a name is never taken for a formula.
         assert [label.get_text() for label in labels] == [r"\$\oops\$", "b", "c"]
         assert {label.get_rotation() for label in labels} == {angle}
-
-
-@pytest.mark.parametrize(("name", "start"), [("a.PNG", b"\x89PNG"), ("a.svg", b"<?xml")])
-def test_the_name_chooses_the_format(tmp_path, name, start):
-    figure = blank_figure(tmp_path / name)
-    figure.text(0, 0, "a")
-    save(figure, tmp_path / name)
-    assert (tmp_path / name).read_bytes().startswith(start)
-
-
-def test_the_picture_grows_to_hold_a_long_name(tmp_path):
-    figure = blank_figure(tmp_path / "a.png")
-    figure.set(size_inches=(1, 1), dpi=100)
-    figure.text(0, 0, "a long name " * 5)
-    save(figure, tmp_path / "a.png")
-    assert int.from_bytes((tmp_path / "a.png").read_bytes()[16:20]) > 300  # the width, in a PNG's header
 
 
 def test_a_picture_that_cannot_be_made_is_refused(monkeypatch):

@@ -69,14 +69,25 @@ def test_an_agent_sees_its_own_observation_and_the_info():
 
 def test_an_agents_decision_is_recorded_in_place_of_the_action_and_kept_from_later_changes():
     class Sampler:
-        decision = [0], {"action_logp": -1}
+        refppo_decision = [0], {"action_logp": -1}
 
         def act(self, observation):
-            self.decision[0][0] += 1
+            self.refppo_decision[0][0] += 1
             return 0
 
     first, _ = play_game(Turns(("a", {}), ("a", {})), [Sampler(), Counter()], seed=0)
     assert (first.get_actions(), first.get_extra_model_outputs("action_logp")) == ([[1], [2]], [-1, -1])
+
+
+def test_an_agent_may_have_a_method_of_its_own_called_decision():
+    class Thinker:
+        def decision(self):
+            return 2
+
+        def act(self, observation):
+            return self.decision()
+
+    assert play_game(Turns(), [Thinker(), Counter()], seed=0)[0].get_actions() == [2]
 
 
 def test_in_a_simultaneous_game_each_seat_gets_each_rounds_reward():
@@ -122,6 +133,6 @@ def test_a_reward_that_is_no_number_is_refused():
 
 
 def test_a_one_agent_task_has_no_mask_but_that_of_its_info():
-    task = Solo(SimpleNamespace(close=None, observation_space=None, action_space=None))
+    task = Solo(SimpleNamespace(close=None, observation_space=None, action_space=None), max_steps=1)
     task.outcome = {"action_mask": [0, 1]}, 0, False, False, {}
     assert read_turn(task).info == {}

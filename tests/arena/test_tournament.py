@@ -2,9 +2,11 @@ import multiprocessing
 import os
 from functools import partial
 
+import pytest
+
 from refppo.arena.agents import FixedAgent, RandomAgent
 from refppo.arena.tournament import map_on, win_rates
-from tests.arena.helpers import Bids, Turns
+from tests.arena.helpers import Bids, Counter, Turns
 from tests.helpers import refuses
 
 ROCK, PAPER, SCISSORS = map(FixedAgent, range(3))
@@ -39,6 +41,21 @@ def test_an_empty_population_is_refused():
 def test_a_game_without_two_seats_is_refused():
     with refuses("a tournament needs a game of 2 seats, and this has 3; use benchmark"):
         win_rates(Turns, [ROCK, PAPER], env_kwargs={"seats": "abc"})
+
+
+@pytest.mark.parametrize("rivals", [[], [ROCK, PAPER]])
+def test_an_agent_that_cannot_play_is_refused_before_any_game_and_even_alone(rivals):
+    game = Turns()
+    with refuses("the fixed action 3 is not in Discrete(3); give one that is"):
+        win_rates(lambda: game, [*rivals, FixedAgent(3)])
+    assert game.resets == []
+
+
+def test_the_agents_that_were_given_are_left_as_they_were():
+    agent = Counter()
+    agent.act("kept")
+    win_rates(Bids, [agent, ROCK], episodes=1)
+    assert agent.seen == ["kept"]
 
 
 def test_no_workers_are_refused():

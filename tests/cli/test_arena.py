@@ -19,6 +19,11 @@ def test_a_tournament_prints_the_rows_score_against_the_column(refppo):
     assert not list(Path().iterdir())
 
 
+def test_columns_line_up_under_a_name_of_wide_characters(refppo):
+    train(Path("基线基线"), 1, env=BIDS)
+    assert refppo(f"tournament {BIDS} 基线基线")[1] == f"{' ' * 10}基线基线\n基线基线  0.500\n"
+
+
 def test_a_tournament_as_json(refppo):
     status, output, _ = refppo(f"tournament {BIDS} fixed:0 fixed:1 --episodes 2 --json")
     expected = {"game": BIDS, "agents": ["fixed:0", "fixed:1"], "episodes": 2, "matrix": [[0.5, 0], [1, 0.5]]}
@@ -45,14 +50,15 @@ def test_a_benchmark_of_a_game_prints_wins_draws_and_losses(refppo):
     )
 
 
-def test_a_benchmark_of_one_agent_tasks_has_a_row_for_each(refppo):
+def test_a_benchmark_of_one_agent_tasks_has_a_row_for_each_and_says_what_was_cut_off(refppo):
     _, output, _ = refppo(
-        "benchmark tests.environments:Scripted,CartPole-v1 random --episodes 1 --max-steps 2"
+        "benchmark tests.environments:Scripted,CartPole-v1 random --episodes 1 --max-steps 3"
     )
     assert output.splitlines() == [
         "task                         agent   mean return  95% interval",
-        "tests.environments:Scripted  random  3.000        unknown",
-        "CartPole-v1                  random  2.000        unknown",
+        "tests.environments:Scripted  random  6.000        unknown",
+        "CartPole-v1                  random  3.000        unknown",
+        "CartPole-v1: 1 of 1 episodes were cut off at --max-steps",
     ]
 
 
@@ -63,7 +69,7 @@ def test_a_benchmark_of_one_task_is_a_table_of_one_row(refppo):
 
 def test_a_benchmark_as_json_with_one_agent_in_every_seat(refppo):
     status, output, _ = refppo(f"benchmark {BIDS} fixed:1 --every-seat --episodes 2 {UNEVEN} --json")
-    same = {"task": BIDS, "draws": 0}
+    same = {"task": BIDS, "draws": 0, "cut_off": 0}
     scores = [
         same | {"agent": "fixed:1 in seat 0", "mean_return": 2, "interval": [2, 2], "wins": 2, "losses": 0},
         same | {"agent": "fixed:1 in seat 1", "mean_return": 1, "interval": [1, 1], "wins": 0, "losses": 2},

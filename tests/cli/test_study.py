@@ -25,7 +25,9 @@ def study(refppo, monkeypatch):
     """Runs a study of one seed. For speed, threads stand for processes and a title for the picture."""
     monkeypatch.setitem(sys.modules, "distributed", None)  # so that no mistake can reach a network
     monkeypatch.setattr(executors, "one_process", ThreadPoolExecutor)
-    monkeypatch.setattr(Figure, "savefig", lambda self, file: file.write(self.axes[0].get_title().encode()))
+    monkeypatch.setattr(
+        Figure, "savefig", lambda self, file, **_: file.write(self.axes[0].get_title().encode())
+    )
 
     def run(flags="", **variants):
         settings = {"learner": STEADY, "total_steps": 2, "eval_episodes": 1}

@@ -50,9 +50,20 @@ def test_the_panels_share_one_axis_of_steps_and_a_lone_point_is_visible(folders)
     assert figure.get_size_inches().tolist() == [12, 9]
 
 
-def test_no_panel_or_label_covers_another(folders):
-    figure = draw(folders)
+def test_lines_are_dashed_once_the_colours_repeat(folders):
+    assert [line.get_linestyle() for line in draw(folders * 6).axes[0].lines] == ["-"] * 10 + ["--"] * 2
+
+
+def test_the_legend_hangs_below_the_middle_of_the_figure(folders):
+    legend = draw(folders).legends[0].get_window_extent()
+    assert legend.x0 + legend.x1 == pytest.approx(1200)
+    assert -20 < legend.y1 < 0
+
+
+def test_twenty_runs_neither_cover_anything_nor_squeeze_the_panels(folders):
+    figure = draw(folders * 10)
     figure.draw_without_rendering()
+    assert figure.axes[0].get_position().height > 0.25
     boxes = [part.get_tightbbox() for part in [*figure.axes, *figure.legends]]
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 

@@ -1,9 +1,9 @@
-import sys
+from itertools import combinations
 
 from matplotlib.colors import to_rgba
 
-from refppo.runs.studies.plots import draw, new_figure, save
-from tests.helpers import refuses
+from refppo.pictures import new_figure
+from refppo.runs.studies.plots import draw
 
 BANDED = [{"steps": 10, "iqm": 2, "interval": [1, 4]}, {"steps": 20, "iqm": 6, "interval": [5, 9]}]
 BARE = [{"steps": 10, "iqm": 3, "interval": None}]
@@ -25,10 +25,9 @@ def test_each_variant_has_a_line_with_a_faint_band_of_its_colour_and_its_name_st
     [band] = panel.collections
     assert set(map(tuple, band.get_paths()[0].vertices)) == {(10, 1), (10, 4), (20, 5), (20, 9)}
     assert tuple(band.get_facecolor()[0]) == to_rgba(panel.lines[1].get_color(), 0.2)
-    assert [key.get_color() for key in panel.get_legend().get_lines()] == [
-        line.get_color() for line in panel.lines
-    ]
-    assert [text.get_text() for text in panel.get_legend().get_texts()] == [
+    [legend] = panel.figure.legends
+    assert [key.get_color() for key in legend.get_lines()] == [line.get_color() for line in panel.lines]
+    assert [text.get_text() for text in legend.get_texts()] == [
         f"{name} (2 of 3 runs)" for name in ("_a", r"\$\b\$", "failed")
     ]
     labels = panel.get_title(), panel.get_xlabel(), panel.get_ylabel()
@@ -41,7 +40,7 @@ def test_the_panels_of_environments_are_stacked_in_order():
         (2, 1, 0, 0),
         (2, 1, 1, 1),
     ]
-    assert first.figure.get_size_inches().tolist() == [9, 8]
+    assert first.figure.get_size_inches().tolist() == [7, 8]
 
 
 def test_lines_are_dashed_once_the_colours_repeat():
@@ -50,20 +49,22 @@ def test_lines_are_dashed_once_the_colours_repeat():
     assert len({line.get_color() for line in panel.lines[:10]}) == 10
 
 
-def test_the_legend_stands_beside_the_top_of_its_panel_and_room_is_made_for_it():
-    [panel] = panels({"e": {"a": variant()}})
-    legend = panel.get_legend().get_window_extent()
-    assert 0 < legend.x0 - panel.bbox.x1 < 20
-    assert 0 < panel.bbox.y1 - legend.y1 < 20
-    assert panel.figure.get_constrained_layout()
+def test_each_legend_stands_beside_the_top_of_its_panel():
+    for number, panel in enumerate(panels({"e": {"a": variant()}, "f": {"a": variant()}})):
+        legend = panel.figure.legends[number].get_window_extent()
+        assert 0 < legend.x0 - panel.bbox.x1 < 20
+        assert 0 < panel.bbox.y1 - legend.y1 < 20
 
 
-def test_a_figure_is_saved_as_png(tmp_path):
-    save(new_figure(), tmp_path / "a.png")
-    assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
+def test_a_panel_grows_with_its_legend():
+    [panel] = panels({"e": {str(number): variant() for number in range(18)}})
+    assert panel.figure.get_size_inches().tolist() == [7, 4.5]
 
 
-def test_without_the_extra_it_names_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    with refuses("this needs a package that is missing; run: pip install matplotlib"):
-        new_figure()
+def test_twenty_variants_and_a_long_name_neither_cover_anything_nor_squeeze_the_panels():
+    variants = {name: variant() for name in ["long " * 20, *"abcdefghijklmnopqrs"]}
+    first, second = panels({"e": variants, "f": variants})
+    first.figure.draw_without_rendering()
+    boxes = [part.get_tightbbox() for part in [first, second, *first.figure.legends]]
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert first.get_position().width > 0.8
