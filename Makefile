@@ -90,3 +90,14 @@ bench-probes: $(READY)
 
 bench-oracle-faults: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle_faults --out benchmarks/oracle_faults.json
+
+.PHONY: exercise pictures bench-bug-costs
+
+exercise: $(READY)
+	@$(BIN)/python -m exercises $(ARGS)
+
+pictures: $(READY)
+	$(BIN)/python -m docs.pictures.draw
+
+bench-bug-costs: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.bug_costs
