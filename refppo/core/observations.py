@@ -71,11 +71,15 @@ def as_rows(items: Sequence[Any], shape: tuple[int, ...]) -> NDArray[np.float64]
 
 def first_misfit(convert: Callable[[Sequence[Any]], Any], items: Sequence[Any]) -> int:
     """Items are converted together, which is quick. When that fails, this finds the one to blame."""
-    fitting: list[Any] = []
-    with suppress(*MISFIT):
-        for item in items:
-            fitting.extend(convert([item]))
-    return len(fitting)
+
+    def fits(item: Any) -> bool:
+        try:
+            convert([item])
+        except MISFIT:
+            return False
+        return True
+
+    return [fits(item) for item in items].index(False)
 
 
 def check_finite(numbers: Any, what: str) -> None:
