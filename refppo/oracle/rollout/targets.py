@@ -63,9 +63,13 @@ REWARDS = replace(
     ],
     reach=Formula.reach,
 )
-ABOUT_FLAGS = (gae.flags_inverted, gae.flags_swapped, gae.done_off_by_one, gae.terminal_bootstrapped)
 FLAGS = replace(
-    TARGETS, variants=only(GAE, *ABOUT_FLAGS, gae.truncation_as_termination, gae.truncation_not_a_boundary)
+    TARGETS,
+    variants=[
+        *only(GAE, gae.truncation_as_termination, gae.truncation_not_a_boundary, gae.terminal_bootstrapped),
+        # After those, since they are the likelier where two fit alike.
+        *only(GAE, gae.flags_inverted, gae.flags_swapped, gae.done_off_by_one),
+    ],
 )
 
 
