@@ -17,8 +17,15 @@ from refppo import Config, Trainer
 from refppo.core.trainer import Report
 
 # No hidden layer and no scaling, so that a value can be read off and compared with the rewards.
-PLAIN = {"hidden_sizes": (), "normalize_observations": False, "scale_rewards": False}
-SMALL = {"num_envs": 2, "rollout_steps": 12, "epochs": 4, "learning_rate": 0.3, "gamma": 0.5, "seed": 0}
+PLAIN: dict[str, Any] = {"hidden_sizes": (), "normalize_observations": False, "scale_rewards": False}
+SMALL: dict[str, Any] = {
+    "num_envs": 2,
+    "rollout_steps": 12,
+    "epochs": 4,
+    "learning_rate": 0.3,
+    "gamma": 0.5,
+    "seed": 0,
+}
 
 
 @dataclass
