@@ -1,5 +1,6 @@
 """Between an action space and a distribution. An action is a row of K parts here, whatever its shape."""
 
+import math
 from collections.abc import Sequence
 from copy import copy
 from typing import Any
@@ -67,7 +68,7 @@ class Choices(nn.Module):
 class Continuous(nn.Module):
     """Box actions. The network's -1 and 1 are the bounds, where there are two, so any range is as easy."""
 
-    def __init__(self, space: spaces.Box) -> None:
+    def __init__(self, space: spaces.Box, initial_std: float) -> None:
         super().__init__()
         self.space, self.outputs = space, space.low.size
         self.low, self.high = (torch.tensor(bound.ravel()).float() for bound in (space.low, space.high))
@@ -76,7 +77,7 @@ class Continuous(nn.Module):
         self.radius = torch.where(bounded, width / 2, 1)
         nearest_to_zero = torch.zeros_like(width).clamp(self.low, self.high)
         self.center = torch.where(bounded, self.low + self.radius, nearest_to_zero)
-        self.log_std = nn.Parameter(torch.zeros(self.outputs))
+        self.log_std = nn.Parameter(torch.full([self.outputs], math.log(initial_std)))
 
     def forward(self, outputs: Tensor, legal: Tensor) -> Gaussian:
         return Gaussian(self.center + self.radius * outputs, self.log_std + self.radius.log())
@@ -102,7 +103,7 @@ class Continuous(nn.Module):
         return np.asarray(action.clip(self.space.low, self.space.high), self.space.dtype)
 
 
-def action_head(space: Space[Any]) -> Choices | Continuous:
+def action_head(space: Space[Any], initial_std: float = 1) -> Choices | Continuous:
     if isinstance(space, spaces.Discrete):
         return Choices(space, space.n, space.start)
     if isinstance(space, spaces.MultiDiscrete):
@@ -110,7 +111,7 @@ def action_head(space: Space[Any]) -> Choices | Continuous:
     if isinstance(space, spaces.MultiBinary):
         return Choices(space, np.full(space.shape, 2), np.zeros(space.shape))
     if isinstance(space, spaces.Box):
-        return Continuous(space)
+        return Continuous(space, initial_std)
     raise InputError(
         f"actions from {one_line(space)} are not supported; "
         "wrap the environment to take Discrete, MultiDiscrete, MultiBinary or Box"

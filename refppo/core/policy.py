@@ -90,7 +90,7 @@ class Policy(nn.Module):
         self.encoder, features = _build_encoder(encoder or nn.Identity(), observation_space, self.input_shape)
         self.memory = Memory(features, config.memory_size) if config.memory_size else NoMemory()
         self.blank_memory = np.zeros(2 * config.memory_size, np.float32)
-        self.head = action_head(action_space)
+        self.head = action_head(action_space, config.initial_std)
         sizes = [config.memory_size or features, *config.hidden_sizes]
         # The small gain makes the first policy nearly uniform, so that it tries everything.
         self.actor = network(sizes, self.head.outputs, gain=0.01)

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from refppo import Config
@@ -5,7 +7,7 @@ from tests.helpers import refuses
 
 COUNTS = "total_steps num_envs rollout_steps epochs minibatch_size sequence_length action_repeat threads"
 FRACTIONS = "gamma gae_lambda"
-POSITIVE = "adam_epsilon max_grad_norm target_kl clip_range value_clip_range"
+POSITIVE = "adam_epsilon max_grad_norm target_kl clip_range value_clip_range initial_std"
 FROM_ZERO = "learning_rate value_coef entropy_coef reward_strength memory_size seed"
 
 
@@ -23,6 +25,7 @@ def test_the_defaults_that_are_shared_with_stable_baselines3():
 
     peer, config = PPO("MlpPolicy", "CartPole-v1"), Config()
     assert (config.max_grad_norm, config.value_coef) == (peer.max_grad_norm, peer.vf_coef)
+    assert config.initial_std == math.exp(peer.policy.log_std_init)
     assert config.adam_epsilon == peer.policy.optimizer.defaults["eps"]
 
 

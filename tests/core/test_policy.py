@@ -123,3 +123,10 @@ def test_an_encoder_that_works_in_place_leaves_the_observations_alone():
 def test_putting_the_policy_in_training_mode_does_not_turn_dropout_on():
     policy = small_policy(None, None, 1, nn.Dropout(1.0)).train()
     assert policy.step(torch.ones(1, 2), torch.zeros(1, 0))[0].tolist() == [[1, 1]]
+
+
+def test_a_box_policy_starts_with_the_given_spread_in_halves_of_each_range():
+    actions = spaces.Box(np.float32([-1, 0]), np.float32([1, 8]))
+    policy = small_policy(spaces.Box(0, 1, (3,)), actions, initial_std=0.5)
+    distribution = policy.distribution(torch.zeros(1, 3), torch.empty(0))
+    assert distribution.log_stds.exp().tolist() == [pytest.approx([0.5, 2])]
