@@ -107,6 +107,8 @@ STEPS: dict[str, Callable[..., Any]] = {
     "last_value": lambda later_values: later_values[-1],
     "following": lambda values, last_value: shifted(values, last_value),
     "next_values": lambda truncated, final_values, following: np.where(truncated, final_values, following),
+    # The next values of code that keeps no final observation, or only while it has yet to reset.
+    "after_resets": lambda following, next_values: [following, with_last(following, next_values[-1])],
     # Two questions: is the future worth nothing, and does the sum over later steps end here?
     "stops": lambda terminated: terminated,
     "cuts": lambda dones: dones,
@@ -176,22 +178,24 @@ def truncation_as_termination(cuts: Array) -> Changes:
 
 
 @fault(GAE, RETURNS)
-def bootstrap_from_reset_obs(following: Array) -> Changes:
+def bootstrap_from_reset_obs(after_resets: list[Array]) -> Changes:
     """At a time limit the bootstrap is values[t + 1], which belongs to the next episode. That is right only
     under next-step autoreset, where row t + 1 is a filler that holds the final observation.
 
     Fix: keep the final observation of a truncated episode, and bootstrap with its value.
     """
-    yield {"next_values": following}
+    for next_values in after_resets:
+        yield {"next_values": next_values}
 
 
 @fault(GAE, RETURNS)
-def truncation_not_a_boundary(terminated: Array, following: Array) -> Changes:
+def truncation_not_a_boundary(terminated: Array, after_resets: list[Array]) -> Changes:
     """Only a termination ends the sum, so the next episode leaks into one that hit a time limit.
 
     Fix: cut the carried advantage where a step is terminated or truncated.
     """
-    yield {"cuts": terminated, "next_values": following}
+    for next_values in after_resets:
+        yield {"cuts": terminated, "next_values": next_values}
     yield {"cuts": terminated}
 
 

@@ -216,6 +216,12 @@ def _read_moments(result: Any, case: Case) -> tuple[Array, ...]:
     return tuple(np.broadcast_to(to_numpy(moment).squeeze(), features) for moment in (mean, variance))
 
 
+def _no_lone_samples(draw: Draw) -> Iterator[Case]:
+    """For code that cannot take a batch of one, which nearly every random case has."""
+    for size in (2, 3):
+        yield draw(2, 6) | {"splits": np.tile(np.arange(6) % size == 0, (2, 1))}
+
+
 RUNNING_MOMENTS = Formula(
     name="running_moments",
     needs=("batches",),
@@ -231,6 +237,7 @@ RUNNING_MOMENTS = Formula(
     },
     axes=("feature", "sample"),
     grids={"splits": MOSTLY, "features": QUARTERS},
+    designed=_no_lone_samples,
     read=_read_moments,
 )
 
@@ -264,11 +271,18 @@ def mean_shift_ignored(batches: list[Array]) -> Changes:
 
 
 @convention(RUNNING_MOMENTS)
+def batch_sample_variance(squares: Array, batches: list[Array]) -> Changes:
+    """Each batch's variance divides by n - 1 before it is merged, as torch's does. As in skrl."""
+    yield {"squares": squares + sum(batch.var(axis=0, ddof=1) for batch in batches if len(batch) > 1)}
+
+
+@convention(RUNNING_MOMENTS)
 def prior_count(mean: Array, squares: Array, count: int) -> Changes:
-    """The statistics start from a mean of 0, a variance of 1 and a count of 1e-4. As in Stable-Baselines3."""
-    prior = 1e-4
-    share = count / (count + prior)
-    yield {"mean": share * mean, "squares": squares + prior * (1 + share * mean**2), "count": count + prior}
+    """The statistics start from a mean of 0, a variance of 1 and a count of 1e-4, as in Stable-Baselines3,
+    or of 1, as in skrl."""
+    for prior in (1e-4, 1):
+        share, total = count / (count + prior), count + prior
+        yield {"mean": share * mean, "squares": squares + prior * (1 + share * mean**2), "count": total}
 
 
 @convention(RUNNING_MOMENTS)

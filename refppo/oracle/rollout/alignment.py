@@ -91,6 +91,8 @@ def align(script: Script, arrays: Case) -> Rollout:
     )
     log.done = log.terminated | log.truncated
     log.abandoned = log.acted & ~np.roll(log.acted, -1) & ~log.done  # no step followed, as after a reset
+    left_out = [entry.environment for entry in row_of if entry and entry.acted and entry not in real]
+    log.shortened = np.isin(log.environment, left_out)
     is_real = np.array([entry in real for entry in entries])
 
     columns = []

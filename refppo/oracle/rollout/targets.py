@@ -12,14 +12,22 @@ import numpy as np
 from refppo.oracle.diagnosis import Trial, describe, explain
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.precision import largest
-from refppo.oracle.formula import Array, Case, Changes, Explanation, Formula
+from refppo.oracle.formula import Array, Case, Changes, Explanation, Formula, Variant
 from refppo.oracle.formulas import advantages as gae
 from refppo.oracle.formulas.advantages import GAE, with_last
 from refppo.oracle.formulas.statistics import autoreset_row_trained, padding_in_mean, standardizings
 from refppo.oracle.report import Counterexample, Report
 from refppo.oracle.rollout.acting import memory_fault
 from refppo.oracle.rollout.alignment import Rollout, numbers, previous
-from refppo.oracle.rollout.findings import TOLERANCE, VARIANTS, convention_sign, found, only, within
+from refppo.oracle.rollout.findings import (
+    TOLERANCE,
+    VARIANTS,
+    convention_sign,
+    fault_sign,
+    found,
+    only,
+    within,
+)
 
 FIRST_STEPS = "dones marks each episode's first step, as in CleanRL, so it was read as episode_starts."
 FLAT_CRITIC = "advantages: the critic is too flat to show a wrong bootstrap, so give it larger weights."
@@ -29,6 +37,19 @@ FLAT_CRITIC = "advantages: the critic is too flat to show a wrong bootstrap, so 
 def bootstrap_in_reward(rewards: Array, gamma: float, truncated: Array, bootstraps: Array) -> Changes:
     """At a time limit, gamma * V(final observation) is added to the reward. As in Stable-Baselines3."""
     yield {"paid": rewards + gamma * truncated * bootstraps}
+
+
+@fault_sign
+def terminal_bootstrapped(stops: Array, truncated: Array, shortened: Array, final_values: Array) -> Changes:
+    """A real termination is bootstrapped with the value of its final observation: always, or on the last step
+    that is trained on.
+
+    Fix: wherever a step is terminated, the next value is 0, whatever else is true of it.
+    """
+    at_the_mask = with_last(stops, (stops & ~shortened)[-1])  # only where a mask drops the steps after it
+    at_the_end = [with_last(flags, False) for flags in (stops, stops & ~truncated)]
+    for kept in (at_the_mask, *at_the_end, np.zeros_like(stops)):
+        yield {"stops": kept, "next_values": final_values}
 
 
 def _past_fillers(starts: Array, acted: Array) -> Array:
@@ -50,6 +71,7 @@ TARGETS = replace(
         "paid": lambda rewards: rewards,
         "standardized": _standardized,
     },
+    variants=[Variant("fault", terminal_bootstrapped), *GAE.variants],
 )
 SUCCESSORS = replace(
     TARGETS, variants=only(GAE, gae.bootstrap_from_reset_obs, gae.bootstrap_from_current_obs)

@@ -141,7 +141,13 @@ def whitened(**options):
     return gae(lambda advantages, values, **_: (whiten(advantages, **options), advantages + values))
 
 
+def before_the_reset(following, next_values, **_):
+    return ending(following, next_values[-1])
+
+
 IN_GAE = [
+    ("bootstrap-from-reset-obs", gae(next_values=before_the_reset)),
+    ("truncation-not-a-boundary", gae(cut=lambda stop, **_: stop, next_values=before_the_reset)),
     ("", with_dones),
     ("", with_flags_of_starts),
     ("", bootstrap_in_the_reward),

@@ -37,14 +37,13 @@ def pooled(batches, batch_masks):
     return over(np.vstack(batches)[np.vstack(batch_masks)], np.vstack(batches))
 
 
-def merged(count=0.0, shift=1, keep=1):
+def merged(count=0.0, shift=1, keep=1, ddof=lambda size: 0):
     def function(batches):
         seen, mean, squares = count, 0, count
         for batch in batches:
             delta, total = batch.mean(0) - mean, seen + len(batch)
-            squares = (
-                keep * squares + batch.var(0) * len(batch) + shift * delta**2 * seen * len(batch) / total
-            )
+            within = batch.var(0, ddof=ddof(len(batch))) * len(batch)
+            squares = keep * squares + within + shift * delta**2 * seen * len(batch) / total
             mean, seen = mean + delta * len(batch) / total, total
         return mean, squares / seen, seen
 
@@ -105,6 +104,8 @@ STATISTICS = [
             ("m2-overwritten", merged(keep=0)),
             ("mean-shift-ignored", merged(shift=0)),
             ("prior-count", merged(count=1e-4)),
+            ("prior-count", merged(count=1)),
+            ("batch-sample-variance", merged(ddof=lambda size: size > 1)),
             ("sample-variance", welford(lambda seen: seen - 1)),
             ("sample-variance", welford(lambda seen: max(seen - 1, 1))),
         ]

@@ -10,8 +10,9 @@ from refppo.oracle.formulas.statistics import (
     standardized_unguarded,
     standardizings,
 )
-from tests.oracle.formulas.statistic_strangers import STATISTICS
-from tests.oracle.helpers import each, forms_of, reproduced
+from refppo.oracle.functions import check_function
+from tests.oracle.formulas.statistic_strangers import STATISTICS, merged
+from tests.oracle.helpers import each, forms_of, names, reproduced
 
 
 def flat(*advantages, **more):
@@ -97,6 +98,19 @@ def test_the_prior_is_a_ten_thousandth_of_a_sample_with_mean_zero_and_variance_o
     expected = {"mean": 3 * share, "variance": (1 - share) + 9 * share * (1 - share)}
     for output, value in expected.items():
         assert forms_of(RUNNING_MOMENTS, "prior-count", case, output)[0] == pytest.approx([value], rel=1e-9)
+
+
+def test_the_first_cases_have_two_features_in_batches_of_two_and_of_three():
+    cases = make_cases(RUNNING_MOMENTS, 0)[:2]
+    shapes = [[batch.shape for batch in RUNNING_MOMENTS.compute("batches", case)] for case in cases]
+    assert shapes == [[(2, 2)] * 3, [(3, 2)] * 2]
+    assert all(case["splits"].shape == case["features"].shape for case in cases)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_moments_that_a_lone_sample_turns_to_nan_are_still_judged_on_other_batches():
+    report = check_function("running_moments", merged(count=1, ddof=lambda size: 1))
+    assert names(report) == ["batch-sample-variance", "prior-count", "not-finite"]
 
 
 def test_the_sample_variance_of_two_divides_by_one():

@@ -29,6 +29,23 @@ def test_a_bootstrap_from_the_reset_is_named_on_the_last_row_too(steps):
     assert names(check("bootstrap-from-reset-obs", GAE, steps=steps, environments=1)) == TIME_LIMITS[0]
 
 
+@pytest.mark.parametrize("where", ["always", "last step", "last step or time limit", "before a masked tail"])
+def test_a_termination_that_is_bootstrapped_from_its_final_observation_is_named(where):
+    # The plots of environments 0 and 6 are alike: a termination at step 4. Environment 2 has both flags at 3.
+    script, stored = collect(steps=6, environments=7)
+    rows = {name: stored[name].copy() for name in ("observations", "mask")}
+    for array in rows.values():
+        array[5, 1:] = 0  # padding: only the first environment has stored a step beyond the mask
+    rows["mask"][5] = False
+    last, first = np.arange(6)[:, None] == 4, np.arange(7) == 0
+    places = {"always": True, "last step": last, "before a masked tail": last & first}
+    places["last step or time limit"] = last | stored["truncated"]
+    alive = ~stored["terminated"] | places[where]
+    returns = stored["rewards"] + 0.9 * critic(stored["next_observations"]) * alive
+    report = oracle.check_rollout(script, critic, **rows, returns=returns, gamma=0.9, gae_lambda=0)
+    assert names(report) == "terminal-bootstrapped"
+
+
 def test_a_fault_is_shown_at_the_step_that_it_comes_from():
     script, stored = collect("truncation-as-termination", steps=4, environments=1)
     [finding] = oracle.check_rollout(script, critic, **some(stored, "gamma gae_lambda returns")).findings
