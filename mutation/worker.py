@@ -11,6 +11,7 @@ from pathlib import Path
 import coverage
 import pytest
 from _pytest.runner import runtestprotocol
+from _pytest.warnings import catch_warnings_for_item
 
 EVENTS = "events.jsonl"  # beside the copy of the project
 EVENTS_PATH = Path.cwd().parent / EVENTS
@@ -46,8 +47,10 @@ def pytest_collectreport(report: pytest.CollectReport) -> None:
 def run_test(item: pytest.Item) -> None:
     record(started=item.nodeid)
     start = time.process_time()
-    # With no next item every fixture is torn down, so each test is credited with all that it runs.
-    for report in runtestprotocol(item, log=False, nextitem=None):
+    with catch_warnings_for_item(item.config, item.ihook, "runtest", item):
+        # With no next item every fixture is torn down, so each test is credited with all that it runs.
+        reports = runtestprotocol(item, log=False, nextitem=None)
+    for report in reports:
         if report.failed:
             record(failed=item.nodeid, reason=reason(report))
             os._exit(0)

@@ -39,6 +39,12 @@ def test_a_seed_set_at_import_holds_in_a_swapped_run(tiny):
     assert "The gate passed: 6/6" in tiny.gate()[1]
 
 
+def test_a_warning_kills_where_a_test_makes_it_an_error(tiny):
+    test = "def test_target():\n    if target(1, 6) != 4:\n        warnings.warn('wrong')\n"
+    tiny.write(TESTS, f"{HEADER}import pytest, warnings\n@pytest.mark.filterwarnings('error')\n{test}")
+    assert "The gate passed: 6/6" in tiny.gate()[1]
+
+
 def test_a_module_that_a_test_imports_late_is_the_mutant(tiny):
     tiny.write(TESTS, "def test_late():\n    from tiny.sums import target\n    assert target(1, 6) == 4\n")
     assert "The gate passed: 6/6 mutants killed, 1 controls" in tiny.gate()[1]

@@ -32,6 +32,22 @@ def test_a_fault_that_only_a_whole_trainer_shows_is_explained_with_its_check(nam
     assert (lines[0], lines[-1]) == (f"fault: {name}", f"Found in: {check}")
 
 
+def test_with_no_name_there_is_a_markdown_table_of_the_checks_and_one_of_the_findings():
+    first, checks, second, findings = (part.splitlines() for part in explain().split("\n\n"))
+    assert (first, second) == (["## Checks"], ["## Faults and conventions"])
+    assert checks[:2] == [
+        "| Check | Formula | Must ask for | May ask for | Returns | Axes | Tolerance |",
+        "| --- | --- | --- | --- | --- | --- | --- |",
+    ]
+    assert checks[2].startswith("| check_gae | gae | rewards, values, gamma, gae_lambda | terminated, ")
+    assert findings[0] == "| Name | Kind | Found in | What it is |"
+    assert (
+        "| trace-crosses-episode | fault | gae, returns | Your advantages keep accumulating across an "
+        "episode's end. Fix: multiply the carried advantage by (1 - done[t]). |"
+    ) in findings
+    assert any("This is KL(new \\|\\| old), as" in row for row in findings)
+
+
 def test_an_unknown_name_cannot_be_explained():
     with refuses("no fault or convention is called 'typo': `refppo explain` lists them"):
         explain("typo")

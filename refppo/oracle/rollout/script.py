@@ -33,8 +33,7 @@ class Entry:
     terminated: bool = False
     truncated: bool = False
 
-    def __hash__(self) -> int:
-        return hash(self.observation)
+    __hash__ = object.__hash__  # by identity, since its fields change
 
 
 class Script:

@@ -83,8 +83,9 @@ def test_an_action_may_be_stored_at_any_stage_before_clipping(stored, sent):
     assert names(send(sent, actions=stored)) == ""
 
 
-def test_actions_that_are_clipped_to_1_and_not_rescaled_are_named():
-    [finding] = send([[0.1, 0.2], [1, 0.3]], actions=[[0.1, 0.2], [1.5, 0.3]]).findings
+@pytest.mark.parametrize("side", [1, -1])
+def test_actions_that_are_clipped_to_1_and_not_rescaled_are_named(side):
+    [finding] = send([[0.1, 0.2], [side, 0.3]], actions=[[0.1, 0.2], [1.5 * side, 0.3]]).findings
     assert (finding.name, finding.counterexample.inputs["stored"]) == ("squashed-not-rescaled", [0.1, 0.2])
 
 

@@ -235,9 +235,9 @@ def test_a_fault_is_named_through_the_standardising():
 
 
 def test_standardised_advantages_may_have_a_mean_of_float32_noise():
-    script, stored = collect("standardized-advantages", steps=5)
+    script, stored = collect("next-step fillers-counted", steps=5)
     stored["advantages"] += 2e-5
-    assert names(oracle.check_rollout(script, critic, **some(stored, GAE))) == "standardized-advantages"
+    assert names(oracle.check_rollout(script, critic, **some(stored, GAE))) == "autoreset-row-trained"
 
 
 @pytest.mark.parametrize("change", [lambda array: array + 1, lambda array: 2 * array])

@@ -1,11 +1,12 @@
 import pytest
 
+from refppo.oracle.diagnosis import explain
 from refppo.oracle.formulas import CHECKS
 from refppo.oracle.update import VARIANTS
 from refppo.oracle.update.stages import STAGES, Expectation
 from refppo.oracle.update.step import Part
 from refppo.oracle.update.variants import EPOCH
-from tests.oracle.update.helpers import assert_named, found_for
+from tests.oracle.update.helpers import assert_named, found_for, trials_of
 from tests.oracle.update.strangers import CASES, QUIRKS, Stranger
 
 OURS = {variant.name for variant in VARIANTS} | {"mask-missing-in-update", "clipped-action-stored"}
@@ -15,6 +16,11 @@ ROWS = [(title, row) for title, rows in QUIRKS.items() for row in rows]
 @pytest.mark.parametrize(("title", "quirks"), [row for row in ROWS if OURS & set(Stranger(row[1]).quirks)])
 def test_each_variant_of_the_update_gives_the_numbers_of_torch_code_that_has_it(title, quirks):
     assert_named(title, quirks)
+
+
+def test_erased_advantages_are_described_as_an_update_shows_them():
+    [form], *_ = explain(trials_of("policy_loss", "normalise-wrong-axis"))
+    assert form.variant.message.startswith("Every advantage is 0 when it reaches the loss")
 
 
 def test_the_list_for_explain_has_the_new_variants_and_no_borrowed_one():
