@@ -197,7 +197,8 @@ STANDARDIZE_WITH_FILLERS = replace(
 
 @fault(STANDARDIZE_WITH_FILLERS)
 def autoreset_row_trained() -> Changes:
-    """The filler rows of next-step autoreset, whose actions were ignored, are counted as data.
+    """The filler rows of next-step autoreset, whose actions were ignored, are counted as data: in the losses,
+    or only in the advantages' mean and standard deviation.
 
     Fix: leave the row after each episode's end out of every statistic and loss.
     """
