@@ -65,7 +65,7 @@ def _columns(chunk: Episode, policy: Policy) -> tuple[NDArray[Any], ...]:
 def _memories(chunk: Episode, policy: Policy) -> NDArray[np.float32]:
     memories: Any = [policy.blank_memory] * len(chunk)
     if policy.blank_memory.size:
-        memories = chunk.extra_model_outputs.get(MEMORY, [])
+        memories = chunk.extra_model_outputs.get(MEMORY)
     if np.shape(memories) != (len(chunk), len(policy.blank_memory)):
         raise InputError(
             f"episode {chunk.id_} lacks the memory that this policy would have had; "

@@ -63,6 +63,13 @@ def test_one_environment_that_does_not_replay_is_enough_to_start_afresh():
     assert not restore(make_trainer(settings()), checkpoint)
 
 
+def test_a_checkpoint_holds_the_observation_that_each_environment_has_reached():
+    trainer, checkpoint = after_one_step()
+    reached = [player.chunk.get_observations(-1).tolist() for player in trainer.collector.players]
+    assert [saved["observation"].tolist() for saved in checkpoint.values["players"]] == reached
+    assert any(reached[0])
+
+
 def test_weights_of_other_networks_are_refused():
     _, checkpoint = after_one_step(encoder="tests.runs.helpers:encoder")
     with refuses("the saved weights do not fit; restore the encoder and signals that were trained"):
