@@ -1,0 +1,67 @@
+"""What the adapters share: the settings to try, and two chores with torch's weights."""
+
+from typing import NamedTuple
+
+import torch
+
+from refppo import oracle
+
+
+class Run(NamedTuple):
+    """The settings of one collector."""
+
+    actions: str
+    environments: int
+    steps: int
+    gamma: float
+    gae_lambda: float
+
+
+# Every script has one-step episodes and steps with both flags. These add the edges of gamma and lambda,
+# and rollouts that stop in mid-episode, at a time limit and at a termination.
+RUNS = [
+    Run("discrete", 3, 17, 0.9, 0.7),
+    Run("continuous", 3, 17, 0.9, 0.7),
+    Run("discrete", 7, 9, 1.0, 1.0),
+    Run("discrete", 2, 19, 0.9, 0.0),
+    Run("discrete", 2, 21, 0.0, 0.7),
+    Run("discrete", 1, 35, 0.9, 0.7),
+    Run("continuous", 1, 41, 0.9, 1.0),
+]
+
+
+def rollouts(check, runs=RUNS, **options):
+    """One report on all runs. `check` yields a report for each rollout that it collects."""
+    reports = (report for run in runs for report in check(oracle.Script(run.actions), run, **options))
+    return sum(reports, oracle.Report())
+
+
+def updates(update, policies=("categorical", "gaussian"), accept=(), **options):
+    """One report on all kinds of policy. `accept` lets the check go on past a fault, which stays a fault."""
+
+    def check(policy, accept):
+        return oracle.check_update(lambda case: update(case, **options), policy=policy, accept=accept)
+
+    passes = [(), accept] if accept else [()]
+    return sum((check(policy, names) for policy in policies for names in passes), oracle.Report())
+
+
+def name_weights(actor, critic, log_std=None):
+    """The parameters of two linear layers, under the oracle's names."""
+    weights = {"actor_weight": actor.weight, "actor_bias": actor.bias}
+    weights |= {"critic_weight": critic.weight, "critic_bias": critic.bias}
+    return weights if log_std is None else weights | {"log_std": log_std}
+
+
+@torch.no_grad()
+def load(weights, arrays):
+    for name, array in arrays.items():
+        weights[name].copy_(torch.from_numpy(array))
+
+
+@torch.no_grad()
+def sharpen(*networks):
+    """Fresh networks are nearly flat, which hides a wrong bootstrap or a wrong ratio."""
+    for network in networks:
+        for weight in network.parameters():
+            weight.uniform_(-0.5, 0.5)
