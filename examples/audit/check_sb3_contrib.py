@@ -22,8 +22,7 @@ class Forgetful(RecurrentActorCriticPolicy):
 
 def make(algorithm, policy, script, run, **options):
     envs = make_vec_env(script.make, run.environments, seed=0)
-    settings = {"n_steps": run.steps, "gamma": run.gamma, "gae_lambda": run.gae_lambda}
-    model = algorithm(policy, envs, seed=0, learning_rate=0, n_epochs=1, **settings, **options)
+    model = algorithm(policy, envs, seed=0, learning_rate=0, n_epochs=1, n_steps=run.steps, **run.discounts, **options)
     sharpen(model.policy)
     return model
 

@@ -42,8 +42,7 @@ def rollout(script, run, scale_rewards=False):
     envs = make_vec_env(script.make, run.environments, seed=0)
     if scale_rewards:
         envs = VecNormalize(envs, norm_obs=False, gamma=run.gamma)
-    settings = {"n_steps": run.steps, "gamma": run.gamma, "gae_lambda": run.gae_lambda}
-    model = PPO("MlpPolicy", envs, seed=0, learning_rate=0, n_epochs=1, **settings)
+    model = PPO("MlpPolicy", envs, seed=0, learning_rate=0, n_epochs=1, n_steps=run.steps, **run.discounts)
     sharpen(model.policy)
     for _ in range(2):
         model.learn(1, reset_num_timesteps=False)

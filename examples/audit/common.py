@@ -1,8 +1,10 @@
-"""What the adapters share: the settings to try, and two chores with torch's weights."""
+"""What the adapters share: the settings to try, and the linear networks that the oracle asks for."""
 
 from typing import NamedTuple
 
 import torch
+from gymnasium.spaces import Discrete
+from torch.distributions import Categorical, Independent, Normal
 
 from refppo import oracle
 
@@ -15,6 +17,10 @@ class Run(NamedTuple):
     steps: int
     gamma: float
     gae_lambda: float
+
+    @property
+    def discounts(self):
+        return {"gamma": self.gamma, "gae_lambda": self.gae_lambda}
 
 
 # Every script has one-step episodes and steps with both flags. These add the edges of gamma and lambda,
@@ -65,3 +71,23 @@ def sharpen(*networks):
     for network in networks:
         for weight in network.parameters():
             weight.uniform_(-0.5, 0.5)
+
+
+class Actor(torch.nn.Linear):
+    """The oracle's actor, for libraries that leave the networks to their users."""
+
+    def __init__(self, outputs, discrete):
+        super().__init__(4, outputs)
+        self.log_std = None if discrete else torch.nn.Parameter(torch.zeros(outputs))
+
+    def distribution(self, outputs):
+        if self.log_std is None:
+            return Categorical(logits=outputs)
+        return Independent(Normal(outputs, self.log_std.exp()), 1)
+
+
+def networks(space):
+    """A linear actor and critic for this action space, and their weights by name."""
+    discrete = isinstance(space, Discrete)
+    actor, critic = Actor(int(space.n) if discrete else space.shape[0], discrete), torch.nn.Linear(4, 1)
+    return actor, critic, name_weights(actor, critic, actor.log_std)
