@@ -47,9 +47,13 @@ bench-workers: $(READY)
 	$(BIN)/python benchmarks/workers.py --out benchmarks/workers.json $(ARGS)
 
 # RLlib pins its own Gymnasium, so comparisons with it run in an environment of their own.
-.PHONY: audit bench-episode
+.PHONY: audit audit-episode bench-episode
 
 audit: .venv-audit/ready
+	OMP_NUM_THREADS=1 .venv-audit/bin/python -m examples.audit.run
+	$(MAKE) --no-print-directory audit-episode
+
+audit-episode: .venv-audit/ready
 	.venv-audit/bin/python -m examples.audit.episode_differential $(ARGS)
 
 bench-episode: .venv-audit/ready
@@ -58,6 +62,7 @@ bench-episode: .venv-audit/ready
 .venv-audit/ready: examples/audit/requirements.txt
 	$(PYTHON) -m venv .venv-audit
 	echo '*' > .venv-audit/.gitignore
+	.venv-audit/bin/pip install -q $$(grep '^torch==' $<)
 	.venv-audit/bin/pip install -q -r $<
 	touch $@
 

@@ -36,13 +36,25 @@ def reports():
     yield "returns", "`lambda_returns`", single("returns", lambda_returns)
     yield "returns", "`discounted_returns`", single("returns", discounted_returns)
     yield "policy loss", "`clipped_surrogate_pg_loss`", check("policy_loss", policy_loss)
-    yield "value loss", "`l2_loss`", check("value_loss", lambda values, returns: rlax.l2_loss(values, returns))
-    yield "entropy loss", "`entropy_loss`", check("entropy_loss", lambda logits: rlax.entropy_loss(logits, jnp.ones(len(logits))))
-    yield "log-probability, entropy, KL", "`softmax`, `gaussian_diagonal`", (
-        check("log_prob", lambda logits, actions: softmax.logprob(actions, logits))
-        + check("log_prob", lambda mean, std, actions: gaussian.logprob(actions, mean, std))
-        + check("entropy", lambda logits: softmax.entropy(logits))
-        + check("entropy", lambda mean, std: gaussian.entropy(mean, std))
-        + check("kl", lambda logits, old_logits: softmax.kl(old_logits, logits))
-        + check("kl", lambda mean, std, old_mean, old_std: gaussian.kl(old_mean, old_std, mean, std))
+    yield (
+        "value loss",
+        "`l2_loss`",
+        check("value_loss", lambda values, returns: rlax.l2_loss(values, returns)),
+    )
+    yield (
+        "entropy loss",
+        "`entropy_loss`",
+        check("entropy_loss", lambda logits: rlax.entropy_loss(logits, jnp.ones(len(logits)))),
+    )
+    yield (
+        "log-probability, entropy, KL",
+        "`softmax`, `gaussian_diagonal`",
+        (
+            check("log_prob", lambda logits, actions: softmax.logprob(actions, logits))
+            + check("log_prob", lambda mean, std, actions: gaussian.logprob(actions, mean, std))
+            + check("entropy", lambda logits: softmax.entropy(logits))
+            + check("entropy", lambda mean, std: gaussian.entropy(mean, std))
+            + check("kl", lambda logits, old_logits: softmax.kl(old_logits, logits))
+            + check("kl", lambda mean, std, old_mean, old_std: gaussian.kl(old_mean, old_std, mean, std))
+        ),
     )

@@ -22,7 +22,9 @@ class Forgetful(RecurrentActorCriticPolicy):
 
 def make(algorithm, policy, script, run, **options):
     envs = make_vec_env(script.make, run.environments, seed=0)
-    model = algorithm(policy, envs, seed=0, learning_rate=0, n_epochs=1, n_steps=run.steps, **run.discounts, **options)
+    model = algorithm(
+        policy, envs, seed=0, learning_rate=0, n_epochs=1, n_steps=run.steps, **run.discounts, **options
+    )
     sharpen(model.policy)
     return model
 

@@ -16,14 +16,20 @@ from refppo import oracle
 
 def model(mixin, layer, spaces, **options):
     class Linear(mixin, Model):
-        def compute(self, inputs, role):
-            return self.layer(inputs["observations"]), {"log_std": getattr(layer, "log_std", None)}
+        def __init__(self):
+            Model.__init__(self, **spaces)
+            mixin.__init__(self, **options)
+            self.layer = layer
 
-    network = Linear.__new__(Linear)
-    Model.__init__(network, **spaces)
-    mixin.__init__(network, **options)
-    network.layer = layer
-    return network
+        def act(self, inputs, *, role=""):
+            actions, outputs = super().act(inputs, role=role)
+            self.log_probs = outputs.get("log_prob")  # the last call is the update's
+            return actions, outputs
+
+        def compute(self, inputs, role):
+            return layer(inputs["observations"]), {"log_std": getattr(layer, "log_std", None)}
+
+    return Linear()
 
 
 def make(env, steps, environments, clip_actions=False, **settings):
@@ -39,19 +45,22 @@ def make(env, steps, environments, clip_actions=False, **settings):
     return PPO(models=models, memory=memory, cfg=settings, **spaces), weights
 
 
-def gae(rewards, values, terminated, truncated, last_value, gamma, gae_lambda):
+def gae(rewards, values, terminated, truncated, last_value, gamma, gae_lambda, time_limit_bootstrap=False):
+    settings = {
+        "discount_factor": gamma,
+        "lambda_coefficient": gae_lambda,
+        "time_limit_bootstrap": time_limit_bootstrap,
+    }
     flags = {"terminated": terminated, "truncated": truncated}
-    discounts = {"discount_factor": gamma, "lambda_coefficient": gae_lambda}
-    returns, advantages = compute_gae(rewards=rewards, values=values, last_values=last_value, **flags, **discounts)
+    returns, advantages = compute_gae(
+        rewards=rewards, values=values, last_values=last_value, **flags, **settings
+    )
     return advantages, returns
 
 
 def gae_with_option(rewards, values, dones, last_value, gamma, gae_lambda):
-    """The collector adds the bootstrap to the rewards, so this function only has to stop at either flag."""
-    flags = {"terminated": torch.zeros_like(dones), "truncated": dones, "time_limit_bootstrap": True}
-    discounts = {"discount_factor": gamma, "lambda_coefficient": gae_lambda}
-    returns, advantages = compute_gae(rewards=rewards, values=values, last_values=last_value, **flags, **discounts)
-    return advantages, returns
+    """The collector adds the bootstrap to the rewards, so the function only has to stop at every end."""
+    return gae(rewards, values, torch.zeros_like(dones), dones, last_value, gamma, gae_lambda, True)
 
 
 def moments(batches):
@@ -62,21 +71,42 @@ def moments(batches):
 
 
 def rollout(script, run, autoreset=None, **options):
-    env = SyncVectorEnv([script.make] * run.environments, autoreset_mode=autoreset) if autoreset else script.make()
+    env = (
+        SyncVectorEnv([script.make] * run.environments, autoreset_mode=autoreset)
+        if autoreset
+        else script.make()
+    )
     env = wrap_env(env, "gymnasium", verbose=False)
     discounts = {"discount_factor": run.gamma, "gae_lambda": run.gae_lambda}
-    agent, _ = make(env, run.steps, run.environments, learning_rate=0, **discounts, **options)
+    agent, _ = make(
+        env,
+        run.steps,
+        run.environments,
+        learning_rate=0,
+        learning_epochs=1,
+        mini_batches=1,
+        **discounts,
+        **options,
+    )
     settings = {"timesteps": run.steps, "headless": True, "disable_progressbar": True}
     SequentialTrainer(env=env, agents=agent, cfg=settings | {"close_environment_at_exit": False}).train()
     rows = agent.memory.tensors_view
-    names = ("observations", "actions", "rewards", "terminated", "truncated", "values", "advantages", "returns")
-    scored = agent.policy.act({"observations": rows["observations"], "taken_actions": rows["actions"]})[1]
+    names = (
+        "observations",
+        "actions",
+        "rewards",
+        "terminated",
+        "truncated",
+        "values",
+        "advantages",
+        "returns",
+    )
     yield oracle.check_rollout(
         script,
         agent.value.layer,
         framework="torch",
         old_log_probs=rows["log_prob"],
-        log_probs=scored["log_prob"],
+        log_probs=agent.policy.log_probs[agent.memory.sampling_indexes.argsort()],
         **{name: rows[name] for name in names},
         **run.discounts,
     )
@@ -112,10 +142,25 @@ def reports():
     one, several = ([run for run in RUNS if (run.environments > 1) == many] for many in (False, True))
     yield "GAE", "`compute_gae`", oracle.check_gae(gae, framework="torch")
     yield "GAE", "with `time_limit_bootstrap`", oracle.check_gae(gae_with_option, framework="torch")
-    yield "running moments", "`RunningStandardScaler`", oracle.check_running_moments(moments, framework="torch")
+    yield (
+        "running moments",
+        "`RunningStandardScaler`",
+        oracle.check_running_moments(moments, framework="torch"),
+    )
     for option, note in [(False, ""), (True, ", `time_limit_bootstrap`")]:
         yield "rollout", f"one environment{note}", rollouts(rollout, one, time_limit_bootstrap=option)
         for mode in ("SameStep", "NextStep"):
-            yield "rollout", f"{mode} autoreset{note}", rollouts(rollout, several, autoreset=mode, time_limit_bootstrap=option)
-    yield "rollout", "clip", rollouts(rollout, one, time_limit_bootstrap=True, clip_actions=True)
+            yield (
+                "rollout",
+                f"{mode} autoreset{note}",
+                rollouts(rollout, several, autoreset=mode, time_limit_bootstrap=option),
+            )
+    options = {"runs": one, "time_limit_bootstrap": True}
+    scaler = {
+        "observation_preprocessor": RunningStandardScaler,
+        "observation_preprocessor_kwargs": {"size": 4},
+    }
+    note = "one environment, `time_limit_bootstrap`"
+    yield "rollout", f"{note}, `clip_actions`", rollouts(rollout, **options, clip_actions=True)
+    yield "rollout", f"{note}, `observation_preprocessor`", rollouts(rollout, **options, **scaler)
     yield "update", "`PPO`", updates(update)

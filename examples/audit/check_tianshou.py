@@ -60,9 +60,13 @@ def fill(**columns):
 
 
 def gae(rewards, values, next_values, terminated, truncated, gamma, gae_lambda):
-    buffer = fill(obs=values, act=values, rew=rewards, terminated=terminated, truncated=truncated, obs_next=next_values)
+    buffer = fill(
+        obs=values, act=values, rew=rewards, terminated=terminated, truncated=truncated, obs_next=next_values
+    )
     batch, indices = buffer.sample(0)
-    results = Algorithm.compute_episodic_return(batch, buffer, indices, batch.obs_next, batch.obs, gamma, gae_lambda)
+    results = Algorithm.compute_episodic_return(
+        batch, buffer, indices, batch.obs_next, batch.obs, gamma, gae_lambda
+    )
     returns, advantages = (result.reshape(rewards.T.shape).T for result in results)
     return advantages, returns
 

@@ -1,7 +1,5 @@
 """TorchRL's GAE, collector and ClipPPOLoss under the oracle."""
 
-from functools import partial
-
 import torch
 from tensordict import TensorDict
 from tensordict.nn import InteractionType, TensorDictModule
@@ -21,6 +19,13 @@ def gae(estimate):
         return tuple(result[..., 0] for result in estimate(gamma, gae_lambda, *columns))
 
     return oracle.check_gae(adapter, framework="torch", layout="batch-major")
+
+
+def vectorized_by_step(gamma, gae_lambda, values, *columns):
+    """A tensor of gammas takes another path through the function."""
+    return functional.vec_generalized_advantage_estimate(
+        torch.full_like(values, gamma), gae_lambda, values, *columns
+    )
 
 
 def make(space):
@@ -72,7 +77,11 @@ def update(case, **options):
     load(weights, case.weights)
     coefficients = {"critic_coeff": case.value_coef, "entropy_coeff": case.entropy_coef}
     loss = ClipPPOLoss(policy, critic, clip_epsilon=case.clip_range, **coefficients, **options)
-    columns = {"observation": case.observations, "action": case.actions, "action_log_prob": case.old_log_probs}
+    columns = {
+        "observation": case.observations,
+        "action": case.actions,
+        "action_log_prob": case.old_log_probs,
+    }
     targets = {"advantage": case.advantages, "value_target": case.returns, "state_value": case.old_values}
     columns |= {name: column[:, None] for name, column in targets.items()}
     terms = loss(TensorDict(columns, case.batch_size))
@@ -86,9 +95,16 @@ def update(case, **options):
 def reports():
     yield "GAE", "`generalized_advantage_estimate`", gae(functional.generalized_advantage_estimate)
     yield "GAE", "`vec_generalized_advantage_estimate`", gae(functional.vec_generalized_advantage_estimate)
-    yield "rollout", "`Collector`, `GAE(vectorized=False)`", rollouts(rollout, vectorized=False)
+    yield "GAE", "the same, with a gamma for each step", gae(vectorized_by_step)
     yield "rollout", "`Collector`, `GAE`", rollouts(rollout)
-    yield "rollout", "with `shifted`", rollouts(rollout, shifted=True, vectorized=False)
+    decaying = [run for run in RUNS if run.gamma * run.gae_lambda]  # the others crash, as the GAE check shows
+    yield (
+        "rollout",
+        "with `vectorized`, gamma and lambda above 0",
+        rollouts(rollout, decaying, vectorized=True),
+    )
+    yield "rollout", "with `shifted`", rollouts(rollout, shifted=True)
+    yield "rollout", "with `auto_reset_env`", rollouts(rollout, auto_reset_env=True)
     yield "update", "`ClipPPOLoss`", updates(update)
     options = {"normalize_advantage": True, "clip_value": True, "loss_critic_type": "l2"}
     yield "update", "with `normalize_advantage`, `clip_value`, `l2`", updates(update, **options)

@@ -1,5 +1,6 @@
 """What the adapters share: the settings to try, and the linear networks that the oracle asks for."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -38,8 +39,22 @@ RUNS = [
 
 def rollouts(check, runs=RUNS, **options):
     """One report on all runs. `check` yields a report for each rollout that it collects."""
-    reports = (report for run in runs for report in check(oracle.Script(run.actions), run, **options))
-    return sum(reports, oracle.Report())
+    reports = [report for run in runs for report in check(oracle.Script(run.actions), run, **options)]
+    total = sum(reports, oracle.Report())
+    assert "advantages" in total.checked, "the critic was too flat to show anything"
+    # At an edge setting two faults may give the same numbers. Then the other runs say which it is.
+    certain = [finding for report in reports for finding in report.findings if not doubts(report, finding)]
+    unsettled = [
+        finding
+        for report in reports
+        for finding in report.findings
+        if doubts(report, finding) and not any(each.name in doubts(report, finding) for each in certain)
+    ]
+    return replace(total, findings=certain + unsettled)
+
+
+def doubts(report, finding):
+    return " ".join(gap for gap in report.not_checked if gap.startswith("Whether") and finding.name in gap)
 
 
 def updates(update, policies=("categorical", "gaussian"), accept=(), **options):

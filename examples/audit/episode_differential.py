@@ -1,6 +1,6 @@
 """Run the same random calls on refppo's Episode and on RLlib's SingleAgentEpisode, and compare.
 
-    make audit ARGS="[--operations N] [--seed S]"
+    make audit-episode ARGS="[--operations N] [--seed S]"
 
 Answers are compared by value, shape, nesting and array dtype, refusals by error class, and after each call
 so are the two episodes. Before a call runs, it names the differences that its arguments could show, as

@@ -1,0 +1,114 @@
+"""Runs every adapter and every reproduction, and rewrites the results in docs/audit.md: `make audit`.
+
+Nothing is written if a fault has no reproduction, or if a reproduction no longer shows its fault.
+"""
+
+import ast
+import re
+import subprocess
+import sys
+import warnings
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+
+HERE = Path(__file__).parent
+PAGE = HERE.parents[1] / "docs" / "audit.md"
+MARK = "<!-- `make audit` writes everything below this line. -->"
+# Each library's title, and the distribution that gives its version.
+LIBRARIES = {
+    "stable_baselines3": ("Stable-Baselines3", "stable-baselines3"),
+    "sb3_contrib": ("sb3-contrib", "sb3-contrib"),
+    "tianshou": ("Tianshou", "tianshou"),
+    "torchrl": ("TorchRL", "torchrl"),
+    "rllib": ("RLlib", "ray"),
+    "skrl": ("skrl", "skrl"),
+    "rlax": ("rlax", "rlax"),
+}
+# Which file confirms which findings, and a word that the row's subject must hold. The first to fit is taken.
+REPRODUCTIONS = {
+    "sb3_contrib_one_sample": ("", ["normalise-one-sample"]),
+    "tianshou_one_sample": ("", ["normalise-one-sample"]),
+    "torchrl_zero_decay": ("vec_generalized", ["crashed"]),
+    "torchrl_shifted": ("shifted", ["terminal-bootstrapped", "unexplained"]),
+    "torchrl_auto_reset": ("auto_reset_env", ["bootstrap-from-current-obs", "terminal-bootstrapped"]),
+    "rllib_value_cap": ("", ["value-loss-clamped"]),
+    "rllib_extra_row": ("", ["autoreset-row-trained"]),
+    "rllib_stale_memory": ("use_lstm", ["unexplained"]),
+    "skrl_time_limit": ("", ["truncation-not-a-boundary", "unexplained"]),
+    "skrl_collector": ("", ["terminal-bootstrapped", "bootstrap-from-reset-obs", "autoreset-row-trained"]),
+    "skrl_one_sample": ("", ["normalise-one-sample", "not-finite"]),
+    "skrl_clipped_action": ("clip_actions", ["clipped-action-stored"]),
+    "skrl_moving_scaler": ("observation_preprocessor", ["sampler-scorer-mismatch"]),
+}
+
+
+def reproduction_of(library, subject, finding):
+    for name, (word, findings) in REPRODUCTIONS.items():
+        if name.startswith(library) and word in subject and finding.name in findings:
+            return name
+    sys.exit(f"{library}, {subject}: confirm this with a reproduction before it is published.\n{finding}")
+
+
+def read(name):
+    """A reproduction's title, explanation and code."""
+    source = (HERE / "reproductions" / f"{name}.py").read_text()
+    module = ast.parse(source)
+    title, _, explanation = ast.get_docstring(module).partition("\n\n")
+    return title, explanation, "\n".join(source.splitlines()[module.body[0].end_lineno :]).strip()
+
+
+def link(text, name):
+    anchor = re.sub(r"[^\w -]", "", read(name)[0].lower()).replace(" ", "-")
+    return f"[{text}](#{anchor})"
+
+
+def cells(library, subject, report):
+    """The verdict, faults and conventions of one row, and the reproductions that it points to."""
+    faults = {
+        finding.name: reproduction_of(library, subject, finding)
+        for finding in report.findings
+        if finding.kind != "convention"
+    }
+    # A fault that was accepted, so that the check could go on, comes back as a convention too.
+    conventions = sorted({finding.name for finding in report.findings} - faults.keys())
+    if "adam-epsilon" in conventions:
+        conventions[conventions.index("adam-epsilon")] += f" {report.fitted['adam_epsilon']:g}"
+    links = [link(fault, name) for fault, name in sorted(faults.items())]
+    return [report.verdict, ", ".join(links), ", ".join(conventions)], set(faults.values())
+
+
+def section(name):
+    """It runs in isolated mode, from where refppo cannot be imported."""
+    title, explanation, code = read(name)
+    command = [sys.executable, "-I", HERE / "reproductions" / f"{name}.py"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{name} no longer shows its fault:\n{done.stdout}{done.stderr}")
+    return f"### {title}\n\n{explanation}\n\n```py\n{code}\n```\n\n```text\n{done.stdout}```"
+
+
+def main():
+    warnings.simplefilter("ignore")  # the libraries warn about odd batch sizes, which are the point here
+    rows = [["Library", "Check", "Of", "Verdict", "Faults", "Conventions"], ["---"] * 6]
+    confirmed = set()
+    for library, (title, distribution) in LIBRARIES.items():
+        torch.manual_seed(0)
+        np.random.seed(0)  # noqa: NPY002 - the libraries shuffle with the global generator
+        for check, subject, report in import_module(f"examples.audit.check_{library}").reports():
+            results, names = cells(library, subject, report)
+            rows.append([f"{title} {version(distribution)}", check, subject, *results])
+            confirmed |= names
+            print(f"{title}, {check}, {subject}: {report.verdict}", file=sys.stderr)
+    if unseen := REPRODUCTIONS.keys() - confirmed:
+        sys.exit(f"the oracle no longer finds what these reproduce: {', '.join(sorted(unseen))}")
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    parts = [MARK, "## Results", table, "## The faults", *map(section, REPRODUCTIONS)]
+    PAGE.write_text(PAGE.read_text().partition(MARK)[0] + "\n\n".join(parts) + "\n")
+
+
+if __name__ == "__main__":
+    main()

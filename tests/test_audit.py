@@ -1,0 +1,55 @@
+"""What can be held of the audit without its libraries. `make audit` runs the rest."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from examples.audit import common, run
+from refppo import oracle
+
+AUDIT = Path(__file__).parents[1] / "examples" / "audit"
+
+
+def finding(name, kind="fault"):
+    return oracle.Finding(kind, name, "message", None)
+
+
+def test_the_single_script_dumps_a_rollout_that_conforms(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(AUDIT / "single_script.py"))
+    report = oracle.check_file("rollout.npz")
+    assert report.verdict == "conforms"
+    assert {"advantages", "returns"} <= set(report.checked)
+
+
+def test_every_reproduction_is_listed_and_needs_no_refppo():
+    files = list((AUDIT / "reproductions").glob("*.py"))
+    assert {file.stem for file in files} == set(run.REPRODUCTIONS)
+    assert not [file for file in files if "refppo" in file.read_text()]
+
+
+@pytest.mark.parametrize("name", run.REPRODUCTIONS)
+def test_the_page_shows_each_reproduction_as_it_is_now(name):
+    page = run.PAGE.read_text()
+    assert all(part in page for part in run.read(name))
+
+
+def test_a_fault_without_a_reproduction_is_not_published():
+    with pytest.raises(SystemExit, match="confirm this with a reproduction"):
+        run.cells("rlax", "`lambda_returns`", oracle.Report([finding("trace-crosses-episode")]))
+
+
+def test_an_accepted_fault_is_not_listed_as_a_convention():
+    findings = [finding("value-loss-clamped"), finding("value-loss-clamped", "convention")]
+    (verdict, _, conventions), confirmed = run.cells("rllib", "", oracle.Report(findings))
+    assert (verdict, conventions, confirmed) == ("fault", "", {"rllib_value_cap"})
+
+
+@pytest.mark.parametrize(("other", "expected"), [("second", {"second"}), ("third", {"first", "third"})])
+def test_a_doubtful_name_is_dropped_only_if_another_run_settles_it(other, expected):
+    def check(script, settings):
+        yield oracle.Report([finding("first")], not_checked=["Whether it is first or second."])
+        yield oracle.Report([finding(other)], checked=["advantages"])
+
+    assert {each.name for each in common.rollouts(check, common.RUNS[:1]).findings} == expected
