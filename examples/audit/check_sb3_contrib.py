@@ -13,7 +13,7 @@ MEMORY = {"lstm_hidden_size": 4}
 
 
 class Forgetful(RecurrentActorCriticPolicy):
-    """The oracle's model is linear, so the LSTM is bypassed. Sequences, padding and losses stay as they are."""
+    """The oracle's model is linear, so the LSTM is bypassed. Sequences, padding and losses stay."""
 
     @staticmethod
     def _process_sequence(features, lstm_states, episode_starts, lstm):
