@@ -29,7 +29,7 @@ MEMORY = {"memory_size": 5, "sequence_length": 3}
 # The kind of actions, the settings, the trainer's other arguments, and the number of rollouts.
 CASES = {
     "discrete": ("discrete", PLAIN, {}, 2),
-    "one environment": ("discrete", PLAIN | {"num_envs": 1, "rollout_steps": 28}, {}, 1),
+    "one environment": ("discrete", PLAIN | {"num_envs": 1, "rollout_steps": 32}, {}, 1),
     "masked": ("masked", {}, {}, 2),
     "continuous": ("continuous", {}, {}, 2),
     "lstm": ("discrete", PLAIN | MEMORY, {}, 2),

@@ -151,6 +151,6 @@ def _nearest_conventions(trials: Sequence[Trial]) -> Explanation:
             nearest = min(
                 nearest,
                 (*nearest, form),
-                key=lambda each: len([trial for trial in trials if trial.refutes(each)]) or np.inf,
+                key=lambda each: sum(len([*trial.differences(each)]) for trial in trials) or np.inf,
             )
     return nearest

@@ -9,6 +9,7 @@ import numpy as np
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array, Case
+from refppo.oracle.options import check_choice
 
 Function: TypeAlias = Callable[[Case], Any]
 # Returns the function's result, and the gradient of its mean in the chosen input if there is one.
@@ -83,8 +84,7 @@ CALLERS = {"numpy": _numpy_caller, "torch": _torch_caller, "jax": _jax_caller}
 
 
 def make_caller(framework: str, function: Function, differentiated: str | None) -> Caller:
-    if framework not in CALLERS:
-        raise InputError(f"unknown framework {framework!r}: choose from {', '.join(CALLERS)}")
+    check_choice("framework", framework, CALLERS)
     try:
         module = importlib.import_module(framework)
     except ImportError as error:

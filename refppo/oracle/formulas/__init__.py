@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import Any
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Variant
 from refppo.oracle.formulas import advantages, distributions, losses, minibatches, statistics, tokens
+from refppo.oracle.options import listed
 
 # Where a check has several formulas, a function's parameters choose among them.
 CHECKS = {
@@ -37,14 +39,13 @@ def catalogue() -> dict[Variant, list[str]]:
     return found
 
 
-def accepted(names: Sequence[str]) -> list[str]:
-    """The names, or the one name, once each is known to be in the table."""
-    known = {variant.name for variant in catalogue()}
-    listed = [names] if isinstance(names, str) else [*names]
-    for name in listed:
+def accepted(names: Sequence[str], more: Sequence[Any] = ()) -> list[str]:
+    """The names, or the one name, once each is known to be in the table or among `more` variants."""
+    known = [variant.name for variant in (*catalogue(), *more)]
+    for name in (names := listed(names)):
         if name not in known:
             raise unknown_name(name)
-    return listed
+    return names
 
 
 def unknown_name(name: str) -> InputError:

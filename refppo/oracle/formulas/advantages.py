@@ -223,16 +223,16 @@ def terminal_bootstrapped(stops: Array, truncated: Array) -> Changes:
     yield {"stops": stops & ~truncated}
     yield {"stops": with_last(stops, False)}
     yield {"stops": with_last(stops & ~truncated, False)}
-    yield {"stops": False}
+    yield {"stops": np.zeros_like(stops)}
 
 
 @fault(GAE, RETURNS)
-def trace_crosses_episode() -> Changes:
+def trace_crosses_episode(cuts: Array) -> Changes:
     """Your advantages keep accumulating across an episode's end.
 
     Fix: multiply the carried advantage by (1 - done[t]).
     """
-    yield {"cuts": False}
+    yield {"cuts": np.zeros_like(cuts)}
 
 
 @fault(GAE, RETURNS)
@@ -398,14 +398,15 @@ REWARD_ACCUMULATOR = Formula(
 
 
 @fault(REWARD_ACCUMULATOR)
-def return_accumulator_reset(terminated: Array, dones: Array) -> Changes:
-    """The running sum is cleared before an episode's last reward, and carries that reward into the next
+def return_accumulator_reset(terminated: Array, dones: Array, episode_starts: Array) -> Changes:
+    """The running sum is cleared before an episode's last reward, and may carry that reward into the next
     episode. Some libraries keep this knowingly.
 
     Fix: add the reward first, then clear the sum where the step is terminated or truncated.
     """
     yield {"restarts": terminated}
     yield {"restarts": dones}
+    yield {"restarts": terminated | episode_starts}
 
 
 @fault(REWARD_ACCUMULATOR)

@@ -13,6 +13,7 @@ import numpy as np
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Variant
 from refppo.oracle.formulas import accepted, catalogue
+from refppo.oracle.options import check_seed, listed
 from refppo.oracle.probes.environments import BOX_IDS, IDS, Choices
 from refppo.oracle.probes.faults import VARIANTS, Fault
 from refppo.oracle.probes.tables import CONTINUOUS, GAMMA, POOR, PROBES, REWARD, RICH, Probe
@@ -47,12 +48,12 @@ def check_trainer(
     accept: the names of faults to count as conventions.
     seed: passed on to `train`.
     """
-    skip, accept = ([names] if isinstance(names, str) else names for names in (skip, accept))
+    skip, accept = listed(skip), accepted(accept, VARIANTS)
+    check_seed(seed)
     optional = [name for name in PROBES if name != REWARD.name]
     for name in skip:
         if name not in optional:
             raise InputError(f"cannot skip {name!r}: choose from {', '.join(optional)}")
-    accepted([name for name in accept if name not in [fault.name for fault in VARIANTS]])
 
     ids = IDS if discrete else BOX_IDS
     report, failed = Report(), list[str]()

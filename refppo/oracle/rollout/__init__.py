@@ -33,6 +33,8 @@ STAGES = (
 )
 NAMES = {"mask"}.union(*map(parameters, STAGES)) - {"rollout", "script", "value_function"}
 NOT_BY_ROW = (*USUAL, "episode_returns", "reward_moments", "observation_moments")
+VAGUE = ("unexplained", "sampler-scorer-mismatch")
+CAUTION = "A wrong adapter looks just the same, so see that it passes what the library stored, unchanged."
 
 
 def check_rollout(
@@ -53,7 +55,9 @@ def check_rollout(
         call: Any = make_caller(framework, value_function, None)
         given["value_function"] = targets.evaluate(rollout, lambda episode: call(episode)[0])
     given |= {"rollout": rollout, "script": script}
-    return once_each(sum((_run(stage, given) for stage in STAGES), Report()))
+    report = once_each(sum((_run(stage, given) for stage in STAGES), Report()))
+    is_vague = any(finding.name in VAGUE for finding in report.findings)
+    return report + Report(notes=[CAUTION] if is_vague else [])
 
 
 def _check_input(script: Script, given: Case) -> None:

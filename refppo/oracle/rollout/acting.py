@@ -148,6 +148,7 @@ def check_first_ratio(
     rollout: Rollout, script: Script, old_log_probs: Array, log_probs: Array, actions: Array | None = None
 ) -> Report:
     judged, legal, log_ratios = rollout.judged, rollout.truth.legal, log_probs - old_log_probs
+    rollout.refuse_if_mostly("log-probabilities", judged & np.isnan(log_ratios))
     is_continuous = script.actions == "continuous"
     wrong = judged & sampler_scorer_mismatch(log_ratios, LOOSE if is_continuous else TOLERANCE)
     if not wrong.any():

@@ -10,7 +10,7 @@ import numpy as np
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array, Case
-from refppo.oracle.formulas.advantages import shifted, with_last
+from refppo.oracle.formulas.advantages import FLAGS, shifted, with_last
 from refppo.oracle.frameworks import to_numpy
 from refppo.oracle.report import Counterexample, Difference, plain
 from refppo.oracle.rollout.script import CENTERS, CHOICES, LOW, Entry, Script
@@ -126,6 +126,10 @@ def _read_rows(arrays: Case, script: Script) -> Case:
                 f"the adapter's {name} have shape {array.shape}, not {layout + part}: "
                 "pass every array in one layout"
             )
+        if name in FLAGS and not np.isin(array, [0, 1]).all():
+            raise InputError(f"the adapter's {name} must hold only 0 and 1")
+        if name == "mask" and not (array >= 0).all():
+            raise InputError("the adapter's mask must hold only 0 and positive weights")
         rows[name] = array.reshape(math.prod(layout), *part)
     return rows
 

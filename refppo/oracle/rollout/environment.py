@@ -15,7 +15,8 @@ from refppo.oracle.rollout.script import CENTERS, CHOICES, HIGH, LOW, Entry, Scr
 
 TERMINATED, TRUNCATED, BOTH = (True, False), (False, True), (True, True)
 # The episodes, in turn: each one's length and how it ends. Environment n starts with the nth.
-PLOT = ((3, TRUNCATED), (2, TERMINATED), (4, BOTH), (1, TRUNCATED), (5, TRUNCATED), (1, TERMINATED))
+# They add up to 21, so that a rollout of any power of two cuts the first environment in mid-episode.
+PLOT = ((3, TRUNCATED), (2, TERMINATED), (4, BOTH), (1, TRUNCATED), (10, TRUNCATED), (1, TERMINATED))
 
 
 class ScriptedEnvironment(gymnasium.Env[Array, Any]):
@@ -39,7 +40,10 @@ class ScriptedEnvironment(gymnasium.Env[Array, Any]):
         if not self.steps_left:
             raise InputError("a scripted environment needs a reset before this step: check the adapter")
         now, generator = self.now, self.script.generator
-        now.acted, now.action = True, np.array(action).reshape(now.action.shape)
+        try:
+            now.acted, now.action = True, np.array(action).reshape(now.action.shape)
+        except ValueError as error:
+            raise InputError(f"the adapter sends {action!r} as an action of {self.action_space}") from error
         self.steps_left -= 1
         if not self.steps_left:
             now.terminated, now.truncated = self.ending

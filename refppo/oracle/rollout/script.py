@@ -9,6 +9,7 @@ import numpy as np
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array
+from refppo.oracle.options import check_choice, check_seed
 
 KINDS = ("discrete", "masked", "continuous")
 CHOICES = 3
@@ -40,8 +41,8 @@ class Script:
     """The environments of one run. `actions` is "discrete", "masked" or "continuous"."""
 
     def __init__(self, actions: str = "discrete", seed: int = 0) -> None:
-        if actions not in KINDS:
-            raise InputError(f"unknown kind of actions {actions!r}: choose from {', '.join(KINDS)}")
+        check_choice("kind of actions", actions, KINDS)
+        check_seed(seed)
         self.actions, self.generator = actions, np.random.default_rng(seed)
         self.environments: list[object] = []
         self.log: list[Entry] = []

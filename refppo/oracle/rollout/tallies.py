@@ -22,6 +22,7 @@ from refppo.oracle.rollout.findings import LOOSE, TOLERANCE, fault_sign, found, 
 from refppo.oracle.rollout.script import CENTERS
 
 NO_MASK = "If the update leaves out the rows on which no step was taken, pass its mask."
+NO_CUT = "Returns across a cut: no episode that ends here began earlier, so pass a second rollout."
 MOMENTS = replace(RUNNING_MOMENTS, variants=only(RUNNING_MOMENTS, stats_over_features, sample_variance))
 SCALER = replace(
     MOMENTS,
@@ -125,6 +126,8 @@ def check_episode_returns(rollout: Rollout, episode_returns: Any) -> Report:
     due = totals[rollout.cells[rollout.judged & rollout.truth.done]]
     false, missing = reported[~_among(reported, totals[log.done])], due[~_among(due, reported)]
     if not (false.size or missing.size):
-        return Report()
+        truth = rollout.truth
+        began_earlier = truth.step[0] * (truth.episode == truth.episode[0])
+        return Report(not_checked=[] if began_earlier[rollout.judged & truth.done].any() else [NO_CUT])
     cause = tally_lost_at_cut if tally_lost_at_cut(rollout, false) else None
     return found(cause, _counts(false_returns=false, missing_returns=missing))

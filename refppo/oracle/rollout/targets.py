@@ -30,6 +30,7 @@ from refppo.oracle.rollout.findings import (
 )
 
 FIRST_STEPS = "dones marks each episode's first step, as in CleanRL, so it was read as episode_starts."
+WHAT_IT_GETS = "it gets [steps, 4] in NumPy, unless you pass another framework"
 FLAT_CRITIC = "advantages: the critic is too flat to show a wrong bootstrap, so give it larger weights."
 
 
@@ -52,6 +53,16 @@ def terminal_bootstrapped(stops: Array, truncated: Array, shortened: Array, fina
         yield {"stops": kept, "next_values": final_values}
 
 
+@fault_sign
+def done_off_by_one(cuts: Array, following: Array) -> Changes:
+    """One flag stands for both kinds of end, and episodes are cut one step away from where they end.
+
+    Fix: mask step t with dones[t], which is episode_starts[t + 1]. Then bootstrap at time limits.
+    """
+    for changes in gae.done_off_by_one(cuts, cuts):
+        yield changes | {"next_values": following}
+
+
 def _past_fillers(starts: Array, acted: Array) -> Array:
     """Under next-step autoreset, an episode's start may be marked on the filler before it."""
     moved: Array = np.maximum(starts, previous(starts * ~acted))
@@ -71,7 +82,7 @@ TARGETS = replace(
         "paid": lambda rewards: rewards,
         "standardized": _standardized,
     },
-    variants=[Variant("fault", terminal_bootstrapped), *GAE.variants],
+    variants=[Variant("fault", terminal_bootstrapped), *GAE.variants, Variant("fault", done_off_by_one)],
 )
 SUCCESSORS = replace(
     TARGETS, variants=only(GAE, gae.bootstrap_from_reset_obs, gae.bootstrap_from_current_obs)
@@ -170,7 +181,7 @@ def evaluate(rollout: Rollout, value_function: Callable[[Array], Any]) -> Array:
         try:
             result = value_function(episode)
         except Exception as error:
-            raise InputError(f"the adapter's value function raised {error!r}") from error
+            raise InputError(f"the adapter's value function raised {error!r}: {WHAT_IT_GETS}") from error
         values = numbers("values", result).ravel()
         if len(values) != len(episode) or not np.isfinite(values).all():
             raise InputError("the adapter's value function must give one finite number for each observation")

@@ -72,9 +72,12 @@ def _table(key: str, table: Any, case: UpdateCase) -> dict[str, Array]:
 
 def _numbers(name: str, value: Any) -> Array:
     try:
-        return to_numpy(value)
+        array = to_numpy(value)
     except (TypeError, ValueError) as error:
         raise InputError(f"the adapter returned {_sketch(value)} as {name}: give numbers") from error
+    if not array.size:
+        raise InputError(f"the adapter's {name} is empty: give numbers, or leave it out")
+    return array
 
 
 def _array(name: str, value: Any, shape: tuple[int, ...]) -> Array:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Env, spaces
 
-from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array
 from refppo.oracle.formulas.distributions import CATEGORICAL_LOG_PROB, GAUSSIAN_LOG_PROB
+from refppo.oracle.options import check_choice
 
 SAMPLES, FEATURES, OUTPUTS = 16, 4, 3
 # The last feature's gradients are about as small as Adam's epsilon, so its weights show which that is.
@@ -79,8 +79,7 @@ def linear(weights: dict[str, Array], network: str, observations: Array) -> Any:
 
 def make_cases(policy: str) -> dict[str, UpdateCase]:
     """The cases by name. Each tries one thing beyond the first, so that it can be left out alone."""
-    if policy not in SEEDS:
-        raise InputError(f"unknown policy {policy!r}: choose from {', '.join(SEEDS)}")
+    check_choice("policy", policy, SEEDS)
     plain = _plain(policy)
 
     def first(samples: int, minibatch_size: int) -> UpdateCase:

@@ -8,12 +8,14 @@ from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array, Explanation
 from refppo.oracle.formulas import accepted, losses
 from refppo.oracle.report import Counterexample, Difference, Finding, Report
-from refppo.oracle.update.answers import Adapter, AdapterRaisedError, ask, check_moved
+from refppo.oracle.update.answers import TERMS, Adapter, AdapterRaisedError, ask, check_moved
 from refppo.oracle.update.cases import UpdateCase, make_cases
 from refppo.oracle.update.simulation import first_step
 from refppo.oracle.update.stages import SIZES, STAGES, Expectation, Stage, make_trial
 from refppo.oracle.update.step import Found, follows
 from refppo.oracle.update.variants import VARIANTS
+
+TERMS_ONLY = "Whether the losses reach the weights, and with which signs: return weights or gradients."
 
 
 def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequence[str] = ()) -> Report:
@@ -22,9 +24,7 @@ def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequ
     policy: "categorical", "masked" for one with illegal actions, or "gaussian".
     accept: the names of faults to count as conventions, so that the stages after them are checked too.
     """
-    names = [accept] if isinstance(accept, str) else accept
-    accepted([name for name in names if name not in [variant.name for variant in VARIANTS]])
-    cases = make_cases(policy)
+    names, cases = accepted(accept, VARIANTS), make_cases(policy)
 
     @cache
     def answer(name: str) -> dict[str, Array]:
@@ -33,7 +33,8 @@ def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequ
     if not answer("plain"):
         raise InputError("the adapter returned nothing for the case 'plain', on which the others build")
     check_moved(answer("plain"), cases["plain"])
-    report, unreached = Report(), [*STAGES]
+    report = Report(not_checked=[] if answer("plain").keys() - TERMS else [TERMS_ONLY])
+    unreached = [*STAGES]
     found: Found = {}
     for title, stage in STAGES.items():
         unreached.remove(title)
@@ -56,7 +57,8 @@ def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequ
         report += outcome + Report(checked=[title])
         if not outcome.ok:
             return report + _stopped(title, unreached)
-        report += _meaning(title, found, cases["plain"])
+        if any(set(trial.answer) != {"value_loss"} for trial in trials):  # which holds no coefficient
+            report += _meaning(title, found, cases["plain"])
     return report
 
 

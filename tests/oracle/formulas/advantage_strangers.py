@@ -251,6 +251,11 @@ STRANGERS = [
     ),
     (
         "reward_accumulator",
+        "return-accumulator-reset",
+        lambda rewards, gamma, terminated, dones: scaler(rewards, gamma, terminated, dones),
+    ),
+    (
+        "reward_accumulator",
         "reward-scaler-gamma",
         lambda rewards, gamma, dones: scaler(rewards, 0.99, 0 * dones, dones),
     ),

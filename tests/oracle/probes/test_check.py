@@ -271,3 +271,8 @@ def test_a_value_that_is_not_a_number_is_blamed_on_value():
 def test_a_value_may_be_a_tensor_with_a_gradient():
     torch = pytest.importorskip("torch")
     check("discount", trainer(critic=lambda value: torch.tensor([[value]], requires_grad=True))).assert_ok()
+
+
+def test_a_seed_that_is_none_is_refused_before_any_training():
+    with pytest.raises(oracle.InputError, match="the seed is None"):
+        oracle.check_trainer(None, seed=None)

@@ -208,3 +208,9 @@ def test_a_policy_that_is_uniform_over_the_legal_actions_cannot_show_every_misma
     ]
     acting[0, 0] += 0.01
     assert not gaps(oracle.check_rollout(script, **some(stored, ""), old_log_probs=acting, log_probs=acting))
+
+
+def test_log_probabilities_that_are_mostly_nan_are_blamed_on_the_adapter():
+    script, stored = collect(steps=2)
+    message = refusal(script, **some(stored, "old_log_probs"), log_probs=np.full((2, 3), np.nan))
+    assert message == mostly("log-probabilities")

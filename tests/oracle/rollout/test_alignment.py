@@ -179,3 +179,11 @@ def test_a_mask_that_leaves_no_step_is_refused():
     assert refusal(script, observations=stored["observations"], mask=~stored["mask"]) == (
         "no row is a step that was taken: check the adapter's observations and mask"
     )
+
+
+@pytest.mark.parametrize("number", [-0.5, np.nan])
+@pytest.mark.parametrize(("name", "allowed"), [("dones", "0 and 1"), ("mask", "0 and positive weights")])
+def test_a_flag_or_a_mask_with_one_strange_number_is_refused(name, allowed, number):
+    script, stored = collect(steps=1)
+    message = refusal(script, observations=stored["observations"], **{name: [0, 1, number]})
+    assert message == f"the adapter's {name} must hold only {allowed}"

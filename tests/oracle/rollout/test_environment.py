@@ -11,7 +11,7 @@ def play(environment, episodes):
     for _ in range(episodes):
         environment.reset()
         played.append([])
-        for _ in range(9):
+        for _ in range(12):
             played[-1].append(environment.step(0))
             if any(played[-1][-1][2:4]):
                 break
@@ -24,7 +24,7 @@ def plot(episodes):
 
 def test_the_plot_has_every_ending_and_repeats_and_each_environment_starts_one_episode_later():
     script = oracle.Script()
-    whole = [(3, 0, 1), (2, 1, 0), (4, 1, 1), (1, 0, 1), (5, 0, 1), (1, 1, 0), (3, 0, 1)]
+    whole = [(3, 0, 1), (2, 1, 0), (4, 1, 1), (1, 0, 1), (10, 0, 1), (1, 1, 0), (3, 0, 1)]
     assert plot(play(script.make(), 7)) == whole
     assert plot(play(script.make(), 6)) == whole[1:]
 
@@ -89,3 +89,17 @@ def test_a_step_that_lacks_its_reset_is_refused(episodes):
     with pytest.raises(oracle.InputError) as caught:
         environment.step(0)
     assert str(caught.value) == "a scripted environment needs a reset before this step: check the adapter"
+
+
+def test_a_rollout_of_a_power_of_two_ends_in_mid_episode():
+    ends = np.cumsum([len(steps) for steps in play(oracle.Script().make(), 80)])
+    assert ends[-1] > 256
+    assert not set(ends) & {2**power for power in range(9)}
+
+
+def test_an_action_of_another_shape_is_refused():
+    environment = oracle.Script().make()
+    environment.reset()
+    with pytest.raises(oracle.InputError) as caught:
+        environment.step([0, 1])
+    assert str(caught.value) == "the adapter sends [0, 1] as an action of Discrete(3)"

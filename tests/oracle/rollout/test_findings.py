@@ -10,7 +10,7 @@ from tests.oracle.rollout.collector import collect, names, some
 @pytest.mark.parametrize(("share", "ok"), [(0.995, True), (-1.005, False), (np.nan, False)])
 def test_a_ratio_may_be_off_by_float32_noise_and_no_more(kind, tolerance, share, ok):
     script, stored = collect(kind=kind, steps=2)
-    log_probs = stored["old_log_probs"] + share * tolerance
+    log_probs = stored["old_log_probs"] + np.array([share, 0, 0]) * tolerance
     assert oracle.check_rollout(script, **some(stored, "old_log_probs"), log_probs=log_probs).ok == ok
 
 

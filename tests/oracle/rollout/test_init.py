@@ -23,7 +23,7 @@ CORRECT = [
 
 
 def test_a_correct_collector_conforms_with_everything_checked():
-    report = check(kind="masked")
+    report = check(kind="masked", before=1)
     checked = ["fillers", "seeds", *STAGES.split(), "reward_moments", "observation_moments"]
     assert report == oracle.Report(checked=checked)
 
@@ -115,3 +115,12 @@ def test_correct_collectors_raise_no_alarm_over_seeds_and_sizes():
 def test_importing_the_rollout_check_loads_no_gymnasium():
     code = "import sys, refppo.oracle.rollout; sys.exit('gymnasium' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_finding_with_no_sure_cause_points_at_the_adapter_too():
+    note = "A wrong adapter looks just the same, so see that it passes what the library stored, unchanged."
+    script, stored = collect(steps=3)
+    stored["rewards"][0, 0] = 0
+    assert oracle.check_rollout(script, **some(stored, "rewards")).notes == [note]
+    assert check("sampler-scorer-mismatch", "log_probs old_log_probs", steps=3).notes == [note]
+    assert check("same-seed-everywhere", "", steps=3).notes == []

@@ -39,3 +39,8 @@ def test_a_script_is_refused_where_its_log_is_out_of_reach():
     assert (
         str(caught.value) == "a script cannot leave its process: make the adapter step its environments there"
     )
+
+
+def test_a_seed_that_is_none_is_refused():
+    with pytest.raises(oracle.InputError, match="the seed is None"):
+        oracle.Script(seed=None)

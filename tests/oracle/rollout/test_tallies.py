@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from gymnasium.vector import SyncVectorEnv
+from gymnasium.wrappers.vector import NormalizeReward
 
 from refppo import oracle
 from tests.oracle.rollout.collector import check, collect, names, refusal, some
@@ -116,3 +118,22 @@ def test_a_lost_tally_is_named_only_if_it_explains_every_false_return():
     script, stored = collect("tally-lost-at-cut", before=1, steps=3)
     returns = [*stored["episode_returns"], 9]
     assert names(oracle.check_rollout(script, **some(stored, ""), episode_returns=returns)) == "unexplained"
+
+
+@pytest.mark.parametrize(
+    ("before", "steps", "mode", "shown"),
+    [(0, 6, "", False), (1, 1, "", False), (1, 2, "", True), (3, 6, "", False), (3, 6, "next-step", False)],
+)
+def test_returns_across_a_cut_are_checked_only_if_a_cut_episode_ends(before, steps, mode, shown):
+    report = check(mode, "episode_returns", before=before, steps=steps, environments=1)  # 3 steps, then 2
+    gap = "Returns across a cut: no episode that ends here began earlier, so pass a second rollout."
+    assert (report.ok, gap in report.not_checked) == (True, not shown)
+
+
+def test_gymnasiums_reward_scaler_clears_its_sum_before_a_terminal_reward():
+    script = oracle.Script()
+    envs = NormalizeReward(SyncVectorEnv([script.make] * 2, autoreset_mode="SameStep"), gamma=0.9)
+    observations = [envs.reset(seed=0)[0], *(envs.step(np.array([0, 1]))[0] for _ in range(12))]
+    moments = envs.return_rms.mean, envs.return_rms.var, envs.return_rms.count
+    report = oracle.check_rollout(script, observations=observations[:-1], reward_moments=moments, gamma=0.9)
+    assert names(report) == "return-accumulator-reset"

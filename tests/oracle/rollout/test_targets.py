@@ -154,7 +154,11 @@ def test_the_critic_gets_each_episode_from_its_reset_in_float32():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: 1 / 0, "value function raised ZeroDivisionError('division by zero')"),
+        (
+            lambda x: 1 / 0,
+            "value function raised ZeroDivisionError('division by zero'): "
+            "it gets [steps, 4] in NumPy, unless you pass another framework",
+        ),
         (lambda x: x, "value function must give one finite number for each observation"),
         (lambda x: [np.nan, 0], "value function must give one finite number for each observation"),
         (lambda x: None, "values must be an array of numbers"),
@@ -297,3 +301,17 @@ def test_next_observations_must_be_the_true_ones_unless_the_step_terminated():
     rows = stored["observations"]
     [finding] = oracle.check_rollout(script, observations=rows[:-1], next_observations=rows[1:]).findings
     assert (finding.name, finding.counterexample.difference.output) == (TIME_LIMITS[0], "next_observations")
+
+
+def test_a_single_flag_that_is_one_step_off_is_named():
+    script, stored = collect(steps=8)
+    values, following = stored["values"][:-1], stored["values"][1:]
+    returns = stored["rewards"][:-1] + 0.9 * following * ~stored["episode_starts"][:-1]
+    rows = {"observations": stored["observations"][:-1], "advantages": returns - values}
+    assert names(oracle.check_rollout(script, critic, **rows, gamma=0.9, gae_lambda=0)) == "done-off-by-one"
+
+
+def test_flags_that_fit_nothing_are_unexplained():
+    script, stored = collect(steps=8)
+    stored["dones"][0::3] = True
+    assert names(oracle.check_rollout(script, **some(stored, "dones"))) == "unexplained"

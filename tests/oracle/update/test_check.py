@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -35,7 +36,8 @@ def test_a_right_update_passes_every_stage_and_each_case_runs_once():
 def test_what_the_adapter_does_not_show_is_listed_as_not_checked():
     report = oracle.check_update(only("", ["kl"]))
     gaps = [f"{title}: the adapter returned nothing that shows it." for title in STAGES if title != "kl"]
-    assert report == oracle.Report(checked=["kl"], not_checked=gaps)
+    step = "Whether the losses reach the weights, and with which signs: return weights or gradients."
+    assert report == oracle.Report(checked=["kl"], not_checked=[step, *gaps])
 
 
 @pytest.mark.parametrize(("options", "legal"), [({}, 48), ({"policy": "masked"}, 32)])
@@ -113,7 +115,7 @@ def test_the_case_shown_is_one_that_shows_the_fault():
     ],
 )
 def test_the_report_says_what_the_value_coefficient_means_elsewhere(quirks, factor, note):
-    report = oracle.check_update(only(quirks, ["value_loss"]))
+    report = oracle.check_update(only(quirks, ["weighted_value_loss"]))
     assert (report.fitted, report.notes) == (
         {"value_loss_factor": factor},
         [f"A value_coef of 1 here is {note}"],
@@ -181,3 +183,19 @@ def test_mixed_conventions_in_float32_raise_no_alarm_at_a_quarter_of_the_toleran
     report = oracle.check_update(stranger, policy=stranger.policy)
     report.assert_ok()
     assert sorted(names(report)) == sorted(stranger.quirks)
+
+
+def test_the_value_loss_alone_says_nothing_of_its_coefficient():
+    report = oracle.check_update(only("half-squared-error", ["value_loss"]))
+    assert (names(report), report.notes, report.fitted) == (["half-squared-error"], [], {})
+
+
+def test_an_unexplained_step_is_not_blamed_on_a_loss_that_follows_a_convention():
+    stranger = Stranger("half-squared-error", ["value_loss", "weights"])
+    [finding] = oracle.check_update(lambda case: stranger(replace(case, learning_rate=0.03))).findings
+    assert (finding.name, finding.counterexample.difference.output) == ("unexplained", "critic_weight")
+
+
+def test_an_empty_term_is_refused():
+    with refuses("the adapter's kl is empty: give numbers, or leave it out"):
+        oracle.check_update(lambda case: {"kl": []})
