@@ -91,6 +91,8 @@ def run(argv: list[str] | None) -> int:
     parser.add_argument("number", nargs="?", default="1", help="which exercise; by default the first")
     parser.add_argument("action", nargs="?", default="symptom", choices=ACTIONS)
     arguments = parser.parse_args(argv)
+    if not ANSWERS.exists():
+        parser.error("run this from the root of refppo's checkout")
     answers = {str(number): entry for number, entry in enumerate(read_answers(), 1)}
     if not (entry := answers.get(arguments.number)):
         parser.error(

@@ -1,7 +1,6 @@
 """Copies of the package with a named fault in them. The project is the current folder, as for the gate."""
 
 import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +8,7 @@ from tempfile import TemporaryDirectory
 from mutation.faults import Fault, plant, read_catalogue
 from mutation.project import FAULTS, TESTS, GateError, read_source
 
-PACKAGE = Path("refppo")
+PACKAGE, SETTINGS = Path("refppo"), Path("pyproject.toml")
 
 
 def find_fault(name: str) -> Fault:
@@ -51,5 +50,6 @@ def make_copy(folder: Path, fault: Fault | None, extras: Mapping[Path, bytes] = 
 
 
 def add_tests(folder: Path) -> None:
-    write_tree(folder, read_tree(TESTS))
-    shutil.copy("pyproject.toml", folder)  # pytest's settings, which also make `folder` its root
+    """With pytest's settings, which make `folder` its root. A file that is there may have been edited."""
+    files = read_tree(TESTS) | {SETTINGS: SETTINGS.read_bytes()}
+    write_tree(folder, {path: content for path, content in files.items() if not (folder / path).exists()})

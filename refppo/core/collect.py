@@ -91,8 +91,7 @@ class Collector:
             start = perf_counter()
             decisions = self.policy.act([player.situation() for player in self.players], self.generator)
             self.acting_seconds += perf_counter() - start
-            for number, player in enumerate(self.players):
-                row, log_prob, next_memory = decisions[number]
+            for player, (row, log_prob, next_memory) in zip(self.players, decisions):
                 player.step(row, {LOG_PROB: log_prob, MEMORY: player.memory})
                 player.memory = next_memory
                 if player.chunk.is_done:

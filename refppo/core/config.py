@@ -64,7 +64,7 @@ class Config(Checked):
     hidden_sizes: tuple[Count, ...] = (64, 64)
     """The tanh layers of the actor, and of the critic. The paper's MuJoCo network."""
     initial_std: Positive = 1.0
-    """The first standard deviation of Box actions, in halves of their range. As in Stable-Baselines3."""
+    """The first standard deviation of Box actions, in halves of their range. The 1 is Stable-Baselines3's."""
     memory_size: Annotated[int, Field(ge=0)] = 0
     """The width of an LSTM before actor and critic. 0 is none, since most tasks show their whole state."""
     sequence_length: Count = 8

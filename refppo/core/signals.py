@@ -73,7 +73,7 @@ class Ledger(nn.Module):
         if len(set(self.names)) < len(self.names):
             raise InputError(f"the signals are named {self.names}; give each a name of its own")
         self.networks = nn.ModuleList(self.signals)
-        self.moments, self.scales = RunningMoments(len(self.signals)), config.scale_rewards
+        self.moments, self.scale_rewards = RunningMoments(len(self.signals)), config.scale_rewards
         # For each episode that was cut: the sums so far, filed under the step at which it will go on.
         self.accounts: dict[tuple[Any, int], tuple[list[float], list[float]]] = {}
 
@@ -92,9 +92,8 @@ class Ledger(nn.Module):
             if not chunk.is_done:
                 self.accounts[chunk.id_, chunk.t] = totals, running_sums[-1][-1].tolist()
             elif not math.isnan(totals[0]):
-                by_name = {name: totals[column] for column, name in enumerate(self.names)}
-                finished.append(Finished(totals[0], chunk.t, by_name))
-        if self.scales:
+                finished.append(Finished(totals[0], chunk.t, dict(zip(self.names, totals))))
+        if self.scale_rewards:
             # No probability depends on this scale, so unlike the observations' it can change now.
             self.moments.update(torch.from_numpy(np.concatenate(running_sums)))
             rewards = self.moments.scale(torch.from_numpy(rewards)).numpy()

@@ -44,12 +44,11 @@ def chunks_with_steps(episodes: Iterable[Episode]) -> list[Episode]:
 def spans(chunks: list[Episode]) -> list[tuple[Episode, slice]]:
     """Each chunk with the rows that it fills."""
     edges = [0, *accumulate(map(len, chunks))]
-    return [(chunks[number], slice(*pair)) for number, pair in enumerate(pairwise(edges))]
+    return [(chunk, slice(*pair)) for chunk, pair in zip(chunks, pairwise(edges))]
 
 
 def read_steps(chunks: list[Episode], policy: Policy) -> Steps:
-    parts = [_columns(chunk, policy) for chunk in chunks]
-    columns = [[part[number] for part in parts] for number in range(len(Steps._fields))]
+    columns = zip(*(_columns(chunk, policy) for chunk in chunks))
     return Steps(*(torch.from_numpy(np.concatenate(column)) for column in columns))
 
 

@@ -117,7 +117,7 @@ class Trainer:
 
             # Only now: a change any earlier would move the probability ratios with no gradient step.
             self.policy.moments.update(steps.observations)
-        self.steps += len(steps.rewards)
+        self.steps += sum(map(len, chunks))
         return Report(
             steps=self.steps,
             learning_rate=learning_rate,

@@ -10,14 +10,25 @@ from refppo.errors import InputError
 
 OTHER_LIBRARIES = {
     "clip_range": "clip_coef clip_param epsilon eps_clip",
+    "decay_learning_rate": "anneal_lr learning_rate_schedule",
     "entropy_coef": "beta ent_coef entropy_coeff",
     "epochs": "n_epochs num_epoch num_epochs update_epochs",
     "gae_lambda": "gae_tau lam lambd lambda lambda_",
+    "hidden_sizes": "fcnet_hiddens hidden_units net_arch num_layers",
+    "initial_std": "log_std_init",
     "learning_rate": "lr",
-    "minibatch_size": "batch_size",
-    "num_envs": "n_envs",
-    "rollout_steps": "n_steps num_steps time_horizon",
+    "max_grad_norm": "grad_clip",
+    "memory_size": "lstm_cell_size use_lstm",
+    "minibatch_size": "batch_size num_minibatches",
+    "normalize_observations": "normalize",
+    "num_envs": "n_envs num_env_runners num_envs_per_env_runner",
+    "reward_strength": "strength",
+    "rollout_steps": "buffer_size n_steps num_steps time_horizon train_batch_size_per_learner",
+    "sequence_length": "max_seq_len",
+    "standardize_advantages": "norm_adv normalize_advantage",
+    "target_kl": "kl_target",
     "total_steps": "max_steps total_timesteps",
+    "value_clip_range": "clip_range_vf clip_vloss vf_clip_param",
     "value_coef": "vf_coef vf_loss_coeff",
 }
 

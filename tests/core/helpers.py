@@ -48,4 +48,8 @@ def weights(module):
 
 
 def near(expected, tolerance=1e-6):
-    return pytest.approx(np.asarray(expected), abs=tolerance, rel=0)
+    # A flat list stays one: pytest cannot show how a list differs from an array.
+    array = np.asarray(expected)
+    return pytest.approx(
+        expected if isinstance(expected, list) and array.ndim == 1 else array, abs=tolerance, rel=0
+    )

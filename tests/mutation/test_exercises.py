@@ -83,6 +83,18 @@ def test_a_student_gets_from_symptom_to_fix_and_the_checkout_is_left_alone(exerc
     assert checkout() == before
 
 
+def test_a_second_hint_keeps_an_edited_test(exercise):
+    exercise()
+    exercise("1", "hint")
+    (COPY / "tests/core/test_sums.py").write_text("def test_adds(): assert 'my own' == 'edit'")
+    assert "assert 'my own' == 'edit'" in exercise("1", "hint")[1]
+
+
+def test_another_folder_than_the_root_is_refused(exercise, monkeypatch):
+    monkeypatch.chdir("tests")
+    assert exercise() == (2, "exercises: run this from the root of refppo's checkout\n")
+
+
 def test_the_answer_names_the_bug_and_gives_the_fix(exercise):
     exercise()
     assert exercise("1", "answer") == (
