@@ -1,4 +1,4 @@
-"""Writing a file so that a reader, or a crash, sees the old one or the new one and never a part."""
+"""What every stored file has in common: it is written whole, and it carries a version."""
 
 import os
 import shutil
@@ -6,10 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
+from refppo.errors import InputError
+
 DRAFT = ".refppo-draft"
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    """A reader, or a crash, sees the old file or the new one, and never a part."""
     target = path.resolve()  # a link stays a link
     draft = target.parent / f"{uuid4()}{DRAFT}"
     try:
@@ -24,3 +27,8 @@ def write_whole(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_version(path: Path, found: object, ours: int) -> None:
+    if found != ours:
+        raise InputError(f"{path} has format version {found!r}, and this refppo reads {ours}; upgrade it")

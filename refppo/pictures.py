@@ -4,10 +4,17 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
+from refppo.errors import InputError
 from refppo.extras import require
 from refppo.files import write_whole
 
 COLOURS = 10  # matplotlib's, after which they repeat
+SUFFIXES = (".png", ".svg")
+
+
+def check_suffix(path: Path, what: str) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"cannot write {what} to {path}; end its name with {' or '.join(SUFFIXES)}")
 
 
 def new_figure(**options: Any) -> Any:

@@ -70,8 +70,7 @@ class FixedAgent:
 def take_seats(game: Game, agents: Sequence[Agent], generator: np.random.Generator) -> dict[Any, Agent]:
     """An agent for each of the game's seats, in order, with a blank memory that no other seat shares."""
     seated: dict[Any, Agent] = {}
-    for number, name in enumerate(game.possible_agents):
-        agent = agents[number]
+    for name, agent in zip(game.possible_agents, agents):
         if hasattr(agent, "seated"):
             [own] = generator.spawn(1)
             agent = agent.seated(Seat(game.observation_space(name), game.action_space(name), own))

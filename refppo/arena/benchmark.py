@@ -48,11 +48,11 @@ def benchmark(
             raise InputError("one-agent tasks and games are mixed; benchmark each kind apart")
         if True in is_solo and len(agents) > 1:
             raise InputError(f"a one-agent task was given {len(agents)} agents; benchmark one at a time")
-        for number, game in enumerate(games):
-            check_seat_count(game, lineups[number])
+        for game, lineup in zip(games, lineups):
+            check_seat_count(game, lineup)
         return [
-            _scores(game, play_match(game, lineups[number], plan, rotate=not every_seat))
-            for number, game in enumerate(games)
+            _scores(game, play_match(game, lineup, plan, rotate=not every_seat))
+            for game, lineup in zip(games, lineups)
         ]
 
 

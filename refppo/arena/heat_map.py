@@ -6,15 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from refppo.errors import InputError
-from refppo.pictures import label, new_figure
-
-SUFFIXES = (".png", ".svg")
+from refppo.pictures import check_suffix, label, new_figure
 
 
 def blank_figure(path: Path) -> Any:
     """Call this before the games, so that none is played for a picture that cannot be made."""
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"cannot write a heat map to {path}; end its name with {' or '.join(SUFFIXES)}")
+    check_suffix(path, "a heat map")
     if not path.parent.is_dir():
         raise InputError(f"cannot write a heat map to {path}; make its folder first")
     return new_figure()

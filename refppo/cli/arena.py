@@ -58,7 +58,7 @@ def tournament(
     if json:
         print(json_format.dumps({"game": game, "agents": agents, "episodes": episodes, "matrix": matrix}))
     else:
-        rows = [[name, *(f"{score:.3f}" for score in matrix[row])] for row, name in enumerate(agents)]
+        rows = [[name, *(f"{score:.3f}" for score in row)] for name, row in zip(agents, matrix)]
         _print_table(["", *agents], rows)
     return 0
 
@@ -92,8 +92,8 @@ def benchmark(
     names, schedule = tasks.split(","), _schedule(episodes, seed, max_steps, env_kwargs)
     players = [_make_agent(name, stochastic, encoder) for name in agents]
     results = [
-        (names[task], f"{agents[0]} in seat {place}" if every_seat else agents[place], score)
-        for task, scores in enumerate(score_agents(names, players, every_seat=every_seat, **schedule))
+        (task, f"{agents[0]} in seat {place}" if every_seat else agents[place], score)
+        for task, scores in zip(names, score_agents(names, players, every_seat=every_seat, **schedule))
         for place, score in enumerate(scores)
     ]
     if json:
@@ -135,6 +135,6 @@ def _cells(score: Score) -> list[str]:
 def _print_table(heading: list[str], rows: list[list[str]]) -> None:
     """Plain text, so that no name is read as markup or shortened to fit the terminal."""
     table = [heading, *rows]
-    widths = [max(cell_len(row[column]) for row in table) for column in range(len(heading))]
+    widths = [max(map(cell_len, column)) for column in zip(*table)]
     for row in table:
         print("  ".join(map(set_cell_size, row, widths)).rstrip())

@@ -10,16 +10,20 @@ from pydantic import Field
 
 from refppo.core.validation import Checked
 
+LARGEST_SIZE = 100_000  # of what is allocated, so that a slip of the finger cannot fill the memory
+LARGEST_NUMBER = 10**30  # well inside float32, in which torch would otherwise overflow
+
 Count = Annotated[int, Field(ge=1)]
+Size = Annotated[Count, Field(le=LARGEST_SIZE)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[float, Field(gt=0)]
-Weight = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0, le=LARGEST_NUMBER)]
+Weight = Annotated[float, Field(ge=0, le=LARGEST_NUMBER)]
 
 
 class Config(Checked):
     total_steps: Count = 100_000
     """Environment steps to train for, rounded up to whole rollouts. Enough for CartPole."""
-    num_envs: Count = 16
+    num_envs: Size = 16
     """Environments stepped side by side. Measured."""
     rollout_steps: Count = 128
     """Steps of each environment between updates. The paper's Atari value."""
@@ -61,18 +65,18 @@ class Config(Checked):
     reward_strength: Weight = 1.0
     """The weight of the environment's reward beside other signals. 1 leaves it as it is."""
 
-    hidden_sizes: tuple[Count, ...] = (64, 64)
+    hidden_sizes: tuple[Size, ...] = (64, 64)
     """The tanh layers of the actor, and of the critic. The paper's MuJoCo network."""
     initial_std: Positive = 1.0
     """The first standard deviation of Box actions, in halves of their range. The 1 is Stable-Baselines3's."""
-    memory_size: Annotated[int, Field(ge=0)] = 0
+    memory_size: Annotated[int, Field(ge=0, le=LARGEST_SIZE)] = 0
     """The width of an LSTM before actor and critic. 0 is none, since most tasks show their whole state."""
-    sequence_length: Count = 8
+    sequence_length: Size = 8
     """With an LSTM, the steps that a gradient flows back through. Measured on CartPole without speeds."""
     action_repeat: Count = 1
     """Hold each action for this many frames, which count as one step. 1 is the task as it was made."""
 
-    threads: Count = 1
+    threads: Annotated[Count, Field(le=1024)] = 1
     """Torch's threads. One is fastest for small networks, and the count can change the rounding."""
     seed: Annotated[int, Field(ge=0)] | None = None
     """The root of all randomness. With none, one is drawn and kept in `trainer.config`."""

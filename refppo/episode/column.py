@@ -143,8 +143,8 @@ class Column:
         return items
 
     def _put(self, positions: Sequence[int], items: list[Any]) -> None:
-        for number, position in enumerate(positions):
-            self.rows[position] = items[number]
+        for position, item in zip(positions, items):
+            self.rows[position] = item
 
 
 class InfoColumn(Column):

@@ -41,7 +41,7 @@ def _one_hot_leaf(space: Any, value: Any) -> Any:
     sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
     if np.shape(value) == space.shape:
         offsets = np.ravel(value - space.start)
-        vector = np.concatenate([np.arange(size) == offsets[part] for part, size in enumerate(sizes)])
+        vector = np.concatenate([np.arange(size) == offset for size, offset in zip(sizes, offsets)])
         if vector.sum() == len(sizes):
             return vector.astype(np.float32)
     raise EpisodeError(f"cannot one-hot encode {value}, which is not in {space}")

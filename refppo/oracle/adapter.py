@@ -159,4 +159,4 @@ class Adapter:
             first, *optional = self.formula.outputs
             return {first: result[first]} | {name: result[name] for name in optional if name in result}
         results = result if isinstance(result, tuple) and result else (result,)
-        return {name: results[index] for index, name in enumerate(self.formula.outputs[: len(results)])}
+        return dict(zip(self.formula.outputs, results))

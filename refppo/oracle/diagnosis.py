@@ -47,7 +47,7 @@ class Trial:
                 wrong = wrong & ~_same(yours, numbers, self.tolerance)
             if wrong.any():
                 index = np.unravel_index(wrong.argmax(), wrong.shape)
-                place = {self.formula.axes[axis]: int(position) for axis, position in enumerate(index)}
+                place = dict(zip(self.formula.axes, map(int, index)))
                 right = np.broadcast_to(expected[explanations[0]], yours.shape)
                 yield Difference(output, place, float(yours[index]), float(right[index]))
 

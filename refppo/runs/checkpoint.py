@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from refppo.episode.codec import decode, encode
 from refppo.errors import InputError
-from refppo.files import write_whole
+from refppo.files import check_version, write_whole
 
 VERSION = 1
 
@@ -46,10 +46,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["refppo"])
-            if (version := header["format_version"]) != VERSION:
-                raise InputError(
-                    f"{path} has format version {version!r}, and this refppo reads {VERSION}; upgrade it"
-                )
+            check_version(path, header["format_version"], VERSION)
             tensors = {name: file.get_tensor(name) for name in list(file.keys())}
         if header["sha256"] == _checksum(tensors, header["values"]):
             arrays = BytesIO(tensors.pop("arrays").tobytes())

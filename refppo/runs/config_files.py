@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from refppo.errors import InputError
+from refppo.files import check_version
 
 VERSION = 1
 LARGEST_FILE = 100_000
@@ -84,10 +85,7 @@ def read_config(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     if not isinstance(settings, dict):
         raise InputError(f"{path} holds no settings; write `name: value` lines, or name a TOML file .toml")
-    if (version := settings.pop("format_version", VERSION)) != VERSION:
-        raise InputError(
-            f"{path} has format version {version!r}, and this refppo reads {VERSION}; upgrade it"
-        )
+    check_version(path, settings.pop("format_version", VERSION), VERSION)
     for name in [name for name in settings if "-" in name]:  # spelt like a flag
         if name.replace("-", "_") in settings:
             raise InputError(f"{path} has {name} in two spellings; keep one")

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from filelock import FileLock, Timeout
 
 from refppo.errors import InputError
-from refppo.files import DRAFT, write_whole
+from refppo.files import DRAFT, check_version, write_whole
 from refppo.runs import config_files
 from refppo.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from refppo.runs.settings import Settings
@@ -123,9 +123,6 @@ def read_log(folder: Path) -> list[Row]:
             if line.isspace() or not line.endswith(b"\n"):
                 continue
             raise InputError(f"line {number} of {path} is damaged; delete that line") from None
-        if version != LOG_VERSION:
-            raise InputError(
-                f"{path} has format version {version!r}, and this refppo reads {LOG_VERSION}; upgrade it"
-            )
+        check_version(path, version, LOG_VERSION)
         rows.append(row)
     return rows

@@ -42,5 +42,5 @@ def restore_pool(trainer: Trainer, settings: Settings, checkpoint: Checkpoint) -
             agents[number] = pool.members[-1]
             load_weights(agents[number].policy, f"pool.{number}.", checkpoint)
         pool.members, *earlier = [tuple(map(agents.get, numbers)) for numbers in checkpoint.values["pools"]]
-        for number, table in enumerate(tables):
-            table.replayed.append(earlier[number])
+        for table, candidates in zip(tables, earlier):
+            table.replayed.append(candidates)

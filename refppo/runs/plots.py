@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from refppo.errors import InputError
-from refppo.pictures import label, line_style, new_figure, save
+from refppo.pictures import check_suffix, label, line_style, new_figure, save
 from refppo.runs.curves import DIAGNOSTICS, curve_points
 from refppo.runs.folder import LOG, read_log
 
 PANELS = ("return", "evaluated_return", "episode_length", *DIAGNOSTICS)
-SUFFIXES = (".png", ".svg")
 
 
 def draw(folders: Sequence[Path]) -> Any:
@@ -18,13 +17,11 @@ def draw(folders: Sequence[Path]) -> Any:
     figure = new_figure(figsize=(12, 9), layout="constrained")
     panels = figure.subplots(3, 3, sharex=True).flat
     logs = [_points(folder) for folder in folders]
-    for number, name in enumerate(PANELS):
-        panels[number].set(title=name.replace("_", " "), xlabel="steps")
+    for name, panel in zip(PANELS, panels):
+        panel.set(title=name.replace("_", " "), xlabel="steps")
         for run, log in enumerate(logs):
             steps = [step for step in log if name in log[step]]
-            panels[number].plot(
-                steps, [log[step][name] for step in steps], marker=".", linestyle=line_style(run)
-            )
+            panel.plot(steps, [log[step][name] for step in steps], marker=".", linestyle=line_style(run))
     # Below the figure, so that no number of runs takes room from the panels.
     figure.legend([label(str(folder)) for folder in folders], loc="upper center", bbox_to_anchor=(0.5, 0))
     return figure
@@ -38,6 +35,5 @@ def _points(folder: Path) -> dict[int, dict[str, float]]:
 
 
 def plot(folders: Sequence[Path], path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"cannot write a plot to {path}; end its name with {' or '.join(SUFFIXES)}")
+    check_suffix(path, "a plot")
     save(draw(folders), path)

@@ -89,9 +89,9 @@ def restore(trainer: Trainer, checkpoint: Checkpoint) -> bool:
 def _replay(player: Player, saved: dict[str, Any]) -> bool:
     """Whether the same seed and actions give the same rewards, and lead to the same observation."""
     player.reset(saved["seed"])
-    for number, row in enumerate(saved["actions"]):
+    for row, reward in zip(saved["actions"], saved["rewards"]):
         player.step(row)
-        if player.chunk.is_done or player.chunk.get_rewards(-1) != saved["rewards"][number]:
+        if player.chunk.is_done or player.chunk.get_rewards(-1) != reward:
             return False
     player.chunk, player.memory = player.chunk.cut(), saved["memory"]
     return np.array_equal(_flat_observation(player), saved["observation"])

@@ -50,6 +50,9 @@ def test_the_default_is_plain_ppo_with_no_fixed_seed():
         (FRACTIONS, 1, 1.001, "less than or equal to 1"),
         (POSITIVE, 1e-9, 0, "greater than 0"),
         (FROM_ZERO, 0, -1, "greater than or equal to 0"),
+        ("num_envs sequence_length memory_size", 100_000, 100_001, "less than or equal to 100000"),
+        ("threads", 1024, 1025, "less than or equal to 1024"),
+        (f"{POSITIVE} learning_rate value_coef", 1e30, 2e30, f"less than or equal to 1{30 * '0'}"),
     ],
 )
 def test_each_range_ends_where_the_setting_stops_making_sense(names, allowed, refused, rule):
@@ -59,6 +62,8 @@ def test_each_range_ends_where_the_setting_stops_making_sense(names, allowed, re
             Config(**{name: refused})
 
 
-def test_a_layer_of_no_width_is_refused():
+def test_a_layer_of_no_width_or_of_a_huge_one_is_refused():
+    with refuses("hidden_sizes is 100001: Input should be less than or equal to 100000"):
+        Config(hidden_sizes=[100_001])
     with refuses("hidden_sizes is 0: Input should be greater than or equal to 1"):
         Config(hidden_sizes=[64, 0])

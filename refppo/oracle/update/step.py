@@ -46,7 +46,7 @@ def flat(arrays: dict[str, Array]) -> Array:
 def shaped(numbers: Array, like: dict[str, Array]) -> dict[str, Array]:
     """The inverse of `flat`."""
     pieces = np.split(numbers, np.cumsum([array.size for array in like.values()]))
-    return {name: pieces[index].reshape(like[name].shape) for index, name in enumerate(like)}
+    return {name: piece.reshape(like[name].shape) for name, piece in zip(like, pieces)}
 
 
 def _counting_all(advantages: Array) -> Case:

@@ -26,7 +26,7 @@ def _draw_curve(panel: Any, curve: list[Figures]) -> None:
     steps = [point["steps"] for point in curve]
     [line] = panel.plot(steps, [point["iqm"] for point in curve], linestyle=line_style(len(panel.lines)))
     if intervals := [point["interval"] for point in curve if point["interval"]]:
-        lows, highs = [low for low, _ in intervals], [high for _, high in intervals]
+        lows, highs = zip(*intervals)
         panel.fill_between(steps, lows, highs, color=line.get_color(), alpha=0.2)
 
 

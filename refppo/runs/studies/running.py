@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from refppo.errors import InputError
-from refppo.files import write_whole
+from refppo.files import check_version, write_whole
 from refppo.runs.studies.plan import Study
 from refppo.runs.studies.trial import Result, Trial, run_trial
 
@@ -35,11 +35,12 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 def _read_result(path: Path) -> Result:
     try:
         content = json.loads(path.read_bytes())
-        if (version := content["format_version"]) == VERSION:
-            return Result(**content)
+        check_version(path, content["format_version"], VERSION)
+        return Result(**content)
+    except InputError:
+        raise
     except (KeyError, RecursionError, TypeError, ValueError):
         raise InputError(f"{path} is damaged; delete it, and that run will be done again") from None
-    raise InputError(f"{path} has format version {version!r}, and this refppo reads {VERSION}; upgrade it")
 
 
 def run_missing(

@@ -35,7 +35,7 @@ def summarize(study: Study, outcomes: dict[str, Outcome]) -> Summary:
 def _variant(trials: list[Trial], outcomes: dict[str, Outcome]) -> Figures:
     mine = [outcomes[file_name(trial)] for trial in trials]
     results = [outcome for outcome in mine if isinstance(outcome, Result)]
-    runs = [_run(trial, mine[number]) for number, trial in enumerate(trials)]
+    runs = list(map(_run, trials, mine))
     finished = [run for run in runs if run["status"] == "finished"]
     scores, steps = [result.score for result in results], sum(result.steps for result in results)
     return {
