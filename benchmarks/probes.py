@@ -48,17 +48,20 @@ def with_fault(fault):
 
 
 def main(seeds=20):
-    alarms, seconds = {}, []
+    alarms, second_chances, seconds = {}, {}, []
     for seed in range(seeds):
         start = time.process_time()
         report = oracle.check_trainer(train, seed=seed)
         seconds.append(time.process_time() - start)
         if not report.ok:
             alarms[seed] = findings(report.to_json())
+        elif report.notes:
+            second_chances[seed] = report.notes
     faults = {fault.name: fault for fault in read_catalogue().fault}
     summary = {
         "seeds": seeds,
         "false_alarms": alarms,
+        "second_chances": second_chances,
         "cpu_seconds": {"median": round(median(seconds), 1), "most": round(max(seconds), 1)},
         "planted": {name: with_fault(faults[name]) for name in PLANTED},
     }

@@ -27,7 +27,7 @@ CHOICE_TOLERANCE = 0.35  # the mean of 100 coin tosses is this near to a given s
 CONTINUOUS_TOLERANCE = 0.75
 VALUE_TOLERANCE = 0.1
 WRONG_VALUE = "The agent acts well, but its critic is wrong, in units where rich is 1 and poor is 0."
-CAUTION = "Too little training can look like a fault. A real one stays with more updates or a new seed."
+CAUTION = "Too little training can look like a fault. A real one stays with more updates."
 
 
 def check_trainer(
@@ -46,7 +46,7 @@ def check_trainer(
     skip: the probes to leave out, such as "continuous", "masks" or "memory".
     discrete: False for a trainer that has only Box actions.
     accept: the names of faults to count as conventions.
-    seed: passed on to `train`.
+    seed: passed on to `train`. A probe that fails is tried again with the next.
     """
     skip, accept = listed(skip), accepted(accept, VARIANTS)
     check_seed(seed)
@@ -64,12 +64,21 @@ def check_trainer(
         elif causes:
             report += Report(not_checked=[f"The {name} probe: it rests on the {causes[0]} probe."])
         else:
-            result = _run(probe, ids[name], train, seed)
+            result = _run_with_second_chance(probe, ids[name], train, seed)
             report += result
             if result.findings:
                 failed.append(name)
     report = report.accepting(accept)
     return report if report.ok else report + Report(notes=[CAUTION])
+
+
+def _run_with_second_chance(probe: Probe, env_id: str, train: Function, seed: int) -> Report:
+    """A correct trainer is sometimes unlucky, but a fault shows with any seed."""
+    first = _run(probe, env_id, train, seed)
+    if first.findings and (second := _run(probe, env_id, train, seed + 1)).ok:
+        note = f"The {probe.name} probe failed with seed {seed} but passed with {seed + 1}: train longer."
+        return second + Report(notes=[note])
+    return first
 
 
 def _run(probe: Probe, env_id: str, train: Function, seed: int) -> Report:

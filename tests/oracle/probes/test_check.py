@@ -61,16 +61,26 @@ def test_a_trainer_that_learns_nothing_gets_one_finding():
         "  mean action: yours 0, expected 1",
         "",
         "Verdict: unexplained. Checked: reward.",
-        "Note: Too little training can look like a fault. A real one stays with more updates or a new seed.",
+        "Note: Too little training can look like a fault. A real one stays with more updates.",
         *(f"Not checked: The {name} probe: it rests on the reward probe." for name in OPTIONAL),
     ]
 
 
 def test_the_seed_reaches_the_trainer_and_the_finding():
-    [finding] = oracle.check_trainer(lambda env_id, gamma, seed: always(seed), seed=1).findings
+    [finding] = oracle.check_trainer(lambda env_id, gamma, seed: always(seed % 2), seed=1).findings
     assert finding.counterexample == Counterexample(
         f'{REWARD_ID}, from "cue 0"', {"gamma": 0.5, "seed": 1}, Difference("mean action", {}, 1, 0)
     )
+
+
+@pytest.mark.parametrize(("unlucky", "notes"), [([5], 1), ([6], 0), ([5, 7], 1)])
+def test_a_probe_that_passes_with_the_next_seed_gets_a_note_and_no_finding(unlucky, notes):
+    def train(env_id, gamma, seed):
+        return always(0) if seed in unlucky and "Reward" in env_id else trainer()(env_id, gamma, seed)
+
+    report = check("credit", train, seed=5)
+    assert (report.findings, report.checked) == ([], ["reward", "credit"])
+    assert report.notes == notes * ["The reward probe failed with seed 5 but passed with 6: train longer."]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +160,7 @@ def test_a_continuous_action_may_be_off_by_three_quarters(low, high, ok):
 
 @pytest.mark.parametrize(("slips", "ok"), [(35, True), (36, False)])
 def test_an_agent_that_samples_may_slip_35_times_in_100(slips, ok):
-    answers = iter([1] * 19 + [0] * (100 - slips) + [1] * (slips - 19))
+    answers = cycle([1] * 19 + [0] * (100 - slips) + [1] * (slips - 19))
 
     def act(observation, info):
         return next(answers) if observation[0] else observation.argmax() % 2
@@ -160,7 +170,7 @@ def test_an_agent_that_samples_may_slip_35_times_in_100(slips, ok):
 
 @pytest.mark.parametrize(("steady", "ok"), [(20, True), (19, False)])
 def test_twenty_equal_answers_settle_a_question(steady, ok):
-    answers = iter([0] * steady + [1] * 100)
+    answers = iter([0] * steady + [1] * 120)
 
     def act(observation, info):
         return next(answers) if observation[0] else observation.argmax() % 2
