@@ -73,7 +73,7 @@ def test_the_seed_reaches_the_trainer_and_the_finding():
     )
 
 
-@pytest.mark.parametrize(("unlucky", "notes"), [([5], 1), ([6], 0), ([5, 7], 1)])
+@pytest.mark.parametrize(("unlucky", "notes"), [([5], 1), ([6], 0), ([4, 5, 7], 1)])
 def test_a_probe_that_passes_with_the_next_seed_gets_a_note_and_no_finding(unlucky, notes):
     def train(env_id, gamma, seed):
         return always(0) if seed in unlucky and "Reward" in env_id else trainer()(env_id, gamma, seed)
