@@ -30,7 +30,8 @@ def test_a_bootstrap_from_the_reset_is_named_on_the_last_row_too(steps):
 
 
 @pytest.mark.parametrize("where", ["always", "last step", "last step or time limit", "before a masked tail"])
-def test_a_termination_that_is_bootstrapped_from_its_final_observation_is_named(where):
+@pytest.mark.parametrize(("gamma", "second_fault"), [(0.9, ""), (0.99, " other-discount")])
+def test_a_termination_that_is_bootstrapped_from_its_final_observation_is_named(where, gamma, second_fault):
     # The plots of environments 0 and 6 are alike: a termination at step 4. Environment 2 has both flags at 3.
     script, stored = collect(steps=6, environments=7)
     rows = {name: stored[name].copy() for name in ("observations", "mask")}
@@ -41,9 +42,9 @@ def test_a_termination_that_is_bootstrapped_from_its_final_observation_is_named(
     places = {"always": True, "last step": last, "before a masked tail": last & first}
     places["last step or time limit"] = last | stored["truncated"]
     alive = ~stored["terminated"] | places[where]
-    returns = stored["rewards"] + 0.9 * critic(stored["next_observations"]) * alive
+    returns = stored["rewards"] + gamma * critic(stored["next_observations"]) * alive
     report = oracle.check_rollout(script, critic, **rows, returns=returns, gamma=0.9, gae_lambda=0)
-    assert names(report) == "terminal-bootstrapped"
+    assert names(report) == f"terminal-bootstrapped{second_fault}"
 
 
 def test_a_fault_is_shown_at_the_step_that_it_comes_from():
