@@ -1,5 +1,7 @@
 """The machinery of a stage, on a formula that only doubles its input."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 
@@ -14,7 +16,13 @@ NUMBERS = np.arange(1, 16).reshape(5, 3)
 
 
 def doubling(*variants, axes=("step", "environment")):
-    steps = {"product": lambda numbers, factor: numbers * factor}
+    calls = count()
+
+    def product(numbers, factor):
+        assert next(calls) < 2000, "a few tiles must not take thousands of trials"
+        return numbers * factor
+
+    steps = {"product": product}
     formula = Formula("doubling", ("numbers", "factor"), (), ("product",), steps, axes, {}, tolerance=0)
     for kind, change in variants or [(fault, tripled)]:
         kind(formula)(change)
