@@ -145,12 +145,12 @@ def _names(explanation: Explanation) -> str:
 
 def _nearest_conventions(trials: Sequence[Trial]) -> Explanation:
     """The conventions that the code seems to follow, so that its counterexample shows something else."""
+
+    def misses(explanation: Explanation) -> float:
+        return len([each for trial in trials for each in trial.differences(explanation)]) or np.inf
+
     nearest: Explanation = ()
     for form in trials[0].formula.forms(trials[0].case):
         if form.variant.kind == "convention":
-            nearest = min(
-                nearest,
-                (*nearest, form),
-                key=lambda each: sum(len([*trial.differences(each)]) for trial in trials) or np.inf,
-            )
+            nearest = min(nearest, (*nearest, form), key=misses)
     return nearest

@@ -57,7 +57,9 @@ def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequ
         report += outcome + Report(checked=[title])
         if not outcome.ok:
             return report + _stopped(title, unreached)
-        if any(set(trial.answer) != {"value_loss"} for trial in trials):  # which holds no coefficient
+        if {name for trial in trials for name in trial.answer} != {
+            "value_loss"
+        }:  # which holds no coefficient
             report += _meaning(title, found, cases["plain"])
     return report
 
