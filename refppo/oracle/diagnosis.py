@@ -85,7 +85,7 @@ def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanat
     def rank(explanation: Explanation) -> tuple[int, int]:
         # A variant with many forms has many chances to fit by accident.
         variants = {form.variant for form in explanation}
-        return count_faults(explanation), sum(form.variant in variants for form in forms)
+        return count_faults(explanation), len([form for form in forms if form.variant in variants])
 
     for size in range(most + 1):
         found = [
