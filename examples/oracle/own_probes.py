@@ -37,7 +37,7 @@ def train(env_id, gamma, seed):
         return agent.act(observation, info)
 
     def value(observation):
-        features, _ = policy.step(torch.tensor(observation)[None], torch.tensor(policy.blank_memory)[None])
+        features, _ = policy(torch.tensor(observation)[None], torch.tensor(policy.blank_memory)[None])
         return policy.critic(features)
 
     return act, value

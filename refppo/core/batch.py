@@ -38,7 +38,7 @@ Table = TypeVar("Table", Steps, Targets)
 
 
 def take(table: Table, rows: Tensor) -> Table:
-    return type(table)(*(column[rows] for column in table))
+    return type(table)(*(column.index_select(0, rows) for column in table))
 
 
 @torch.no_grad()
@@ -51,10 +51,10 @@ def make_targets(
     config: Config,
 ) -> Targets:
     """The weights have not changed since acting, so one batched pass gives the critic's view of that time."""
-    features, next_memory = policy.step(steps.observations, steps.memory)
+    features, next_memory = policy(steps.observations, steps.memory)
     values = policy.critic(features).numpy()
     last_rows = [rows.stop - 1 for _, rows in spans(chunks)]
-    last_features, _ = policy.step(steps.next_observations[last_rows], next_memory[last_rows])
+    last_features, _ = policy(steps.next_observations[last_rows], next_memory[last_rows])
     last_values = policy.critic(last_features).numpy()
 
     advantages = np.empty_like(values)

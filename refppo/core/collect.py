@@ -33,7 +33,7 @@ class Player:
 
     def __init__(self, number: int, environment: Environment, policy: Policy, action_repeat: int) -> None:
         self.number, self.environment, self.policy = number, environment, policy
-        self.action_repeat = action_repeat
+        self.head, self.action_repeat = policy.head, action_repeat
 
     def reset(self, seed: int) -> None:
         observation, info = reset(self.environment, seed)
@@ -48,7 +48,7 @@ class Player:
 
     def step(self, row: NDArray[Any], outputs: dict[str, Any] | None = None) -> None:
         """Take an action, and record it as it was sampled."""
-        head, here = self.policy.head, place(self.chunk, self.chunk.t)
+        head, here = self.head, place(self.chunk, self.chunk.t)
         action, total = head.to_action(row), 0.0
         for repeats_left in reversed(range(self.action_repeat)):
             observation, reward, terminated, truncated, info = step(

@@ -1,6 +1,6 @@
 """Make and call an environment that the user gave, or say why not."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -57,18 +57,18 @@ def make_environments(source: Source, count: int) -> list[Environment]:
 
 
 def reset(environment: Environment, seed: int) -> Any:
-    return _checked(environment.reset(seed=seed), "reset", "observation, info")
+    match environment.reset(seed=seed):
+        case (_, {}) as result:
+            return result
+    raise _wrong_form("reset", "observation, info")
 
 
 def step(environment: Environment, action: Any) -> Any:
-    return _checked(environment.step(action), "step", "observation, reward, terminated, truncated, info")
+    match environment.step(action):
+        case (_, _, _, _, {}) as result:
+            return result
+    raise _wrong_form("step", "observation, reward, terminated, truncated, info")
 
 
-def _checked(result: Any, method: str, form: str) -> Any:
-    if not (
-        isinstance(result, tuple | list)
-        and len(result) == len(form.split())
-        and isinstance(result[-1], Mapping)
-    ):
-        raise InputError(f"the environment's {method} must return ({form}), with a dict as the info")
-    return result
+def _wrong_form(method: str, form: str) -> InputError:
+    return InputError(f"the environment's {method} must return ({form}), with a dict as the info")

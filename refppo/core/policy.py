@@ -1,7 +1,7 @@
 """The networks: observation -> normaliser -> encoder -> memory -> actor and critic.
 
 In plain PPO the encoder and the memory pass their input on, and every sequence is one step long.
-S is the number of sequences, L their length, D the size of a flat observation and F that of its features.
+B is the number of steps, D the size of a flat observation and F that of its features.
 """
 
 import math
@@ -67,8 +67,9 @@ class Memory(nn.Module):
         self.lstm = nn.LSTM(inputs, size, batch_first=True)
 
     def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        outputs, states = self.lstm(features, memory[None].chunk(2, dim=2))
-        return outputs, torch.cat(states, dim=2)[0]
+        sequences = features.unflatten(0, (len(memory), -1))
+        outputs, states = self.lstm(sequences, memory[None].chunk(2, dim=2))
+        return outputs.flatten(end_dim=1), torch.cat(states, dim=2)[0]
 
 
 class Policy(nn.Module):
@@ -101,17 +102,12 @@ class Policy(nn.Module):
         return self.moments.normalize(observations) if self.normalizes else observations.clone()
 
     def forward(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """[S, L, D] and the memory before each sequence -> features [S, L, F] and the memory after it."""
+        """[B, D] -> [B, F]. The rows are equally long sequences, end to end, and each has a row of memory."""
         inputs = self.normalize(observations).reshape(-1, *self.input_shape)
         # Always in evaluation mode: with dropout, learning would score another policy than had acted.
-        features = self.encoder.eval()(inputs).reshape(*observations.shape[:2], -1)
+        features = self.encoder.eval()(inputs).reshape(len(inputs), -1)
         result: tuple[Tensor, Tensor] = self.memory(features, memory)
         return result
-
-    def step(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """`forward` for sequences of one step: [B, D] -> [B, F]."""
-        features, memory = self(observations[:, None], memory)
-        return features[:, 0], memory
 
     def distribution(self, features: Tensor, legal: Tensor) -> Categorical | Gaussian:
         return self.head.forward(self.actor(features), legal)
@@ -128,7 +124,7 @@ class Policy(nn.Module):
     def act(self, situations: Sequence[Situation], generator: np.random.Generator | None) -> list[Decision]:
         """Sample an action for each situation or, with no generator, take the likeliest."""
         observations, legal, memory = self.read(situations)
-        features, memory = self.step(observations, memory)
+        features, memory = self(observations, memory)
         distribution = self.distribution(features, legal)
         rows = distribution.sample(generator) if generator else distribution.mode()
         return list(map(Decision, rows.numpy(), distribution.log_prob(rows).tolist(), memory.numpy()))

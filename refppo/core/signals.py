@@ -81,21 +81,10 @@ class Ledger(nn.Module):
     def pay(self, chunks: list[Episode], steps: Steps) -> tuple[NDArray[np.float64], list[Finished]]:
         """The rewards to learn from, [N, C], and the episodes that ended."""
         rewards = np.stack([_checked_rewards(signal, steps) for signal in self.signals], axis=1)
-        blank = [0.0] * len(self.signals)
-        finished, running_sums = [], []
-        for chunk, rows in spans(chunks):
-            # Of an episode whose start was never seen, the totals are unknown and go unreported.
-            opening = [math.nan] * len(blank) if chunk.t_started else blank
-            totals, discounted = self.accounts.pop((chunk.id_, chunk.t_started), (opening, blank))
-            totals = (totals + rewards[rows].sum(axis=0)).tolist()
-            running_sums.append(self._running_sums(rewards[rows], discounted))
-            if not chunk.is_done:
-                self.accounts[chunk.id_, chunk.t] = totals, running_sums[-1][-1].tolist()
-            elif not math.isnan(totals[0]):
-                finished.append(Finished(totals[0], chunk.t, dict(zip(self.names, totals))))
+        running_sums, finished = self._tally(chunks, rewards)
         if self.scale_rewards:
             # No probability depends on this scale, so unlike the observations' it can change now.
-            self.moments.update(torch.from_numpy(np.concatenate(running_sums)))
+            self.moments.update(torch.from_numpy(running_sums))
             rewards = self.moments.scale(torch.from_numpy(rewards)).numpy()
         return rewards * [signal.strength for signal in self.signals], finished
 
@@ -107,6 +96,22 @@ class Ledger(nn.Module):
                 f"a signal's loss has the shape {list(total.shape)}; give one number, such as the mean"
             )
         return total
+
+    def _tally(self, chunks: list[Episode], rewards: NDArray[Any]) -> tuple[NDArray[Any], list[Finished]]:
+        """The running discounted sums, [N, C], and each ended episode's totals. Both outlive a cut."""
+        blank = [0.0] * len(self.signals)
+        running_sums, finished = [], []
+        for chunk, rows in spans(chunks):
+            # Of an episode whose start was never seen, the totals are unknown and go unreported.
+            opening = [math.nan] * len(blank) if chunk.t_started else blank
+            totals, discounted = self.accounts.pop((chunk.id_, chunk.t_started), (opening, blank))
+            totals = (totals + rewards[rows].sum(axis=0)).tolist()
+            running_sums.append(self._running_sums(rewards[rows], discounted))
+            if not chunk.is_done:
+                self.accounts[chunk.id_, chunk.t] = totals, running_sums[-1][-1].tolist()
+            elif not math.isnan(totals[0]):
+                finished.append(Finished(totals[0], chunk.t, dict(zip(self.names, totals))))
+        return np.concatenate(running_sums), finished
 
     def _running_sums(self, rewards: NDArray[Any], before: list[float]) -> NDArray[Any]:
         """R[t] = rewards[t] + gamma * R[t - 1]: a discounted return with time reversed. [T, C] -> [T, C]."""

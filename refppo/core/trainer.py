@@ -81,6 +81,8 @@ class Trainer:
         # As one module, so that weights which a signal shares with the policy are stepped only once.
         parameters = torch.nn.ModuleList([self.policy, self.ledger]).parameters()
         self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon, fused=True)
+        # The signals' networks are clipped apart, so that their gradients cannot crowd out the policy's.
+        self.clipped_groups = [*self.policy.parameters()], [*self.ledger.parameters()]
         players = [Player(*pair, self.policy, config.action_repeat) for pair in enumerate(environments)]
         self.collector = Collector(players, self.policy, for_acting)
 
@@ -129,10 +131,11 @@ class Trainer:
 
     def loss(self, steps: Steps, targets: Targets, sequences: Tensor) -> tuple[Tensor, dict[str, float]]:
         """What one minibatch minimises (Schulman et al. 2017, eq. 9), and its parts as plain numbers."""
-        config, real = self.config, sequences != PADDING
+        config, rows = self.config, sequences.ravel()
+        features, _ = self.policy(steps.observations[rows], steps.memory[sequences[:, 0]])
         # Padding follows the real steps, so it cannot affect them. It is dropped here, before any loss.
-        features = self.policy(steps.observations[sequences], steps.memory[sequences[:, 0]])[0][real]
-        rows = sequences[real]
+        real = rows != PADDING
+        features, rows = features[real], rows[real]
         steps, targets = take(steps, rows), take(targets, rows)
         distribution, values = self.policy.distribution(features, steps.legal), self.policy.critic(features)
         log_probs, old_log_probs = distribution.log_prob(steps.actions), targets.old_log_probs
@@ -158,9 +161,8 @@ class Trainer:
     def descend(self, loss: Tensor) -> None:
         self.optimizer.zero_grad()
         torch.autograd.backward(loss)
-        # The signals' networks are clipped apart, so that their gradients cannot crowd out the policy's.
-        for networks in (self.policy, self.ledger):
-            norm = torch.nn.utils.clip_grad_norm_(list(networks.parameters()), self.config.max_grad_norm)
+        for parameters in self.clipped_groups:
+            norm = torch.nn.utils.clip_grad_norm_(parameters, self.config.max_grad_norm)
             check_finite(norm.item(), f"the update after step {self.steps}: the gradient")
         self.optimizer.step()
 

@@ -31,7 +31,7 @@ def test_hidden_layers_are_tanh_and_the_last_is_linear():
 def test_the_features_of_plain_ppo_are_the_normalised_observations(normalize, expected):
     policy = small_policy(normalize_observations=normalize)
     policy.moments.update(torch.tensor([[1.0, 0.0], [5.0, 2.0]]))  # means 3 and 1, deviations 2 and 1
-    assert policy.step(torch.tensor([[7.0, 0.0]]), torch.empty(1, 0))[0].tolist() == near(expected)
+    assert policy(torch.tensor([[7.0, 0.0]]), torch.empty(1, 0))[0].tolist() == near(expected)
 
 
 def situations(policy, *observations, info=None):
@@ -66,10 +66,11 @@ def test_memory_starts_blank_and_stepwise_outputs_equal_those_of_a_whole_sequenc
     policy = small_policy(memory_size=5)
     observations = torch.linspace(-1, 1, 3 * 4 * 2).reshape(3, 4, 2)
     memory = torch.from_numpy(policy.blank_memory).expand(3, -1)
-    whole, last_memory = policy(observations, memory)
+    end_to_end, last_memory = policy(observations.reshape(12, 2), memory)
+    whole = end_to_end.reshape(3, 4, 5)
     assert whole.tolist() == near(policy.memory.lstm(observations)[0].tolist())  # torch starts from zeros
     for time in range(4):
-        features, memory = policy.step(observations[:, time], memory)
+        features, memory = policy(observations[:, time], memory)
         assert features.tolist() == near(whole[:, time].tolist())
     assert memory.tolist() == near(last_memory.tolist())
 
@@ -84,14 +85,14 @@ def test_acting_hands_on_the_memory_so_that_the_same_observation_is_seen_differe
 
 def test_an_encoder_gets_box_observations_in_their_own_shape_and_its_output_is_flattened():
     policy = small_policy(spaces.Box(0, 9, (1, 2, 4)), None, 1, nn.MaxPool2d(2))
-    features, _ = policy.step(torch.tensor([[1.0, 2, 3, 4, 5, 6, 7, 8]]), torch.empty(1, 0))
+    features, _ = policy(torch.tensor([[1.0, 2, 3, 4, 5, 6, 7, 8]]), torch.empty(1, 0))
     assert features.tolist() == near([[6, 8]])
     assert policy.critic(features).shape == (1, 1)
 
 
 def test_an_encoder_gets_other_observations_flat_and_a_function_gets_the_space():
     policy = small_policy(spaces.MultiDiscrete([2, 3]), None, 1, lambda space: nn.Linear(sum(space.nvec), 7))
-    assert policy.step(torch.zeros(4, 5), torch.empty(4, 0))[0].shape == (4, 7)
+    assert policy(torch.zeros(4, 5), torch.empty(4, 0))[0].shape == (4, 7)
 
 
 def test_the_users_module_is_copied_so_that_training_leaves_it_alone():
@@ -104,7 +105,7 @@ def test_the_users_module_is_copied_so_that_training_leaves_it_alone():
 
 def test_dropout_is_off_so_that_learning_scores_the_policy_that_acted():
     policy = small_policy(None, None, 1, nn.Dropout(0.5))
-    assert policy.step(torch.ones(1, 2), torch.empty(1, 0))[0].tolist() == [[1, 1]]
+    assert policy(torch.ones(1, 2), torch.empty(1, 0))[0].tolist() == [[1, 1]]
 
 
 def test_an_encoder_that_fails_is_refused_with_its_error():
@@ -116,13 +117,13 @@ def test_an_encoder_that_fails_is_refused_with_its_error():
 def test_an_encoder_that_works_in_place_leaves_the_observations_alone():
     policy = small_policy(None, None, 1, nn.ReLU(inplace=True), normalize_observations=False)
     observations = torch.tensor([[-1.0, 2.0]])
-    assert policy.step(observations, torch.zeros(1, 0))[0].tolist() == [[0, 2]]
+    assert policy(observations, torch.zeros(1, 0))[0].tolist() == [[0, 2]]
     assert observations.tolist() == [[-1, 2]]
 
 
 def test_putting_the_policy_in_training_mode_does_not_turn_dropout_on():
     policy = small_policy(None, None, 1, nn.Dropout(1.0)).train()
-    assert policy.step(torch.ones(1, 2), torch.zeros(1, 0))[0].tolist() == [[1, 1]]
+    assert policy(torch.ones(1, 2), torch.zeros(1, 0))[0].tolist() == [[1, 1]]
 
 
 def test_a_box_policy_starts_with_the_given_spread_in_halves_of_each_range():

@@ -57,9 +57,8 @@ def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequ
         report += outcome + Report(checked=[title])
         if not outcome.ok:
             return report + _stopped(title, unreached)
-        if {name for trial in trials for name in trial.answer} != {
-            "value_loss"
-        }:  # which holds no coefficient
+        shown = {name for trial in trials for name in trial.answer}
+        if shown != {"value_loss"}:  # which holds no coefficient
             report += _meaning(title, found, cases["plain"])
     return report
 
