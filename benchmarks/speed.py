@@ -34,8 +34,7 @@ SHAPES = {
 }
 
 
-def ours(shape, seed, make):
-    """A function that does one update. With no shape, the library's own defaults apply."""
+def our_config(shape, seed):
     import refppo
 
     settings = shape and {
@@ -50,7 +49,20 @@ def ours(shape, seed, make):
         "normalize_observations": False,
         "scale_rewards": False,
     }
-    return refppo.Trainer(make, refppo.Config(seed=seed, **settings or {})).step
+    return refppo.Config(seed=seed, **settings or {})
+
+
+def ours(shape, seed, make):
+    """A function that does one update. With no shape, the library's own defaults apply."""
+    import refppo
+
+    return refppo.Trainer(make, our_config(shape, seed)).step
+
+
+def bare(shape, seed, make):
+    from benchmarks.bare import Bare
+
+    return Bare(make, our_config(shape, seed)).step
 
 
 def theirs(shape, seed, make):
@@ -125,12 +137,16 @@ def alone(function, *arguments):
 
 
 def compare(shape, rounds):
-    learners = {"refppo": ours, "peer": theirs, "environment": environment_only}
+    ceilings = {"environment": environment_only} | ({} if shape.memory else {"bare": bare})
+    learners = {"refppo": ours, "peer": theirs} | ceilings
     runs = [
         {name: alone(speed, each, shape, seed) for name, each in learners.items()} for seed in range(rounds)
     ]
     return {
-        "ratios": sorted(round(run["refppo"][0] / run["peer"][0], 2) for run in runs),
+        "ratios_to_peer": {
+            name: sorted(round(run[name][0] / run["peer"][0], 2) for run in runs)
+            for name in ("refppo", *ceilings)
+        },
         "steps_per_cpu_second": {name: round(median(run[name][0] for run in runs)) for name in learners},
         "peak_megabytes": {name: round(max(run[name][1] for run in runs)) for name in ("refppo", "peer")},
     }
@@ -143,7 +159,7 @@ def solve(rounds):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rounds", type=int, choices=range(1, 21), default=3, metavar="N")
+    parser.add_argument("--rounds", type=int, choices=range(1, 21), default=5, metavar="N")
     parser.add_argument("--only", nargs="+", choices=[*SHAPES, "solve"], default=[*SHAPES, "solve"])
     parser.add_argument("--out", type=Path)
     given, results = parser.parse_args(argv), {"format_version": 1}
