@@ -67,7 +67,7 @@ class Memory(nn.Module):
         self.lstm = nn.LSTM(inputs, size, batch_first=True)
 
     def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        sequences = features.unflatten(0, (len(memory), -1))
+        sequences = torch.unflatten(features, 0, (len(memory), -1))
         outputs, states = self.lstm(sequences, memory[None].chunk(2, dim=2))
         return outputs.flatten(end_dim=1), torch.cat(states, dim=2)[0]
 

@@ -251,6 +251,18 @@ def test_signals_learn_from_the_sum_of_their_losses_and_are_clipped_apart_from_t
         )
 
 
+def test_a_signal_builds_on_the_policys_sizes_and_learns_from_the_steps():
+    class Linear(Learner):
+        def prepare(self, policy):
+            self.weight = nn.Parameter(torch.ones(policy.observation_size))
+
+        def loss(self, steps):
+            return (steps.observations @ self.weight).mean()
+
+    report = paper_trainer(signals=[Linear("linear")]).update([chunk([0, 0], observations=[3, 5, 9])])
+    assert report.signal_loss == (3 + 5) / 2
+
+
 def test_a_loss_that_is_not_finite_stops_the_update_before_it_touches_the_weights():
     trainer = paper_trainer()
     before = weights(trainer.policy)
