@@ -1,11 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+BENCH := OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks
 
-.PHONY: train test test-package test-gate test-slow mutate mutate-merge lint bench-learning
+.PHONY: train exercise pictures
 
 train: $(READY)
 	$(BIN)/refppo train CartPole-v1 $(ARGS)
+
+exercise: $(READY)
+	@$(BIN)/python -m exercises $(ARGS)
+
+pictures: $(READY)
+	$(BIN)/python -m docs.pictures.draw
+
+$(READY): requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements.txt
+	$(BIN)/pip install -q --no-deps -e .
+	touch $@
+
+.PHONY: test test-package test-gate test-slow mutate mutate-merge lint
 
 test: $(READY)
 	$(MAKE) --no-print-directory -j2 test-package test-gate
@@ -26,25 +41,49 @@ mutate: $(READY)
 mutate-merge: $(READY)
 	$(BIN)/python -m mutation --merge
 
-bench-learning: $(READY)
-	$(BIN)/python benchmarks/learning.py $(SUITES)
-
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(READY): requirements.txt pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r requirements.txt
-	$(BIN)/pip install -q --no-deps -e .
-	touch $@
+.PHONY: bench bench-scores bench-learning bench-bug-costs bench-self-play bench-workers
+.PHONY: bench-oracle bench-oracle-files bench-oracle-faults bench-probes
 
-.PHONY: bench-workers
+bench: $(READY)
+	$(BENCH).speed --out benchmarks/speed.json $(ARGS)
+
+bench-scores: $(READY)
+	$(BIN)/pip install -q mujoco==4.2.0
+	set -e; for study in $(or $(STUDIES),classic walkers); do \
+		$(BIN)/refppo study benchmarks/scores/$$study.yaml --out runs/scores/$$study; \
+		cp runs/scores/$$study/summary.json benchmarks/results/scores-$$study.json; \
+		cp runs/scores/$$study/curves.png docs/pictures/scores-$$study.png; \
+	done
+
+bench-learning: $(READY)
+	$(BIN)/python benchmarks/learning.py $(SUITES)
+
+bench-bug-costs: $(READY)
+	$(BENCH).bug_costs
+
+bench-self-play: $(READY)
+	$(BIN)/python benchmarks/self_play.py
 
 bench-workers: $(READY)
 	$(BIN)/python benchmarks/workers.py --out benchmarks/workers.json $(ARGS)
+
+bench-oracle: $(READY)
+	$(BENCH).oracle > benchmarks/oracle.json
+
+bench-oracle-files: $(READY)
+	$(BENCH).oracle_files > benchmarks/oracle_files.json
+
+bench-oracle-faults: $(READY)
+	$(BENCH).oracle_faults --out benchmarks/oracle_faults.json
+
+bench-probes: $(READY)
+	$(BENCH).probes > benchmarks/probes.json
 
 # RLlib pins its own Gymnasium, so comparisons with it run in an environment of their own.
 .PHONY: audit audit-episode bench-episode
@@ -65,44 +104,3 @@ bench-episode: .venv-audit/ready
 	.venv-audit/bin/pip install -q $$(grep '^torch==' $<)
 	.venv-audit/bin/pip install -q -r $<
 	touch $@
-
-.PHONY: bench-oracle
-
-bench-oracle: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle > benchmarks/oracle.json
-
-.PHONY: bench-oracle-files
-
-bench-oracle-files: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle_files > benchmarks/oracle_files.json
-
-.PHONY: bench-self-play
-
-bench-self-play: $(READY)
-	$(BIN)/python benchmarks/self_play.py
-
-.PHONY: bench
-
-bench: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed --out benchmarks/speed.json $(ARGS)
-
-.PHONY: bench-probes
-
-bench-probes: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.probes > benchmarks/probes.json
-
-.PHONY: bench-oracle-faults
-
-bench-oracle-faults: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.oracle_faults --out benchmarks/oracle_faults.json
-
-.PHONY: exercise pictures bench-bug-costs
-
-exercise: $(READY)
-	@$(BIN)/python -m exercises $(ARGS)
-
-pictures: $(READY)
-	$(BIN)/python -m docs.pictures.draw
-
-bench-bug-costs: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.bug_costs

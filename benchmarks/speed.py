@@ -68,6 +68,7 @@ def bare(shape, seed, make):
 def theirs(shape, seed, make):
     import torch
     from stable_baselines3 import PPO
+    from stable_baselines3.common.logger import Logger
     from stable_baselines3.common.vec_env import DummyVecEnv
 
     torch.set_num_threads(1)
@@ -82,6 +83,7 @@ def theirs(shape, seed, make):
         model = RecurrentPPO("MlpLstmPolicy", environments, policy_kwargs=one_lstm, **settings)
     else:
         model = PPO("MlpPolicy", environments, **settings)
+    model.set_logger(Logger(None, []))  # or each call of `learn` would make a folder for logs
     return lambda: model.learn(1, reset_num_timesteps=False)
 
 
