@@ -74,7 +74,7 @@ def test_equal_logits_spread_evenly_over_the_actions_that_exist(space, count):
     assert distribution.entropy().item() == near(math.log(count))
 
 
-@pytest.mark.parametrize("mask", [[0, 1, 1, 0, 1], np.bool([0, 1, 1, 0, 1]), ([0, 1], np.int8([1, 0, 1]))])
+@pytest.mark.parametrize("mask", [[0, 1, 1, 0, 1], np.bool_([0, 1, 1, 0, 1]), ([0, 1], np.int8([1, 0, 1]))])
 def test_a_mask_is_flat_or_a_tuple_of_parts(mask):
     assert action_head(PARTS).legal({"action_mask": mask}, "here").tolist() == [[0, 1, 0], [1, 0, 1]]
 

@@ -66,7 +66,7 @@ def test_someone_elses_safetensors_file_is_refused(path, header):
 
 
 def test_an_unknown_format_version_is_refused_by_name(path):
-    path.write_bytes(safetensors.numpy.save({}, {"refppo": '{"format_version": 7}'}))
+    path.write_bytes(safetensors.numpy.save({"weight": np.ones(1)}, {"refppo": '{"format_version": 7}'}))
     with refuses(f"{path} has format version 7, and this refppo reads 1; upgrade it"):
         read_checkpoint(path)
 
