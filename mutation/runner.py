@@ -164,7 +164,10 @@ def split_off_killed(
     for mutant in mutants:
         edit = mutant.file, difference(project.sources[mutant.file], mutant.source) if earlier else ""
         if edit in killed and edit not in alive:
-            trusted.append(replace(killed[edit], name=mutant.name, line=mutant.line, seconds=0))
+            # Two passes may make the same edit, so only the fate is taken over.
+            trusted.append(
+                replace(killed[edit], name=mutant.name, origin=mutant.origin, line=mutant.line, seconds=0)
+            )
         else:
             waiting.append(mutant)
     return trusted, waiting

@@ -33,7 +33,7 @@ def module_function(name: str) -> Callable[..., Game]:
 
 def make_game(source: Source, /, **keywords: Any) -> Game:
     """One game, from a PettingZoo id, a module, `module:function` or a function."""
-    pettingzoo = require("pettingzoo", "pettingzoo pygame-ce")
+    pettingzoo = require("pettingzoo", "pettingzoo pygame-ce scipy")
     try:
         if callable(source):
             function = source

@@ -38,7 +38,8 @@ def study(
     if scheduler and workers is not None:
         raise InputError("--workers starts processes here, and --scheduler uses a cluster's; choose one")
     trials, folder = plan.read_study(file), out or Path("runs", file.stem)
-    require("scipy.stats", "scipy")  # so that a missing extra shows now, and not after the runs
+    for module in ("scipy.stats", "matplotlib.figure"):  # so that a missing one shows before the runs
+        require(module, "matplotlib scipy")
     figure = pictures.new_figure()
     with executors.cluster(scheduler) if scheduler else executors.local(workers) as executor:
         outcomes = running.run_missing(trials, folder / "results", executor, _show_progress)

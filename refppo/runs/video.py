@@ -15,6 +15,7 @@ from refppo.files import write_whole
 
 SUFFIXES = (".gif", ".mp4")
 USUAL_FRAME_RATE = 30
+PACKAGES = 'imageio imageio-ffmpeg "gymnasium[classic-control]"'  # the last draws CartPole and its like
 
 
 class Camera(gymnasium.ObservationWrapper[Any, Any, Any]):
@@ -38,8 +39,8 @@ class Camera(gymnasium.ObservationWrapper[Any, Any, Any]):
 def filmed(environment: Environment, path: Path) -> Iterator[Environment]:
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise InputError(f"cannot write a video to {path}; end its name with {' or '.join(SUFFIXES)}")
-    imageio = require("imageio.v2", "imageio imageio-ffmpeg")
-    require("imageio_ffmpeg", "imageio imageio-ffmpeg")
+    imageio = require("imageio.v2", PACKAGES)
+    require("imageio_ffmpeg", PACKAGES)
     rate = environment.metadata.get("render_fps", USUAL_FRAME_RATE)
     with TemporaryDirectory() as scratch:
         draft = Path(scratch, path.name)

@@ -64,7 +64,7 @@ def test_an_environment_is_no_game():
 @pytest.mark.parametrize("name", ["pettingzoo.a-b", "atari/a", "butterfly/a", "classic/a", "sisl/a"])
 def test_without_pettingzoo_its_games_name_the_install_command(monkeypatch, name):
     monkeypatch.setitem(sys.modules, "pettingzoo", None)
-    with refuses("this needs a package that is missing; run: pip install pettingzoo pygame-ce"):
+    with refuses("this needs a package that is missing; run: pip install pettingzoo pygame-ce scipy"):
         make_task(name)
 
 

@@ -92,12 +92,11 @@ def test_bad_input_gets_one_line_and_nothing_is_written(study, flags, variant, m
     assert not Path("runs").exists()
 
 
-@pytest.mark.parametrize(
-    ("module", "package"), [("scipy.stats", "scipy"), ("matplotlib.figure", "matplotlib")]
-)
-def test_a_missing_extra_shows_before_anything_runs(study, monkeypatch, module, package):
+@pytest.mark.parametrize("module", ["scipy.stats", "matplotlib.figure"])
+def test_a_missing_extra_is_named_whole_before_anything_runs(study, monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
-    assert study() == (2, "", f"refppo: this needs a package that is missing; run: pip install {package}\n")
+    remedy = "run: pip install matplotlib scipy"
+    assert study() == (2, "", f"refppo: this needs a package that is missing; {remedy}\n")
 
 
 def test_the_table_shows_each_figure_or_a_dash_and_names_stay_text_however_long(capsys):

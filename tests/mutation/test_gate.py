@@ -212,14 +212,19 @@ def test_a_missing_file_of_named_faults(tiny):
 def test_one_file_alone_never_counts_as_the_gate_and_again_retries_only_what_lived(tiny):
     tiny.fails("tiny/other.py holds no module of tiny", arguments=["--only", "tiny/other.py"])
     strong = Path(TESTS).read_text()
+    tiny.write("mutation/faults.toml", FAULT.format(new="GAMMA / value"))  # an edit that mutmut makes too
     tiny.write(TESTS, strong.replace("== 4", "> 3.5 > target(1, 4)"))
-    tiny.fails("5/6", arguments=["--only", SOURCE])
+    tiny.fails("6/7", arguments=["--only", SOURCE])
     tiny.write(TESTS, strong)
     status, output = tiny.gate("--only", SOURCE, "--again")
     assert status == 0
-    assert "A part only, not the gate: 6/6" in output
+    assert "A part only, not the gate: 7/7" in output
     results = json.loads(REPORT.with_name("only.json").read_text())["results"]
     assert [result["diff"] for result in results if result["seconds"]] == ["-GAMMA = 0.5\n+GAMMA = 0.495"]
+    assert {result["origin"] for result in results if "/ value" in result["diff"]} == {
+        "mutmut",
+        "named faults",
+    }
     assert not REPORT.exists()
 
 

@@ -67,5 +67,6 @@ def test_an_environment_that_cannot_render_is_refused_and_leaves_no_file(tmp_pat
 @pytest.mark.parametrize("module", ["imageio.v2", "imageio_ffmpeg"])
 def test_without_the_extra_it_names_the_install_command(tmp_path, monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
-    with refuses("this needs a package that is missing; run: pip install imageio imageio-ffmpeg"):
+    packages = 'imageio imageio-ffmpeg "gymnasium[classic-control]"'
+    with refuses(f"this needs a package that is missing; run: pip install {packages}"):
         film(Paid(), tmp_path / "a.mp4")
