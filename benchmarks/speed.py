@@ -161,7 +161,7 @@ def solve(rounds):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--rounds", type=int, choices=range(1, 21), default=5, metavar="N")
+    parser.add_argument("--rounds", type=int, choices=range(1, 21), default=3, metavar="N")
     parser.add_argument("--only", nargs="+", choices=[*SHAPES, "solve"], default=[*SHAPES, "solve"])
     parser.add_argument("--out", type=Path)
     given, results = parser.parse_args(argv), {"format_version": 1}
