@@ -54,7 +54,7 @@ bench: $(READY)
 	$(BENCH).speed --out benchmarks/speed.json $(ARGS)
 
 bench-scores: $(READY)
-	$(BIN)/pip install -q mujoco==4.2.0
+	$(BIN)/pip install -q -r benchmarks/scores/requirements.txt
 	set -e; for study in $(or $(STUDIES),classic walkers); do \
 		$(BIN)/refppo study benchmarks/scores/$$study.yaml --out runs/scores/$$study; \
 		cp runs/scores/$$study/summary.json benchmarks/results/scores-$$study.json; \

@@ -58,7 +58,7 @@ def make_environments(source: Source, count: int) -> list[Environment]:
 
 def reset(environment: Environment, seed: int) -> Any:
     match environment.reset(seed=seed):
-        case (_, {}) as result:
+        case (_, {}) as result:  # as a pattern, {} is any mapping
             return result
     raise _wrong_form("reset", "observation, info")
 

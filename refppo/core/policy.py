@@ -67,7 +67,7 @@ class Memory(nn.Module):
         self.lstm = nn.LSTM(inputs, size, batch_first=True)
 
     def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        sequences = torch.unflatten(features, 0, (len(memory), -1))
+        sequences = torch.unflatten(features, 0, (len(memory), -1))  # [S * L, F] -> [S, L, F]
         outputs, states = self.lstm(sequences, memory[None].chunk(2, dim=2))
         return outputs.flatten(end_dim=1), torch.cat(states, dim=2)[0]
 
@@ -102,7 +102,10 @@ class Policy(nn.Module):
         return self.moments.normalize(observations) if self.normalizes else observations.clone()
 
     def forward(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """[B, D] -> [B, F]. The rows are equally long sequences, end to end, and each has a row of memory."""
+        """S sequences of L steps, end to end: [S * L, D] -> features [S * L, F].
+
+        The memory has a row for each sequence: the state before it goes in, and the state after it comes out.
+        """
         inputs = self.normalize(observations).reshape(-1, *self.input_shape)
         # Always in evaluation mode: with dropout, learning would score another policy than had acted.
         features = self.encoder.eval()(inputs).reshape(len(inputs), -1)
