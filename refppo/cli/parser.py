@@ -5,6 +5,7 @@ and the docstring is the help.
 """
 
 import inspect
+import re
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, RawDescriptionHelpFormatter
 from collections.abc import Callable
 from pathlib import Path
@@ -89,6 +90,7 @@ def parse(command: Callable[..., int], words: list[str]) -> dict[str, Any]:
     """The keyword arguments for the command. What the user left out is left out."""
     parameters = inspect.signature(command).parameters
     parser = Parser(f"refppo {command.__name__}", description=inspect.getdoc(command), **STYLE)
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # or argparse would take -1e2 for a flag
     settings = [name for name in Settings.model_fields if name not in parameters and "settings" in parameters]
     for parameter in parameters.values():
         if parameter.kind != parameter.VAR_KEYWORD:

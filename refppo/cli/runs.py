@@ -106,8 +106,9 @@ def evaluate(
     from refppo.runs.agent import load
     from refppo.runs.building import check_stored_name
 
-    if seed < 0:
-        raise InputError(f"seed is {seed}; give 0 or more")
+    for name, given, least in [("seed", seed, 0), ("episodes", episodes, 1), ("max-steps", max_steps, 1)]:
+        if given is not None and given < least:
+            raise InputError(f"{name} is {given}; give {least} or more")
     agent = load(run, stochastic=stochastic, seed=seed, encoder=encoder)
     usual, keywords = agent.config.test_environment()
     if env is None:

@@ -113,8 +113,12 @@ def test_evaluating_can_change_the_environments_arguments_record_and_film(refppo
     assert Path("film.gif").read_bytes().startswith(b"GIF")
 
 
-def test_a_negative_seed_is_refused(refppo):
-    assert refppo("evaluate run --seed -1") == (2, "", "refppo: seed is -1; give 0 or more\n")
+@pytest.mark.parametrize(("flag", "least"), [("seed", 0), ("episodes", 1), ("max-steps", 1)])
+def test_too_small_a_number_is_refused_by_the_name_that_was_typed(refppo, flag, least):
+    train(Path("run"), 1)
+    message = f"refppo: {flag} is {least - 1}; give {least} or more\n"
+    assert refppo(f"evaluate run --{flag} {least - 1}") == (2, "", message)
+    assert refppo(f"evaluate run --{flag} {least}")[0] == 0
 
 
 def test_a_strangers_run_cannot_call_a_library_function(refppo):
