@@ -85,7 +85,8 @@ def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanat
     def rank(explanation: Explanation) -> tuple[int, int]:
         # A variant with many forms has many chances to fit by accident.
         variants = {form.variant for form in explanation}
-        return count_faults(explanation), len([form for form in forms if form.variant in variants])
+        chances = [form for form in forms if form.variant in variants]
+        return count_faults(explanation), len(chances)
 
     for size in range(most + 1):
         found = [
@@ -147,7 +148,8 @@ def _nearest_conventions(trials: Sequence[Trial]) -> Explanation:
     """The conventions that the code seems to follow, so that its counterexample shows something else."""
 
     def misses(explanation: Explanation) -> float:
-        return len([each for trial in trials for each in trial.differences(explanation)]) or np.inf
+        differences = [each for trial in trials for each in trial.differences(explanation)]
+        return len(differences) or np.inf  # with no difference there would be no counterexample to show
 
     nearest: Explanation = ()
     for form in trials[0].formula.forms(trials[0].case):

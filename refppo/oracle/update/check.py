@@ -58,7 +58,8 @@ def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequ
         if not outcome.ok:
             return report + _stopped(title, unreached)
         shown = {name for trial in trials for name in trial.answer}
-        if shown != {"value_loss"}:  # which holds no coefficient
+        shows_a_coefficient = shown != {"value_loss"}
+        if shows_a_coefficient:
             report += _meaning(title, found, cases["plain"])
     return report
 
