@@ -109,8 +109,8 @@ def examine(
     gaps = []
     for trials in exact:  # short numbers may have been rounded, or may be exact
         telling, explanations = _search(trials, sampled(trials), 1)
-        # A lone number that was rounded to 0 is also exactly what some faults give.
-        excused = not case["answer"].ndim and not loose[0].refutes(())
+        # Rounding can land a lone number on exactly what some fault gives, such as 0.
+        excused = not case["answer"].ndim and not all(map(count_faults, explain(loose)))
         if explanations and not (excused and count_faults(explanations[0])):
             return Stage(name, trials, telling, explanations, [])
         gaps.append(f"Errors below {loose[0].tolerance:.2g} in {name}: the numbers look rounded.")

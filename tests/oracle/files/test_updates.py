@@ -107,6 +107,11 @@ def test_the_critics_clip_range_is_the_critics_alone():
     assert found(data | {"ratios": RATIOS, "clip_fraction": 0.5}) == ""
 
 
+def test_a_halved_loss_that_rounding_lands_on_a_fault_is_still_the_convention():
+    # Halved, (0.04 + 2.0408) / 4 is 0.5202. With each error capped at 1, (0.04 + 1) / 2 is 0.52.
+    assert found({"values": [0, 0], "returns": [0.2, 10 / 7], "value_loss": 0.52}) == "half-squared-error"
+
+
 def test_without_advantages_no_clip_is_taken_to_bind():
     assert found({"ratios": RATIOS, "clip_range": 0.2, "clip_fraction": 0.25}) == "unexplained"
 
