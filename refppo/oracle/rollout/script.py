@@ -51,7 +51,7 @@ class Script:
 
     def make(self, *ignored: Any, **also_ignored: Any) -> Any:
         """A new Gymnasium environment. Libraries pass settings of their own, so it takes any."""
-        from refppo.oracle.rollout.environment import ScriptedEnvironment  # Gymnasium is slow to load
+        from refppo.oracle.rollout.environment import ScriptedEnvironment  # here, since that imports this
 
         return ScriptedEnvironment(self)
 

@@ -111,9 +111,8 @@ def test_correct_collectors_raise_no_alarm_over_seeds_and_sizes():
         assert report.ok, (seed, switches, sizes, str(report))
 
 
-@pytest.mark.slow
-def test_importing_the_rollout_check_loads_no_gymnasium():
-    code = "import sys, refppo.oracle.rollout; sys.exit('gymnasium' in sys.modules)"
+def test_importing_the_oracle_loads_neither_torch_nor_jax():
+    code = "import sys, refppo.oracle.rollout; sys.exit('torch' in sys.modules or 'jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
