@@ -43,6 +43,13 @@ def set_layer(layer, weight, bias=0.0):
         layer.bias.copy_(torch.tensor(bias))
 
 
+def zeroed(trainer):
+    """With every weight at 0, the legal actions are equally likely and every value is 0."""
+    for parameter in trainer.policy.parameters():
+        torch.nn.init.zeros_(parameter)
+    return trainer
+
+
 def weights(module):
     return torch.cat([parameter.detach().flatten() for parameter in module.parameters()])
 

@@ -1,11 +1,14 @@
 import math
+from collections import Counter
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import tensor
 
 from refppo.core.distributions import Categorical, Gaussian
-from tests.core.helpers import near
+from tests.core.helpers import near, small_trainer, zeroed
+from tests.environments import TERMINATED, Scripted
 
 # One step of two parts: probabilities (1/8, 3/8, 1/2), and (1/4, 3/4) once the likeliest choice is masked.
 LOGITS = tensor([[[1.0, 3.0, 4.0], [1.0, 3.0, 9.0]]]).log()
@@ -42,6 +45,16 @@ def test_categorical_samples_come_as_often_as_their_probabilities_say():
     samples = Categorical(LOGITS.expand(4000, 2, 3), LEGAL).sample(np.random.default_rng(0))
     assert (samples[:, 0].bincount() / 4000).tolist() == near([1 / 8, 3 / 8, 1 / 2], 0.025)
     assert (samples[:, 1].bincount() / 4000).tolist() == near([1 / 4, 3 / 4], 0.025)
+
+
+def test_the_parts_of_an_action_are_sampled_independently():
+    def env():
+        return Scripted(([0] * 16, TERMINATED), action_space=spaces.MultiDiscrete([2, 2]))
+
+    episodes = zeroed(small_trainer(env, num_envs=16, rollout_steps=16)).collect()
+    counts = Counter(tuple(action) for episode in episodes for action in episode.get_actions())
+    # Each count has mean 256 / 4 and standard deviation sqrt(256 * 1/4 * 3/4), which is under 7.
+    assert [counts[first, second] for first in (0, 1) for second in (0, 1)] == near([64] * 4, 5 * 7)
 
 
 MEANS, STDS = tensor([[1.0, -2.0], [0.0, 5.0], [3.0, 3.0]]), tensor([0.5, 3.0])

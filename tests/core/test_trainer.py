@@ -12,7 +12,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from refppo import Config, NotFiniteError, Signal, Trainer
-from tests.core.helpers import UNSCALED, chunk, near, set_layer, small_trainer, weights
+from tests.core.helpers import UNSCALED, chunk, near, set_layer, small_trainer, weights, zeroed
 from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
 from tests.helpers import refuses
 
@@ -129,6 +129,19 @@ def test_padding_reaches_no_loss_statistic_or_gradient():
     assert update(sequence_length=5) == near(update(sequence_length=2))
 
 
+def test_the_entropy_of_a_padded_sequence_is_the_mean_over_its_real_steps():
+    class Narrowing(Scripted):
+        """Four actions are legal at first, and then two."""
+
+        def step(self, action):
+            self.info = {"action_mask": [1, 1, 0, 0]}
+            return super().step(action)
+
+    env = partial(Narrowing, action_space=spaces.Discrete(4))
+    trainer = zeroed(small_trainer(env, rollout_steps=2, memory_size=2, sequence_length=5))
+    assert trainer.step().entropy == near((math.log(4) + math.log(2)) / 2)
+
+
 def test_with_memory_a_report_weighs_each_minibatch_by_its_real_steps():
     def value_loss(minibatch_size):
         sizes = {"sequence_length": 3, "minibatch_size": minibatch_size}
@@ -143,6 +156,50 @@ def test_a_minibatch_and_a_rollout_of_one_step_are_harmless(memory_size):
     before = weights(trainer.policy)
     assert trainer.step().explained_variance is None
     assert 0 < (weights(trainer.policy) - before).abs().max() < 0.01
+
+
+class Cue(nn.Module):
+    """An encoder whose one feature is its weight on an episode's first step, and 0 on the others."""
+
+    def __init__(self, weight):
+        super().__init__()
+        self.weight = nn.Parameter(torch.tensor(weight))
+
+    def forward(self, observations):
+        return self.weight * (observations[:, 1:] == 0)
+
+
+def cue_gradients(rewards, **options):
+    """The value loss's gradient on one episode: as the update followed it, and by central differences.
+
+    With one action there is no policy gradient, and with gamma 0 the returns do not depend on the weights.
+    An epsilon that dwarfs the gradient, and an equal learning rate, make Adam's step minus the gradient.
+    """
+    env = partial(Scripted, (rewards, TERMINATED), action_space=spaces.Discrete(1))
+    sizes = {"num_envs": 1, "rollout_steps": len(rewards), "hidden_sizes": ()}
+    descent = {"adam_epsilon": 1e6, "learning_rate": 1e6, "max_grad_norm": 1e6, "value_coef": 1}
+
+    def value_loss(cue):
+        trainer = small_trainer(
+            env, encoder=lambda space: cue, gamma=0, **UNSCALED | sizes | descent | options
+        )
+        return trainer.step().value_loss
+
+    cue = Cue(0.0)
+    value_loss(cue)
+    return -cue.weight.item(), (value_loss(Cue(0.05)) - value_loss(Cue(-0.05))) / 0.1
+
+
+def test_the_gradient_of_the_value_loss_reaches_the_shared_encoder():
+    followed, expected = cue_gradients([3])
+    assert followed == pytest.approx(expected, rel=0.01)
+    assert expected != 0
+
+
+def test_the_gradient_flows_back_through_the_hidden_state_to_the_start_of_a_sequence():
+    followed, expected = cue_gradients([0, 0, 30], memory_size=4, sequence_length=3)
+    assert followed == pytest.approx(expected, rel=0.01)
+    assert expected != 0
 
 
 def test_the_value_clip_stops_a_critic_that_has_moved_far_enough():
@@ -196,6 +253,17 @@ def test_an_update_stops_before_the_first_step_that_starts_past_the_target_kl():
         trainer = paper_trainer(learning_rate=0, epochs=2, target_kl=target_kl)
         trainer.update([paper_chunk()])
         assert gradient_steps(trainer) == expected
+
+
+def test_the_target_kl_is_compared_with_each_minibatchs_own_kl_and_not_the_mean_so_far():
+    def weights_after(**options):
+        return weights(trained(1, learning_rate=0.1, **options).policy).tolist()
+
+    # An epoch is one minibatch here. The first has a KL of 0, so the second has twice the reported mean.
+    second_kl = 2 * small_trainer(learning_rate=0.1, epochs=2).step().approximate_kl
+    one_step, two_steps = weights_after(epochs=1), weights_after(epochs=2)
+    assert weights_after(epochs=2, target_kl=0.75 * second_kl) == one_step
+    assert weights_after(epochs=2, target_kl=1.25 * second_kl) == two_steps != one_step
 
 
 def test_once_past_the_target_kl_no_later_minibatch_is_used():
@@ -261,6 +329,30 @@ def test_a_signal_builds_on_the_policys_sizes_and_learns_from_the_steps():
 
     report = paper_trainer(signals=[Linear("linear")]).update([chunk([0, 0], observations=[3, 5, 9])])
     assert report.signal_loss == (3 + 5) / 2
+
+
+def test_a_signals_loss_is_of_each_minibatch_and_not_of_the_whole_rollout():
+    signal = Learner("sum")
+    signal.loss = lambda steps: signal.weight * steps.rewards.sum()
+    trainer = small_trainer(signals=[signal], minibatch_size=2, learning_rate=0)
+    # However the steps are paired, the sums of the three minibatches add up to 63.
+    assert trainer.update([chunk([1, 2, 4, 8, 16, 32])]).signal_loss == near(63 / 3)
+
+
+def test_the_signals_advantages_are_averaged_before_they_are_standardised_so_that_strength_counts():
+    class Position(Signal):
+        gamma, strength = 0, 2
+
+        def rewards(self, steps):
+            return steps.observations[:, 0]
+
+    trainer = zeroed(
+        small_trainer(Scripted, signals=[Position()], gamma=0, scale_rewards=False, clip_range=9)
+    )
+    kept = {"action_logp": np.log([0.5, 0.25, 0.125]).tolist()}  # the ratios are 1, 2, 4
+    report = trainer.update([chunk([5, 1, 3], [0, 3, 3, 0], extra_model_outputs=kept)])
+    # The advantages 5, 1, 3 and 0, 6, 6 have the means 2.5, 3.5, 4.5, which standardise to -1, 0, 1.
+    assert report.policy_loss == near(-(1 * -1 + 2 * 0 + 4 * 1) / 3)
 
 
 def test_a_loss_that_is_not_finite_stops_the_update_before_it_touches_the_weights():

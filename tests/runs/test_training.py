@@ -83,6 +83,14 @@ def test_the_window_for_a_target_fills_across_a_resume(tmp_path):
     assert (resume(tmp_path).stopped_by, logged_steps(tmp_path)) == ("target_return", [8, 16])
 
 
+def test_log_rows_past_the_checkpoint_do_not_count_towards_stopping_a_resumed_run(tmp_path):
+    train(tmp_path, **PAID, window=4, target_return=6)  # the second update fills the window
+    assert logged_steps(tmp_path) == saved_steps(tmp_path) == [8, 16]
+    checkpoints(tmp_path)[-1].unlink()  # as if killed before it was written
+    run = resume(tmp_path)
+    assert (run.stopped_by, run.trainer.steps, saved_steps(tmp_path)) == ("target_return", 16, [8, 16])
+
+
 def test_a_run_is_replaced_only_when_asked_and_then_wholly(tmp_path):
     train(tmp_path)
     (tmp_path / "notes.txt").touch()
@@ -234,3 +242,27 @@ def test_after_the_disk_fills_at_any_write_the_log_is_whole_and_the_run_resumes(
         recovered.append(recovers(folder, outcome(tmp_path / "run")))
     assert recovered == sorted(recovered)
     assert sum(recovered) >= 10
+
+
+@pytest.mark.parametrize("error", [OSError, KeyboardInterrupt])
+def test_an_update_that_failed_to_be_logged_is_not_saved_so_the_resumed_log_has_no_gap(
+    tmp_path, monkeypatch, error
+):
+    errors = []
+
+    def fail_once():
+        if errors:
+            raise errors.pop()
+
+    def train_until_the_second_row_fails():
+        with open_run(tmp_path, RUN) as run:
+            for _ in run:
+                errors.append(error)  # for the next write alone, so a checkpoint could still be saved
+
+    with monkeypatch.context() as patch:
+        watch_writes(patch, fail_once)
+        with pytest.raises(error):
+            train_until_the_second_row_fails()
+    assert saved_steps(tmp_path) == logged_steps(tmp_path) == [8]
+    resume(tmp_path)
+    assert logged_steps(tmp_path) == [8, 16, 24]
