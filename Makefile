@@ -20,7 +20,7 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 
-.PHONY: test test-package test-gate test-slow mutate mutate-merge lint
+.PHONY: test test-package test-gate test-slow mutate mutate-merge mutmut lint
 
 test: $(READY)
 	$(MAKE) --no-print-directory -j2 test-package test-gate
@@ -36,10 +36,14 @@ test-slow: $(READY)
 	$(BIN)/pytest -q -m slow
 
 mutate: $(READY)
-	$(BIN)/python -m mutation $(if $(ONLY),--only $(ONLY)) $(if $(AGAIN),--again) $(if $(SHARD),--shard $(SHARD))
+	$(BIN)/python -m mutation $(if $(ONLY),--only $(ONLY)) $(if $(AGAIN),--again) $(if $(SHARD),--shard $(SHARD)) \
+		$(if $(SINCE),--since="$$SINCE")
 
 mutate-merge: $(READY)
 	$(BIN)/python -m mutation --merge
+
+mutmut: $(READY)
+	$(BIN)/python -m mutation.stock refppo/core refppo/episode $(wildcard refppo/plain.py)
 
 lint: $(READY)
 	$(BIN)/ruff check .

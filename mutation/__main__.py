@@ -5,16 +5,14 @@ import os
 import re
 import signal
 import sys
-from pathlib import Path
 
 from mutation.faults import read_catalogue
 from mutation.page import render_page
-from mutation.project import GateError, read_project
+from mutation.project import OUTPUT, GateError, InputError, read_project, relative_path
 from mutation.report import print_report
 from mutation.runner import run_gate
+from mutation.scope import choose_scope
 from mutation.verdict import merge, read_verdict
-
-OUTPUT = Path("build/mutation")
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -24,41 +22,46 @@ def shard(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def relative_path(text: str) -> Path:
-    return Path(os.path.relpath(text))
-
-
 def parse(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m mutation", description=__doc__)
     part = parser.add_mutually_exclusive_group()
     part.add_argument(
         "--only", type=relative_path, nargs="+", default=[], help="these files or folders alone"
     )
+    part.add_argument("--since", metavar="REF", help="only the lines changed since this commit or branch")
     part.add_argument("--shard", type=shard, help="one share of the mutants, such as 2/4")
     part.add_argument("--merge", action="store_true", help=f"join the shards in {OUTPUT} into one verdict")
-    parser.add_argument("--again", action="store_true", help="with --only, skip what the last --only killed")
+    parser.add_argument(
+        "--again", action="store_true", help="with --only or --since, skip what it last killed"
+    )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     parser.add_argument("--workers", type=int, default=cores, help="by default, one for each core")
     arguments = parser.parse_args(argv)
     if arguments.workers < 1:
         parser.error("--workers must be at least 1")
-    if arguments.again and not arguments.only:
-        parser.error("--again goes with --only; the gate itself always starts clean")
+    if arguments.again and not arguments.only and arguments.since is None:
+        parser.error("--again goes with --only or --since; the gate itself always starts clean")
     return arguments
 
 
+def report_name(arguments: argparse.Namespace) -> str:
+    if arguments.shard:
+        return "shard-{}-of-{}".format(*arguments.shard)
+    return "only" if arguments.only else "report" if arguments.since is None else "since"
+
+
 def run(arguments: argparse.Namespace) -> bool:
-    name = "shard-{}-of-{}".format(*arguments.shard) if arguments.shard else "report"
-    data, page = (OUTPUT / f"{'only' if arguments.only else name}.{kind}" for kind in ("json", "html"))
+    data, page = (OUTPUT / f"{report_name(arguments)}.{kind}" for kind in ("json", "html"))
     earlier = read_verdict(data).results if arguments.again and data.exists() else []
-    if not arguments.only:  # an old green report must not outlive a run that fails halfway
+    if not arguments.only and arguments.since is None:  # a green report must not outlive a run that fails
         data.unlink(missing_ok=True)
         page.unlink(missing_ok=True)
     project = read_project()
     if arguments.merge:
         verdict = merge(OUTPUT, project.fingerprint())
     else:
-        verdict = run_gate(project, arguments.only, arguments.shard or (1, 1), arguments.workers, earlier)
+        scope = choose_scope(project, arguments.only, arguments.since)
+        verdict = run_gate(project, scope, arguments.shard or (1, 1), arguments.workers, earlier)
     OUTPUT.mkdir(parents=True, exist_ok=True)
     data.write_text(verdict.model_dump_json(indent=1), encoding="utf-8")
     page.write_text(render_page(verdict, project.sources, read_catalogue()), encoding="utf-8")
@@ -70,6 +73,9 @@ def run(arguments: argparse.Namespace) -> bool:
 def main(argv: list[str] | None = None) -> int:
     try:
         return 0 if run(parse(argv)) else 1
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return 2
     except GateError as error:
         print(f"FAILED: {error}")
         return 1

@@ -4,12 +4,13 @@ import ast
 import re
 import tomllib
 from collections.abc import Iterator
+from configparser import ConfigParser
 from pathlib import Path
 
 from mutmut.configuration import config
 
 from mutation.mutants import NAMED, Mutant
-from mutation.project import Project
+from mutation.project import Project, import_root
 
 PRAGMA = re.compile(r"#.*\bno\s*(mutate|cover|branch)\b", re.IGNORECASE)
 HIDING_SETTINGS = [
@@ -27,11 +28,13 @@ def hidden_by_settings(project: Project) -> Iterator[str]:
     for key in HIDING_SETTINGS:
         if getattr(config(), key):
             yield f"the mutmut setting {key} hides mutants; remove it"
-    pyproject = Path("pyproject.toml")
+    pyproject, setup = Path("pyproject.toml"), ConfigParser()
     if pyproject.exists() and "mutmut" in tomllib.loads(pyproject.read_text("utf-8")).get("tool", {}):
-        yield "[tool.mutmut] in pyproject.toml silently overrides setup.cfg; remove it"
+        setup.read("setup.cfg", encoding="utf-8")
+        if setup.has_section("mutmut"):
+            yield "[tool.mutmut] in pyproject.toml silently overrides setup.cfg; keep one of the two"
     for package in project.packages:
-        if not package.is_dir() or len(package.parts) != 1:
+        if import_root(package) not in (package, package.parent):
             yield f"source_paths has {package}, which is not a whole top-level package"
         for path in sorted(package.rglob("*")):
             if "__pycache__" not in path.parts and (path.suffix in COMPILED or path.is_symlink()):
@@ -46,6 +49,13 @@ def imported_roots(node: ast.AST) -> list[str]:
     return []
 
 
+def is_left_out(project: Project, name: str) -> bool:
+    """Whether `import name` finds code of this project's in which nothing is mutated."""
+    places = [root / name for root in project.import_roots()]
+    files = {file.as_posix() for place in places for file in [place.with_suffix(".py"), *place.rglob("*.py")]}
+    return any(Path(file).exists() for file in files) and files.isdisjoint(project.sources)
+
+
 def hidden_in_source(project: Project, file: str) -> Iterator[str]:
     source = project.sources[file]
     for number, line in enumerate(source.splitlines(), 1):
@@ -54,10 +64,9 @@ def hidden_in_source(project: Project, file: str) -> Iterator[str]:
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Name) and node.id in {"eval", "exec"}:
             yield f"{file}:{node.lineno}: {node.id} runs text, which cannot be mutated as code"
-        for root in imported_roots(node):
-            is_local = Path(f"{root}.py").exists() or any(Path(root).rglob("*.py"))
-            if is_local and Path(root) not in project.packages:
-                yield f"{file} imports {root}, which is this project's code but is not mutated"
+        for name in imported_roots(node):
+            if is_left_out(project, name):
+                yield f"{file} imports {name}, which is this project's code but is not mutated"
 
 
 def is_declaration(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
@@ -70,7 +79,7 @@ def is_declaration(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
 
 
 def unmutated_functions(file: str, source: str, mutants: list[Mutant]) -> Iterator[str]:
-    lines = {mutant.line for mutant in mutants if mutant.file == file and mutant.origin != NAMED}
+    lines = {mutant.line for mutant in mutants if mutant.origin != NAMED}
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and not is_declaration(node):
             body = range(node.body[0].lineno, (node.end_lineno or node.lineno) + 1)
@@ -78,9 +87,10 @@ def unmutated_functions(file: str, source: str, mutants: list[Mutant]) -> Iterat
                 yield f"{file}:{node.lineno}: no pass mutated {node.name}, so nothing shows that it is tested"
 
 
-def audit(project: Project, files: list[str], mutants: list[Mutant]) -> list[str]:
+def audit(project: Project, mutants: dict[str, list[Mutant]]) -> list[str]:
+    """`mutants` has all the mutants of each file to look at."""
     problems = list(hidden_by_settings(project))
-    for file in files:
+    for file in mutants:
         problems += hidden_in_source(project, file)
-        problems += unmutated_functions(file, project.sources[file], mutants)
+        problems += unmutated_functions(file, project.sources[file], mutants[file])
     return problems

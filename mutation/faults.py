@@ -1,11 +1,10 @@
 """Turn the file of named faults into mutants."""
 
 import tomllib
-from itertools import zip_longest
 
 from pydantic import BaseModel, ValidationError
 
-from mutation.mutants import NAMED, Mutant
+from mutation.mutants import NAMED, Mutant, alteration
 from mutation.project import FAULTS, GateError
 
 
@@ -33,7 +32,7 @@ class Catalogue(BaseModel, extra="forbid"):
 
 def read_catalogue() -> Catalogue:
     if not FAULTS.exists():
-        raise GateError(f"{FAULTS} is missing; a project with no named faults keeps an empty one")
+        return Catalogue()
     try:
         catalogue = Catalogue.model_validate(tomllib.loads(FAULTS.read_text(encoding="utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -60,6 +59,5 @@ def plant(fault: Fault, sources: dict[str, str]) -> Mutant:
         compile(mutated, fault.file, "exec")
     except SyntaxError as error:
         raise GateError(f"the named fault {fault.name} is not valid Python: {error.msg}") from error
-    pairs = enumerate(zip_longest(source.splitlines(), mutated.splitlines()), 1)
-    line = next((number for number, (old, new) in pairs if old != new), 1)
+    line, _, _ = alteration(source, mutated)
     return Mutant(fault.name, NAMED, fault.file, line, mutated, fault.raises)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mutation.mutants import NAMED, Mutant, difference
 from mutation.project import mirror
-from mutation.sandbox import Run, Sandbox
+from mutation.sandbox import FRESH, RESUMED, SWAPPED, Run, Sandbox
 
 KILLED = "killed"
 KILLS_PER_CONTROL = 20
@@ -77,8 +77,8 @@ class Judge:
         self.own = mirror(file).as_posix()
         # A test that killed the neighbouring mutants is the best guess for this one.
         self.recent_killers: list[str] = []
-        self.kills: Counter[tuple[str, bool]] = Counter()  # by test, and whether the mutant was swapped in
-        self.has_swapped = False  # for the mutant in hand
+        self.kills: Counter[tuple[str, str]] = Counter()  # by test, and the way that it ran
+        self.used_template = False  # for the mutant in hand
 
     def candidates(self, mutant: Mutant) -> list[str]:
         """Every test that could notice the mutant, likeliest first."""
@@ -98,35 +98,35 @@ class Judge:
         far = [test for test in self.recent_killers[:1] if test in pool]
         return list(dict.fromkeys([*far, *recent[:3], *ranked]))
 
-    def run(self, source: str, tests: list[str], swapped: bool) -> Run:
-        limits = {test: SPARE_SECONDS + 10 * self.baseline.passed.get(test, 0) for test in tests}
-        return self.sandbox.run(self.file, source, limits, swapped)
+    def run(self, source: str, tests: list[str], way: str) -> Run:
+        seconds, places = self.baseline.passed, self.baseline.places
+        chosen = [(test, places.get(test, 0), SPARE_SECONDS + 10 * seconds.get(test, 0)) for test in tests]
+        return self.sandbox.run(self.file, source, chosen, way)
 
     def run_quickly(self, source: str, tests: list[str]) -> Run:
         """A template costs as much as a few runs, so only a test file that is likely to kill gets one."""
         if file_of(tests[0]) in {self.own, *map(file_of, self.recent_killers)}:
-            run = self.run(source, tests, swapped=True)
-            if run.ending != "declined":
-                return run
-        return self.run(source, tests, swapped=False)
+            for way in (SWAPPED, RESUMED):
+                run = self.run(source, tests, way)
+                if run.ending != "declined":
+                    return run
+        return self.run(source, tests, FRESH)
 
-    def try_tests(self, mutant: Mutant, waiting: list[str], may_swap: bool) -> tuple[str, str, str]:
+    def try_tests(self, mutant: Mutant, waiting: list[str], quickly: bool) -> tuple[str, str, str]:
         """A kill is a test that fails on the mutant when it runs alone, in a fresh process."""
         outcome, time_outs = ("survived" if waiting else "no tests", "", ""), 0
         while waiting and time_outs < MOST_TIME_OUTS:
             tests = list(next(groupby(waiting, file_of))[1])
-            run = (
-                self.run_quickly(mutant.source, tests) if may_swap else self.run(mutant.source, tests, False)
-            )
-            self.has_swapped |= run.swapped
+            run = self.run_quickly(mutant.source, tests) if quickly else self.run(mutant.source, tests, FRESH)
+            self.used_template |= run.way != FRESH
             tried = tests.index(run.last_test) + 1 if run.last_test in tests else len(tests)
             waiting = waiting[len(tests) if run.ending == "passed" else tried :]
             if run.ending == "failed" and may_be_a_typo(mutant, run):
                 outcome = "invalid", run.last_test, run.reason
             elif run.ending == "failed":
-                alone = self.run(mutant.source, [run.last_test], run.swapped) if run.passed else run
+                alone = self.run(mutant.source, [run.last_test], run.way) if run.passed else run
                 if alone.ending == "failed":
-                    self.kills[alone.last_test, alone.swapped] += 1
+                    self.kills[alone.last_test, alone.way] += 1
                     return KILLED, alone.last_test, alone.reason
                 outcome = "unconfirmed", run.last_test, "it failed after other tests, but not alone"
             elif run.ending != "passed":
@@ -136,20 +136,20 @@ class Judge:
 
     def decide(self, mutant: Mutant) -> Result:
         start, tests = time.monotonic(), self.candidates(mutant)
-        self.has_swapped = False
-        fate, test, reason = self.try_tests(mutant, tests, may_swap=True)
-        if fate != KILLED and self.has_swapped:  # only a real import may say that a mutant lives
-            fate, test, reason = self.try_tests(mutant, tests, may_swap=False)
+        self.used_template = False
+        fate, test, reason = self.try_tests(mutant, tests, quickly=True)
+        if fate != KILLED and self.used_template:  # only a real import may say that a mutant lives
+            fate, test, reason = self.try_tests(mutant, tests, quickly=False)
         if fate == KILLED:
             self.recent_killers = [test, *(other for other in self.recent_killers if other != test)]
         diff = difference(self.source, mutant.source)
         place = mutant.name, mutant.origin, mutant.file, mutant.line
         return Result(*place, diff, fate, test, reason, round(time.monotonic() - start, 3))
 
-    def control(self, test: str, swapped: bool) -> str | None:
+    def control(self, test: str, way: str) -> str | None:
         """Run a killer just as it ran on its mutant, on a "mutant" in which nothing changed."""
-        run = self.run(self.source, [test], swapped)
-        if run.ending == "passed":
+        run = self.run(self.source, [test], way)
+        if run.ending == "passed" and (run.passed or "::" not in test):  # a file alone kills by not importing
             return None
         return (
             f"false kills: {test} {run.ending} on an unchanged {self.file} ({run.reason}). "
@@ -159,7 +159,7 @@ class Judge:
     def controls(self) -> list[str | None]:
         """One for each killer and way of running, and more for a busy one, whose flaking would hide most."""
         return [
-            self.control(test, swapped)
-            for (test, swapped), count in self.kills.items()
+            self.control(test, way)
+            for (test, way), count in self.kills.items()
             for _ in range(0, count, KILLS_PER_CONTROL)
         ]

@@ -23,7 +23,6 @@ from mutmut.mutation.mutators import mutation_operators
 
 from mutation import operators
 from mutation.operators import Edits, last_name
-from mutation.project import GateError
 
 MUTMUT, BLIND_SPOTS, BUG_LIKE, NAMED = PASSES = ("mutmut", "blind spots", "bug-like", "named faults")
 
@@ -41,14 +40,35 @@ class Mutant:
 def is_python(source: str) -> bool:
     """An edit can repeat a keyword, say. Every test would fail on that, and show nothing."""
     try:
-        compile(source, "mutant", "exec")
+        with warnings.catch_warnings(action="ignore"):
+            compile(source, "mutant", "exec")
     except SyntaxError:
         return False
     return True
 
 
+def alteration(original: str, mutated: str) -> tuple[int, list[str], list[str]]:
+    """The number of the first line that differs, and from there to the last, the old lines and the new.
+
+    >>> alteration("a\\nb\\nc\\nd", "a\\nx\\nd")
+    (2, ['b', 'c'], ['x'])
+    """
+    old, new = original.split("\n"), mutated.split("\n")
+    head = equal_lines(old, new)
+    tail = equal_lines(old[head:][::-1], new[head:][::-1])
+    return head + 1, old[head : len(old) - tail], new[head : len(new) - tail]
+
+
+def equal_lines(old: list[str], new: list[str]) -> int:
+    """How many lines at the start are the same."""
+    return next(
+        (count for count, (one, other) in enumerate(zip(old, new)) if one != other), min(len(old), len(new))
+    )
+
+
 def difference(original: str, mutated: str) -> str:
-    lines = difflib.unified_diff(original.splitlines(), mutated.splitlines(), n=0, lineterm="")
+    _, old, new = alteration(original, mutated)
+    lines = difflib.unified_diff(old, new, n=0, lineterm="")
     return "\n".join(line for line in list(lines)[2:] if not line.startswith("@@"))
 
 
@@ -121,11 +141,8 @@ def attribute_names(sources: dict[str, str]) -> set[str]:
 
 def make_mutants(file: str, source: str, attributes: Set[str]) -> list[Mutant]:
     """All mutants of one module. Where two passes make the same edit, the first keeps it."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module, mutations, _, _ = create_mutations(file, source)
-    except cst.ParserSyntaxError as error:
-        raise GateError(f"{file} cannot be parsed, so it cannot be mutated: {error.message}") from error
+    with warnings.catch_warnings(action="ignore"):
+        module, mutations, _, _ = create_mutations(file, source)
     tree = MetadataWrapper(module, unsafe_skip_copy=True)
     passes = {
         MUTMUT: [

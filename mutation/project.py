@@ -1,34 +1,39 @@
 """The project under test, which is the current folder, as its mutmut settings describe it."""
 
+import configparser
 import hashlib
+import os
 from dataclasses import dataclass
+from importlib.util import decode_source
+from itertools import takewhile
 from pathlib import Path
 
 from mutmut.configuration import config, reset_config
 
 FAULTS = Path("mutation/faults.toml")
 TESTS = Path("tests")
-PYTEST_FILES = [Path("conftest.py"), Path("pytest.ini"), Path("tox.ini")]
+OUTPUT = Path("build/mutation")
+PYTEST_FILES = ["conftest.py", "pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "tox.ini"]
+SOURCE_FOLDERS = {"src", "source", "lib"}
 
 
 class GateError(Exception):
     """The gate cannot reach a verdict. That is a failure too."""
 
 
+class InputError(GateError):
+    """The gate was given something that it cannot use, so it did not start."""
+
+
 @dataclass(frozen=True)
 class Project:
-    packages: list[Path]
+    packages: list[Path]  # each a package, a lone module, or a folder of them such as `src`
     other_files: list[Path]  # the tests, and whatever they read
     test_arguments: list[str]
     sources: dict[str, str]  # the text of every module, by path
 
-    def choose(self, only: list[Path]) -> list[str]:
-        """The modules at or under the given paths. With no path, all of them."""
-        for path in only:
-            if not any(Path(file).is_relative_to(path) for file in self.sources):
-                raise GateError(f"{path} holds no module of {self.packages[0]}; give a file or folder in it")
-        roots = only or self.packages
-        return [file for file in self.sources if any(Path(file).is_relative_to(root) for root in roots)]
+    def import_roots(self) -> list[Path]:
+        return list(dict.fromkeys([*map(import_root, self.packages), Path()]))
 
     def fingerprint(self) -> str:
         """A digest of the gate, code, tests and settings, so that shards of different trees do not merge."""
@@ -42,10 +47,14 @@ class Project:
         return digest.hexdigest()
 
 
+def relative_path(path: str | Path) -> Path:
+    return Path(os.path.relpath(path))
+
+
 def read_source(file: Path) -> str:
     try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
+        return decode_source(file.read_bytes())
+    except (SyntaxError, UnicodeDecodeError) as error:
         raise GateError(f"{file} is not UTF-8 text; save it as that") from error
 
 
@@ -53,15 +62,33 @@ def read_project() -> Project:
     reset_config()
     try:
         settings = config()
-    except (OSError, ValueError) as error:
-        raise GateError(f"mutmut's settings cannot be read: {error}") from error
-    files = sorted(file for package in settings.source_paths for file in package.rglob("*.py"))
+    except (OSError, ValueError, configparser.Error) as error:
+        raise InputError(f"mutmut's settings cannot be read: {' '.join(str(error).split())}") from error
+    packages = [relative_path(path) for path in settings.source_paths]
+    other_files = [relative_path(path) for path in [*settings.also_copy, *PYTEST_FILES]]
+    for path in [*packages, *other_files]:
+        if not path.parts or path.parts[0] == "..":
+            raise InputError(f"mutmut's settings name {path}; name a file or folder inside the project")
+        if path in packages and not path.exists():
+            raise InputError(f"source_paths has {path}, which does not exist")
+    files = sorted(path for package in packages for path in [package, *package.rglob("*.py")])
     return Project(
-        packages=settings.source_paths,
-        other_files=[path for path in [*settings.also_copy, *PYTEST_FILES] if path.exists()],
-        test_arguments=settings.pytest_add_cli_args_test_selection or [str(TESTS)],
-        sources={file.as_posix(): read_source(file) for file in files},
+        packages=packages,
+        other_files=[path for path in other_files if path.exists()],
+        test_arguments=[*settings.pytest_add_cli_args_test_selection, *settings.pytest_add_cli_args],
+        sources={file.as_posix(): read_source(file) for file in files if file.suffix == ".py"},
     )
+
+
+def is_package(folder: Path) -> bool:
+    return (folder / "__init__.py").exists()
+
+
+def import_root(path: Path) -> Path:
+    """The folder that has to be on `sys.path` for a package or module to have its usual name."""
+    if path.parts[0] in SOURCE_FOLDERS and not is_package(Path(path.parts[0])):
+        return Path(path.parts[0])
+    return [path, *takewhile(is_package, path.parents[:-1])][-1].parent
 
 
 def mirror(file: str) -> Path:
@@ -69,6 +96,9 @@ def mirror(file: str) -> Path:
 
     >>> mirror("refppo/core/returns.py").as_posix()
     'tests/core/test_returns.py'
+    >>> mirror("src/package/a.py").as_posix()
+    'tests/test_a.py'
     """
     path = Path(file)
-    return TESTS.joinpath(*path.parts[1:-1], f"test_{path.stem.strip('_')}.py")
+    folders = path.parts[2 if path.parts[0] in SOURCE_FOLDERS else 1 : -1]
+    return TESTS.joinpath(*folders, f"test_{path.stem.strip('_')}.py")

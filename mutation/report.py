@@ -41,9 +41,13 @@ def slowest_killers(results: list[Result]) -> list[str]:
 
 
 def conclusion(verdict: Verdict) -> str:
-    rate = sum(result.seconds > 0 for result in verdict.results) / verdict.seconds  # --again runs only some
-    figures = f"{score(verdict.results)} mutants killed, {verdict.controls} controls"
-    figures += f", {verdict.seconds:.0f} s ({rate:.1f} mutants a second)"
+    figures = "there were no mutants"
+    if verdict.results:
+        rate = sum(result.seconds > 0 for result in verdict.results) / verdict.seconds  # --again runs some
+        figures = f"{score(verdict.results)} mutants killed, {verdict.controls} controls"
+        figures += f", {verdict.seconds:.0f} s ({rate:.1f} mutants a second)"
+    if verdict.since:
+        figures += f". Only lines changed since {verdict.since} were judged, so this verdict is partial"
     if not verdict.is_green():
         return f"FAILED: {figures}"
     return f"The gate passed: {figures}" if verdict.is_whole() else f"A part only, not the gate: {figures}"
@@ -54,7 +58,7 @@ def describe(result: Result) -> str:
     return f"{result.name} ({result.origin}): {result.fate}{cause}\n{result.diff}"
 
 
-def print_report(verdict: Verdict) -> None:
+def print_scores(verdict: Verdict) -> None:
     for result in verdict.results:
         if result.origin == NAMED and result.fate == KILLED:
             print(f"{result.name}: killed by {result.test}")
@@ -63,6 +67,11 @@ def print_report(verdict: Verdict) -> None:
         table.add_row(*row)
     Console(markup=False, width=110).print(table)
     print("Slowest killers, with the time to reach them:", *slowest_killers(verdict.results), sep="\n")
+
+
+def print_report(verdict: Verdict) -> None:
+    if verdict.results:
+        print_scores(verdict)
     for result in verdict.not_killed():
         print(f"\n{describe(result)}")
     print("", *verdict.problems, conclusion(verdict), sep="\n")

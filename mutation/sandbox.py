@@ -8,18 +8,26 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.util import MAGIC_NUMBER, cache_from_source
+from itertools import count
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
 
+from mutation.forks import Request, send
 from mutation.project import GateError, Project
-from mutation.server import CHANNEL
-from mutation.worker import EVENTS
+from mutation.worker import EVENTS, function_of
 
 # Python runs bytecode with this header as it is, and never compares it with the source (PEP 552).
 UNCHECKED_HEADER = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
+
+# The ways to run a mutant, quickest first. Each of the first two is a fork of a template.
+SWAPPED, RESUMED, FRESH = "swapped", "resumed", "fresh"
 
 
 @dataclass
@@ -28,12 +36,18 @@ class Run:
 
     passed: dict[str, float] = field(default_factory=dict)  # CPU seconds, by test
     ending: str = "crashed"  # or "passed", "failed", "timed out", or "declined" by a template
-    swapped: bool = False  # whether the child came from a template
+    way: str = FRESH
     last_test: str = ""
     reason: str = ""
     lines: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # tests, by file and line
     missed: dict[str, list[int]] = field(default_factory=dict)  # lines that no test ran, by file
     libraries: list[str] = field(default_factory=list)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """Where each test that ran stands among the cases of its function."""
+        counters: dict[str, Iterator[int]] = defaultdict(count)
+        return {test: next(counters[function_of(test)]) for test in self.passed}
 
 
 def read_run(events: str, status: int) -> Run:
@@ -95,14 +109,16 @@ class Sandbox:
         copy_project(project, self.folder)
         self.contents = contents(self.folder)
         self.folders = {parent for parent, _, _ in os.walk(self.folder)}
-        self.log, self.events = folder / "pytest.log", folder / EVENTS
-        self.templates: set[str] = set()  # by test file
-        their_requests, our_requests = os.pipe()
-        our_replies, their_replies = os.pipe()
+        self.log, sources = folder / "pytest.log", folder / "sources.json"
+        sources.write_text(json.dumps(list(project.sources)), encoding="utf-8")
+        self.events = (folder / EVENTS).open("a+", encoding="utf-8")
+        # By test file, and the module that it stopped before, if any. None if it cannot be made.
+        self.templates: dict[tuple[str, str], Connection | None] = {}
+        self.channel, theirs = Pipe()
+        roots = [*(self.folder / root for root in project.import_roots()), Path(__file__).parents[1]]
         environment = {
             **os.environ,
-            CHANNEL: f"{their_requests} {their_replies}",
-            "PYTHONPATH": os.pathsep.join([str(self.folder), str(Path(__file__).parents[1])]),
+            "PYTHONPATH": os.pathsep.join(map(str, roots)),
             "PYTHONHASHSEED": "0",
             # Huge pages, where glibc offers them, take a third off the cost of each fork.
             "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
@@ -110,74 +126,107 @@ class Sandbox:
             # A process with threads cannot fork safely.
             **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
         }
-        options = ["-p", "mutation.server", "-p", "no:cacheprovider", "--assert=plain", "--tb=no"]
+        command = [sys.executable, "-m", "mutation.server", str(theirs.fileno()), str(sources)]
+        options = ["-p", "no:cacheprovider", "-p", "no:randomly", "--assert=plain", "--tb=no"]
         options += [f"--basetemp={folder / 'tmp'}", f"--rootdir={self.folder}"]
-        with self.log.open("w") as log:
+        with self.log.open("w") as log, theirs:
             self.server = subprocess.Popen(
-                [sys.executable, "-m", "pytest", *options, *project.test_arguments],
+                [*command, *project.test_arguments, *options],
                 cwd=self.folder,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[their_requests, their_replies],
+                pass_fds=[theirs.fileno()],
                 start_new_session=True,  # so that one signal ends it and all that it started
             )
-        os.close(their_requests)
-        os.close(their_replies)
-        self.requests, self.replies = os.fdopen(our_requests, "wb", buffering=0), os.fdopen(our_replies)
 
-    def ask(self, action: str, **arguments: object) -> Run:
-        self.events.touch()
-        with suppress(BrokenPipeError):
-            self.requests.write(json.dumps({"action": action, **arguments}).encode() + b"\n")
-        if not (status := self.replies.readline()):
-            output = self.log.read_text().strip()[-1000:]
-            raise GateError(f"the test server crashed, so mutants were left unrun\n{output}")
-        run = read_run(self.events.read_text(), int(status))
-        self.events.unlink()
+    def wait_until_ready(self) -> None:
+        try:
+            self.channel.recv_bytes()
+        except (EOFError, OSError):
+            events = self.events.read()
+            cause = read_run(events, 0).reason if events else self.output()
+            raise GateError(f"pytest did not start: {cause}") from None
+
+    def output(self) -> str:
+        return self.log.read_bytes().decode(errors="replace").strip()[-1000:]
+
+    def send(self, channel: Connection, request: Request, own_channel: Connection | None = None) -> int:
+        try:
+            return send(channel, request, own_channel)
+        except (EOFError, OSError):
+            raise GateError(f"the test server crashed, so mutants were left unrun\n{self.output()}") from None
+
+    def ask(self, action: str, template: Connection | None = None, **arguments: object) -> Run:
+        status = self.send(template or self.channel, {"action": action, **arguments})
         self.tidy()
-        return run
+        return read_run(self.events.read(), status)
 
-    def tidy(self) -> None:
-        """A file that one run left behind could fail the next, and pass for a kill."""
+    def tidy(self) -> bool:
+        """Whether there was a file to delete. One that a run left could fail the next, as if by a kill."""
         with suppress(FileNotFoundError):
             if not any(map(os.path.getmtime, self.folders)):
-                return
-        for parent, name in sorted(contents(self.folder) - self.contents, reverse=True):
+                return False
+        left = sorted(contents(self.folder) - self.contents, reverse=True)
+        for parent, name in left:
             path = Path(parent, name)
             path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
         for folder in filter(os.path.isdir, self.folders):
             os.utime(folder, (0, 0))  # a new file will show as a new time, which is cheaper to look for
+        return bool(left)
 
-    def run(self, file: str, source: str, limits: dict[str, float], swapped: bool) -> Run:
-        """With `source` in place of `file`, run the tests named in `limits`, all from one test file.
+    def make_template(self, tests: str, module: str) -> Connection | None:
+        """Call it while the package on disk is unchanged."""
+        ours, theirs = Pipe()
+        action = "stop before import" if module else "stop after collection"
+        with theirs:
+            self.send(self.channel, {"action": action, "files": [tests], "module": module}, theirs)
+        try:
+            ours.recv_bytes()
+        except (EOFError, OSError):
+            ours.close()
+        self.events.read()
+        if self.tidy():  # its forks would miss the files that it made
+            ours.close()
+        return None if ours.closed else ours
+
+    def run(self, file: str, source: str, tests: list[tuple[str, int, float]], way: str) -> Run:
+        """With `source` in place of `file`, run `tests`, which are all from one test file.
 
         Only the bytecode is replaced, so a test that reads the source learns nothing and kills nothing.
         A swapped run has it on disk too, for a late import or a subprocess to find.
         """
-        tests = next(iter(limits)).partition("::")[0]
-        if swapped and tests not in self.templates:
-            self.ask("make template", file=tests)
-            self.templates.add(tests)
+        test_file, template = tests[0][0].partition("::")[0], None
+        if way != FRESH:
+            key = test_file, file if way == RESUMED else ""
+            if key not in self.templates:
+                self.templates[key] = self.make_template(*key)
+            if not (template := self.templates[key]):
+                return Run(ending="declined")
         path = str(self.folder / file)
         cache = Path(cache_from_source(path))
         original = cache.read_bytes()
         overwrite(cache, bytecode(source, path))
         try:
-            if swapped:
-                return replace(
-                    self.ask("swapped", file=tests, limits=limits, bytecode=str(cache)), swapped=True
-                )
-            return self.ask("chosen", file=tests, limits=limits)
+            run = self.ask("run", template, files=[test_file], tests=tests, bytecode=str(cache))
+            return replace(run, way=way)
         finally:
             overwrite(cache, original)
 
     def drop_templates(self) -> None:
-        self.ask("drop templates")
+        for template in filter(None, self.templates.values()):
+            template.close()
         self.templates.clear()
 
+    def stop(self) -> None:
+        if self.server.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.server.pid, signal.SIGKILL)
+            self.server.wait()
+
     def close(self) -> None:
-        with suppress(ProcessLookupError):
-            os.killpg(self.server.pid, signal.SIGKILL)
-        self.server.wait()
+        self.stop()
+        self.drop_templates()
+        self.channel.close()
+        self.events.close()

@@ -1,11 +1,11 @@
-"""A pytest plugin that turns pytest into a fork server.
+"""The test server: pytest, stopped before it loads any of the project's code, and forked for each run.
 
-The server loads pytest and the heavy libraries once, but never the package under test. For each request
-it forks a child, which imports the package as it now stands on disk, runs some tests and exits. Nothing
-in memory passes from one run to the next.
+The server holds pytest and the heavy libraries. A fork imports the package as it now stands on disk, runs
+some tests and exits, so nothing in memory passes from one run to the next.
 
-Most of a short run is that import. So the server also keeps templates: children that have collected one
-test file on the unchanged package, and that in turn fork a child for each mutant that can be swapped in.
+Most of a short run is that import. So a fork may instead go on with the unchanged code and stop again, as a
+template for the runs of one test file. It stops either just before it imports the mutants' module, or once
+it has collected the file, to have each mutant swapped in.
 """
 
 import gc
@@ -14,134 +14,181 @@ import inspect
 import json
 import marshal
 import os
-import random
 import signal
-import traceback
-from collections.abc import Callable
+import sys
+import threading
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
-from functools import partial
+from importlib.machinery import PathFinder
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from types import CodeType, FunctionType
 
+import coverage
 import pydantic
 import pytest
 
-from mutation import worker
-from mutation.swap import Loaded, SwapError
-from mutation.worker import record
+from mutation.forks import Request, pause
+from mutation.swap import Loaded, SwapError, Watch
+from mutation.worker import IMPORT_SECONDS, Worker, describe_error, limit_time
 
-CHANNEL = "MUTATION_CHANNEL"
 HEADER_BYTES = 16  # of a bytecode file
 
-pytest_plugins = ["mutation.worker"]
+
+class Tripwire:
+    """An import hook that finds nothing. It calls `action` once, just before one of `files` is imported."""
+
+    def __init__(self) -> None:
+        self.files: set[str] = set()
+        self.action: Callable[[], None] | None = None
+
+    def trip(self) -> None:
+        action, self.action = self.action, None
+        if action:
+            action()
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
+        if self.action and (spec := PathFinder.find_spec(name, path)) and spec.origin in self.files:
+            self.trip()
+            self.find_spec(name, path)  # the action may have set the wire again
 
 
-def answer(requests: int, replies: int, serve: Callable[..., int]) -> None:
-    """Each request is a line of JSON, and its reply an exit status. The rest is in the file of events."""
-    with suppress(BrokenPipeError), os.fdopen(requests) as lines:
-        for line in lines:
-            os.write(replies, b"%d\n" % serve(**json.loads(line)))
+class Server:
+    """A pytest plugin. `request` is what this process is for, and is empty in the server itself."""
 
+    def __init__(self, channel: Connection, sources: list[str]) -> None:
+        self.channel, self.sources = channel, sources
+        self.worker, self.tripwire = Worker(), Tripwire()
+        self.request: Request = {}
+        self.paths = {str(self.worker.folder / file) for file in sources}
+        self.tripwire.files, self.tripwire.action = self.paths, self.serve
 
-def in_child(work: Callable[[], None]) -> int:
-    if child := os.fork():
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    try:
-        work()
-        record(finished=True)
-    except BaseException:
-        record(reason=traceback.format_exc().splitlines()[-1])
-    os._exit(0)
-
-
-def be_template(session: pytest.Session, file: str, requests: int, replies: int) -> None:
-    loaded = Loaded(partial(worker.collect, session, file))
-    worker.limit_time(0)
-    draws = random.getstate()
-    gc.freeze()
-
-    def serve(bytecode: str, limits: dict[str, float]) -> int:
+    def serve(self) -> None:
+        for name, module in list(sys.modules.items()):
+            if getattr(module, "__file__", None) in self.paths:
+                self.worker.end(reason=f"{name} is loaded before any mutant can be, as pytest's own code is")
         try:
-            swaps = loaded.swaps(marshal.loads(Path(bytecode).read_bytes()[HEADER_BYTES:]))
-        except SwapError:
-            record(declined=True)
-            return 0
+            self.request = pause(self.channel, self.needs_fork)
+        except (EOFError, OSError):
+            # The gate has gone, perhaps killed outright: leave, with anything that the tests started.
+            os.killpg(0, signal.SIGKILL)
+        self.worker.files = self.request["files"]
+        if self.request["action"] == "traced":
+            self.tracer = coverage.Coverage(data_file=None, config_file=False, include=self.paths)
+            self.tracer.start()
+        elif self.request["action"] != "backwards":
+            self.begin_import()
+        if self.request["action"] == "stop before import":
+            self.tripwire.files = {str(self.worker.folder / self.request["module"])}
+            self.tripwire.action = self.stop_before_import
+        if self.request["action"] == "stop after collection":
+            self.watch = Watch()
 
-        def run() -> None:
-            os.close(replies)
-            random.setstate(draws)  # a fork reseeds it, but the test file may have seeded it
-            for function, code in swaps:
-                function.__code__ = code
-            worker.run_collected(session, limits)
+    def needs_fork(self, request: Request) -> bool:
+        if request["action"] == "preload":
+            self.preload(request["libraries"])
+        return bool(request["action"] != "preload")
 
-        return in_child(run)
+    def preload(self, libraries: list[str]) -> None:
+        def refuse() -> None:
+            self.tripwire.action = refuse
+            raise ImportError("the server never loads the project's code")
 
-    os.write(replies, b"ready\n")
-    answer(requests, replies, serve)
+        self.tripwire.action = refuse
+        for name in libraries:
+            # One that will not load out of context is left for the test that wants it.
+            with suppress(Exception):
+                importlib.import_module(name)
+        self.tripwire.action = None
+        # Each of these fills a cache on first use, which would cost every fork tens of milliseconds.
+        inspect.getmodule(compile("", "nowhere", "exec"))
+        pydantic.create_model("Warm", number=(int, 0))
+        gc.freeze()
 
+    def begin_import(self) -> None:
+        self.worker.record(started=self.worker.files[0])
+        limit_time(IMPORT_SECONDS)
 
-class Template:
-    """The server's end of a template. Make it while the package on disk is unchanged."""
+    def be_template(self, needs_fork: Callable[[Request], bool]) -> None:
+        limit_time(0)
+        try:
+            self.request = pause(self.request["channel"], needs_fork)
+        except (EOFError, OSError):
+            os._exit(0)
 
-    def __init__(self, session: pytest.Session, file: str) -> None:
-        their_requests, self.requests = os.pipe()
-        our_replies, their_replies = os.pipe()
-        self.process = os.fork()
-        if not self.process:
+    def stop_before_import(self) -> None:
+        if threading.active_count() > 1:
+            self.worker.end(reason="a fork would lose a thread")
+        self.be_template(bool)
+        self.worker.narrow([test for test, _, _ in self.request["tests"]])
+        self.begin_import()
+
+    def stop_after_collection(self) -> None:
+        loaded = Loaded(self.watch)
+        swaps: list[tuple[FunctionType, CodeType]] = []
+
+        def can_swap(request: Request) -> bool:
             try:
-                os.close(self.requests)  # or it would wait for ever if the server died, and the gate with it
-                be_template(session, file, their_requests, their_replies)
-            finally:
-                os._exit(0)
-        os.close(their_requests)
-        os.close(their_replies)
-        self.replies = os.fdopen(our_replies)
-        self.replies.readline()
+                swaps[:] = loaded.swaps(marshal.loads(Path(request["bytecode"]).read_bytes()[HEADER_BYTES:]))
+            except SwapError:
+                self.worker.record(declined=True)
+                return False
+            return True
 
-    def ask(self, **arguments: object) -> int:
-        with suppress(BrokenPipeError):
-            os.write(self.requests, json.dumps(arguments).encode() + b"\n")
-        if not (status := self.replies.readline()):
-            record(declined=True)  # it has died, so what its child recorded counts for nothing
-        return int(status or 0)
+        self.be_template(can_swap)
+        for function, code in swaps:
+            function.__code__ = code
 
-    def close(self) -> None:
-        os.kill(self.process, signal.SIGKILL)
-        os.waitpid(self.process, 0)
-        os.close(self.requests)
-        self.replies.close()
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(
+        self, early_config: pytest.Config, args: list[str]
+    ) -> Generator[None, None, None]:
+        # A project's settings may ask for worker processes or coverage. The gate does both itself.
+        if early_config.pluginmanager.hasplugin("xdist"):
+            args.append("--numprocesses=0")
+        early_config.known_args_namespace.cov_source = []
+        try:
+            return (yield)
+        except (
+            Exception
+        ) as error:  # a conftest.py that cannot be imported is a collection error like any other
+            file = self.worker.files[0] if self.worker.files else "a conftest.py"
+            self.worker.end(failed=file, reason=describe_error(error.__cause__ or error))
+
+    def work(self, session: pytest.Session) -> None:
+        if not self.request:
+            self.tripwire.trip()
+        if self.request["action"] in ("traced", "backwards"):
+            session.perform_collect()
+        else:
+            # It marks tests, which are chosen already, and reads every loaded module, which is slow.
+            session.config.pluginmanager.set_blocked("hypothesispytest")
+            session.perform_collect(self.worker.files)
+        self.tripwire.trip()  # a module that the tests import only later is read from the disk then
+        if self.request["action"] == "stop after collection":
+            self.stop_after_collection()
+        match self.request["action"]:
+            case "traced":
+                self.worker.run_traced(session, self.tracer, self.sources)
+            case "backwards":
+                self.worker.run_backwards(session)
+            case _:
+                self.worker.run_chosen(session, self.request["tests"])
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        try:
+            self.work(session)
+        except BaseException as error:
+            self.worker.end(reason=describe_error(error))
+        self.worker.end(finished=True)
 
 
-def preload(libraries: list[str]) -> None:
-    for name in libraries:
-        # One that will not load out of context is left for the test that wants it.
-        with suppress(Exception):
-            importlib.import_module(name)
-    # Each of these fills a cache on first use, which would otherwise cost every child tens of milliseconds.
-    inspect.getmodule(compile("", "nowhere", "exec"))
-    pydantic.create_model("Warm", number=(int, 0))
-    gc.freeze()  # or each child's first collection would touch, and so copy, all this memory
+def main(channel: str, sources: str, *pytest_arguments: str) -> None:
+    server = Server(Connection(int(channel)), json.loads(Path(sources).read_bytes()))
+    sys.meta_path.insert(0, server.tripwire)
+    sys.exit(pytest.main(list(pytest_arguments), plugins=[server, server.worker]))
 
 
-def serve(session: pytest.Session, templates: dict[str, Template], action: str, **arguments: Any) -> int:
-    match action:
-        case "preload":
-            preload(**arguments)
-        case "make template":
-            templates[arguments["file"]] = Template(session, **arguments)
-        case "drop templates":
-            while templates:
-                templates.popitem()[1].close()
-        case "swapped":
-            return templates[arguments.pop("file")].ask(**arguments)
-        case _:
-            return in_child(partial(worker.ACTIONS[action], session, **arguments))
-    return 0
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection(session: pytest.Session) -> None:
-    requests, replies = map(int, os.environ.pop(CHANNEL).split())
-    answer(requests, replies, partial(serve, session, {}))
-    # The gate has gone, perhaps killed outright: leave, with anything that the tests started.
-    os.killpg(0, signal.SIGKILL)
+if __name__ == "__main__":
+    main(*sys.argv[1:])

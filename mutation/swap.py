@@ -8,7 +8,6 @@ import gc
 import inspect
 import sys
 from collections import defaultdict
-from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from subprocess import Popen
 from threading import Thread
@@ -41,20 +40,25 @@ def outside(code: CodeType) -> tuple[object, ...]:
     return code.co_qualname, code.co_flags, counts, inspect.getargs(code), code.co_freevars, docstring
 
 
-class Loaded:
-    """What `load` ran, and the functions that it left. Code goes by `id`, since two may be equal."""
+class Watch:
+    """Notes the code that runs from now on. Code goes by `id`, since two may be equal."""
 
-    def __init__(self, load: Callable[[], object]) -> None:
+    def __init__(self) -> None:
         self.ran: dict[int, CodeType] = {}
+        self.earlier = sys.gettrace()
+        sys.settrace(self)
 
-        def watch(frame: FrameType, event: str, argument: object) -> None:
-            self.ran[id(frame.f_code)] = frame.f_code
+    def __call__(self, frame: FrameType, event: str, argument: object) -> None:
+        self.ran[id(frame.f_code)] = frame.f_code
 
-        earlier = sys.gettrace()
-        sys.settrace(watch)
-        load()
+
+class Loaded:
+    """What ran under a watch, which ends here, and the functions that it left."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.ran = watch.ran
         self.saw_all = sys.gettrace() is watch and not any(id(code) in self.ran for code in OUT_OF_SIGHT)
-        sys.settrace(earlier)
+        sys.settrace(watch.earlier)
         self.modules: dict[str, list[CodeType]] = defaultdict(list)  # these three go by file
         self.functions: dict[str, list[FunctionType]] = defaultdict(list)
         self.suspended: set[str] = set()

@@ -13,6 +13,7 @@ class Verdict(BaseModel):
     format_version: Literal[1] = 1
     fingerprint: str
     only: list[str]
+    since: str | None = None
     shard: tuple[int, int]  # this one, of how many
     made: int  # mutants, in all shards
     controls: int
@@ -27,7 +28,7 @@ class Verdict(BaseModel):
         return not self.problems and not self.not_killed()
 
     def is_whole(self) -> bool:
-        return not self.only and len(self.results) == self.made
+        return not self.only and self.since is None and len(self.results) == self.made
 
 
 def read_verdict(path: Path) -> Verdict:
@@ -44,7 +45,7 @@ def merge(folder: Path, fingerprint: str) -> Verdict:
     first = next(iter(shards.values()))
     count = first.shard[1]
     for path, shard in shards.items():
-        if shard.fingerprint != fingerprint or shard.only or shard.shard[1] != count:
+        if shard.fingerprint != fingerprint or shard.only or shard.since or shard.shard[1] != count:
             raise GateError(f"{path} is from other code, other tests or another split; delete it or rerun it")
     for number in range(1, count + 1):
         if all(shard.shard[0] != number for shard in shards.values()):

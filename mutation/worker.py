@@ -1,35 +1,47 @@
-"""What a child of the fork server does: collect tests, run them, and record how each one ended."""
+"""What a fork of the test server does: collect tests, run them, and record how each one ended."""
 
 import json
 import os
 import signal
 import sys
 import time
-from collections.abc import Callable
+from os import _exit, write  # bound now, since a test may replace them
 from pathlib import Path
+from typing import NoReturn
 
 import coverage
 import pytest
-from _pytest.runner import runtestprotocol
-from _pytest.warnings import catch_warnings_for_item
 
 EVENTS = "events.jsonl"  # beside the copy of the project
-EVENTS_PATH = Path.cwd().parent / EVENTS
 IMPORT_SECONDS = 30
 
 
-def record(**event: object) -> None:
-    """Write each event as it happens, so that a crash leaves the name of the test that was running."""
-    with EVENTS_PATH.open("a") as file:
-        print(json.dumps(event), file=file)
+def function_of(test: str) -> str:
+    """A test's id without its parameters.
+
+    >>> function_of("tests/[a]/test_b.py::test_c[1-[2]]")
+    'tests/[a]/test_b.py::test_c'
+    """
+    file, colons, name = test.partition("::")
+    return file + colons + name.partition("[")[0]
+
+
+def describe_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ").partition("\n")[0]
+
+
+def describe_failure(excinfo: pytest.ExceptionInfo[BaseException], style: object = None) -> str:
+    """Stands in for pytest's traceback, which takes longer to write than most tests take to run."""
+    if isinstance(error := excinfo.value, pytest.Collector.CollectError):
+        return describe_error(error.__cause__ or error)
+    return excinfo.exconly()
 
 
 def reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    """One line, from our description, or from pytest's of a failure in a fixture."""
     crash = getattr(report.longrepr, "reprcrash", None)
-    if crash:
-        return str(crash.message.partition("\n")[0])
-    lines = report.longreprtext.split("\n")
-    return next((line[1:].strip() for line in reversed(lines) if line.startswith("E ")), lines[-1])
+    lines = (crash.message if crash else report.longreprtext).split("\n")
+    return next((line[1:].strip() for line in lines if line.startswith("E ")), lines[0])
 
 
 def limit_time(seconds: float) -> None:
@@ -38,78 +50,88 @@ def limit_time(seconds: float) -> None:
     signal.setitimer(signal.ITIMER_REAL, 20 * seconds)
 
 
-def pytest_collectreport(report: pytest.CollectReport) -> None:
-    if report.failed:
-        record(failed=report.nodeid, reason=reason(report))
-        os._exit(0)
+class Worker:
+    """A pytest plugin. Its process ends at the first outcome that would make pytest's exit status red."""
 
+    def __init__(self) -> None:
+        self.folder = Path.cwd()
+        self.events = os.open(self.folder.parent / EVENTS, os.O_WRONLY | os.O_APPEND)
+        self.files: list[str] = []  # the test files to collect; if empty, all
+        self.names: set[str] = set()  # the functions and classes to collect in them; if empty, all
+        self.failures: list[str] = []
 
-def run_test(item: pytest.Item) -> None:
-    record(started=item.nodeid)
-    start = time.process_time()
-    with catch_warnings_for_item(item.config, item.ihook, "runtest", item):
-        # With no next item every fixture is torn down, so each test is credited with all that it runs.
-        reports = runtestprotocol(item, log=False, nextitem=None)
-    for report in reports:
+    def narrow(self, tests: list[str]) -> None:
+        """Collecting a whole file takes longer than running a test."""
+        self.names = {name for test in tests for name in function_of(test).split("::")[1:]}
+
+    def record(self, **event: object) -> None:
+        """Write each event as it happens, so that a crash leaves the name of the test that was running."""
+        write(self.events, json.dumps(event).encode() + b"\n")
+
+    def end(self, **event: object) -> NoReturn:
+        self.record(**event)
+        _exit(0)
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        if not self.files or any((self.folder / file).is_relative_to(collection_path) for file in self.files):
+            return None
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, name: str) -> list[pytest.Item] | None:
+        return [] if self.names and name not in self.names else None
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        vars(collector)["repr_failure"] = describe_failure
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            record(failed=item.nodeid, reason=reason(report))
-            os._exit(0)
-    record(passed=item.nodeid, seconds=time.process_time() - start)
+            self.end(failed=report.nodeid, reason=reason(report))
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Every outcome comes this way: set-up, call, tear-down, each subtest, and a strict xfail's pass."""
+        if report.failed:
+            self.failures.append(reason(report))
 
-def collect(session: pytest.Session, file: str) -> None:
-    record(started=file)
-    limit_time(IMPORT_SECONDS)
-    # It marks tests, which are chosen already, and reads every loaded module: half of a short run's time.
-    session.config.pluginmanager.set_blocked("hypothesispytest")
-    session.perform_collect([file])
+    def run_test(self, item: pytest.Item, name: str) -> None:
+        self.record(started=name)
+        vars(item)["repr_failure"] = describe_failure
+        start = time.process_time()
+        # With no next item every fixture is torn down, so each test is credited with all that it runs.
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        if self.failures:
+            self.end(failed=name, reason=self.failures[0])
+        self.record(passed=name, seconds=time.process_time() - start)
 
+    def run_chosen(self, session: pytest.Session, tests: list[tuple[str, int, float]]) -> None:
+        """Each test comes as its id, its place among its function's cases, and its time limit."""
+        items = {item.nodeid: item for item in session.items}
+        for name, place, seconds in tests:
+            item = items.get(name)
+            if not item:  # an id made from the package's values changes with the mutant
+                cases = [case for case in items if function_of(case) == function_of(name)]
+                item = items[cases[place]] if place < len(cases) else None
+            if item:
+                limit_time(seconds)
+                self.run_test(item, name)
 
-def run_collected(session: pytest.Session, limits: dict[str, float]) -> None:
-    items = {item.nodeid: item for item in session.items}
-    for name, seconds in limits.items():
-        if name in items:
-            limit_time(seconds)
-            run_test(items[name])
+    def run_backwards(self, session: pytest.Session) -> None:
+        for item in reversed(session.items):
+            self.run_test(item, item.nodeid)
 
-
-def run_chosen(session: pytest.Session, file: str, limits: dict[str, float]) -> None:
-    collect(session, file)
-    run_collected(session, limits)
-
-
-def run_backwards(session: pytest.Session, files: list[str]) -> None:
-    session.perform_collect(files or None)
-    for item in reversed(session.items):
-        run_test(item)
-
-
-def run_traced(session: pytest.Session, files: list[str], packages: list[str]) -> None:
-    """Run the suite, and note which tests run each line and which libraries they load."""
-    if early := [name for name in packages if name in sys.modules]:
-        raise ImportError(
-            f"{early[0]} is loaded before any mutant can be; in conftest.py, import it inside fixtures"
+    def run_traced(self, session: pytest.Session, tracer: coverage.Coverage, sources: list[str]) -> None:
+        """Run the suite, and note which tests run each line and which libraries they load."""
+        for item in session.items:
+            tracer.switch_context(item.nodeid)
+            self.run_test(item, item.nodeid)
+        tracer.stop()
+        data = tracer.get_data()
+        self.record(
+            lines={file: data.contexts_by_lineno(str(self.folder / file)) for file in sources},
+            missed={file: tracer.analysis2(str(self.folder / file))[3] for file in sources},
         )
-    tracer = coverage.Coverage(data_file=None, config_file=False, source=packages)
-    tracer.start()
-    session.perform_collect(files or None)
-    for item in session.items:
-        tracer.switch_context(item.nodeid)
-        run_test(item)
-    tracer.stop()
-    data = tracer.get_data()
-    files_at = {Path(path).relative_to(Path.cwd()).as_posix(): path for path in data.measured_files()}
-    record(
-        lines={file: data.contexts_by_lineno(path) for file, path in files_at.items()},
-        missed={file: tracer.analysis2(path)[3] for file, path in files_at.items()},
-    )
-    places = {name: str(vars(module).get("__file__")) for name, module in list(sys.modules.items()) if module}
-    installed = (sys.prefix, sys.base_prefix)
-    record(libraries=[name for name, place in places.items() if place.startswith(installed)])
-
-
-ACTIONS: dict[str, Callable[..., None]] = {
-    "chosen": run_chosen,
-    "backwards": run_backwards,
-    "traced": run_traced,
-}
+        places = {
+            name: str(vars(module).get("__file__")) for name, module in list(sys.modules.items()) if module
+        }
+        installed = (sys.prefix, sys.base_prefix)
+        self.record(libraries=[name for name, place in places.items() if place.startswith(installed)])

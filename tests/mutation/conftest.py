@@ -8,7 +8,6 @@ from mutation.__main__ import main
 
 FILES = {
     "setup.cfg": "[mutmut]\nsource_paths = tiny\n",
-    "mutation/faults.toml": "",
     "tiny/__init__.py": "",
     "tiny/sums.py": "GAMMA = 0.5\n\n\ndef target(reward, value):\n    return reward + GAMMA * value\n",
     "tests/test_sums.py": "from tiny.sums import target\ndef test_target():\n    assert target(1, 6) == 4\n",
@@ -24,11 +23,21 @@ class Tiny:
         Path(name).write_text(text)
 
     def append(self, name, text):
-        self.write(name, Path(name).read_text() + text)
+        self.write(name, (Path(name).read_text() if Path(name).exists() else "") + text)
 
     def gate(self, *arguments):
         """The exit status and the output."""
         return main(["--workers", "1", *arguments]), self.capsys.readouterr().out
+
+    def passes(self, *phrases, arguments=()):
+        status, output = self.gate(*arguments)
+        assert status == 0, output
+        for phrase in phrases:
+            assert phrase in output
+
+    def refuses(self, line, arguments=()):
+        assert main(list(arguments)) == 2
+        assert tuple(self.capsys.readouterr()) == ("", line + "\n")
 
     def fails(self, *phrases, arguments=()):
         status, output = self.gate(*arguments)

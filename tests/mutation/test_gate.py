@@ -88,11 +88,6 @@ def test_a_file_left_by_one_run_cannot_fail_the_next(tiny):
     tiny.fails("5/6", "survived\n-GAMMA = 0.5\n+GAMMA = 0.495")
 
 
-def test_a_conftest_that_loads_the_package_too_early_is_named(tiny):
-    tiny.write("conftest.py", "import tiny.sums\n")
-    tiny.fails("tiny is loaded before any mutant can be; in conftest.py, import it inside fixtures")
-
-
 def test_a_missing_fixture_is_named(tiny):
     tiny.append(TESTS, "def test_more(lost):\n    pass\n")
     tiny.fails("test_more failed on the unchanged code: fixture 'lost' not found")
@@ -189,7 +184,6 @@ def test_a_named_fault_may_declare_that_its_effect_is_a_crash(tiny):
     ],
 )
 def test_each_way_of_hiding_a_mutant(tiny, file, text, message):
-    Path(file).touch()
     tiny.append(file, text)
     tiny.fails(message)
 
@@ -204,13 +198,17 @@ def test_no_mutants_at_all(tiny):
     tiny.fails("no mutants were made")
 
 
-def test_a_missing_file_of_named_faults(tiny):
-    Path("mutation/faults.toml").unlink()
-    tiny.fails("mutation/faults.toml is missing")
+def test_an_audit_finding_stands_beside_the_results_and_fails_the_gate(tiny):
+    tiny.append(SOURCE, "# pragma: no " + "cover\n")
+    tiny.write("tiny/broken.py", "def broken(:\n")
+    tiny.fails("tiny/sums.py:6: a pragma hides this code", "tiny/broken.py cannot be parsed", "FAILED: 6/6")
+    assert len(json.loads(REPORT.read_text())["problems"]) == 2
 
 
 def test_one_file_alone_never_counts_as_the_gate_and_again_retries_only_what_lived(tiny):
-    tiny.fails("tiny/other.py holds no module of tiny", arguments=["--only", "tiny/other.py"])
+    tiny.refuses(
+        "tiny/other.py holds no module of tiny; give a file or folder in it", ["--only", "tiny/other.py"]
+    )
     strong = Path(TESTS).read_text()
     tiny.write("mutation/faults.toml", FAULT.format(new="GAMMA / value"))  # an edit that mutmut makes too
     tiny.write(TESTS, strong.replace("== 4", "> 3.5 > target(1, 4)"))

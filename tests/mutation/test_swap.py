@@ -2,7 +2,7 @@
 
 import pytest
 
-from mutation.swap import Loaded, SwapError
+from mutation.swap import Loaded, SwapError, Watch
 
 
 @pytest.fixture
@@ -12,9 +12,9 @@ def swapped(tmp_path):
 
     def swap(source, old, new):
         assert source.count(old) == 1
-        names = {}
-        loaded = Loaded(lambda: exec(compile(source, file, "exec"), names))
-        for function, code in loaded.swaps(compile(source.replace(old, new), file, "exec")):
+        names, watch = {}, Watch()
+        exec(compile(source, file, "exec"), names)
+        for function, code in Loaded(watch).swaps(compile(source.replace(old, new), file, "exec")):
             function.__code__ = code
         return names
 

@@ -1,0 +1,46 @@
+"""Ask git what has changed since a commit, uncommitted and untracked files included."""
+
+import subprocess
+from difflib import SequenceMatcher
+from importlib.util import decode_source
+from os import fsdecode
+
+from mutation.project import InputError
+
+
+def git(*arguments: str) -> bytes | None:
+    """What the command printed, or None if it failed."""
+    try:
+        done = subprocess.run(["git", *arguments], capture_output=True)
+    except FileNotFoundError as error:
+        raise InputError("SINCE needs git, which is not installed") from error
+    return None if done.returncode else done.stdout
+
+
+def find_base(ref: str) -> str:
+    """Where this work left `ref`, so that what others have since added to a branch does not count."""
+    if git("rev-parse", "--show-toplevel") is None:
+        raise InputError("SINCE needs a git repository, and this folder is not in one that git will open")
+    commit = git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    if commit is None:
+        raise InputError(f"{ref!r} is no commit, branch or tag of this repository")
+    base = git("merge-base", commit.decode().strip(), "HEAD")
+    if base is None:
+        raise InputError(f"{ref!r} shares no history with HEAD; if this clone is shallow, fetch more of it")
+    return base.decode().strip()
+
+
+def changed_files(base: str) -> set[str]:
+    """By their paths from the current folder."""
+    tracked = git("diff", "--name-only", "--relative", "-z", base, "--")
+    untracked = git("ls-files", "--others", "--exclude-standard", "-z")
+    if tracked is None or untracked is None:
+        raise InputError("git could not list the changed files; `git status` may say why")
+    return set(fsdecode(tracked + untracked).split("\0")[:-1])
+
+
+def changed_lines(base: str, file: str, source: str) -> set[int]:
+    """The numbers of the lines of `source` that are new, edited or moved."""
+    old, new = decode_source(git("show", f"{base}:./{file}") or b"").split("\n"), source.split("\n")
+    blocks = SequenceMatcher(a=old, b=new, autojunk=False).get_opcodes()
+    return {index + 1 for kind, _, _, start, end in blocks if kind != "equal" for index in range(start, end)}
