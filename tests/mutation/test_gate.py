@@ -141,7 +141,7 @@ def test_a_test_that_never_ends_is_no_kill(tiny, monkeypatch):
 
 def test_a_crashed_run_has_no_verdict_and_takes_the_last_green_report_with_it(tiny):
     tiny.write(REPORT, "green")
-    on_mutants(tiny, "os.kill(os.getppid(), signal.SIGKILL); os._exit(0)")
+    on_mutants(tiny, "os.killpg(0, signal.SIGKILL)")  # the server has a process group of its own
     tiny.fails("the test server crashed, so mutants were left unrun")
     assert not REPORT.exists()
 
