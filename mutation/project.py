@@ -65,7 +65,7 @@ def read_project() -> Project:
     except (OSError, ValueError, configparser.Error) as error:
         raise InputError(f"mutmut's settings cannot be read: {' '.join(str(error).split())}") from error
     packages = [relative_path(path) for path in settings.source_paths]
-    other_files = [relative_path(path) for path in [*settings.also_copy, *PYTEST_FILES]]
+    other_files = [*map(relative_path, settings.also_copy), *map(Path, PYTEST_FILES)]
     for path in [*packages, *other_files]:
         if not path.parts or path.parts[0] == "..":
             raise InputError(f"mutmut's settings name {path}; name a file or folder inside the project")

@@ -28,12 +28,12 @@ def start_suite(pool: Pool, test_files: list[str]) -> list[Future[Run]]:
     return pool.start(lambda sandbox, order: sandbox.ask(order, files=test_files), ["traced", "backwards"])
 
 
-def check_suite(pool: Pool, suite: list[Future[Run]]) -> Run:
+def check_suite(pool: Pool, suite: list[Future[Run]], findings: list[str]) -> Run:
+    """The audit's findings go with a failure, since one of them may be its cause."""
     forwards = suite[0].result()
     if forwards.ending != "passed":
-        raise GateError(
-            f"{forwards.last_test or 'the suite'} {forwards.ending} on the unchanged code: {forwards.reason}"
-        )
+        failure = f"{forwards.last_test or 'the suite'} {forwards.ending} on the unchanged code"
+        raise GateError("\n".join([f"{failure}: {forwards.reason}", *findings]))
     backwards = suite[1].result()
     if backwards.ending != "passed":
         raise GateError(
@@ -125,14 +125,17 @@ def run_gate(
 ) -> Verdict:
     """`earlier` has results to take on trust if they were kills. The gate itself trusts none."""
     start, fingerprint = time.monotonic(), project.fingerprint()
-    mutants, problems, results, controls = [], [], [], []
+    mutants: list[Mutant] = []
+    problems: list[str] = []
+    results: list[Result] = []
+    controls: list[str | None] = []
     if scope.files or scope.since is None:
         with open_pool(project, workers) as pool:
             suite = start_suite(pool, scope.suites[0])
             mutants, problems = all_mutants(project, scope)  # while the suite runs
             results, waiting = split_off_killed(project, mutants[shard[0] - 1 :: shard[1]], earlier)
             for wider in [*scope.suites[1:], None]:
-                baseline = check_suite(pool, suite)
+                baseline = check_suite(pool, suite, problems)
                 if wider is None and not baseline.passed:
                     raise GateError("pytest found no test to run")
                 judged, found = judge_all(pool, project, baseline, waiting)

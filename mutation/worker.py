@@ -44,6 +44,13 @@ def reason(report: pytest.TestReport | pytest.CollectReport) -> str:
     return next((line[1:].strip() for line in lines if line.startswith("E ")), lines[0])
 
 
+def missed_lines(tracer: coverage.Coverage, file: Path) -> list[int]:
+    try:
+        return tracer.analysis2(str(file))[3]
+    except coverage.exceptions.NotPython:
+        return []  # the audit reports such a file
+
+
 def limit_time(seconds: float) -> None:
     """Limit CPU time, which a busy machine does not use up. The clock only ends a test that sleeps."""
     signal.setitimer(signal.ITIMER_PROF, seconds)
@@ -126,10 +133,8 @@ class Worker:
             self.run_test(item, item.nodeid)
         tracer.stop()
         data = tracer.get_data()
-        self.record(
-            lines={file: data.contexts_by_lineno(str(self.folder / file)) for file in sources},
-            missed={file: tracer.analysis2(str(self.folder / file))[3] for file in sources},
-        )
+        lines = {file: data.contexts_by_lineno(str(self.folder / file)) for file in sources}
+        self.record(lines=lines, missed={file: missed_lines(tracer, self.folder / file) for file in sources})
         places = {
             name: str(vars(module).get("__file__")) for name, module in list(sys.modules.items()) if module
         }

@@ -5,7 +5,8 @@ from mutation.mutants import difference, make_mutants
 
 
 def new_lines(source, origin):
-    mutants = make_mutants("tiny.py", source + "\n", {"is_terminated", "is_truncated"})
+    source += "\n"
+    mutants = make_mutants("tiny.py", source, {"is_terminated", "is_truncated"})
     for mutant in mutants:
         compile(mutant.source, "tiny.py", "exec")
     chosen = [mutant for mutant in mutants if mutant.origin == origin]

@@ -6,7 +6,7 @@ import pytest
 
 from tests.mutation.test_gate import SOURCE, TESTS
 
-HEADER = "import pytest, unittest\nfrom tiny.sums import target\n"
+HEADER = "import pytest, unittest\nfrom tiny.sums import GAMMA, target\n"
 # In each of these, `RIGHT` is true unless something is wrong.
 RED = {
     "subtest": """
@@ -55,7 +55,7 @@ RED = {
         class TestIt(unittest.TestCase):
             @unittest.expectedFailure
             def test_it(self):
-                assert not RIGHT
+                assert GAMMA is None or not RIGHT
         """,
     "collection": """
         assert RIGHT
