@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from mutation.events import FRESH, RESUMED, SWAPPED, Run
 from mutation.mutants import NAMED, Mutant, difference
-from mutation.ranking import Ranking, file_of
-from mutation.sandbox import FRESH, RESUMED, SWAPPED, Run, Sandbox
+from mutation.ranking import Ranking
+from mutation.sandbox import Sandbox
+from mutation.worker import file_of
 
 KILLED = "killed"
 KILLS_PER_CONTROL = 20

@@ -11,20 +11,16 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
+from mutation.events import Run
 from mutation.mutants import NAMED, Mutant
 from mutation.project import mirror
-from mutation.sandbox import Run
-from mutation.worker import function_of
+from mutation.worker import file_of, function_of
 
 # The chance of a kill by an untried test of the module's own, by how near it comes to the edit.
 RUNS_THE_LINE, RUNS_THE_STATEMENT, RUNS_NEITHER = 0.2, 0.1, 0.02
 FIRST_START_SECONDS = 0.2  # to import a test file
 START_SECONDS = 0.03  # to fork a process that has imported it
 LEARNING_RATE = 0.5
-
-
-def file_of(test: str) -> str:
-    return test.partition("::")[0]
 
 
 @cache
@@ -107,7 +103,7 @@ class Ranking:
         if self.place != (mutant.line, mutant.origin == NAMED):
             self.move_to(mutant.line, mutant.origin == NAMED)
         chances = {test: self.chance(test) for test in self.contacts}
-        start = {file: START_SECONDS for file in self.started}
+        start = dict.fromkeys(self.started, START_SECONDS)
         worth = {
             test: chance / (self.seconds[test] + start.get(file_of(test), FIRST_START_SECONDS))
             for test, chance in chances.items()

@@ -10,13 +10,14 @@ from itertools import groupby
 from libcst import ParserSyntaxError
 
 from mutation.audit import audit
+from mutation.events import Run
 from mutation.faults import plant, read_catalogue
 from mutation.judge import KILLED, Judge, Result
 from mutation.mutants import Mutant, attribute_names, difference, make_mutants
 from mutation.pool import Pool, finish, open_pool, show_progress
 from mutation.project import GateError, Project
 from mutation.report import describe
-from mutation.sandbox import Run, Sandbox
+from mutation.sandbox import Sandbox
 from mutation.scope import Scope
 from mutation.verdict import Verdict
 
@@ -40,7 +41,8 @@ def check_suite(pool: Pool, suite: list[Future[Run]], findings: list[str]) -> Ru
             f"{backwards.last_test} depends on the order of the tests, or on chance: "
             f"it {backwards.ending} when the suite ran backwards ({backwards.reason})"
         )
-    list(pool.threads.map(lambda box: box.ask("preload", libraries=forwards.libraries), pool.sandboxes))
+    for sandbox in pool.sandboxes:
+        sandbox.use_libraries(forwards.libraries)
     return forwards
 
 

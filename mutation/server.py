@@ -1,16 +1,13 @@
 """The test server: pytest, stopped before it loads any of the project's code, and forked for each run.
 
-The server holds pytest and the heavy libraries. A fork imports the package as it now stands on disk, runs
-some tests and exits, so nothing in memory passes from one run to the next.
+A fork imports the package as it now stands on disk, runs some tests and exits, so nothing in memory passes
+from one run to the next. Runs of mutants descend from a base: a fork that loaded libraries and stopped.
 
 Most of a short run is that import. So a fork may instead go on with the unchanged code and stop again, as a
 template for the runs of one test file. It stops either just before it imports the mutants' module, or once
 it has collected the file, to have each mutant swapped in.
 """
 
-import gc
-import importlib
-import inspect
 import json
 import marshal
 import os
@@ -18,17 +15,16 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Generator, Sequence
-from contextlib import suppress
 from importlib.machinery import PathFinder
 from multiprocessing.connection import Connection
 from pathlib import Path
 from types import CodeType, FunctionType
 
 import coverage
-import pydantic
 import pytest
 
 from mutation.forks import Request, pause
+from mutation.libraries import Barrier, preload
 from mutation.swap import Loaded, SwapError, Watch
 from mutation.worker import IMPORT_SECONDS, Worker, describe_error, limit_time
 
@@ -58,7 +54,7 @@ class Server:
 
     def __init__(self, channel: Connection, sources: list[str]) -> None:
         self.channel, self.sources = channel, sources
-        self.worker, self.tripwire = Worker(), Tripwire()
+        self.worker, self.tripwire, self.barrier = Worker(), Tripwire(), Barrier(self.miss_library)
         self.request: Request = {}
         self.paths = {str(self.worker.folder / file) for file in sources}
         self.tripwire.files, self.tripwire.action = self.paths, self.serve
@@ -68,10 +64,13 @@ class Server:
             if getattr(module, "__file__", None) in self.paths:
                 self.worker.end(reason=f"{name} is loaded before any mutant can be, as pytest's own code is")
         try:
-            self.request = pause(self.channel, self.needs_fork)
+            self.request = pause(self.channel)
         except (EOFError, OSError):
             # The gate has gone, perhaps killed outright: leave, with anything that the tests started.
             os.killpg(0, signal.SIGKILL)
+        self.process = os.getpid()
+        while self.request["action"] == "load":
+            self.be_base()
         self.worker.files = self.request["files"]
         if self.request["action"] == "traced":
             self.tracer = coverage.Coverage(data_file=None, config_file=False, include=self.paths)
@@ -84,26 +83,19 @@ class Server:
         if self.request["action"] == "stop after collection":
             self.watch = Watch()
 
-    def needs_fork(self, request: Request) -> bool:
-        if request["action"] == "preload":
-            self.preload(request["libraries"])
-        return bool(request["action"] != "preload")
-
-    def preload(self, libraries: list[str]) -> None:
+    def be_base(self) -> None:
         def refuse() -> None:
             self.tripwire.action = refuse
-            raise ImportError("the server never loads the project's code")
+            raise ImportError("a base never loads the project's code")
 
-        self.tripwire.action = refuse
-        for name in libraries:
-            # One that will not load out of context is left for the test that wants it.
-            with suppress(Exception):
-                importlib.import_module(name)
-        self.tripwire.action = None
-        # Each of these fills a cache on first use, which would cost every fork tens of milliseconds.
-        inspect.getmodule(compile("", "nowhere", "exec"))
-        pydantic.create_model("Warm", number=(int, 0))
-        gc.freeze()
+        self.tripwire.action, self.barrier.packages = refuse, self.request["large"]
+        preload(self.request["modules"], self.request["left_out"])
+        self.tripwire.action, self.barrier.packages = None, self.request["left_out"]
+        self.be_template(bool)
+
+    def miss_library(self, name: str) -> None:
+        if os.getpid() == self.process:  # a process that a test started has to load it for itself
+            self.worker.end(needs=name)
 
     def begin_import(self) -> None:
         self.worker.record(started=self.worker.files[0])
@@ -115,6 +107,7 @@ class Server:
             self.request = pause(self.request["channel"], needs_fork)
         except (EOFError, OSError):
             os._exit(0)
+        self.process = os.getpid()
 
     def stop_before_import(self) -> None:
         if threading.active_count() > 1:
@@ -149,9 +142,8 @@ class Server:
         early_config.known_args_namespace.cov_source = []
         try:
             return (yield)
-        except (
-            Exception
-        ) as error:  # a conftest.py that cannot be imported is a collection error like any other
+        except Exception as error:
+            # A conftest.py that cannot be imported is a collection error like any other.
             file = self.worker.files[0] if self.worker.files else "a conftest.py"
             self.worker.end(failed=file, reason=describe_error(error.__cause__ or error))
 
@@ -186,7 +178,7 @@ class Server:
 
 def main(channel: str, sources: str, *pytest_arguments: str) -> None:
     server = Server(Connection(int(channel)), json.loads(Path(sources).read_bytes()))
-    sys.meta_path.insert(0, server.tripwire)
+    sys.meta_path[:0] = server.tripwire, server.barrier
     sys.exit(pytest.main(list(pytest_arguments), plugins=[server, server.worker]))
 
 

@@ -16,6 +16,10 @@ EVENTS = "events.jsonl"  # beside the copy of the project
 IMPORT_SECONDS = 30
 
 
+def file_of(test: str) -> str:
+    return test.partition("::")[0]
+
+
 def function_of(test: str) -> str:
     """A test's id without its parameters.
 
