@@ -39,9 +39,9 @@ def may_be_a_typo(mutant: Mutant, failure: Run) -> bool:
 class Judge:
     """Judges mutants of one file in one sandbox, in the order of their lines, and then checks its kills."""
 
-    def __init__(self, sandbox: Sandbox, file: str, source: str, baseline: Run) -> None:
-        self.sandbox, self.file, self.source, self.baseline = sandbox, file, source, baseline
-        self.ranking = Ranking(file, source, baseline)
+    def __init__(self, sandbox: Sandbox, ranking: Ranking) -> None:
+        self.sandbox, self.ranking, self.baseline = sandbox, ranking, ranking.baseline
+        self.file, self.source = ranking.file, ranking.sources[ranking.file]
         self.kills: Counter[tuple[str, str]] = Counter()  # by test, and the way that it ran
         self.used_template = False  # for the mutant in hand
 

@@ -9,7 +9,8 @@ from contextlib import suppress
 
 import pydantic
 
-LARGE = 200  # modules. torch loads over 1,000, and NumPy under 150
+SMALL = 200  # modules. NumPy loads under 150, and torch over 1,000
+POPULAR = 4  # test files
 
 
 class Barrier:
@@ -28,13 +29,32 @@ def package_of(module: str) -> str:
     return module.partition(".")[0]
 
 
-def third_party(modules: list[str]) -> Counter[str]:
-    """How many modules each package has.
+class Needs:
+    """Which third-party packages each test file imports, as far as its runs have shown.
 
-    >>> third_party(["json", "numpy", "numpy.linalg"])
-    Counter({'numpy': 2})
+    >>> needs = Needs(["json", "yaml", "numpy", "numpy.linalg"])
+    >>> needs.add("test_a.py", "yaml"); needs.add("test_a.py", "numpy")
+    >>> needs.of("test_a.py"), needs.of("test_b.py")
+    (('numpy', 'yaml'), ())
     """
-    return Counter(package for package in map(package_of, modules) if package not in sys.stdlib_module_names)
+
+    def __init__(self, modules: list[str]) -> None:
+        """`modules` are all that the suite loads."""
+        self.modules = modules
+        self.sizes = Counter(name for name in map(package_of, modules) if name not in sys.stdlib_module_names)
+        self.packages: dict[str, set[str]] = {}  # by test file
+        self.askers: Counter[str] = Counter()
+
+    def of(self, tests: str) -> tuple[str, ...]:
+        """The largest comes first. A new file gets the small, popular ones, since asking costs it a run."""
+        if tests not in self.packages:
+            popular = [name for name, count in self.askers.items() if count >= POPULAR]
+            self.packages[tests] = {name for name in popular if self.sizes[name] <= SMALL}
+        return tuple(name for name, _ in self.sizes.most_common() if name in self.packages[tests])
+
+    def add(self, tests: str, package: str) -> None:
+        self.packages[tests] = {package, *self.of(tests)}
+        self.askers[package] += 1
 
 
 def preload(modules: list[str], left_out: Collection[str]) -> None:

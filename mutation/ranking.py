@@ -7,7 +7,7 @@ their chance of a kill for each second that they take. The weights here are roug
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from mutation.project import mirror
 from mutation.worker import file_of, function_of
 
 # The chance of a kill by an untried test of the module's own, by how near it comes to the edit.
-RUNS_THE_LINE, RUNS_THE_STATEMENT, RUNS_NEITHER = 0.2, 0.1, 0.02
+RUNS_THE_LINE, RUNS_THE_STATEMENT, RUNS_A_USE, NO_CONTACT = 0.2, 0.1, 0.08, 0.005
 FIRST_START_SECONDS = 0.2  # to import a test file
 START_SECONDS = 0.03  # to fork a process that has imported it
 LEARNING_RATE = 0.5
@@ -30,20 +30,23 @@ def statements(source: str) -> list[ast.stmt]:
 
 
 def surroundings(source: str, line: int) -> tuple[range, bool, str]:
-    """The lines of the innermost statement at `line`, whether it runs at import, and its function's name.
+    """The lines of the innermost statement at `line`, whether it runs at import, and what it helps define.
 
-    >>> source = "@cached\\ndef f(a=1):\\n    return a"
-    >>> surroundings(source, 1), surroundings(source, 3)
-    ((range(1, 4), True, 'f'), (range(3, 4), False, 'f'))
+    >>> source = "@cached\\ndef f(a=1):\\n    return a\\nSIZE = 2"
+    >>> [surroundings(source, line) for line in (1, 3, 4)]
+    [(range(1, 4), True, 'f'), (range(3, 4), False, 'f'), (range(4, 5), True, 'SIZE')]
     """
-    lines, at_import, function = range(line, line + 1), True, ""
+    lines, at_import, name = range(line, line + 1), True, ""
     for node in statements(source):
         first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
         if line in (span := range(first, (node.end_lineno or first) + 1)):
             lines = span
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                at_import, function = at_import and line < node.body[0].lineno, node.name
-    return lines, at_import, function
+            match node:
+                case ast.FunctionDef() | ast.AsyncFunctionDef():
+                    at_import, name = at_import and line < node.body[0].lineno, node.name
+                case ast.Assign(targets=[ast.Name(id=target)]) | ast.AnnAssign(target=ast.Name(id=target)):
+                    name = target if at_import else name
+    return lines, at_import, name
 
 
 @cache
@@ -65,9 +68,10 @@ def nearness(test_file: str, own: str) -> float:
 class Ranking:
     """For the mutants of one module, in the order of their lines. It learns from each run."""
 
-    def __init__(self, file: str, source: str, baseline: Run) -> None:
-        self.source, self.own, self.places = source, mirror(file).as_posix(), baseline.places
-        self.tests_by_line = baseline.lines.get(file, {})
+    def __init__(self, file: str, sources: dict[str, str], baseline: Run, readers: Counter[str]) -> None:
+        """`readers` counts, for all modules, the kills by each test function of edits that it never ran."""
+        self.file, self.sources, self.baseline, self.readers = file, sources, baseline, readers
+        self.own = mirror(file).as_posix()
         self.seconds = dict(baseline.passed)
         self.started = {self.own}  # the test files that are worth a template
         self.learned: dict[tuple[str, float], float] = {}  # the chance, by test and contact
@@ -76,23 +80,42 @@ class Ranking:
         self.contacts: dict[str, float] = {}  # these two go by test, for the place in hand
         self.guesses: dict[str, float] = {}
 
+    def reaching(self, file: str, lines: Iterable[int]) -> set[str]:
+        return {test for line in lines for test in self.baseline.lines[file].get(str(line), [])}
+
+    def using(self, name: str) -> set[str]:
+        """The tests that run a line on which the name stands."""
+        tests = set()
+        for file, source in self.sources.items():
+            lines = source.split("\n") if name and name in source else []
+            tests |= self.reaching(file, (number for number, text in enumerate(lines, 1) if name in text))
+        return tests
+
     def move_to(self, line: int, is_named: bool) -> None:
-        lines, at_import, function = surroundings(self.source, line)
-        self.contacts = {
-            test: RUNS_THE_STATEMENT for number in lines for test in self.tests_by_line.get(str(number), [])
-        } | dict.fromkeys(self.tests_by_line.get(str(line), []), RUNS_THE_LINE)
+        source = self.sources[self.file]
+        lines, at_import, name = surroundings(source, line)
+        near = self.reaching(self.file, lines)
+        self.contacts = {}
         # What runs outside every test (the context "") can affect any of them.
-        if self.contacts.pop("", None) or at_import or is_named:
-            self.contacts = dict.fromkeys(self.seconds, RUNS_NEITHER) | self.contacts
-        topic = words(function) | words(self.source.split("\n")[line - 1])
+        if "" in near or at_import or is_named:
+            self.contacts = dict.fromkeys(self.seconds, NO_CONTACT) | dict.fromkeys(
+                self.using(name), RUNS_A_USE
+            )
+        self.contacts |= dict.fromkeys(near, RUNS_THE_STATEMENT)
+        self.contacts |= dict.fromkeys(self.reaching(self.file, [line]), RUNS_THE_LINE)
+        self.contacts.pop("", None)
+        topic = words(name) | words(source.split("\n")[line - 1])
         self.guesses = {test: self.guess(test, topic) for test in self.contacts}
         self.place = line, is_named
 
     def guess(self, test: str, topic: set[str]) -> float:
+        function = function_of(test)
         odds = self.contacts[test] * nearness(file_of(test), self.own)
         odds *= (1 + len(topic & words(test.partition("::")[2]))) ** 2
-        odds *= min(1 + self.kills[function_of(test)], 4)
-        odds /= (1 + self.places[test]) ** 0.5  # the cases of one function tend to miss the same things
+        odds *= min(1 + self.kills[function], 4)
+        if self.contacts[test] == NO_CONTACT:
+            odds *= min(1 + self.readers[function], 20)
+        odds /= (1 + self.baseline.places[test]) ** 0.5  # cases of one function tend to miss the same things
         return float(odds / (1 + odds))
 
     def chance(self, test: str) -> float:
@@ -129,6 +152,8 @@ class Ranking:
         if run.ending == "failed" and run.last_test in self.contacts:
             outcomes[run.last_test] = 1
             self.kills[function_of(run.last_test)] += 1
+            if self.contacts[run.last_test] == NO_CONTACT:
+                self.readers[function_of(run.last_test)] += 1
             self.started.add(file_of(run.last_test))
         for test, killed in outcomes.items():
             key = test, self.contacts[test]

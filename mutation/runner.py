@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from collections import Counter
 from concurrent.futures import Future
 from dataclasses import replace
 from itertools import groupby
@@ -16,6 +17,7 @@ from mutation.judge import KILLED, Judge, Result
 from mutation.mutants import Mutant, attribute_names, difference, make_mutants
 from mutation.pool import Pool, finish, open_pool, show_progress
 from mutation.project import GateError, Project
+from mutation.ranking import Ranking
 from mutation.report import describe
 from mutation.sandbox import Sandbox
 from mutation.scope import Scope
@@ -58,9 +60,10 @@ def judge_all(
     pool: Pool, project: Project, baseline: Run, mutants: list[Mutant]
 ) -> tuple[list[Result], list[str | None]]:
     """The results, and what each control found wrong."""
+    readers: Counter[str] = Counter()
 
     def judge_batch(sandbox: Sandbox, batch: list[Mutant]) -> tuple[list[Result], list[str | None]]:
-        judge = Judge(sandbox, batch[0].file, project.sources[batch[0].file], baseline)
+        judge = Judge(sandbox, Ranking(batch[0].file, project.sources, baseline, readers))
         results = []
         for mutant in batch:
             results.append(result := judge.decide(mutant))

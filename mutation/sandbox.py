@@ -13,12 +13,11 @@ from pathlib import Path
 
 from mutation.events import FRESH, RESUMED, Run, read_run
 from mutation.forks import Request, send
-from mutation.libraries import LARGE, third_party
+from mutation.libraries import Needs
 from mutation.project import GateError, Project
 from mutation.scratch import Scratch
 from mutation.worker import EVENTS, file_of
 
-LIGHT, HEAVY = "light", "heavy"
 ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     # Huge pages, where glibc offers them, make a fork of a large process cheaper.
@@ -50,17 +49,13 @@ def start_server(project: Project, copy: Path, log: Path, channel: Connection) -
 
 
 class Sandbox:
-    """A fork costs in proportion to its memory. So there are two bases: a heavy one with every library, and
-    a light one with only the small libraries that its runs have asked for.
-    """
+    """A fork costs in proportion to its memory, so a test file's base has only the libraries it asks for."""
 
     def __init__(self, project: Project, folder: Path) -> None:
         self.scratch, self.log = Scratch(project, folder / "project"), folder / "pytest.log"
         self.events = (folder / EVENTS).open("a+", encoding="utf-8")
-        self.libraries: list[str] = []  # the modules that the suite loads
-        self.bases: dict[str, Connection] = {}
-        self.light_packages: set[str] = set()
-        self.heavy_tests: set[str] = set()  # test files
+        self.needs = Needs([])
+        self.bases: dict[tuple[str, ...], Connection] = {}  # by the packages that it has loaded
         # By test file, and the module that it stopped before, if any. None if it cannot be made.
         self.templates: dict[tuple[str, str], Connection | None] = {}
         self.channel, theirs = Pipe()
@@ -101,54 +96,36 @@ class Sandbox:
         return ours, read_run(self.events.read(), 0)
 
     def use_libraries(self, libraries: list[str]) -> None:
-        self.libraries = libraries
+        self.needs = Needs(libraries)
         while self.bases:
             self.bases.popitem()[1].close()
 
-    def load(self, parent: Connection, packages: set[str]) -> Connection:
-        """A new base, which is closed if its packages brought a large one with them."""
-        left_out = {name: size for name, size in third_party(self.libraries).items() if name not in packages}
-        large = [name for name, size in left_out.items() if size > LARGE]
-        base, _ = self.fork_and_stop(
-            parent, action="load", modules=self.libraries, left_out=list(left_out), large=large
-        )
-        return base
-
-    def base(self, tests: str) -> Connection:
-        if LIGHT not in self.bases:
-            self.bases[LIGHT] = self.load(self.channel, self.light_packages)
-        if tests not in self.heavy_tests and not self.bases[LIGHT].closed:
-            return self.bases[LIGHT]
-        if HEAVY not in self.bases:
-            self.bases[HEAVY] = self.load(self.channel, set(third_party(self.libraries)))
-        return self.bases[HEAVY]
-
-    def provide(self, tests: str, package: str) -> None:
-        """See that the next run of this test file has the package."""
-        self.drop_templates(tests)
-        if third_party(self.libraries)[package] <= LARGE:
-            grown = self.load(self.bases[LIGHT], self.light_packages | {package})
-            if not grown.closed:
-                self.bases[LIGHT].close()
-                self.bases[LIGHT] = grown
-                self.light_packages.add(package)
-                return
-        self.heavy_tests.add(tests)
+    def base(self, packages: tuple[str, ...]) -> Connection:
+        """Each is a fork of the one that lacks its last package. The largest is first, so is seldom loaded."""
+        if packages not in self.bases:
+            parent = self.base(packages[:-1]) if packages else self.channel
+            left_out = [package for package in self.needs.sizes if package not in packages]
+            self.bases[packages], _ = self.fork_and_stop(
+                parent, action="load", modules=self.needs.modules, left_out=left_out
+            )
+        return self.bases[packages]
 
     def make_template(self, tests: str, module: str) -> Connection | None:
         """Call it while the package on disk is unchanged."""
         action = "stop before import" if module else "stop after collection"
-        template, run = self.fork_and_stop(self.base(tests), action=action, files=[tests], module=module)
+        template, run = self.fork_and_stop(
+            self.base(self.needs.of(tests)), action=action, files=[tests], module=module
+        )
         if self.scratch.tidy():  # its forks would miss the files that it made
             template.close()
         if run.needs:
-            self.provide(tests, run.needs)
+            self.needs.add(tests, run.needs)
             return self.make_template(tests, module)
         return None if template.closed else template
 
     def parent(self, tests: str, file: str, way: str) -> Connection | None:
         if way == FRESH:
-            return self.base(tests)
+            return self.base(self.needs.of(tests))
         key = tests, file if way == RESUMED else ""
         if key not in self.templates:
             self.templates[key] = self.make_template(*key)
@@ -165,7 +142,8 @@ class Sandbox:
         with self.scratch.mutated(file, source) as bytecode:
             run = self.ask("run", parent, files=[test_file], tests=tests, bytecode=str(bytecode))
         if run.needs:
-            self.provide(test_file, run.needs)
+            self.needs.add(test_file, run.needs)
+            self.drop_templates(test_file)
             return self.run(file, source, tests, way)
         return replace(run, way=way)
 

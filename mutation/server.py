@@ -88,7 +88,7 @@ class Server:
             self.tripwire.action = refuse
             raise ImportError("a base never loads the project's code")
 
-        self.tripwire.action, self.barrier.packages = refuse, self.request["large"]
+        self.tripwire.action, self.barrier.packages = refuse, ()
         preload(self.request["modules"], self.request["left_out"])
         self.tripwire.action, self.barrier.packages = None, self.request["left_out"]
         self.be_template(bool)
@@ -116,8 +116,10 @@ class Server:
         self.worker.narrow([test for test, _, _ in self.request["tests"]])
         self.begin_import()
 
-    def stop_after_collection(self) -> None:
+    def stop_after_collection(self, session: pytest.Session) -> None:
         loaded = Loaded(self.watch)
+        for item in session.items:
+            _ = item.location  # pytest keeps it, so no fork has to search the source for it
         swaps: list[tuple[FunctionType, CodeType]] = []
 
         def can_swap(request: Request) -> bool:
@@ -158,7 +160,7 @@ class Server:
             session.perform_collect(self.worker.files)
         self.tripwire.trip()  # a module that the tests import only later is read from the disk then
         if self.request["action"] == "stop after collection":
-            self.stop_after_collection()
+            self.stop_after_collection(session)
         match self.request["action"]:
             case "traced":
                 self.worker.run_traced(session, self.tracer, self.sources)

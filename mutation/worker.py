@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from functools import cache
 from os import _exit, write  # bound now, since a test may replace them
 from pathlib import Path
 from typing import NoReturn
@@ -16,10 +17,12 @@ EVENTS = "events.jsonl"  # beside the copy of the project
 IMPORT_SECONDS = 30
 
 
+@cache
 def file_of(test: str) -> str:
     return test.partition("::")[0]
 
 
+@cache
 def function_of(test: str) -> str:
     """A test's id without its parameters.
 
