@@ -4,6 +4,7 @@ import ast
 import difflib
 import re
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cache
@@ -115,6 +116,7 @@ def bug_like_edits(tree: MetadataWrapper, attributes: Set[str]) -> Edits:
             yield from operator(node)
         if function:
             yield from operators.spoil_result(node, function)
+            yield from operators.stop_gradient(node, function)
         if isinstance(node, cst.Attribute):
             yield from operators.swap_paired_name(node, attributes)
         if isinstance(node, cst.Name) and contexts.get(node) == ExpressionContext.LOAD:
@@ -133,6 +135,18 @@ def edited(tree: MetadataWrapper, lines: list[str], node: cst.CSTNode, replaceme
     indent = first_line.removesuffix(first_line.lstrip())
     start, end = (offsets[place.line - 1] + place.column for place in (span.start, span.end))
     return source[:start] + text.replace("\n", "\n" + indent) + source[end:]
+
+
+def statement_at(line: int, starts: list[int], lines: list[str], mutated: str) -> str:
+    """The edited top-level statement, which compiles far sooner than its module.
+
+    `lines` are those before the edit, and `starts` has the index of each statement's first.
+
+    >>> statement_at(2, [0, 1, 2], ["a\\n", "b\\n", "c\\n"], "a\\nb + 1\\nc\\n")
+    'b + 1\\n'
+    """
+    first, end = [*starts, len(lines)][bisect_left(starts, line) - 1 :][:2]
+    return mutated.removeprefix("".join(lines[:first])).removesuffix("".join(lines[end:]))
 
 
 def attribute_names(sources: dict[str, str]) -> set[str]:
@@ -154,11 +168,19 @@ def make_mutants(file: str, source: str, attributes: Set[str]) -> list[Mutant]:
         BUG_LIKE: list(bug_like_edits(tree, attributes)),
     }
     lines = re.split(r"(?<=\n)", source)
+    starts = [
+        0,
+        *(tree.resolve(WhitespaceInclusivePositionProvider)[top].end.line - 1 for top in module.body[:-1]),
+    ]
     mutants: dict[str, Mutant] = {}
     for origin, edits in passes.items():
         for node, replacement in edits:
             mutated = edited(tree, lines, node, replacement)
-            if mutated != source and mutated not in mutants and is_python(mutated):
-                line = tree.resolve(PositionProvider)[node].start.line
+            line = tree.resolve(PositionProvider)[node].start.line
+            if (
+                mutated != source
+                and mutated not in mutants
+                and is_python(statement_at(line, starts, lines, mutated))
+            ):
                 mutants[mutated] = Mutant(f"{file}:{line} #{len(mutants) + 1}", origin, file, line, mutated)
     return list(mutants.values())

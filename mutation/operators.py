@@ -15,7 +15,13 @@ PAIRED_WORDS = [("terminated", "truncated"), ("old", "new"), ("gamma", "gae_lamb
 REMOVABLE_METHODS = {"abs", "clone", "copy", "detach"}
 REMOVABLE_FUNCTIONS = {"abs", "copy", "deepcopy", "reversed"}
 NO_GRADIENT = {"inference_mode", "no_grad"}
+TRAINED_THROUGH = {"entropy", "forward", "log_prob", "loss"}
+GENERATORS, NOISES = {"generator", "rng"}, {"gumbel", "random", "standard_normal"}
 NUMERIC_TYPES = {"Array", "NDArray", "Tensor", "float", "int", "ndarray"}
+OPPOSITES = match.Equal() | match.NotEqual() | match.Is() | match.IsNot() | match.In() | match.NotIn()
+NEGATED = match.UnaryOperation(match.Not()) | match.Comparison(
+    comparisons=[match.ComparisonTarget(OPPOSITES)]
+)
 
 
 def last_name(node: cst.CSTNode) -> str:
@@ -104,14 +110,45 @@ def remove_no_grad(node: cst.CSTNode) -> Edits:
         yield node.decorator, cst.parse_expression("(lambda function: function)")
 
 
+def stop_gradient(node: cst.CSTNode, function: cst.FunctionDef) -> Edits:
+    """A loss, or what it is computed from, is detached. Elsewhere a `detach` often changes nothing."""
+    is_trained = function.name.value in TRAINED_THROUGH or function.name.value.endswith("_loss")
+    gives_tensor = function.returns and match.findall(function.returns, match.Name("Tensor"))
+    if isinstance(node, cst.Return) and node.value and is_trained and gives_tensor:
+        result = node.value.elements[0].value if isinstance(node.value, cst.Tuple) else node.value
+        if last_name(result) != "None":
+            yield result, cst.Call(cst.Attribute(bracketed(result), cst.Name("detach")))
+
+
+def share_draw(node: cst.CSTNode) -> Edits:
+    """An array of noise holds one draw many times."""
+    match node:
+        case cst.Call(func=cst.Attribute(value=source), args=[_]) if last_name(source) in GENERATORS:
+            if last_name(node) in NOISES:
+                repeat = cst.parse_expression("(lambda noise: 0 * noise + noise.flat[0])")
+                yield node, cst.Call(repeat, [cst.Arg(node)])
+
+
+def skip_step(node: cst.CSTNode) -> Edits:
+    """`x = standardize(x)` is forgotten."""
+    match node:
+        case cst.Assign(
+            targets=[cst.AssignTarget(cst.Name(value=name))],
+            value=cst.Call(args=[cst.Arg(value=cst.Name(value=argument), keyword=None, star=""), *_]),
+        ) if name == argument:
+            yield node, cst.Pass()
+
+
+def remove_filter(node: cst.CSTNode) -> Edits:
+    """A comprehension keeps what it should leave out, such as padding."""
+    if isinstance(node, cst.CompIf):
+        yield node.test, bracketed(cst.Name("True"))
+
+
 def negate_condition(node: cst.CSTNode) -> Edits:
     """`if done` becomes `if not done`, unless mutmut makes the same edit by turning `==` into `!=`."""
-    opposites = match.Equal() | match.NotEqual() | match.Is() | match.IsNot() | match.In() | match.NotIn()
-    covered = match.UnaryOperation(match.Not()) | match.Comparison(
-        comparisons=[match.ComparisonTarget(opposites)]
-    )
     if isinstance(node, cst.If | cst.IfExp | cst.While | cst.CompIf) and not match.matches(
-        node.test, covered
+        node.test, NEGATED
     ):
         yield node.test, negated(node.test)
 
@@ -165,6 +202,9 @@ CONTEXT_FREE = [
     multiply_elementwise,
     remove_wrapper,
     remove_no_grad,
+    share_draw,
+    skip_step,
+    remove_filter,
     negate_condition,
     spoil_message,
 ]

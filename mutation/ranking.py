@@ -17,7 +17,7 @@ from mutation.project import mirror
 from mutation.worker import file_of, function_of
 
 # The chance of a kill by an untried test of the module's own, by how near it comes to the edit.
-RUNS_THE_LINE, RUNS_THE_STATEMENT, RUNS_A_USE, NO_CONTACT = 0.2, 0.1, 0.08, 0.005
+RUNS_THE_LINE, RUNS_THE_STATEMENT, RUNS_A_USE, NO_CONTACT = 0.2, 0.1, 0.15, 0.01
 FIRST_START_SECONDS = 0.2  # to import a test file
 START_SECONDS = 0.03  # to fork a process that has imported it
 LEARNING_RATE = 0.5
@@ -83,34 +83,37 @@ class Ranking:
     def reaching(self, file: str, lines: Iterable[int]) -> set[str]:
         return {test for line in lines for test in self.baseline.lines[file].get(str(line), [])}
 
-    def using(self, name: str) -> set[str]:
-        """The tests that run a line on which the name stands."""
-        tests = set()
-        for file, source in self.sources.items():
-            lines = source.split("\n") if name and name in source else []
-            tests |= self.reaching(file, (number for number, text in enumerate(lines, 1) if name in text))
-        return tests
+    def uses(self, name: str) -> dict[str, float]:
+        """The tests that run a line on which the name stands. One that few tests run is a better clue."""
+        crowds = [
+            self.reaching(file, [number])
+            for file, source in self.sources.items()
+            if name and name in source
+            for number, text in enumerate(source.split("\n"), 1)
+            if name in text and name in re.findall(r"\w+", text)
+        ]
+        crowds.sort(key=len, reverse=True)
+        return {test: RUNS_A_USE / len(crowd) ** 0.5 for crowd in crowds for test in crowd}
 
     def move_to(self, line: int, is_named: bool) -> None:
         source = self.sources[self.file]
         lines, at_import, name = surroundings(source, line)
         near = self.reaching(self.file, lines)
-        self.contacts = {}
+        self.contacts, uses = {}, {}
         # What runs outside every test (the context "") can affect any of them.
         if "" in near or at_import or is_named:
-            self.contacts = dict.fromkeys(self.seconds, NO_CONTACT) | dict.fromkeys(
-                self.using(name), RUNS_A_USE
-            )
+            self.contacts = dict.fromkeys(self.seconds, NO_CONTACT)
+            uses = self.uses(name)
         self.contacts |= dict.fromkeys(near, RUNS_THE_STATEMENT)
         self.contacts |= dict.fromkeys(self.reaching(self.file, [line]), RUNS_THE_LINE)
         self.contacts.pop("", None)
         topic = words(name) | words(source.split("\n")[line - 1])
-        self.guesses = {test: self.guess(test, topic) for test in self.contacts}
+        self.guesses = {test: self.guess(test, uses.get(test, 0), topic) for test in self.contacts}
         self.place = line, is_named
 
-    def guess(self, test: str, topic: set[str]) -> float:
+    def guess(self, test: str, use: float, topic: set[str]) -> float:
         function = function_of(test)
-        odds = self.contacts[test] * nearness(file_of(test), self.own)
+        odds = (self.contacts[test] + use) * nearness(file_of(test), self.own)
         odds *= (1 + len(topic & words(test.partition("::")[2]))) ** 2
         odds *= min(1 + self.kills[function], 4)
         if self.contacts[test] == NO_CONTACT:

@@ -20,9 +20,6 @@ from mutation.worker import EVENTS, file_of
 
 ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
-    # Huge pages, where glibc offers them, make a fork of a large process cheaper.
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
-    "PYTHONMALLOC": "malloc",
     # A process with threads cannot fork safely.
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
 }

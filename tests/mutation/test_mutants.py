@@ -33,6 +33,9 @@ def new_lines(source, origin):
         ("x = abs(a - b) * c", "x = (a - b) * c"),
         ("x = np.array(a)", "x = np.asarray(a)"),
         ("with torch.no_grad(): pass", 'with __import__("contextlib").nullcontext(): pass'),
+        ("x = rng.random(3)", "x = (lambda noise: 0 * noise + noise.flat[0])(rng.random(3))"),
+        ("values = clip(values, 1)", "pass"),
+        ("x = [a for a in b if a]", "x = [a for a in b if (True)]"),
         ("if done: pass", "if not (done): pass"),
         ("x = a if b < c else d", "x = a if not (b < c) else d"),
         ("return a + b", "return -(a + b)"),
@@ -51,6 +54,28 @@ def test_each_bug_like_edit(line, mutated):
 
 def test_a_no_grad_decorator_is_taken_off():
     assert "@(lambda function: function)" in new_lines("@torch.no_grad()\ndef f(): pass", "bug-like")
+
+
+@pytest.mark.parametrize(
+    ("header", "result", "detached"),
+    [
+        ("value_loss() -> Tensor", "a + b", ["return (a + b).detach()"]),
+        ("forward() -> tuple[Tensor, Tensor]", "a, b", ["return (a).detach(), b"]),
+        ("loss() -> Tensor | None", "None", []),
+        ("value_loss() -> float", "a", []),
+        ("sample() -> Tensor", "a", []),
+    ],
+)
+def test_a_detach_is_put_only_where_a_gradient_has_to_flow(header, result, detached):
+    lines = new_lines(f"def {header}:\n    return {result}", "bug-like")
+    assert [line for line in lines if "detach" in line] == detached
+
+
+def test_an_edit_that_is_not_python_makes_no_mutant_wherever_it_lies():
+    function = "# Why.\n@cached\ndef f():\n    return dict(a=1, aXX=2)\n"
+    lines = new_lines(f"{function}\n{function}\n{function}", "blind spots")
+    assert lines.count("return dict(a=1, aXXXX=2)") == 3
+    assert "return dict(aXX=1, aXX=2)" not in lines
 
 
 def test_a_name_is_not_swapped_for_one_that_does_not_exist_which_any_test_would_notice():
