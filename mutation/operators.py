@@ -113,11 +113,15 @@ def remove_no_grad(node: cst.CSTNode) -> Edits:
 def stop_gradient(node: cst.CSTNode, function: cst.FunctionDef) -> Edits:
     """A loss, or what it is computed from, is detached. Elsewhere a `detach` often changes nothing."""
     is_trained = function.name.value in TRAINED_THROUGH or function.name.value.endswith("_loss")
-    gives_tensor = function.returns and match.findall(function.returns, match.Name("Tensor"))
-    if isinstance(node, cst.Return) and node.value and is_trained and gives_tensor:
-        result = node.value.elements[0].value if isinstance(node.value, cst.Tuple) else node.value
-        if last_name(result) != "None":
-            yield result, cst.Call(cst.Attribute(bracketed(result), cst.Name("detach")))
+    if not (isinstance(node, cst.Return) and node.value and function.returns and is_trained):
+        return
+    result, kind = node.value, function.returns.annotation
+    if isinstance(result, cst.Tuple):
+        result = result.elements[0].value
+    elif last_name(kind) == "tuple":
+        return
+    if match.findall(kind, match.Name("Tensor")) and last_name(result) != "None":
+        yield result, cst.Call(cst.Attribute(bracketed(result), cst.Name("detach")))
 
 
 def share_draw(node: cst.CSTNode) -> Edits:

@@ -98,7 +98,7 @@ class Sandbox:
             self.bases.popitem()[1].close()
 
     def base(self, packages: tuple[str, ...]) -> Connection:
-        """Each is a fork of the one that lacks its last package. The largest is first, so is seldom loaded."""
+        """Each is a fork of the one that lacks its last package, so a large first one loads only once."""
         if packages not in self.bases:
             parent = self.base(packages[:-1]) if packages else self.channel
             left_out = [package for package in self.needs.sizes if package not in packages]

@@ -61,6 +61,7 @@ def test_a_no_grad_decorator_is_taken_off():
     [
         ("value_loss() -> Tensor", "a + b", ["return (a + b).detach()"]),
         ("forward() -> tuple[Tensor, Tensor]", "a, b", ["return (a).detach(), b"]),
+        ("forward() -> tuple[Tensor, Tensor]", "both(a)", []),
         ("loss() -> Tensor | None", "None", []),
         ("value_loss() -> float", "a", []),
         ("sample() -> Tensor", "a", []),
