@@ -1,6 +1,8 @@
 """A second opinion: run mutmut as it ships on some files or folders, and fail on anything but a kill."""
 
 import argparse
+import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,8 +14,8 @@ from mutmut.stats import status_by_exit_code
 from mutmut.utils.format_utils import get_mutant_name
 
 from mutation.audit import hidden_by_settings
-from mutation.project import OUTPUT, GateError, InputError, read_project, relative_path
-from mutation.scope import modules_under
+from mutation.project import OUTPUT, TESTS, GateError, InputError, read_project, relative_path
+from mutation.scope import TEST_FILES, modules_under, nearby_tests
 
 LOG = OUTPUT / "mutmut.log"
 TESTS_FAILED = 1  # pytest's exit status; mutmut takes an internal error for a kill too
@@ -34,6 +36,14 @@ def describe(code: int | None) -> str:
     return "pytest broke down" if status == "killed" else status
 
 
+def distant_tests(files: list[str]) -> list[str]:
+    """Options that leave out other folders' tests, which mutmut would run twice before its first mutant."""
+    nearby = nearby_tests(files)
+    return [
+        f"--ignore={test}" for test in TESTS.rglob(TEST_FILES) if nearby and test.as_posix() not in nearby
+    ]
+
+
 def confirm(paths: list[Path]) -> int:
     """The number of mutants, all of which were killed."""
     project = read_project()
@@ -42,11 +52,12 @@ def confirm(paths: list[Path]) -> int:
         raise GateError("\n".join(problems))
     if get_mutants_dir().exists():  # mutmut would take the kills in it on trust
         shutil.rmtree(get_mutants_dir())
-    patterns = [get_mutant_name(Path(file), "x*") for file in files]
+    command = [sys.executable, "-m", "mutmut", "run", *(get_mutant_name(Path(file), "x*") for file in files)]
+    options = shlex.join(distant_tests(files))
     OUTPUT.mkdir(parents=True, exist_ok=True)
     print(f"Running mutmut. Its progress goes to {LOG}", file=sys.stderr)
     with LOG.open("wb") as log:
-        run = subprocess.run([sys.executable, "-m", "mutmut", "run", *patterns], stdout=log, stderr=log)
+        run = subprocess.run(command, env=os.environ | {"PYTEST_ADDOPTS": options}, stdout=log, stderr=log)
     codes = exit_codes(files)
     if run.returncode or not codes:
         raise GateError(f"mutmut judged no mutants, or did not finish; {LOG} says why")

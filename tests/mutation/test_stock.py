@@ -29,6 +29,11 @@ def test_an_internal_error_of_pytest_is_no_kill(tiny):
     assert (status, output.count(": pytest broke down")) == (1, 2)
 
 
+def test_only_the_tests_of_the_modules_own_folder_take_part(tiny):
+    tiny.write("tests/far away/test_far.py", "def test_far():\n    assert False\n")
+    assert stock(tiny, "tiny") == (0, "mutmut agrees: 2/2 mutants killed\n")
+
+
 def test_a_red_suite_fails(tiny):
     tiny.write(TESTS, Path(TESTS).read_text().replace("== 4", "== 5"))
     status, output = stock(tiny, "tiny")

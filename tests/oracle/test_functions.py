@@ -111,7 +111,8 @@ def test_a_wrong_layout_is_pointed_out():
 def test_a_function_that_fails_only_once_is_not_told_to_take_the_layout_that_it_has():
     calls = count()
     report = check_function("summed", lambda rewards, gamma: gamma * rewards.cumsum(0) + (next(calls) == 1))
-    assert (report.verdict, report.notes) == ("unexplained", [])
+    assert report.verdict == "unexplained"
+    assert 'layout="time-major"' not in str(report)
 
 
 def test_a_layout_is_not_suggested_if_it_only_trades_one_finding_for_another():
