@@ -53,7 +53,8 @@ def confirm(paths: list[Path]) -> int:
     if get_mutants_dir().exists():  # mutmut would take the kills in it on trust
         shutil.rmtree(get_mutants_dir())
     command = [sys.executable, "-m", "mutmut", "run", *(get_mutant_name(Path(file), "x*") for file in files)]
-    options = shlex.join(distant_tests(files))
+    # That plugin ends each run with full garbage collections, which take far longer than the tests.
+    options = shlex.join(["-p", "no:unraisableexception", *distant_tests(files)])
     OUTPUT.mkdir(parents=True, exist_ok=True)
     print(f"Running mutmut. Its progress goes to {LOG}", file=sys.stderr)
     with LOG.open("wb") as log:

@@ -163,6 +163,9 @@ class NestedRows:
     def __len__(self) -> int:
         return self.length
 
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(self.length))
+
     def __getitem__(self, where: Any) -> Any:
         return map_leaves(lambda leaf: leaf[where], self.batch)
 

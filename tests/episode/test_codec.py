@@ -36,7 +36,7 @@ def wrapped(depth, wrap):
         [np.array([1, 2], ">i4"), np.array(["a", "bc"]), np.array(["2020-01-01"], "M8[D]")],
         np.array([[None, np.int8(1)], [{"a": np.ones(2)}, "b"]], dtype=object),
     ],
-    ids=ascii,
+    ids=["plain", "containers", "tag-like", "keys", "ordered", "scalars", "arrays", "dtypes", "objects"],
 )
 def test_values_come_back_with_their_types_dtypes_and_order(value):
     assert repr(round_trip(value)) == repr(value)
