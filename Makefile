@@ -42,8 +42,9 @@ mutate: $(READY)
 mutate-merge: $(READY)
 	$(BIN)/python -m mutation --merge
 
+# Every optimizer imports torch._dynamo. As a plugin it loads once, and not again for each mutant.
 mutmut: $(READY)
-	$(BIN)/python -m mutation.stock refppo/core refppo/episode $(wildcard refppo/plain.py)
+	PYTEST_PLUGINS=torch._dynamo $(BIN)/python -m mutation.stock refppo/core refppo/episode $(wildcard refppo/plain.py)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -26,6 +26,7 @@ class Run:
     lines: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # tests, by file and line
     missed: dict[str, list[int]] = field(default_factory=dict)  # lines that no test ran, by file
     libraries: list[str] = field(default_factory=list)
+    sharing: list[str] = field(default_factory=list)  # test files whose tests would share a fixture
     needs: str = ""  # a library that its base had left out, so nothing else here counts
 
     @cached_property
@@ -55,6 +56,8 @@ def read_run(events: str, status: int) -> Run:
                 run.libraries = libraries
             case {"finished": True}:
                 run.ending = "passed"
+            case {"sharing": files}:
+                run.sharing = files
             case {"needs": library}:
                 run.needs = library
             case {"declined": True}:

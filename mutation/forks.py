@@ -24,7 +24,7 @@ def send(channel: Connection, request: Request, own_channel: Connection | None =
     return int(channel.recv_bytes())
 
 
-def pause(channel: Connection, needs_fork: Callable[[Request], bool] = bool) -> Request:
+def pause(channel: Connection, needs_fork: Callable[[Request], bool] | None = None) -> Request:
     """Returns only in a fork, with its request. Raises EOFError or OSError once the gate hangs up."""
     draws = random.getstate()  # a fork reseeds the generator, but the tests may have seeded it
     staying: list[int] = []
@@ -33,7 +33,7 @@ def pause(channel: Connection, needs_fork: Callable[[Request], bool] = bool) -> 
     while True:
         channel.send_bytes(b"%d" % status)  # the first says that this process is ready
         request, status = json.loads(channel.recv_bytes()), 0
-        if not needs_fork(request):
+        if needs_fork and not needs_fork(request):
             continue
         if request["stays"]:
             request["channel"] = Connection(recv_handle(channel))

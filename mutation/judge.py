@@ -43,7 +43,6 @@ class Judge:
         self.sandbox, self.ranking, self.baseline = sandbox, ranking, ranking.baseline
         self.file, self.source = ranking.file, ranking.sources[ranking.file]
         self.kills: Counter[tuple[str, str]] = Counter()  # by test, and the way that it ran
-        self.used_template = False  # for the mutant in hand
 
     def run(self, source: str, tests: list[str], way: str) -> Run:
         seconds, places = self.baseline.passed, self.baseline.places
@@ -59,16 +58,20 @@ class Judge:
                     return run
         return self.run(source, tests, FRESH)
 
+    def groups(self, mutant: Mutant, quickly: bool) -> Iterator[list[str]]:
+        yield from self.ranking.runs(mutant)
+        if not quickly:
+            yield from self.ranking.neighbours()
+
     def runs(self, mutant: Mutant, quickly: bool) -> Iterator[Run]:
         """A run stops at the first test that does not pass, so another takes up the tests after it."""
-        for tests in self.ranking.runs(mutant):
+        for tests in self.groups(mutant, quickly):
             while tests:
                 run = (
                     self.run_quickly(mutant.source, tests)
                     if quickly
                     else self.run(mutant.source, tests, FRESH)
                 )
-                self.used_template |= run.way != FRESH
                 self.ranking.learn(run)
                 yield run
                 stopped = run.ending != "passed" and run.last_test in tests
@@ -96,9 +99,9 @@ class Judge:
         return outcome or ("no tests", "", "")
 
     def decide(self, mutant: Mutant) -> Result:
-        start, self.used_template = time.monotonic(), False
+        start = time.monotonic()
         fate, test, reason = self.try_tests(mutant, quickly=True)
-        if fate != KILLED and self.used_template:  # only a real import may say that a mutant lives
+        if fate != KILLED:  # only a real import may say that a mutant lives
             fate, test, reason = self.try_tests(mutant, quickly=False)
         diff = difference(self.source, mutant.source)
         place = mutant.name, mutant.origin, mutant.file, mutant.line
@@ -111,7 +114,8 @@ class Judge:
             return None
         return (
             f"false kills: {test} {run.ending} on an unchanged {self.file} ({run.reason}). "
-            "It depends on another test, on a file made at import, or on chance"
+            "It depends on another test, on chance, on a file made at import, or on a setting made before a "
+            "library is imported"
         )
 
     def controls(self) -> list[str | None]:

@@ -149,9 +149,17 @@ class Ranking:
             taken = set(group)
             waiting = [test for test in waiting if test not in taken]
 
+    def neighbours(self) -> list[list[str]]:
+        """The other tests in the same files. One may use a result that another left in a cache."""
+        files: dict[str, list[str]] = {file_of(test): [] for test in self.contacts}
+        for test in self.seconds:
+            if file_of(test) in files and test not in self.contacts:
+                files[file_of(test)].append(test)
+        return list(files.values())
+
     def learn(self, run: Run) -> None:
         self.seconds |= run.passed
-        outcomes = dict.fromkeys(run.passed, 0)
+        outcomes = {test: 0 for test in run.passed if test in self.contacts}
         if run.ending == "failed" and run.last_test in self.contacts:
             outcomes[run.last_test] = 1
             self.kills[function_of(run.last_test)] += 1

@@ -31,12 +31,22 @@ def start_suite(pool: Pool, test_files: list[str]) -> list[Future[Run]]:
     return pool.start(lambda sandbox, order: sandbox.ask(order, files=test_files), ["traced", "backwards"])
 
 
-def check_suite(pool: Pool, suite: list[Future[Run]], findings: list[str]) -> Run:
+def must_pass(run: Run, findings: list[str]) -> Run:
     """The audit's findings go with a failure, since one of them may be its cause."""
-    forwards = suite[0].result()
-    if forwards.ending != "passed":
-        failure = f"{forwards.last_test or 'the suite'} {forwards.ending} on the unchanged code"
-        raise GateError("\n".join([f"{failure}: {forwards.reason}", *findings]))
+    if run.ending != "passed":
+        failure = f"{run.last_test or 'the suite'} {run.ending} on the unchanged code: {run.reason}"
+        if "file or directory not found" in run.reason:
+            failure += ". Tests outside tests/ and the package have to be listed in also_copy"
+        raise GateError("\n".join([failure, *findings]))
+    return run
+
+
+def check_suite(pool: Pool, suite: list[Future[Run]], findings: list[str]) -> Run:
+    forwards = must_pass(suite[0].result(), findings)
+    if forwards.sharing:  # the traced run gave each test fixtures of its own, which pytest does not
+        must_pass(
+            pool.borrow(lambda sandbox, files: sandbox.ask("forwards", files=files), forwards.sharing), []
+        )
     backwards = suite[1].result()
     if backwards.ending != "passed":
         raise GateError(
@@ -125,6 +135,32 @@ def missed_lines(scope: Scope, baseline: Run) -> list[str]:
     ]
 
 
+def judge_in_rounds(
+    pool: Pool,
+    project: Project,
+    scope: Scope,
+    suite: list[Future[Run]],
+    mutants: list[Mutant],
+    findings: list[str],
+) -> tuple[list[Result], list[str | None], list[str]]:
+    """Results, controls and untested lines. `suite` is the scope's first. What is left meets the next."""
+    wider = scope.suites[1:]
+    results: dict[str, Result] = {}
+    controls = []
+    while True:
+        baseline = check_suite(pool, suite, findings)
+        if not wider and not baseline.passed:
+            raise GateError("pytest found no test to run")
+        judged, found = judge_all(pool, project, baseline, mutants)
+        results |= {result.name: result for result in judged}
+        controls += found
+        mutants = [mutant for mutant in mutants if results[mutant.name].fate != KILLED]
+        missed = missed_lines(scope, baseline)
+        if not wider or not (mutants or missed):
+            return list(results.values()), controls, missed
+        suite = start_suite(pool, wider.pop(0))
+
+
 def run_gate(
     project: Project, scope: Scope, shard: tuple[int, int], workers: int, earlier: list[Result]
 ) -> Verdict:
@@ -134,25 +170,13 @@ def run_gate(
     problems: list[str] = []
     results: list[Result] = []
     controls: list[str | None] = []
-    if scope.files or scope.since is None:
+    if scope.since is None or scope.files or scope.suites[0]:
         with open_pool(project, workers) as pool:
             suite = start_suite(pool, scope.suites[0])
             mutants, problems = all_mutants(project, scope)  # while the suite runs
             results, waiting = split_off_killed(project, mutants[shard[0] - 1 :: shard[1]], earlier)
-            for wider in [*scope.suites[1:], None]:
-                baseline = check_suite(pool, suite, problems)
-                if wider is None and not baseline.passed:
-                    raise GateError("pytest found no test to run")
-                judged, found = judge_all(pool, project, baseline, waiting)
-                controls += found
-                alive = {result.name for result in judged if result.fate != KILLED}
-                waiting = [mutant for mutant in waiting if mutant.name in alive]
-                if wider is None or not (waiting or missed_lines(scope, baseline)):
-                    break
-                results += [result for result in judged if result.fate == KILLED]
-                suite = start_suite(pool, wider)
-            results += judged
-            problems += missed_lines(scope, baseline)
+            judged, controls, missed = judge_in_rounds(pool, project, scope, suite, waiting, problems)
+            results, problems = results + judged, problems + missed
     return Verdict(
         fingerprint=fingerprint,
         only=scope.only,

@@ -48,7 +48,7 @@ def nearby_tests(files: list[str]) -> set[str]:
 def scope_since(project: Project, ref: str) -> Scope:
     """The nearest tests are quick and kill nearly all. Only the whole suite can say that a mutant lives."""
     base = find_base(ref)
-    changed = changed_files(base)
+    changed = changed_files(base, project.packages)
     lines = {
         file: changed_lines(base, file, text) for file, text in project.sources.items() if file in changed
     }

@@ -29,6 +29,7 @@ from mutation.swap import Loaded, SwapError, Watch
 from mutation.worker import IMPORT_SECONDS, Worker, describe_error, limit_time
 
 HEADER_BYTES = 16  # of a bytecode file
+SUITE_RUNS = ("traced", "forwards", "backwards")
 
 
 class Tripwire:
@@ -75,7 +76,7 @@ class Server:
         if self.request["action"] == "traced":
             self.tracer = coverage.Coverage(data_file=None, config_file=False, include=self.paths)
             self.tracer.start()
-        elif self.request["action"] != "backwards":
+        elif self.request["action"] not in SUITE_RUNS:
             self.begin_import()
         if self.request["action"] == "stop before import":
             self.tripwire.files = {str(self.worker.folder / self.request["module"])}
@@ -91,7 +92,7 @@ class Server:
         self.tripwire.action, self.barrier.packages = refuse, ()
         preload(self.request["modules"], self.request["left_out"])
         self.tripwire.action, self.barrier.packages = None, self.request["left_out"]
-        self.be_template(bool)
+        self.be_template()
 
     def miss_library(self, name: str) -> None:
         if os.getpid() == self.process:  # a process that a test started has to load it for itself
@@ -101,7 +102,7 @@ class Server:
         self.worker.record(started=self.worker.files[0])
         limit_time(IMPORT_SECONDS)
 
-    def be_template(self, needs_fork: Callable[[Request], bool]) -> None:
+    def be_template(self, needs_fork: Callable[[Request], bool] | None = None) -> None:
         limit_time(0)
         try:
             self.request = pause(self.request["channel"], needs_fork)
@@ -112,7 +113,7 @@ class Server:
     def stop_before_import(self) -> None:
         if threading.active_count() > 1:
             self.worker.end(reason="a fork would lose a thread")
-        self.be_template(bool)
+        self.be_template()
         self.worker.narrow([test for test, _, _ in self.request["tests"]])
         self.begin_import()
 
@@ -152,7 +153,7 @@ class Server:
     def work(self, session: pytest.Session) -> None:
         if not self.request:
             self.tripwire.trip()
-        if self.request["action"] in ("traced", "backwards"):
+        if self.request["action"] in SUITE_RUNS:
             session.perform_collect()
         else:
             # It marks tests, which are chosen already, and reads every loaded module, which is slow.
@@ -165,7 +166,9 @@ class Server:
             case "traced":
                 self.worker.run_traced(session, self.tracer, self.sources)
             case "backwards":
-                self.worker.run_backwards(session)
+                self.worker.run_together(session.items[::-1])
+            case "forwards":
+                self.worker.run_together(session.items)
             case _:
                 self.worker.run_chosen(session, self.request["tests"])
 

@@ -35,7 +35,9 @@ def read_verdict(path: Path) -> Verdict:
     try:
         return Verdict.model_validate_json(path.read_bytes())
     except ValidationError as error:
-        raise GateError(f"{path} is damaged, or is not a result of format 1; run that shard again") from error
+        raise GateError(
+            f"{path} is damaged, or is not a result of format 1; delete it and run again"
+        ) from error
 
 
 def merge(folder: Path, fingerprint: str) -> Verdict:

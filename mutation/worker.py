@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from functools import cache
+from itertools import zip_longest
 from os import _exit, write  # bound now, since a test may replace them
 from pathlib import Path
 from typing import NoReturn
@@ -73,6 +74,8 @@ class Worker:
         self.files: list[str] = []  # the test files to collect; if empty, all
         self.names: set[str] = set()  # the functions and classes to collect in them; if empty, all
         self.failures: list[str] = []
+        self.sharing: set[str] = set()  # the test files that use a fixture which would outlive one test
+        self.test = ""  # the one that is running
 
     def narrow(self, tests: list[str]) -> None:
         """Collecting a whole file takes longer than running a test."""
@@ -107,12 +110,18 @@ class Worker:
         if report.failed:
             self.failures.append(reason(report))
 
-    def run_test(self, item: pytest.Item, name: str) -> None:
+    def pytest_fixture_post_finalizer(self, fixturedef: pytest.FixtureDef[object]) -> None:
+        is_built_in = fixturedef.scope == "session" and fixturedef.func.__module__.startswith("_pytest.")
+        if fixturedef.scope != "function" and not is_built_in:
+            self.sharing.add(file_of(self.test))
+
+    def run_test(self, item: pytest.Item, name: str, following: pytest.Item | None = None) -> None:
+        """If nothing follows, every fixture is torn down, so that no later test leans on one."""
+        self.test = name
         self.record(started=name)
         vars(item)["repr_failure"] = describe_failure
         start = time.process_time()
-        # With no next item every fixture is torn down, so each test is credited with all that it runs.
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         if self.failures:
             self.end(failed=name, reason=self.failures[0])
         self.record(passed=name, seconds=time.process_time() - start)
@@ -129,9 +138,10 @@ class Worker:
                 limit_time(seconds)
                 self.run_test(item, name)
 
-    def run_backwards(self, session: pytest.Session) -> None:
-        for item in reversed(session.items):
-            self.run_test(item, item.nodeid)
+    def run_together(self, items: list[pytest.Item]) -> None:
+        """As pytest does, with shared fixtures."""
+        for item, following in zip_longest(items, items[1:]):
+            self.run_test(item, item.nodeid, following)
 
     def run_traced(self, session: pytest.Session, tracer: coverage.Coverage, sources: list[str]) -> None:
         """Run the suite, and note which tests run each line and which libraries they load."""
@@ -139,6 +149,7 @@ class Worker:
             tracer.switch_context(item.nodeid)
             self.run_test(item, item.nodeid)
         tracer.stop()
+        self.record(sharing=sorted(self.sharing))
         data = tracer.get_data()
         lines = {file: data.contexts_by_lineno(str(self.folder / file)) for file in sources}
         self.record(lines=lines, missed={file: missed_lines(tracer, self.folder / file) for file in sources})

@@ -151,3 +151,11 @@ def test_a_conftest_that_cannot_be_imported_is_named(tiny):
 def test_a_package_that_cannot_be_imported(tiny):
     tiny.append(SOURCE, "import lost\n")
     tiny.fails("tests/test_sums.py failed on the unchanged code: ModuleNotFoundError: No module named 'lost'")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_suite_that_is_red_only_because_its_tests_share_a_fixture(tiny, order):
+    tests = ["def test_fill(box):\n    box.append(1)\n", "def test_empty(box):\n    assert not box\n"]
+    fixture = "@pytest.fixture(scope='module')\ndef box():\n    return []\n"
+    tiny.write("tests/test_more.py", HEADER + fixture + "".join(tests[::order]))
+    tiny.fails("tests/test_more.py::test_empty")

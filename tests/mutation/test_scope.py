@@ -114,4 +114,27 @@ def test_a_bad_ref_gets_one_line(repository, ref):
 
 
 def test_a_folder_outside_git_gets_one_line(tiny):
-    tiny.refuses("SINCE needs a git repository, and this folder is not in one that git will open", SINCE)
+    tiny.refuses(
+        "judging a change needs a git repository, and this folder is not in one that git will open", SINCE
+    )
+
+
+def test_a_changed_test_has_to_pass_though_no_module_changed(repository):
+    repository.append(TESTS, "def test_more():\n    assert 1\n")
+    repository.passes("no mutants", arguments=SINCE)
+    repository.append(TESTS, "    assert 0\n")
+    repository.fails("test_more failed on the unchanged code", arguments=SINCE)
+
+
+def test_a_new_module_that_git_ignores_is_judged(repository):
+    repository.write(".gitignore", "made.py\n")
+    repository.write("tiny/made.py", DOUBLE)
+    repository.fails("tiny/made.py:4: no test runs this line", arguments=SINCE)
+
+
+def test_a_module_that_was_not_utf_8_before(repository):
+    text = Path(SOURCE).read_text() + "# é\n"
+    Path(SOURCE).write_bytes(text.encode("latin-1"))
+    commit()
+    Path(SOURCE).write_bytes(text.encode())
+    repository.passes("no mutants", arguments=["--since", "HEAD"])

@@ -55,3 +55,17 @@ def test_reading_the_source_of_a_swapped_function_kills_nothing(tiny):
     tiny.write(TESTS, f"{HEADER}import inspect\ndef test_text():\n    target(0, 0)\n    {check}\n")
     tiny.fails("survived\n-    return reward + GAMMA * value\n+    return reward - GAMMA * value")
     assert "reward + GAMMA" in Path(SOURCE).read_text()
+
+
+def test_an_edit_that_removes_lines_does_not_move_the_source_of_what_follows(tiny):
+    tiny.write(SOURCE, "def note(log):\n    log.sort(\n    )\n\n\ndef later():\n    pass\n")
+    check = "assert inspect.getsource(later).startswith('def later')"
+    tiny.write(TESTS, f"import inspect\nfrom tiny.sums import *\ndef test_it():\n    note([])\n    {check}\n")
+    tiny.fails("survived\n-    log.sort(\n-    )\n+    pass")
+
+
+def test_a_test_kills_through_a_cache_that_an_earlier_one_would_have_filled(tiny):
+    tiny.write(SOURCE, "from functools import cache\n@cache\ndef size():\n    return 7\n")
+    tests = "def test_first():\n    size()\ndef test_second():\n    assert size() == 7\n"
+    tiny.write(TESTS, f"from tiny.sums import size\n{tests}")
+    tiny.passes("The gate passed")
