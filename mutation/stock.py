@@ -18,6 +18,8 @@ from mutation.project import OUTPUT, TESTS, GateError, InputError, read_project,
 from mutation.scope import TEST_FILES, modules_under, nearby_tests
 
 LOG = OUTPUT / "mutmut.log"
+# mutmut starts pytest for each mutant, and these three would take longer than its tests.
+QUICK_PYTEST = ["-p", "no:unraisableexception", "-p", "no:cacheprovider", "--assert=plain"]
 TESTS_FAILED = 1  # pytest's exit status; mutmut takes an internal error for a kill too
 
 
@@ -38,10 +40,10 @@ def describe(code: int | None) -> str:
 
 def distant_tests(files: list[str]) -> list[str]:
     """Options that leave out other folders' tests, which mutmut would run twice before its first mutant."""
-    nearby = nearby_tests(files)
-    return [
-        f"--ignore={test}" for test in TESTS.rglob(TEST_FILES) if nearby and test.as_posix() not in nearby
-    ]
+    nearby = set(map(Path, nearby_tests(files)))
+    folders = {folder for test in nearby for folder in test.parents if folder.is_relative_to(TESTS)}
+    others = {path for folder in folders for path in folder.iterdir()} - folders - nearby
+    return [f"--ignore={path}" for path in sorted(others) if path.is_dir() or path.match(TEST_FILES)]
 
 
 def confirm(paths: list[Path]) -> int:
@@ -53,8 +55,7 @@ def confirm(paths: list[Path]) -> int:
     if get_mutants_dir().exists():  # mutmut would take the kills in it on trust
         shutil.rmtree(get_mutants_dir())
     command = [sys.executable, "-m", "mutmut", "run", *(get_mutant_name(Path(file), "x*") for file in files)]
-    # That plugin ends each run with full garbage collections, which take far longer than the tests.
-    options = shlex.join(["-p", "no:unraisableexception", *distant_tests(files)])
+    options = shlex.join([*QUICK_PYTEST, *distant_tests(files)])
     OUTPUT.mkdir(parents=True, exist_ok=True)
     print(f"Running mutmut. Its progress goes to {LOG}", file=sys.stderr)
     with LOG.open("wb") as log:
