@@ -8,8 +8,8 @@ import sys
 
 from mutation.faults import read_catalogue
 from mutation.page import render_page
-from mutation.project import OUTPUT, GateError, InputError, read_project, relative_path
-from mutation.report import print_report
+from mutation.project import OUTPUT, GateError, read_project, relative_path
+from mutation.report import print_report, report_error
 from mutation.runner import run_gate
 from mutation.scope import choose_scope
 from mutation.verdict import merge, read_verdict
@@ -73,12 +73,8 @@ def run(arguments: argparse.Namespace) -> bool:
 def main(argv: list[str] | None = None) -> int:
     try:
         return 0 if run(parse(argv)) else 1
-    except InputError as error:
-        print(error, file=sys.stderr)
-        return 2
     except GateError as error:
-        print(f"FAILED: {error}")
-        return 1
+        return report_error(error)
     except KeyboardInterrupt:
         print("Interrupted: there is no verdict.", file=sys.stderr)
         return 130

@@ -1,5 +1,6 @@
 """The verdict, for a terminal."""
 
+import sys
 from collections import defaultdict
 
 from rich import box
@@ -8,6 +9,7 @@ from rich.table import Table
 
 from mutation.judge import KILLED, Result
 from mutation.mutants import NAMED, PASSES
+from mutation.project import GateError, InputError
 from mutation.verdict import Verdict
 
 SLOWEST_SHOWN = 5
@@ -75,3 +77,12 @@ def print_report(verdict: Verdict) -> None:
     for result in verdict.not_killed():
         print(f"\n{describe(result)}")
     print("", *verdict.problems, conclusion(verdict), sep="\n")
+
+
+def report_error(error: GateError) -> int:
+    """Say why there is no verdict, and give the exit status."""
+    if isinstance(error, InputError):
+        print(error, file=sys.stderr)
+        return 2
+    print(f"FAILED: {error}")
+    return 1

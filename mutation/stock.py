@@ -14,7 +14,8 @@ from mutmut.stats import status_by_exit_code
 from mutmut.utils.format_utils import get_mutant_name
 
 from mutation.audit import hidden_by_settings
-from mutation.project import OUTPUT, TESTS, GateError, InputError, read_project, relative_path
+from mutation.project import OUTPUT, TESTS, GateError, read_project, relative_path
+from mutation.report import report_error
 from mutation.scope import TEST_FILES, modules_under, nearby_tests
 
 LOG = OUTPUT / "mutmut.log"
@@ -75,12 +76,8 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("paths", type=relative_path, nargs="+", help="files or folders of the package")
     try:
         count = confirm(parser.parse_args(argv).paths)
-    except InputError as error:
-        print(error, file=sys.stderr)
-        return 2
     except GateError as error:
-        print(f"FAILED: {error}")
-        return 1
+        return report_error(error)
     print(f"mutmut agrees: {count}/{count} mutants killed")
     return 0
 
