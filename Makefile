@@ -1,4 +1,5 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.13
 BIN := .venv/bin
 READY := .venv/ready
 BENCH := OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks
@@ -20,7 +21,7 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 
-.PHONY: test test-package test-gate test-slow mutate mutate-merge mutmut lint
+.PHONY: test test-package test-gate test-slow test-oldest test-newest mutate mutate-merge mutmut lint
 
 test: $(READY)
 	$(MAKE) --no-print-directory -j2 test-package test-gate
@@ -34,6 +35,25 @@ test-gate: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -m slow
+
+# The package's tests on the lower bounds of pyproject.toml, which are read from there.
+test-oldest: .venv-oldest/ready
+	.venv-oldest/bin/pytest -q --doctest-modules tests refppo --ignore=tests/mutation
+
+.venv-oldest/ready: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-oldest
+	.venv-oldest/bin/pip install -q -e . $$(grep -oE '[a-z-]+>=[0-9.]+' $< | sed 's/>=/==/') \
+		$$(grep -E '^(pytest|hypothesis)==' requirements.txt) jax jsonschema pandas stable-baselines3
+	touch $@
+
+test-newest: .venv-newest/ready
+	.venv-newest/bin/pytest -q --doctest-modules tests refppo mutation
+
+.venv-newest/ready: requirements.txt pyproject.toml
+	$(NEWEST_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/pip install -q -r requirements.txt
+	.venv-newest/bin/pip install -q --no-deps -e .
+	touch $@
 
 mutate: $(READY)
 	$(BIN)/python -m mutation $(if $(ONLY),--only $(ONLY)) $(if $(AGAIN),--again) $(if $(SHARD),--shard $(SHARD)) \
@@ -105,7 +125,6 @@ bench-episode: .venv-audit/ready
 
 .venv-audit/ready: examples/audit/requirements.txt
 	$(PYTHON) -m venv .venv-audit
-	echo '*' > .venv-audit/.gitignore
 	.venv-audit/bin/pip install -q $$(grep '^torch==' $<)
 	.venv-audit/bin/pip install -q -r $<
 	touch $@

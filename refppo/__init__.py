@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from refppo.curiosity import Curiosity as Curiosity
     from refppo.runs.agent import load as load
 
+__version__ = "0.2.0"
+
 # These load on first use, so that the rest can be had without waiting for torch.
 _HOMES = {
     "Config": "refppo.core.config",

@@ -6,15 +6,16 @@ from typing import Any
 
 from refppo.errors import InputError
 from refppo.extras import require
-from refppo.files import write_whole
+from refppo.files import output_path, write_whole
 
 COLOURS = 10  # matplotlib's, after which they repeat
 SUFFIXES = (".png", ".svg")
 
 
-def check_suffix(path: Path, what: str) -> None:
+def check_path(path: Path, what: str) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"cannot write {what} to {path}; end its name with {' or '.join(SUFFIXES)}")
+    output_path(path)
 
 
 def new_figure(**options: Any) -> Any:
@@ -42,4 +43,4 @@ def save(figure: Any, path: Path) -> None:
     """The picture grows to hold what stands outside the figure, such as a long legend."""
     picture = BytesIO()
     figure.savefig(picture, format=path.suffix[1:], bbox_inches="tight")
-    write_whole(path, picture.getvalue())
+    write_whole(output_path(path), picture.getvalue())

@@ -6,12 +6,13 @@ from pathlib import Path
 
 
 def synced_contents(monkeypatch, folder):
-    """What a power cut would leave of each file, by inode: its content when it was last synced."""
+    """What a power cut would leave, by inode: a file's content, or a folder's names, when last synced."""
     durable = {}
 
-    def sync(file):
-        inode = os.fstat(file.fileno()).st_ino
-        durable[inode] = next(path for path in folder.iterdir() if path.stat().st_ino == inode).read_bytes()
+    def sync(descriptor):
+        inode = os.fstat(descriptor).st_ino
+        path = next(path for path in [folder, *folder.rglob("*")] if path.stat().st_ino == inode)
+        durable[inode] = {each.name for each in path.iterdir()} if path.is_dir() else path.read_bytes()
 
     monkeypatch.setattr(os, "fsync", sync)
     return durable

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import gymnasium
 import pytest
 
 from refppo.errors import InputError
@@ -18,3 +19,8 @@ def peer_cases(name):
     """Values computed by rlax, Tianshou and TorchRL. Each file says how, and with which versions."""
     cases = json.loads((Path(__file__).parent / "data" / f"{name}.json").read_text())["cases"]
     return pytest.mark.parametrize("case", cases, ids=[case["name"] for case in cases])
+
+
+needs_autoreset_modes = pytest.mark.skipif(
+    not hasattr(gymnasium.vector, "AutoresetMode"), reason="autoreset modes came with Gymnasium 1.1"
+)

@@ -11,6 +11,7 @@ from refppo.arena.agents import Agent
 from refppo.arena.games import Game, Solo, make_task
 from refppo.arena.matches import Schedule, check_population, play_match, tally
 from refppo.arena.play import check_seat_count
+from refppo.arena.time_limits import CUT_OFF, EndlessError
 from refppo.core.environments import Source
 from refppo.errors import InputError
 from refppo.extras import require
@@ -43,22 +44,26 @@ def benchmark(
     with ExitStack() as stack:
         games = [stack.enter_context(closing(_as_game(task, plan))) for task in tasks]
         lineups = [[*agents] * len(game.possible_agents) if every_seat else agents for game in games]
-        is_solo = {len(game.possible_agents) == 1 for game in games}
-        if len(is_solo) > 1:
+        is_solo = [len(game.possible_agents) == 1 for game in games]
+        if any(is_solo) and not all(is_solo):
             raise InputError("one-agent tasks and games are mixed; benchmark each kind apart")
-        if True in is_solo and len(agents) > 1:
+        if all(is_solo) and len(agents) > 1:
             raise InputError(f"a one-agent task was given {len(agents)} agents; benchmark one at a time")
         for game, lineup in zip(games, lineups):
             check_seat_count(game, lineup)
-        return [
-            _scores(game, play_match(game, lineup, plan, rotate=not every_seat))
-            for game, lineup in zip(games, lineups)
-        ]
+        return [_play(game, lineup, plan, rotate=not every_seat) for game, lineup in zip(games, lineups)]
 
 
 def _as_game(source: Source, schedule: Schedule) -> Game:
     task = make_task(source, **schedule.env_kwargs)
     return Solo(task, schedule.max_steps) if isinstance(task, gymnasium.Env) else task
+
+
+def _play(game: Game, lineup: Sequence[Agent], schedule: Schedule, rotate: bool) -> list[Score]:
+    try:
+        return _scores(game, play_match(game, lineup, schedule, rotate))
+    except EndlessError:
+        return _play(Solo(game.environment, CUT_OFF), lineup, schedule, rotate)
 
 
 def _scores(game: Game, returns: Any) -> list[Score]:

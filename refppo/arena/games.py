@@ -4,29 +4,23 @@ Every game is played through PettingZoo's turn-based interface. In a simultaneou
 turn and see nothing new until the last has chosen.
 """
 
-import re
 from collections.abc import Callable
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, TypeAlias
 
+from refppo.arena.time_limits import EndlessError, longest_episode
 from refppo.core.environments import Environment, Source, find_function, make_environment, reset, step
 from refppo.errors import InputError
 from refppo.extras import require
+from refppo.names import import_named, is_module
 
 Game: TypeAlias = Any  # a pettingzoo.AECEnv; the package is optional, and has no types
 PETTINGZOO_NAMES = ("pettingzoo.", "atari/", "butterfly/", "classic/", "sisl/")
 
 
-def is_module(name: str) -> bool:
-    match = re.fullmatch(r"(?!__)(\w+)[\w.]*", name)
-    return bool(match and find_spec(match[1]))
-
-
 def module_function(name: str) -> Callable[..., Game]:
     """What makes the game of a module that is laid out as PettingZoo's are."""
-    module = import_module(name)
+    module = import_named(name)
     function: Callable[..., Game] = getattr(module, "env", None) or module.parallel_env
     return function
 
@@ -73,7 +67,7 @@ class Solo:
     agent_selection = "agent"
     possible_agents = (agent_selection,)
 
-    def __init__(self, environment: Environment, max_steps: int) -> None:
+    def __init__(self, environment: Environment, max_steps: int | None) -> None:
         self.environment, self.close = environment, environment.close
         self.max_steps, self.cut_off = max_steps, 0
         self.observation_space = {self.agent_selection: environment.observation_space}.get
@@ -93,6 +87,10 @@ class Solo:
             return
         observation, reward, terminated, truncated, info = step(self.environment, action)
         self.steps += 1
-        if self.steps == self.max_steps and not (terminated or truncated):
+        if self.steps == (self.max_steps or longest_episode(self.environment)) and not (
+            terminated or truncated
+        ):
+            if not self.max_steps:
+                raise EndlessError
             truncated, self.cut_off = True, self.cut_off + 1
         self.outcome = observation, reward, terminated, truncated, info

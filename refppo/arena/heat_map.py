@@ -5,15 +5,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from refppo.errors import InputError
-from refppo.pictures import check_suffix, label, new_figure
+from refppo.pictures import check_path, label, new_figure
 
 
 def blank_figure(path: Path) -> Any:
     """Call this before the games, so that none is played for a picture that cannot be made."""
-    check_suffix(path, "a heat map")
-    if not path.parent.is_dir():
-        raise InputError(f"cannot write a heat map to {path}; make its folder first")
+    check_path(path, "a heat map")
     return new_figure()
 
 

@@ -1,5 +1,6 @@
 """Many games between the same agents, and who won each."""
 
+import math
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from refppo.arena.agents import Agent
-from refppo.arena.games import Game
+from refppo.arena.games import Game, Solo
 from refppo.arena.play import MAX_STEPS, RETURN, play_game
 from refppo.core.config import Count
 from refppo.core.validation import Checked
@@ -21,8 +22,8 @@ class Schedule(Checked):
     """Games in each match."""
     seed: Annotated[int, Field(ge=0)] = 0
     """Of the first game. Each later deal has the next."""
-    max_steps: Count = MAX_STEPS
-    """The most moves that one seat may make in a game."""
+    max_steps: Count | None = None
+    """The most moves that one seat may make; by default 10,000, or a one-agent task's own limit."""
     env_kwargs: dict[str, Any] = Field(default={})
     """Arguments for the game."""
 
@@ -35,13 +36,14 @@ def check_population(agents: Sequence[Agent]) -> None:
 def play_match(game: Game, agents: Sequence[Agent], schedule: Schedule, rotate: bool) -> NDArray[np.float64]:
     """The returns, [games, agents]. With `rotate`, every agent moves on by one seat after each game."""
     agents = deepcopy(agents)  # so that no match depends on those that the same process played before it
+    max_steps = math.inf if isinstance(game, Solo) else schedule.max_steps or MAX_STEPS  # Solo cuts its own
     returns = []
     for number in range(schedule.episodes):
         shift = number if rotate else 0
         order = np.roll(range(len(agents)), shift)
         # Each deal is played from every seat, so that its luck cancels.
         seed = schedule.seed + (number // len(agents) if rotate else number)
-        episodes = play_game(game, [agents[index] for index in order], seed, schedule.max_steps)
+        episodes = play_game(game, [agents[index] for index in order], seed, max_steps)
         returns.append(np.roll([episode.custom_data[RETURN] for episode in episodes], -shift))
     return np.stack(returns)
 

@@ -49,7 +49,7 @@ def check_seat_count(game: Game, agents: Sequence[Agent]) -> None:
         raise InputError(f"too many agents: {len(agents)} for {seats} seats; drop some, or hold a tournament")
 
 
-def play_game(game: Game, agents: Sequence[Agent], seed: int, max_steps: int = MAX_STEPS) -> list[Episode]:
+def play_game(game: Game, agents: Sequence[Agent], seed: int, max_steps: float = MAX_STEPS) -> list[Episode]:
     """Agents and episodes are both in the order of `game.possible_agents`."""
     check_seat_count(game, agents)
     seated = take_seats(game, agents, np.random.default_rng(seed))

@@ -1,72 +1,85 @@
-"""usage: refppo COMMAND ...
-
-A small PPO that can be trusted, and an oracle for other people's.
-
-  train       train on an environment, and save the run
-  evaluate    play episodes with the agent of a run
-  plot        draw the logs of runs
-
-  check       name the bug in a function or in a file of arrays
-  explain     say what a fault is and how to fix it
-  vectors     write test cases for code in any language
-
-  study       compare variants over many seeds
-  benchmark   score agents on tasks or games
-  tournament  give the win-rate matrix of agents on a game
-
-`refppo COMMAND --help` says more. The exit status is 0 if all is well, 1 if a check found
-something wrong, and 2 for bad input.
-"""
+"""Run a command, print its result, and turn whatever else happens into a message and an exit status."""
 
 import signal
 import sys
-from collections.abc import Callable
-from importlib.metadata import version
+import traceback
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
+from typing import Any
 
 import refppo
 from refppo.cli.arena import benchmark, tournament
 from refppo.cli.oracle import check, explain, vectors
-from refppo.cli.parser import parse
+from refppo.cli.parser import Command, HelpWantedError, Result, overview, parse
 from refppo.cli.runs import evaluate, plot, train
+from refppo.cli.streams import Unfailing, deliver
 from refppo.cli.study import study
 from refppo.errors import InputError, NotFiniteError
+from refppo.names import is_installed
+from refppo.runs.interrupts import stop_on_signals
 
-COMMANDS: dict[str, Callable[..., int]] = {
+DESCRIPTION = """\
+A small PPO that can be trusted, and an oracle for other people's. `refppo COMMAND --help` says more.
+The exit status is 0 if all is well, 1 if a check found something wrong or your code failed,
+2 for bad input, and 130 if the command was interrupted."""
+COMMANDS: dict[str, Command] = {
     command.__name__: command
     for command in (train, evaluate, plot, check, explain, vectors, study, benchmark, tournament)
 }
-BAD_INPUT, INTERRUPTED = 2, 130
-STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
-def dispatch(words: list[str]) -> int:
+def dispatch(words: list[str]) -> Result:
     name, *rest = words or ["--help"]
     if name in ("-h", "--help"):
-        print(__doc__.strip())
-        return 0
+        return Result(overview(COMMANDS, DESCRIPTION))
     if name == "--version":
-        print(version(refppo.__name__))
-        return 0
+        return Result(refppo.__version__)
     if name not in COMMANDS:
         raise InputError(f"there is no command {name!r}; choose from {', '.join(COMMANDS)}")
-    return COMMANDS[name](**parse(COMMANDS[name], rest))
+    try:
+        arguments = parse(COMMANDS[name], rest)
+    except HelpWantedError as wanted:
+        return Result(str(wanted))
+    return COMMANDS[name](**arguments)
 
 
 def main(argv: list[str] | None = None) -> int:
-    # As under `python -m`, the user's modules in this folder can be named as module:function.
-    sys.path.append(str(Path.cwd()))
-    # Both then raise KeyboardInterrupt, even in a background job, for which a shell turns SIGINT off.
-    handlers = {number: signal.signal(number, signal.default_int_handler) for number in STOP_SIGNALS}
-    try:
-        return dispatch(sys.argv[1:] if argv is None else argv)
-    except (InputError, NotFiniteError, OSError) as error:
-        text = " ".join([str(error), *getattr(error, "__notes__", [])])
-        print("refppo:", *text.splitlines(), file=sys.stderr)
-        return BAD_INPUT
-    except KeyboardInterrupt as error:
-        print("refppo: interrupted", *getattr(error, "__notes__", []), file=sys.stderr)
-        return INTERRUPTED
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+    progress: Any = Unfailing(sys.stderr or StringIO())
+    # Even in a background job, for which a shell turns SIGINT off.
+    with stop_on_signals(always=(signal.SIGINT, signal.SIGTERM)), redirect_stderr(progress):
+        try:
+            with redirect_stdout(progress):  # what the user's own code prints is no result
+                result = dispatch(sys.argv[1:] if argv is None else argv)
+            return result.status if deliver(result.text) else BAD_INPUT
+        except KeyboardInterrupt as error:
+            _say("interrupted", error)
+            return INTERRUPTED
+        except (InputError, NotFiniteError) as error:
+            _say(f"{error}{_place(error.__cause__)}", error)
+            return BAD_INPUT
+        except (OSError, SystemExit) as error:
+            if isinstance(error, OSError) and _is_our_own(error):
+                _say(str(error), error)
+                return BAD_INPUT
+            traceback.print_exception(error)  # as Python would for any other error in the user's code
+            return FAILED
+
+
+def _say(text: str, error: BaseException) -> None:
+    print("refppo:", *text.splitlines(), *getattr(error, "__notes__", []), file=sys.stderr)
+
+
+def _place(cause: BaseException | None) -> str:
+    """The last line of the user's own code that an error came through."""
+    frames = traceback.extract_tb(cause.__traceback__) if cause else []
+    own = [frame for frame in frames if Path(frame.filename).is_file() and not is_installed(frame.filename)]
+    return f" (at {own[-1].filename}, line {own[-1].lineno})" if own else ""
+
+
+def _is_our_own(error: OSError) -> bool:
+    """Whether it came through no code but refppo's and Python's. One from another process has a cause."""
+    modules = [frame.f_globals["__name__"] for frame, _ in traceback.walk_tb(error.__traceback__)]
+    packages = {module.partition(".")[0] for module in modules}
+    return not error.__cause__ and packages <= {refppo.__name__, *sys.stdlib_module_names}

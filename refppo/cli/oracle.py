@@ -1,11 +1,12 @@
 """The oracle's commands. Each imports it late, so that --help is quick."""
 
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
+from typing import Annotated
 
+from refppo.cli.parser import Result
 from refppo.errors import InputError
 
 
@@ -14,34 +15,28 @@ def _oracle() -> Iterator[ModuleType]:
     from refppo import oracle
 
     try:
-        with redirect_stdout(sys.stderr):  # what the user's own code prints is no result
-            yield oracle
+        yield oracle
     except oracle.InputError as error:
         raise InputError(error) from error
 
 
 def check(
-    what: str,
-    function: str | None = None,
+    what: Annotated[str, "A .npz, .safetensors, .json or .csv file, or the name of a check, such as gae."],
+    function: Annotated[str | None, "After a check's name: MODULE:FUNCTION or FILE.py:FUNCTION."] = None,
     *,
-    framework: str | None = None,
-    layout: str | None = None,
-    accept: list[str] | None = None,
-    gamma: float | None = None,
-    gae_lambda: float | None = None,
-    clip_range: float | None = None,
-    json: bool = False,
-) -> int:
+    framework: Annotated[
+        str | None, "Whose arrays a function takes: numpy (the default), torch or jax."
+    ] = None,
+    layout: Annotated[str | None, "time-major for [T, N], batch-major for [N, T], or single for [T]."] = None,
+    accept: Annotated[list[str] | None, "The names of faults to count as conventions."] = None,
+    gamma: Annotated[float | None, "The discount, if the file lacks it."] = None,
+    gae_lambda: Annotated[float | None, "GAE's lambda, if the file lacks it."] = None,
+    clip_range: Annotated[float | None, "The clip range, if the file lacks it."] = None,
+    json: Annotated[bool, "Print the report as JSON."] = False,
+) -> Result:
     """Name the bug in a file of arrays or of answers, or in a function.
 
-    refppo check FILE                  .npz, .safetensors, .json or .csv
-    refppo check gae MODULE:FUNCTION   or FILE.py:FUNCTION; `refppo explain` lists the checks beside gae
-
-    --framework   whose arrays a function takes: numpy (the default), torch or jax
-    --layout      time-major for [T, N], batch-major for [N, T], or single for a function of [T]
-    --accept      the name of a fault to count as a convention; may be repeated
-    --gamma, --gae-lambda, --clip-range   settings that a file lacks
-    --json        print the report as JSON
+    `refppo explain` lists the checks.
     """
     options = {"layout": layout, "accept": accept or []}
     with _oracle() as oracle:
@@ -58,21 +53,21 @@ def check(
             report = oracle.check_function(
                 what.replace("-", "_"), loaded, framework=framework or "numpy", **options
             )
-    print(report.to_json() if json else report)
-    return 0 if report.ok else 1
+    return Result(report.to_json() if json else str(report), 0 if report.ok else 1)
 
 
-def explain(fault: str | None = None) -> int:
-    """Say what FAULT is and how to fix it. With no name, list every check, fault and convention."""
+def explain(
+    fault: Annotated[str | None, "A fault's name. With none, list every check, fault and convention."] = None,
+) -> Result:
+    """Say what a fault is and how to fix it."""
     with _oracle() as oracle:
-        text = oracle.explain(fault)
-    print(text)
-    return 0
+        return Result(oracle.explain(fault))
 
 
-def vectors(folder: Path) -> int:
-    """Write conformance cases to FOLDER as plain JSON, with a schema. `refppo check` grades answers."""
+def vectors(folder: Annotated[Path, "Where to write them, as plain JSON with a schema."]) -> Result:
+    """Write test cases for code in any language.
+
+    `refppo check` grades the answers.
+    """
     with _oracle() as oracle:
-        paths = oracle.write_vectors(folder)
-    print(*paths, sep="\n")
-    return 0
+        return Result("\n".join(map(str, oracle.write_vectors(folder))))

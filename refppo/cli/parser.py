@@ -1,31 +1,59 @@
-"""Make a command of a function.
+"""Make a command line of functions.
 
-Parameters before `*` are positional and the rest are flags, `**settings` stands for every setting of a run,
-and the docstring is the help.
+A function's docstring is its command's help. Parameters before `*` are positional and the rest are flags,
+each with its help in `Annotated`. `**settings` stands for every setting of a run.
 """
 
 import inspect
 import re
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, RawDescriptionHelpFormatter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn, get_args, get_origin
+from typing import Any, NamedTuple, NoReturn, TypeAlias, get_args, get_origin
 
 from refppo.core.validation import unknown_setting
 from refppo.errors import InputError
 from refppo.runs.config_files import read_scalar, read_value
 from refppo.runs.settings import Settings
 
-STYLE: dict[str, Any] = {
-    "formatter_class": RawDescriptionHelpFormatter,
-    "argument_default": SUPPRESS,
-    "allow_abbrev": False,  # or a new flag could break a script that shortens an old one
-}
+
+class Result(NamedTuple):
+    text: str  # for standard output
+    status: int = 0
+
+
+Command: TypeAlias = Callable[..., Result]
+
+
+class HelpWantedError(Exception):
+    """Its text is the help, which is then printed like any other result."""
 
 
 class Parser(ArgumentParser):
+    # No abbreviations, or a new flag could break a script that shortens an old one.
+    def __init__(self, allow_abbrev: bool = False, **options: Any) -> None:
+        super().__init__(
+            formatter_class=RawDescriptionHelpFormatter,
+            argument_default=SUPPRESS,
+            allow_abbrev=allow_abbrev,
+            **options,
+        )
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see `{self.prog} --help`")
+
+    def print_help(self, file: object = None) -> NoReturn:
+        raise HelpWantedError(self.format_help().rstrip())
+
+
+def overview(commands: Mapping[str, Command], description: str) -> str:
+    """The help of `refppo` itself, with the first line of each command's."""
+    parser = Parser(prog="refppo", description=description)
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    listing = parser.add_subparsers(metavar="COMMAND")
+    for name, command in commands.items():
+        listing.add_parser(name, help=str(command.__doc__).splitlines()[0])
+    return parser.format_help().rstrip()
 
 
 def _flag(name: str) -> str:
@@ -40,18 +68,27 @@ def _kinds(annotation: Any) -> list[Any]:
     ]
 
 
+def _help(text: object, default: object) -> str:
+    """argparse would take a % for a placeholder."""
+    return f"{text} Default: {default}".removesuffix(" Default: None").replace("%", "%%")
+
+
 def _add_parameter(parser: Parser, parameter: inspect.Parameter) -> None:
-    kinds = _kinds(parameter.annotation)
+    annotation, text = get_args(parameter.annotation)
+    kinds, is_required = _kinds(annotation), parameter.default is parameter.empty
     convert: Any = next((kind for kind in kinds if kind in (int, float, Path)), None)
+    text = _help(text, None if is_required or bool in kinds else parameter.default)
     if parameter.kind != parameter.KEYWORD_ONLY:
-        count = "+" if list in kinds else None if parameter.default is parameter.empty else "?"
+        count = "+" if list in kinds else None if is_required else "?"
         options: dict[str, Any] = {"nargs": count, "default": parameter.default}
-        parser.add_argument(parameter.name, type=convert, metavar=parameter.name.upper(), **options)
+        parser.add_argument(
+            parameter.name, type=convert, metavar=parameter.name.upper(), help=text, **options
+        )
     elif bool in kinds:
-        parser.add_argument(_flag(parameter.name), action="store_true")
+        parser.add_argument(_flag(parameter.name), action="store_true", help=text)
     else:
         options = {"action": "extend", "nargs": "+"} if list in kinds else {}
-        parser.add_argument(_flag(parameter.name), type=convert, **options)
+        parser.add_argument(_flag(parameter.name), type=convert, help=text, **options)
 
 
 def _read_items(words: list[str]) -> Any:
@@ -77,7 +114,7 @@ def read_pairs(words: list[str]) -> Any:
 
 def _add_setting(parser: Parser, name: str) -> None:
     field = Settings.model_fields[name]
-    kinds, text = _kinds(field.annotation), f"{field.description} Default: {field.default}"
+    kinds, text = _kinds(field.annotation), _help(field.description, field.default)
     if bool in kinds:
         parser.add_argument(_flag(name), action=BooleanOptionalAction, help=text)
     elif dict in kinds or tuple in kinds:
@@ -86,11 +123,10 @@ def _add_setting(parser: Parser, name: str) -> None:
         parser.add_argument(_flag(name), type=read_scalar, metavar="VALUE", help=text)
 
 
-def parse(command: Callable[..., int], words: list[str]) -> dict[str, Any]:
+def parse(command: Command, words: list[str]) -> dict[str, Any]:
     """The keyword arguments for the command. What the user left out is left out."""
     parameters = inspect.signature(command).parameters
-    parser = Parser(f"refppo {command.__name__}", description=inspect.getdoc(command), **STYLE)
-    parser._negative_number_matcher = re.compile(r"-\.?\d")  # or argparse would take -1e2 for a flag
+    parser = Parser(prog=f"refppo {command.__name__}", description=inspect.getdoc(command))
     settings = [name for name in Settings.model_fields if name not in parameters and "settings" in parameters]
     for parameter in parameters.values():
         if parameter.kind != parameter.VAR_KEYWORD:
@@ -98,7 +134,7 @@ def parse(command: Callable[..., int], words: list[str]) -> dict[str, Any]:
     for name in settings:
         _add_setting(parser, name)
 
-    namespace, rest = parser.parse_known_args(map(_hyphenated, words))
+    namespace, rest = parser.parse_known_args(_tidied(words))
     if rest and settings and rest[0].startswith("--"):
         raise unknown_setting(rest[0].partition("=")[0][2:].replace("-", "_"), [*settings, *parameters])
     if rest:
@@ -111,7 +147,13 @@ def parse(command: Callable[..., int], words: list[str]) -> dict[str, Any]:
     return arguments
 
 
-def _hyphenated(word: str) -> str:
-    """--total_steps is --total-steps."""
-    name, equals, value = word.partition("=")
-    return name.replace("_", "-") + equals + value if word.startswith("--") else word
+def _tidied(words: list[str]) -> list[str]:
+    """--total_steps is --total-steps. A negative number joins its flag, or -1e2 would count as a flag too."""
+    tidied: list[str] = []
+    for word in words:
+        name, equals, value = word.partition("=")
+        if re.match(r"-\.?\d", word) and tidied and re.fullmatch(r"--[\w-]+", tidied[-1]):
+            tidied[-1] += f"={word}"
+        else:
+            tidied.append(name.replace("_", "-") + equals + value if word.startswith("--") else word)
+    return tidied

@@ -3,17 +3,20 @@
 import json as json_format
 import sys
 from collections import Counter
+from itertools import count
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from rich.console import Console
 from rich.progress import Progress
 
-from refppo.cli.parser import read_pairs
+from refppo.cli.parser import Result, read_pairs
 from refppo.errors import InputError
+from refppo.files import output_path
+from refppo.runs.best import best_for
 from refppo.runs.config_files import merge, read_config
-from refppo.runs.folder import default_folder
+from refppo.runs.folder import checkpoint_path, default_folder
 from refppo.runs.settings import Settings
 
 if TYPE_CHECKING:
@@ -22,22 +25,19 @@ if TYPE_CHECKING:
 
 
 def train(
-    env: str | None = None,
+    env: Annotated[
+        str | None, "A Gymnasium id, module:Id or module:function, or a game for self-play."
+    ] = None,
     *,
-    config: Path | None = None,
-    out: Path | None = None,
-    resume: bool = False,
-    overwrite: bool = False,
+    config: Annotated[Path | None, "A YAML, TOML or JSON file of settings, which flags override."] = None,
+    out: Annotated[Path | None, "The run's folder; by default runs/ENV, numbered if that is taken."] = None,
+    resume: Annotated[
+        bool, "Go on from the latest checkpoint; a larger --total-steps extends the run."
+    ] = False,
+    overwrite: Annotated[bool, "Replace the run that is in the folder."] = False,
     **settings: Any,
-) -> int:
-    """Train on ENV (a Gymnasium id, module:Id or module:function), save the run, and evaluate it.
-
-    --config     a YAML, TOML or JSON file of settings, which flags override
-    --out        the run's folder; by default runs/ENV, numbered if that is taken
-    --resume     go on from the run's latest checkpoint; a larger --total-steps extends it
-    --overwrite  replace the run that is in the folder
-    """
-    from refppo.runs import evaluation
+) -> Result:
+    """Train on an environment, save the run, and evaluate it."""
     from refppo.runs.training import open_run
 
     given = merge(read_config(config) if config else {}, settings | ({"env": env} if env else {}))
@@ -46,11 +46,15 @@ def train(
     folder = out or default_folder(str(given["env"]), existing=resume or overwrite)
     with open_run(folder, given, resume=resume, overwrite=overwrite) as run:
         seconds = _train_with_progress(run)
-    print(f"Stopped by {run.stopped_by} at step {run.trainer.steps}, with seed {run.settings.seed}: {folder}")
+        evaluation = run.evaluate()
+    lines = [
+        f"Stopped by {run.stopped_by} at step {run.trainer.steps}, with seed {run.settings.seed}: {folder}"
+    ]
     if seconds:
-        print("Seconds:", ", ".join(f"{part} {total:.1f}" for part, total in seconds.items()))
-    _print_evaluation(evaluation.evaluate(run.agent))
-    return 0
+        lines.append("Seconds: " + ", ".join(f"{part} {total:.1f}" for part, total in seconds.items()))
+    if (best := best_for(run.records, run.settings)) and best.steps != run.trainer.steps:
+        lines.append(f"Best checkpoint, at {best.mean_return:.2f}: {checkpoint_path(folder, best.steps)}")
+    return Result("\n".join([*lines, _describe(evaluation)]))
 
 
 def _train_with_progress(run: "Run") -> Counter[str]:
@@ -76,43 +80,40 @@ def _train_with_progress(run: "Run") -> Counter[str]:
 
 
 def evaluate(
-    run: Path,
+    run: Annotated[Path, "A run's folder, or one checkpoint."],
     *,
-    episodes: int | None = None,
-    max_steps: int | None = None,
-    seed: int = 0,
-    stochastic: bool = False,
-    env: str | None = None,
-    env_kwargs: list[str] | None = None,
-    encoder: str | None = None,
-    record: Path | None = None,
-    video: Path | None = None,
-    json: bool = False,
-) -> int:
-    """Play episodes with the agent in RUN, which is a run's folder or one checkpoint.
-
-    --episodes    how many; by default the run's eval_episodes
-    --max-steps   where to cut one off; by default the run's eval_max_steps
-    --seed        of the first episode; each later one has the next
-    --stochastic  sample actions as in training, instead of taking the likeliest
-    --env         another environment than the run's own
-    --env-kwargs  arguments of the environment to change, as key=value
-    --encoder     the run's encoder, if it has moved or is in an installed package
-    --record      save the episodes to this file
-    --video       film them, to a .mp4 or .gif file
-    --json        print the result as JSON
-    """
+    episodes: Annotated[int | None, "How many to play; by default the run's eval_episodes."] = None,
+    max_steps: Annotated[int | None, "Where to cut one off; by default the run's eval_max_steps."] = None,
+    seed: Annotated[int, "The first episode's seed; each later one has the next."] = 0,
+    stochastic: Annotated[
+        bool, "Sample actions as in training, instead of acting deterministically."
+    ] = False,
+    env: Annotated[str | None, "The environment, if it is another or you have not named it before."] = None,
+    env_kwargs: Annotated[list[str] | None, "Arguments of the environment to change, as key=value."] = None,
+    encoder: Annotated[
+        str | None, "The run's encoder, if it has moved or you have not named it before."
+    ] = None,
+    record: Annotated[Path | None, "Save the episodes to this file."] = None,
+    video: Annotated[Path | None, "Film them, to a .mp4 or .gif file."] = None,
+    json: Annotated[bool, "Print the result as JSON."] = False,
+) -> Result:
+    """Play episodes with the agent of a run."""
     from refppo.runs import evaluation
     from refppo.runs.agent import load
-    from refppo.runs.building import check_stored_name
+    from refppo.runs.trust import Code, check_stored, remember
 
     for name, given, least in [("seed", seed, 0), ("episodes", episodes, 1), ("max-steps", max_steps, 1)]:
         if given is not None and given < least:
             raise InputError(f"{name} is {given}; give {least} or more")
+    outputs = [
+        output_path(path).resolve() for path in (record, video) if path
+    ]  # before any episode is played
+    if len(set(outputs)) < len(outputs):
+        raise InputError(f"--record and --video both name {video}; give each a file of its own")
     agent = load(run, stochastic=stochastic, seed=seed, encoder=encoder)
     usual, keywords = agent.config.test_environment()
     if env is None:
-        check_stored_name(usual, "--env")
+        check_stored(Code(usual, keywords), run, "--env")
     # Stored arguments go with their own environment, and with no other.
     stored = keywords if env in (None, usual) else {}
     changes: dict[str, Any] = {
@@ -125,27 +126,32 @@ def evaluate(
         **dict(agent.config) | {name: new for name, new in changes.items() if new is not None}
     )
     result = evaluation.evaluate(agent, seed, record, video)
-    if json:
-        print(json_format.dumps(result._asdict()))
-    else:
-        _print_evaluation(result)
-    return 0
+    if env:
+        remember(Code(*agent.config.test_environment()))
+    return Result(json_format.dumps(result._asdict()) if json else _describe(result))
 
 
-def _print_evaluation(result: "Evaluation") -> None:
-    count = len(result.returns)
-    print(f"Mean return {result.mean_return:.2f} (spread {result.std_return:.2f}) over {count} episodes")
+def _describe(result: "Evaluation") -> str:
+    episodes = len(result.returns)
+    text = f"Mean return {result.mean_return:.2f} (spread {result.std_return:.2f}) over {episodes} episodes"
     if result.cut_off:
-        print(f"{result.cut_off} of them had not ended after {max(result.lengths)} steps, and were cut off")
+        text += (
+            f"\n{result.cut_off} of them had not ended after {max(result.lengths)} steps, and were cut off"
+        )
+    return text
 
 
-def plot(runs: list[Path], *, out: Path = Path("curves.png")) -> int:
-    """Draw the return and the diagnostics of each of RUNS.
-
-    --out  a .png or .svg file; by default curves.png
-    """
+def plot(
+    runs: Annotated[list[Path], "The runs' folders."],
+    *,
+    out: Annotated[
+        Path | None, "A .png or .svg file; by default curves.png, numbered if that is taken."
+    ] = None,
+) -> Result:
+    """Draw the return and the diagnostics of runs."""
     from refppo.runs import plots
 
+    names = (Path(f"curves-{number}.png" if number > 1 else "curves.png") for number in count(1))
+    out = out or next(name for name in names if not name.exists())
     plots.plot(runs, out)
-    print(out)
-    return 0
+    return Result(str(out))

@@ -2,34 +2,27 @@
 
 import sys
 from pathlib import Path
-from typing import Any
-
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from typing import Annotated, Any
 
 from refppo import pictures
+from refppo.cli.parser import Result
+from refppo.cli.tables import table
 from refppo.errors import InputError
 
 HEADINGS = "variant|finished|IQM|95% interval|beats baseline|reached target|steps|episodes|ms/step"
 
 
 def study(
-    file: Path,
+    file: Annotated[Path, "The study: a YAML, TOML or JSON file."],
     *,
-    out: Path | None = None,
-    workers: int | None = None,
-    scheduler: str | None = None,
-    json: bool = False,
-) -> int:
-    """Run each variant in FILE on each environment with each seed, and compare them.
+    out: Annotated[Path | None, "The study's folder; by default runs/NAME, after the file."] = None,
+    workers: Annotated[int | None, "How many processes; by default one for each core."] = None,
+    scheduler: Annotated[str | None, "The address of a Dask scheduler, whose workers do the runs."] = None,
+    json: Annotated[bool, "Print the summary as JSON."] = False,
+) -> Result:
+    """Compare variants over many environments and seeds.
 
-    --out        the study's folder; by default runs/NAME, after the file. Runs that it holds are not repeated
-    --workers    how many processes; by default one for each core
-    --scheduler  the address of a Dask scheduler, whose workers then do the runs
-    --json       print the summary as JSON
-
-    The exit status is 1 if a run failed or timed out.
+    Runs that the folder holds are not repeated. The exit status is 1 if a run failed or timed out.
     """
     from refppo.extras import require
     from refppo.runs.studies import executors, plan, plots, running
@@ -38,41 +31,38 @@ def study(
     if scheduler and workers is not None:
         raise InputError("--workers starts processes here, and --scheduler uses a cluster's; choose one")
     trials, folder = plan.read_study(file), out or Path("runs", file.stem)
+    running.check_folder(folder)
     for module in ("scipy.stats", "matplotlib.figure"):  # so that a missing one shows before the runs
         require(module, "matplotlib scipy")
     figure = pictures.new_figure()
     with executors.cluster(scheduler) if scheduler else executors.local(workers) as executor:
         outcomes = running.run_missing(trials, folder / "results", executor, _show_progress)
     summary = summarize(trials, outcomes)
-    running.write_json(folder / "summary.json", {"environments": summary})
+    running.write_json(folder / running.SUMMARY, {"environments": summary})
     plots.draw(summary, figure)
-    pictures.save(figure, folder / "curves.png")
+    pictures.save(figure, folder / running.CURVES)
+    status = int(any(isinstance(outcome, BaseException) for outcome in outcomes.values()))
     if json:
-        print((folder / "summary.json").read_text())
-    else:
-        for environment, variants in summary.items():
-            print_table(environment, variants)
-        print(f"Every run and the curves are in {folder}")
-    return int(any(isinstance(outcome, BaseException) for outcome in outcomes.values()))
+        return Result((folder / running.SUMMARY).read_bytes().decode(), status)
+    tables = [describe(environment, variants) for environment, variants in summary.items()]
+    return Result("\n\n".join([*tables, f"Every run and the curves are in {folder}"]), status)
 
 
 def _show_progress(done: int, total: int) -> None:
     print(f"{done} of {total} runs", file=sys.stderr)
 
 
-def print_table(environment: str, variants: dict[str, dict[str, Any]]) -> None:
-    table = Table(*HEADINGS.split("|"), box=None)
+def describe(environment: str, variants: dict[str, dict[str, Any]]) -> str:
+    rows = [[name, *_cells(figures)] for name, figures in variants.items()]
+    lines = [environment, *table(HEADINGS.split("|"), rows)]
     for name, figures in variants.items():
-        table.add_row(*map(Text, [name, *_cells(figures)]))
-    print(environment)
-    Console(width=sys.maxsize).print(table)  # a narrow terminal must not cut digits off
-    for name, figures in variants.items():
-        for caution in figures["cautions"]:
-            print(f"{name}: {caution}")
+        lines += [f"{name}: {caution}" for caution in figures["cautions"]]
         for run in figures["runs"]:
             if "error" in run:
-                print(f"{name}, seed {run['seed']}, {run['status']}:", *run["error"].splitlines())
-    print()
+                lines.append(
+                    " ".join([f"{name}, seed {run['seed']}, {run['status']}:", *run["error"].splitlines()])
+                )
+    return "\n".join(lines)
 
 
 def _cells(figures: dict[str, Any]) -> list[str]:

@@ -1,12 +1,12 @@
 """Make and call an environment that the user gave, or say why not."""
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any, TypeAlias
 
 import gymnasium
 
 from refppo.errors import InputError
+from refppo.names import import_named
 
 Environment: TypeAlias = gymnasium.Env[Any, Any]
 Source: TypeAlias = str | Callable[..., Environment]
@@ -18,7 +18,7 @@ def find_function(name: str) -> Callable[..., Any] | None:
     module_name, _, attribute = name.rpartition(":")
     if not module_name:
         return None
-    module = import_module(module_name)
+    module = import_named(module_name)
     return None if attribute in gymnasium.registry else getattr(module, attribute, None)
 
 

@@ -52,6 +52,9 @@ class Checked(BaseModel):
                 raise unknown_setting(name, fields)
             if isinstance(value, bool) and fields[name].annotation is not bool:
                 raise InputError(f"{name} is {value}: it is no switch, and takes a value")
+            # In YAML, Python's None is a word like any other.
+            if isinstance(value, str) and value.lower() == "none" and fields[name].default is None:
+                settings[name] = None
         try:
             super().__init__(**settings)
         except ValidationError as error:

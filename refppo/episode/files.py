@@ -14,16 +14,14 @@ import safetensors.numpy
 from refppo.episode.codec import decode, encode
 from refppo.episode.episode import Episode
 from refppo.errors import InputError
-from refppo.files import write_whole
+from refppo.files import open_tensors, output_path, write_whole
 
 FORMAT, VERSION = "refppo-episodes", "1"
 
 
 def save_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode]) -> None:
     """Write the episodes to a file. If that fails, a file that was there before is left as it was."""
-    if Path(path).exists() and not Path(path).is_file():
-        raise InputError(f"cannot write {path}: it exists and is not a plain file")
-    states = []
+    target, states = output_path(Path(path)), []
     for episode in [episodes] if isinstance(episodes, Episode) else episodes:
         if not isinstance(episode, Episode):
             raise InputError(f"expected episodes to save, got {type(episode).__name__}")
@@ -40,7 +38,7 @@ def save_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode]) -> 
         {"format": FORMAT, "version": VERSION, "sha256": sha256(text + arrays).hexdigest()},
     )
     try:
-        write_whole(Path(path), content)
+        write_whole(target, content)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
@@ -58,7 +56,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[bytes, bytes]:
     if not Path(path).is_file():
         raise InputError(f"cannot read {path}: there is no such file")
     try:
-        with safetensors.safe_open(path, "numpy") as file:
+        with open_tensors(Path(path)) as file:
             header = file.metadata() or {}
             if header.get("format") != FORMAT:
                 raise InputError(f"{path} is a safetensors file, but not one of episodes")

@@ -11,14 +11,16 @@ from refppo.arena.agents import Seat
 from refppo.core.borrow import seeded_torch, torch_threads
 from refppo.core.collect import LOG_PROB, MEMORY
 from refppo.core.policy import Policy, Situation
-from refppo.runs.building import check_spaces, check_stored_name, find
+from refppo.names import find
+from refppo.runs.building import check_spaces
 from refppo.runs.folder import latest_checkpoint
 from refppo.runs.settings import Settings
-from refppo.runs.state import load_weights
+from refppo.runs.trust import Code, check_stored, remember
+from refppo.runs.weights import load_weights
 
 
 class Agent:
-    """Takes the likeliest action or, given a generator, samples one as in training."""
+    """Takes the deterministic action or, given a generator, samples one as in training."""
 
     row: NDArray[Any]  # the latest decision
 
@@ -42,9 +44,10 @@ class Agent:
         info, place = info or {}, f"frame {self.frames}"
         if self.frames == self.next_decision or not self.policy.head.allows(self.row, info, place):
             situation = Situation(observation, info, self.memory, place)
-            self.next_decision = self.frames + self.config.action_repeat
             with torch_threads(self.config.threads):
                 [(self.row, log_prob, self.memory)] = self.policy.act([situation], self.generator)
+            # Only now, so that an observation that is refused leaves the agent as it was.
+            self.next_decision = self.frames + self.config.action_repeat
             outputs = {LOG_PROB: log_prob, MEMORY: situation.memory}
             self.refppo_decision = self.policy.head.to_action(self.row), outputs  # what a game records
         self.frames += 1
@@ -56,17 +59,22 @@ def load(
 ) -> Agent:
     """The agent in the latest checkpoint of a run's folder, or in one checkpoint file.
 
-    `encoder` is the module:function of the run's encoder, if that has moved or is in an installed package.
+    `encoder` is the module:function of the run's encoder, if that has moved or you have not named it before.
     """
     checkpoint = latest_checkpoint(Path(run))
-    values, generator = checkpoint.values, np.random.default_rng(seed)
-    settings = Settings(**values["settings"])
+    values, settings = checkpoint.values, Settings(**checkpoint.values["settings"])
     if settings.encoder and not encoder:
-        encoder = settings.encoder
-        check_stored_name(encoder, "--encoder")
-    make_encoder = find(encoder) if encoder else None
-    with seeded_torch(generator):
+        check_stored(Code(settings.encoder, {}), Path(run), "--encoder")
+    name = encoder or settings.encoder
+    # Seeded as in training, for any random numbers that the encoder keeps outside its state_dict.
+    [for_weights] = np.random.default_rng(settings.seed).spawn(1)
+    make_encoder = find(name) if name else None
+    with seeded_torch(for_weights):
         observation_space, action_space = values["spaces"]
         policy = Policy(observation_space, action_space, settings, len(values["signals"]), make_encoder)
     load_weights(policy, "policy.", checkpoint)
+    if encoder:
+        remember(Code(encoder, {}))
+    # An environment that is reset with this seed draws from default_rng(seed), and from its children.
+    generator = np.random.default_rng([seed, *b"actions"])
     return Agent(policy, settings, generator if stochastic else None)

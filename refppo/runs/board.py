@@ -5,7 +5,7 @@ from typing import Any
 
 from refppo.extras import require
 from refppo.runs.curves import curve_points
-from refppo.runs.folder import Row
+from refppo.runs.log import Row
 
 
 class Board:

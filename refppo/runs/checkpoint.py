@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 
 from refppo.episode.codec import decode, encode
 from refppo.errors import InputError
-from refppo.files import check_version, write_whole
+from refppo.files import CHECKPOINT_KEY, check_version, open_tensors, write_whole
+from refppo.runs.config_files import upgraded
 
-VERSION = 1
+VERSION = 2
 
 
 class Checkpoint(NamedTuple):
@@ -39,20 +40,23 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     values = encode(checkpoint.values, stream, ("checkpoint",))
     tensors = checkpoint.tensors | {"arrays": np.frombuffer(stream.getvalue(), np.uint8)}
     header = {"format_version": VERSION, "sha256": _checksum(tensors, values), "values": values}
-    write_whole(path, safetensors.numpy.save(tensors, {"refppo": json.dumps(header)}))
+    write_whole(path, safetensors.numpy.save(tensors, {CHECKPOINT_KEY: json.dumps(header)}))
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path, remedy: str) -> Checkpoint:
+    """`remedy` ends the message if the file cannot be used."""
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()["refppo"])
+        with open_tensors(path) as file:
+            header = json.loads(file.metadata()[CHECKPOINT_KEY])
             check_version(path, header["format_version"], VERSION)
             tensors = {name: file.get_tensor(name) for name in list(file.keys())}
         if header["sha256"] == _checksum(tensors, header["values"]):
-            arrays = BytesIO(tensors.pop("arrays").tobytes())
-            return Checkpoint(tensors, decode(header["values"], arrays))
+            values = decode(header["values"], BytesIO(tensors.pop("arrays").tobytes()))
+            if header["format_version"] == 1:
+                values |= {"settings": upgraded(values["settings"]), "state": {}, "module_versions": {}}
+            return Checkpoint(tensors, values)
     except InputError:
         raise
     except (safetensors.SafetensorError, LookupError, RecursionError, TypeError, ValueError):
         pass
-    raise InputError(f"{path} is damaged; restore it, or delete it to use the checkpoint before it")
+    raise InputError(f"{path} is damaged, or is no checkpoint; {remedy}")

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from refppo.runs.folder import Row
+from refppo.runs.log import Row
 
 DIAGNOSTICS = (
     "policy_loss",

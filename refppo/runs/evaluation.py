@@ -7,6 +7,7 @@ from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
 from refppo.arena.self_play import Pool, make_single
+from refppo.arena.time_limits import CUT_OFF, EndlessError, longest_episode
 from refppo.core.collect import MEMORY
 from refppo.core.environments import Environment, reset, step
 from refppo.core.observations import read_reward
@@ -21,7 +22,7 @@ class Evaluation(NamedTuple):
     std_return: float
     returns: list[float]
     lengths: list[int]
-    cut_off: int  # how many episodes had not ended by eval_max_steps
+    cut_off: int  # how many episodes were stopped before they had ended
 
 
 def make_test_environment(agent: Agent, **more: Any) -> Environment:
@@ -32,29 +33,31 @@ def make_test_environment(agent: Agent, **more: Any) -> Environment:
     return environment
 
 
-def play(agent: Agent, environment: Environment, seed: int, keep_infos: bool) -> Episode:
-    episode = Episode(
-        f"seed{seed}", observation_space=environment.observation_space, action_space=environment.action_space
-    )
+def play(agent: Agent, environment: Environment, seed: int, max_steps: float, is_recorded: bool) -> Episode:
+    """An episode that is not recorded keeps only its rewards, since its frames could fill the memory."""
+
+    def kept(value: Any) -> Any:
+        return deepcopy(value) if is_recorded else None
+
+    episode = Episode(f"seed{seed}")
     agent.reset()
     observation, info = reset(environment, seed)
-    episode.add_env_reset(deepcopy(observation), deepcopy(info) if keep_infos else None)
-    for time in range(agent.config.eval_max_steps):
+    episode.add_env_reset(kept(observation), kept(info))
+    while not episode.is_done and len(episode) < max_steps:
         # With its memory, a recording can be learnt from by a policy that has one.
-        outputs = {MEMORY: agent.memory} if agent.config.memory_size else None
+        outputs = {MEMORY: kept(agent.memory)} if agent.config.memory_size else None
         action = agent.act(observation, info)
         observation, reward, terminated, truncated, info = step(environment, deepcopy(action))
         episode.add_env_step(
-            deepcopy(observation),
-            action,
-            read_reward(reward, f"evaluation with seed {seed}, step {time}"),
-            deepcopy(info) if keep_infos else None,
+            kept(observation),
+            kept(action),
+            read_reward(reward, f"evaluation with seed {seed}, step {len(episode)}"),
+            kept(info),
             terminated=terminated,
             truncated=truncated,
             extra_model_outputs=outputs,
         )
-        if episode.is_done:
-            break
+    episode.observation_space, episode.action_space = environment.observation_space, environment.action_space
     return episode
 
 
@@ -62,19 +65,27 @@ def evaluate(
     agent: Agent, seed: int = 0, record: Path | None = None, video: Path | None = None
 ) -> Evaluation:
     """Play `agent.config.eval_episodes` episodes, from the seeds `seed`, `seed + 1` and so on."""
-    returns, lengths, cut_off, kept = [], [], 0, []
+    try:
+        return _evaluate(agent, seed, agent.config.eval_max_steps, record, video)
+    except EndlessError:
+        return _evaluate(agent, seed, CUT_OFF, record, video)
+
+
+def _evaluate(
+    agent: Agent, seed: int, max_steps: int | None, record: Path | None, video: Path | None
+) -> Evaluation:
+    episodes = []
     with ExitStack() as stack:
         rendering = {"render_mode": "rgb_array"} if video else {}
         environment = stack.enter_context(make_test_environment(agent, **rendering))
         if video:
             environment = stack.enter_context(filmed(environment, video))
+        limit = max_steps or longest_episode(environment)
         for number in range(agent.config.eval_episodes):
-            episode = play(agent, environment, seed + number, keep_infos=bool(record))
-            returns.append(episode.get_return())
-            lengths.append(len(episode))
-            cut_off += not episode.is_done
-            if record:
-                kept.append(episode)
+            episodes.append(play(agent, environment, seed + number, limit, bool(record)))
+            if not (max_steps or episodes[-1].is_done):
+                raise EndlessError
     if record:
-        save_episodes(record, kept)
-    return Evaluation(fmean(returns), pstdev(returns), returns, lengths, cut_off)
+        save_episodes(record, episodes)
+    returns, cut_off = [each.get_return() for each in episodes], sum(not each.is_done for each in episodes)
+    return Evaluation(fmean(returns), pstdev(returns), returns, [*map(len, episodes)], cut_off)

@@ -1,24 +1,25 @@
-"""The files of a run: config.json, log.jsonl and the last few checkpoints."""
+"""The files of a run: config.json, log.jsonl, and the last few checkpoints and the best."""
 
 import json
-import os
 import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
 
 from filelock import FileLock, Timeout
 
 from refppo.errors import InputError
-from refppo.files import DRAFT, check_version, write_whole
+from refppo.files import CHECKPOINT_NAME, DRAFT, naming, sync_file, sync_folder, write_whole
 from refppo.runs import config_files
+from refppo.runs.best import BEST
 from refppo.runs.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from refppo.runs.log import LOG, Row, write_log
 from refppo.runs.settings import Settings
 
-Row: TypeAlias = dict[str, Any]
-CONFIG, LOG, LOCK = "config.json", "log.jsonl", ".lock"
-LOG_VERSION = 1
+CONFIG, LOCK = "config.json", ".lock"
+# A new run is first written to this subfolder. Once its checkpoint is there, it counts as the folder's run.
+STAGE = ".new-run"
 
 
 def default_folder(env: str, existing: bool) -> Path:
@@ -32,17 +33,26 @@ def default_folder(env: str, existing: bool) -> Path:
 
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
-    """Keep other processes out of the folder. If nothing gets written, leave no trace."""
+    """Keep other processes out of the folder, and tidy up after a crash. If unused, leave no trace."""
     made = [path for path in (folder, *folder.parents) if not path.exists()]
-    try:
-        # This makes the folder too. The system drops the lock when its process ends, however that happens.
-        lock = FileLock(folder / LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"another process is training in {folder}; stop it, or choose another --out"
-        ) from None
+    for path in folder / LOCK, folder / STAGE:
+        if path.is_symlink():  # what it points to would be emptied
+            raise InputError(f"{path} is a link, which refppo never makes; delete it")
+    with naming(folder):
+        try:
+            # This makes the folder too. The system drops the lock when its process ends, even in a crash.
+            lock = FileLock(folder / LOCK).acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"another process is training in {folder}; stop it, or choose another --out"
+            ) from None
     try:
         with lock:
+            for path in made:
+                sync_folder(path.parent)
+            unstage(folder)
+            for path in folder.glob(f"*{DRAFT}"):
+                path.unlink()
             yield
     finally:
         if not run_files(folder):
@@ -52,13 +62,29 @@ def claim(folder: Path) -> Iterator[None]:
                     path.rmdir()
 
 
+def checkpoint_path(folder: Path, steps: int) -> Path:
+    return folder / f"checkpoint-{steps:012}.safetensors"
+
+
+def _checkpoints_in(folder: Path) -> list[Path]:
+    try:
+        # Not a glob, which finds nothing in a folder that it may not read.
+        return sorted(path for path in folder.iterdir() if CHECKPOINT_NAME.fullmatch(path.name))
+    except FileNotFoundError:
+        return []
+
+
 def checkpoints(folder: Path) -> list[Path]:
     """Oldest first."""
-    return sorted(folder.glob(f"checkpoint-{'[0-9]' * 12}.safetensors"))
+    return _checkpoints_in(folder / STAGE) or _checkpoints_in(folder)
+
+
+def _events(folder: Path) -> list[Path]:
+    return list(folder.glob("events.out.tfevents.*"))
 
 
 def run_files(folder: Path) -> list[Path]:
-    others = [folder / CONFIG, folder / LOG, *folder.glob("events.out.tfevents.*")]
+    others = [folder / CONFIG, folder / LOG, folder / BEST, *_events(folder)]
     return checkpoints(folder) + [path for path in others if path.exists()]
 
 
@@ -72,57 +98,65 @@ def check_free(folder: Path) -> None:
 
 
 def latest_checkpoint(path: Path) -> Checkpoint:
-    """Of the run in a folder. A checkpoint's own path will do too."""
-    found = [path] if path.is_file() else checkpoints(path)
-    if not found:
-        raise InputError(f"there is no checkpoint in {path}; give the folder of a run that has trained")
-    return read_checkpoint(found[-1])
+    """Of the run in a folder, even while it trains. A checkpoint's own path will do too."""
+    if path.is_file():
+        return read_checkpoint(path, "give a run's folder, or a checkpoint in it")
+    tried = None
+    # The trainer may remove a checkpoint before it is opened here, but only once there is a newer one.
+    while found := checkpoints(path) or checkpoints(path):
+        remedy = "restore it, or delete it to use the one before it" if found[:-1] else "restore it"
+        try:
+            return read_checkpoint(found[-1], remedy)
+        except FileNotFoundError:
+            if found == tried:
+                raise
+            tried = found
+    raise InputError(f"there is no checkpoint in {path}; give the folder of a run that has trained")
 
 
-def save(folder: Path, checkpoint: Checkpoint, keep: int) -> None:
-    with (folder / LOG).open("ab") as log:
-        os.fsync(log)  # the log must never be behind a checkpoint
-    write_checkpoint(folder / f"checkpoint-{checkpoint.values['steps']:012}.safetensors", checkpoint)
-    for path in [*checkpoints(folder)[:-keep], *folder.glob(f"*{DRAFT}")]:
-        path.unlink()
+def stage_run(folder: Path, settings: Settings, row: Row, checkpoint: Checkpoint) -> None:
+    """Write a run of one update, whole or not at all. Any older run stays until `unstage`."""
+    stage = folder / STAGE
+    stage.mkdir()
+    try:
+        write_config(stage, settings)
+        write_log(stage, [row])
+        save(stage, checkpoint)
+    except BaseException:
+        shutil.rmtree(stage)
+        raise
+
+
+def unstage(folder: Path) -> None:
+    """Move a staged run into place, or drop half of one. If this is cut short, it can be done again."""
+    stage = folder / STAGE
+    if staged := _checkpoints_in(stage):
+        sync_folder(folder)
+        for name in CONFIG, LOG:
+            with suppress(FileNotFoundError):
+                (stage / name).replace(folder / name)
+        for path in [*_checkpoints_in(folder), *_events(folder), folder / BEST]:
+            path.unlink(missing_ok=True)
+        sync_folder(folder)  # so that no power cut leaves old checkpoints beside the new one
+        staged[0].replace(folder / staged[0].name)
+        sync_folder(folder)
+    with suppress(FileNotFoundError):
+        shutil.rmtree(stage)
+
+
+def save(folder: Path, checkpoint: Checkpoint) -> None:
+    with naming(folder / LOG):
+        sync_file(folder / LOG)  # the log must never be behind a checkpoint
+    write_checkpoint(checkpoint_path(folder, checkpoint.values["steps"]), checkpoint)
+
+
+def prune(folder: Path, keep: int, spared_steps: Collection[int]) -> None:
+    spared = [checkpoint_path(folder, steps) for steps in spared_steps]
+    for path in checkpoints(folder)[:-keep]:
+        if path not in spared:
+            path.unlink()
 
 
 def write_config(folder: Path, settings: Settings) -> None:
     content = {"format_version": config_files.VERSION, **settings.model_dump()}
     write_whole(folder / CONFIG, f"{json.dumps(content, indent=2)}\n".encode())
-
-
-def _line(row: Row) -> bytes:
-    return f"{json.dumps({'format_version': LOG_VERSION, **row})}\n".encode()
-
-
-def write_log(folder: Path, rows: list[Row]) -> None:
-    write_whole(folder / LOG, b"".join(map(_line, rows)))
-
-
-def append_to_log(folder: Path, row: Row) -> None:
-    size = (folder / LOG).stat().st_size
-    try:
-        with (folder / LOG).open("ab") as log:
-            log.write(_line(row))
-    except OSError:
-        os.truncate(folder / LOG, size)  # a full disk may have taken half the row
-        raise
-
-
-def read_log(folder: Path) -> list[Row]:
-    """The rows so far. A last line without its end is still being written, or never was, and is left out."""
-    path, rows = folder / LOG, []
-    if not path.is_file():
-        raise InputError(f"there is no {LOG} in {folder}; give the folder of a run that has trained")
-    for number, line in enumerate(path.read_bytes().splitlines(keepends=True), 1):
-        try:
-            row = json.loads(line)
-            version = row.pop("format_version")
-        except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
-            if line.isspace() or not line.endswith(b"\n"):
-                continue
-            raise InputError(f"line {number} of {path} is damaged; delete that line") from None
-        check_version(path, version, LOG_VERSION)
-        rows.append(row)
-    return rows

@@ -7,7 +7,7 @@ from refppo.core.trainer import Trainer
 from refppo.runs.agent import Agent
 from refppo.runs.checkpoint import Checkpoint
 from refppo.runs.settings import Settings
-from refppo.runs.state import load_weights
+from refppo.runs.weights import load_weights, save_weights
 
 
 def _tables(trainer: Trainer) -> list[SelfPlay]:
@@ -29,8 +29,7 @@ def save_pool(trainer: Trainer, checkpoint: Checkpoint) -> None:
         agents = list(dict.fromkeys(chain(*pools)))
         checkpoint.values["pools"] = [[agents.index(agent) for agent in members] for members in pools]
         for number, agent in enumerate(agents):
-            tensors = agent.policy.state_dict(prefix=f"pool.{number}.")
-            checkpoint.tensors.update({name: tensor.numpy() for name, tensor in tensors.items()})
+            save_weights(agent.policy, f"pool.{number}.", checkpoint)
 
 
 def restore_pool(trainer: Trainer, settings: Settings, checkpoint: Checkpoint) -> None:

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from refppo.errors import InputError
-from refppo.pictures import check_suffix, label, line_style, new_figure, save
+from refppo.pictures import check_path, label, line_style, new_figure, save
 from refppo.runs.curves import DIAGNOSTICS, curve_points
-from refppo.runs.folder import LOG, read_log
+from refppo.runs.log import LOG, read_log
 
 PANELS = ("return", "evaluated_return", "episode_length", *DIAGNOSTICS)
 
@@ -35,5 +35,5 @@ def _points(folder: Path) -> dict[int, dict[str, float]]:
 
 
 def plot(folders: Sequence[Path], path: Path) -> None:
-    check_suffix(path, "a plot")
+    check_path(path, "a plot")
     save(draw(folders), path)

@@ -58,8 +58,8 @@ class Settings(Config):
     """Steps between evaluations during training. There is always one at the end."""
     eval_episodes: Count = 20
     """Episodes in an evaluation."""
-    eval_max_steps: Count = 10_000
-    """Cut an evaluation episode off here, since a fixed policy can walk in circles for ever."""
+    eval_max_steps: Count | None = None
+    """Cut an evaluation episode off here. Otherwise it runs to the environment's own time limit."""
     eval_env: str | None = None
     """The environment to evaluate on, if it is not env."""
     eval_env_kwargs: dict[str, JsonValue] = Field({})
@@ -77,6 +77,6 @@ def resumed_settings(stored: Settings, given: Mapping[str, Any]) -> Settings:
         if name not in ADJUSTABLE.split() and getattr(settings, name) != before:
             raise InputError(
                 f"this run has {name} {before!r}, not {getattr(settings, name)!r}; "
-                "resume without that setting, or start another run"
+                "go back to that value, or start another run"
             )
     return settings

@@ -6,21 +6,17 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 
 from refppo.core.collect import Player
 from refppo.core.trainer import Trainer
-from refppo.errors import InputError
 from refppo.runs.building import check_spaces
 from refppo.runs.checkpoint import Checkpoint
 from refppo.runs.settings import Settings
+from refppo.runs.weights import load_state, load_weights, save_state, save_weights
 
 
 def snapshot(trainer: Trainer, settings: Settings) -> Checkpoint:
     """A copy, which later steps leave alone."""
-    tensors = trainer.policy.state_dict(prefix="policy.") | trainer.ledger.state_dict(prefix="ledger.")
-    for number, moments in trainer.optimizer.state_dict()["state"].items():
-        tensors |= {f"adam.{number}.{name}": tensor for name, tensor in moments.items()}
     values = {
         "settings": settings.model_dump(),
         "steps": trainer.steps,
@@ -33,7 +29,12 @@ def snapshot(trainer: Trainer, settings: Settings) -> Checkpoint:
         },
         "players": [_describe(player) for player in trainer.collector.players],
     }
-    return Checkpoint({name: tensor.numpy().copy() for name, tensor in tensors.items()}, values)
+    checkpoint = Checkpoint({}, values | {"state": {}, "module_versions": {}})
+    save_weights(trainer.policy, "policy.", checkpoint)
+    save_weights(trainer.ledger, "ledger.", checkpoint)
+    for number, moments in trainer.optimizer.state_dict()["state"].items():
+        save_state(moments, f"adam.{number}.", checkpoint)
+    return checkpoint
 
 
 def _describe(player: Player) -> dict[str, Any]:
@@ -51,22 +52,6 @@ def _flat_observation(player: Player) -> NDArray[np.float32]:
     return player.policy.read([player.situation()])[0][0].numpy()
 
 
-def _tensors_under(prefix: str, checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
-    items = checkpoint.tensors.items()
-    return {
-        name.removeprefix(prefix): torch.tensor(array) for name, array in items if name.startswith(prefix)
-    }
-
-
-def load_weights(module: nn.Module, prefix: str, checkpoint: Checkpoint) -> None:
-    try:
-        module.load_state_dict(_tensors_under(prefix, checkpoint))
-    except RuntimeError:
-        raise InputError(
-            "the saved weights do not fit; restore the encoder and signals that were trained"
-        ) from None
-
-
 def restore(trainer: Trainer, checkpoint: Checkpoint) -> bool:
     """Bring a new trainer to the checkpoint. False if its environments had to start fresh episodes."""
     values = checkpoint.values
@@ -74,7 +59,11 @@ def restore(trainer: Trainer, checkpoint: Checkpoint) -> bool:
     load_weights(trainer.policy, "policy.", checkpoint)
     load_weights(trainer.ledger, "ledger.", checkpoint)
     for number, parameter in enumerate(trainer.optimizer.param_groups[0]["params"]):
-        trainer.optimizer.state[parameter] = _tensors_under(f"adam.{number}.", checkpoint)
+        moments = load_state(f"adam.{number}.", checkpoint)
+        for name in moments.keys() - {"step"}:
+            # Fused Adam pairs numbers by their place in memory, so a moment must be laid out like its weight.
+            moments[name] = torch.empty_like(parameter).copy_(moments[name])
+        trainer.optimizer.state[parameter] = moments
     trainer.steps = values["steps"]
     trainer.generator.bit_generator.state = values["generators"]["learning"]
     trainer.collector.generator.bit_generator.state = values["generators"]["acting"]

@@ -5,7 +5,7 @@ from collections import deque
 from statistics import fmean
 from time import monotonic
 
-from refppo.runs.folder import Row
+from refppo.runs.log import Row
 from refppo.runs.settings import Settings
 
 

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from refppo.errors import InputError
+from refppo.runs import best, trust
 from refppo.runs import folder as files
 from refppo.runs.agent import Agent
 from refppo.runs.board import Board
-from refppo.runs.building import check_stored_name, make_trainer
+from refppo.runs.building import make_trainer
 from refppo.runs.checkpoint import Checkpoint
-from refppo.runs.evaluation import evaluate, make_test_environment
-from refppo.runs.folder import Row
+from refppo.runs.config_files import settings_in
+from refppo.runs.evaluation import Evaluation, evaluate, make_test_environment
+from refppo.runs.interrupts import signals_delayed, stop_on_signals
+from refppo.runs.log import LOG, Row, append_to_log, read_log, write_log
 from refppo.runs.opponents import add_snapshot, restore_pool, save_pool
 from refppo.runs.settings import Settings, resumed_settings
 from refppo.runs.state import restore, snapshot
@@ -32,11 +35,12 @@ class Run:
             restore_pool(self.trainer, self.settings, checkpoint)
         self.is_exact = restore(self.trainer, checkpoint) if checkpoint else True
         # Rows past the checkpoint are from steps that are about to be taken again.
-        rows = files.read_log(folder) if checkpoint and (folder / files.LOG).exists() else []
+        rows = read_log(folder) if checkpoint and (folder / LOG).exists() else []
         self.earlier_rows = [row for row in rows if row["steps"] <= self.trainer.steps]
         self.stopper = Stopper(self.settings)
         for row in self.earlier_rows:
             self.stopper.observe(row)
+        self.records = _earlier_records(folder, checkpoint, self.earlier_rows) if checkpoint else []
         self.saved_steps = self.trainer.steps
         self.unsaved: Checkpoint | None = None
 
@@ -49,10 +53,16 @@ class Run:
             save_pool(self.trainer, state)
             # Nothing on disk changes until one step has shown that the environment and settings work.
             if before == first_steps:
-                self._begin()
-            self._log(row)
-            self.unsaved = state
-            if not self.saved_steps or _is_due(self.settings.checkpoint_every, before, self.trainer.steps):
+                self._begin(row, state)
+            else:
+                append_to_log(self.folder, row)
+            if self.saved_steps < self.trainer.steps:
+                self.unsaved = state
+            if self.board:
+                self.board.add(row)
+            if "evaluation" in row:
+                self._score(row["evaluation"]["mean_return"])
+            if _is_due(self.settings.checkpoint_every, before, self.trainer.steps):
                 self.save()
             self.stopper.observe(row)
             yield row
@@ -67,23 +77,51 @@ class Run:
             row["evaluation"] = evaluate(self.agent)._asdict()
         return row
 
-    def _begin(self) -> None:
-        if not self.saved_steps:
-            for path in files.run_files(self.folder):
-                path.unlink()
-        files.write_log(self.folder, self.earlier_rows)
-        files.write_config(self.folder, self.settings)
+    def _begin(self, row: Row, state: Checkpoint) -> None:
+        with signals_delayed():
+            if self.saved_steps:
+                files.write_config(self.folder, self.settings)
+                write_log(self.folder, [*self.earlier_rows, row])
+            else:
+                files.stage_run(self.folder, self.settings, row, state)
+                self.saved_steps = self.trainer.steps
+                files.unstage(self.folder)
 
-    def _log(self, row: Row) -> None:
-        files.append_to_log(self.folder, row)
-        if self.board:
-            self.board.add(row)
+    def evaluate(self) -> Evaluation:
+        """Evaluate the agent as it stands. If it is the best so far, its checkpoint is kept for good."""
+        self.save()
+        result = evaluate(self.agent)
+        self._score(result.mean_return)
+        return result
+
+    def _score(self, mean_return: float) -> None:
+        records = best.with_score(self.records, self.settings, self.trainer.steps, mean_return)
+        if records != self.records:
+            with signals_delayed():
+                self.save()  # first, so that the best so far is spared until the better one is on disk
+                self.records = records
+                self._prune()
 
     def save(self) -> None:
         """Write the state after the last whole step, if it is not on disk yet."""
         if self.unsaved is not None:
-            files.save(self.folder, self.unsaved, self.settings.keep_checkpoints)
-            self.saved_steps, self.unsaved = self.unsaved.values["steps"], None
+            with signals_delayed():
+                files.save(self.folder, self.unsaved)
+                self.saved_steps, self.unsaved = self.unsaved.values["steps"], None
+                self._prune()
+
+    def _prune(self) -> None:
+        if self.records:
+            best.write_records(self.folder, self.records)
+        files.prune(self.folder, self.settings.keep_checkpoints, [record.steps for record in self.records])
+
+    def what_is_saved(self) -> str:
+        if not self.saved_steps:
+            return "nothing was saved"
+        name = files.checkpoint_path(self.folder, self.saved_steps).name
+        if any(path.name == name for path in files.checkpoints(self.folder)):
+            return f"step {self.saved_steps} is saved in {self.folder}"
+        return f"the last checkpoint, of step {self.saved_steps}, is no longer in {self.folder}"
 
     def close(self) -> None:
         self.trainer.close()
@@ -95,6 +133,32 @@ def _is_due(interval: int | None, before: int, after: int) -> bool:
     return interval is not None and after // interval != before // interval
 
 
+def _earlier_records(folder: Path, checkpoint: Checkpoint, rows: list[Row]) -> list[best.Record]:
+    """Those on file whose checkpoints remain. A crash may have kept the last row's from being filed."""
+    filed, settings = best.read_records(folder), Settings(**checkpoint.values["settings"])
+    records = [record for record in filed if files.checkpoint_path(folder, record.steps).exists()]
+    for row in rows[-1:] if filed else rows:
+        if row.get("evaluation") and files.checkpoint_path(folder, row["steps"]).exists():
+            records = best.with_score(records, settings, row["steps"], row["evaluation"]["mean_return"])
+    return records
+
+
+def _resumed(folder: Path, checkpoint: Checkpoint, given: Mapping[str, Any]) -> Settings:
+    """An edit to config.json counts as the same flag would. The code that they name must be the user's."""
+    settings, path = Settings(**checkpoint.values["settings"]), folder / files.CONFIG
+    if path.exists():
+        edited = settings_in(path.read_bytes(), path)
+        try:
+            settings = resumed_settings(settings, edited)
+        except InputError as error:
+            raise InputError(f"{path} has been edited: {error}") from None
+    settings = resumed_settings(settings, given)
+    for setting, code in trust.named_by(settings):
+        if setting not in given:
+            trust.check_stored(code, folder, "ENV" if setting == "env" else f"--{setting.replace('_', '-')}")
+    return settings
+
+
 @contextmanager
 def open_run(
     folder: Path, given: Mapping[str, Any], *, resume: bool = False, overwrite: bool = False
@@ -102,24 +166,23 @@ def open_run(
     """A run with the given settings. However the block is left, the last whole step is saved."""
     if resume and overwrite:
         raise InputError("--resume goes on with a run and --overwrite replaces it; choose one")
-    with files.claim(folder):
+    with stop_on_signals(), files.claim(folder):
         if resume:
             checkpoint = files.latest_checkpoint(folder)
-            settings = resumed_settings(Settings(**checkpoint.values["settings"]), given)
-            for name, flag in {"env": "ENV", "eval_env": "--eval-env", "encoder": "--encoder"}.items():
-                if name not in given and getattr(settings, name):
-                    check_stored_name(getattr(settings, name), flag)
+            settings = _resumed(folder, checkpoint, given)
         else:
             checkpoint, settings = None, Settings(**given)
             if not overwrite:
                 files.check_free(folder)
         with closing(Run(folder, settings, checkpoint)) as run:
+            for _, code in trust.named_by(settings):
+                trust.remember(code)
             try:
                 yield run
+                run.save()
             except BaseException as error:
-                with suppress(OSError):  # on a full disk, the note names the last checkpoint that fitted
+                # On a full disk, the note names the last checkpoint that fitted.
+                with suppress(OSError, KeyboardInterrupt):
                     run.save()
-                steps = run.saved_steps
-                error.add_note(f"(step {steps} is saved in {folder})" if steps else "(nothing was saved)")
+                error.add_note(f"({run.what_is_saved()})")
                 raise
-            run.save()

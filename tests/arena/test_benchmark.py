@@ -2,6 +2,7 @@ import sys
 from functools import partial
 
 import pytest
+from gymnasium.wrappers import TimeLimit
 
 from refppo.arena.agents import FixedAgent
 from refppo.arena.benchmark import benchmark, interval
@@ -96,3 +97,22 @@ def test_a_mismatch_in_a_later_task_is_found_before_any_game_and_all_are_closed(
     with refuses("too few agents: 2 for 3 seats; add more, or repeat one"):
         benchmark([lambda: game, partial(Turns, seats="abc")], [ONE, TWO])
     assert (game.resets, game.closed) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("task", "steps", "cut_off"),
+    [
+        (lambda: TimeLimit(Scripted(([1] * 99, TERMINATED)), 9), 9, 0),
+        (lambda: Scripted(([1] * 6, TERMINATED)), 6, 0),
+        (lambda: Scripted(([1] * 7, TERMINATED)), 2, 3),
+    ],
+    ids=["declared", "hidden", "none"],
+)
+def test_a_one_agent_episode_runs_to_its_time_limit_and_is_cut_off_only_if_there_is_none(
+    monkeypatch, task, steps, cut_off
+):
+    monkeypatch.setattr("refppo.arena.time_limits.LONGEST_HIDDEN_LIMIT", 6)
+    monkeypatch.setattr("refppo.arena.benchmark.CUT_OFF", 2)
+    monkeypatch.setattr("refppo.arena.matches.MAX_STEPS", 1)  # which is for games alone
+    [[score]] = benchmark([task], [ONE], episodes=3)
+    assert (score.mean_return, score.cut_off) == (steps, cut_off)

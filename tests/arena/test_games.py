@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from refppo.arena.games import Solo, is_module, make_game, make_task
+from refppo.arena.games import Solo, make_game, make_task
 from refppo.errors import InputError
 from tests.arena.helpers import Bids, Turns
 from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
@@ -34,20 +34,6 @@ def test_a_simultaneous_game_is_played_in_turns_that_hide_the_earlier_choice(mon
 
 def test_a_task_may_be_an_environment_with_its_arguments():
     assert make_task("tests.environments:Drift", length=7).length == 7
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("json", True),
-        ("json.tool", True),
-        ("nothing.json", False),
-        ("json:loads", False),
-        ("__main__", False),
-    ],
-)
-def test_a_name_is_a_modules_if_it_is_dotted_words_and_its_package_exists(name, expected):
-    assert is_module(name) is expected
 
 
 def test_a_game_that_cannot_be_made_is_refused_with_the_cause():

@@ -26,7 +26,7 @@ def test_each_cell_has_its_number_under_its_names_on_a_scale_that_is_the_same_fo
 def test_a_picture_that_cannot_be_made_is_refused(monkeypatch):
     with refuses("cannot write a heat map to a.jpg; end its name with .png or .svg"):
         blank_figure(Path("a.jpg"))
-    with refuses("cannot write a heat map to nowhere/a.png; make its folder first"):
+    with refuses("cannot write nowhere/a.png; make its folder first"):
         blank_figure(Path("nowhere/a.png"))
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     with refuses("this needs a package that is missing; run: pip install matplotlib"):

@@ -12,7 +12,7 @@ THREE = [FixedAgent(1), FixedAgent(2), FixedAgent(3)]
 
 
 def test_the_documented_defaults():
-    assert dict(Schedule()) == {"episodes": 100, "seed": 0, "max_steps": 10_000, "env_kwargs": {}}
+    assert dict(Schedule()) == {"episodes": 100, "seed": 0, "max_steps": None, "env_kwargs": {}}
 
 
 @pytest.mark.parametrize(

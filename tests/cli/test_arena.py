@@ -58,7 +58,7 @@ def test_a_benchmark_of_one_agent_tasks_has_a_row_for_each_and_says_what_was_cut
         "task                         agent   mean return  95% interval",
         "tests.environments:Scripted  random  6.000        unknown",
         "CartPole-v1                  random  3.000        unknown",
-        "CartPole-v1: 1 of 1 episodes were cut off at --max-steps",
+        "CartPole-v1: 1 of 1 episodes were cut off before they had ended",
     ]
 
 

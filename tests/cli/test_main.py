@@ -1,13 +1,20 @@
 import os
+import re
 import signal
+import subprocess
 import sys
+import time
 import tomllib
+from concurrent.futures import Future
 from pathlib import Path
 
 import pytest
 
-from refppo.cli.main import COMMANDS
+from refppo import InputError
+from refppo.cli.main import COMMANDS, main
+from refppo.cli.parser import Result
 from tests.environments import Drift
+from tests.runs.helpers import logged_steps, saved_steps
 
 VERSION = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["version"]
 TINY = "--num-envs 1 --rollout-steps 4 --epochs 1 --hidden-sizes 2 --total-steps 16 --out run"
@@ -17,8 +24,15 @@ TINY = "--num-envs 1 --rollout-steps 4 --epochs 1 --hidden-sizes 2 --total-steps
 def test_the_help_lists_every_command(refppo, line):
     status, output, errors = refppo(line)
     assert (status, errors) == (0, "")
-    assert output.startswith("usage: refppo COMMAND")
-    assert all(f"\n  {name} " in output for name in COMMANDS)
+    assert output.startswith("usage: refppo ")
+    assert all(re.search(rf"\n +{name}\s+[A-Z]", output) for name in COMMANDS)
+    assert "The exit status is 0 if all is well" in output
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_has_help(refppo, name):
+    status, output, errors = refppo(f"{name} --help")
+    assert (status, output.startswith(f"usage: refppo {name} "), errors) == (0, True, "")
 
 
 def test_the_version_is_the_packages(refppo):
@@ -41,13 +55,71 @@ def test_a_missing_file_is_bad_input(refppo):
     )
 
 
-def test_a_module_in_the_current_folder_can_be_named_and_its_error_takes_one_line(refppo, monkeypatch):
-    Path("my_task.py").write_text("def make():\n    raise OSError('first\\nsecond')")
-    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
+def test_a_module_in_the_current_folder_can_be_named_and_its_error_takes_one_line(refppo, project, tmp_path):
+    project("my_task.py", "import json\ndef read(): json.loads('')\ndef make(): eval('read()')")
     status, _, errors = refppo("train my_task:make")
-    del sys.modules["my_task"]
     assert (status, errors.count("\n")) == (2, 1)
-    assert "(OSError: first second)" in errors
+    assert "(JSONDecodeError: Expecting value" in errors
+    assert errors.endswith(f" (at {tmp_path}/my_task.py, line 2)\n")
+
+
+def test_a_message_of_several_lines_takes_one_and_code_that_has_no_file_gives_no_place(refppo, monkeypatch):
+    def fail():
+        try:
+            exec("raise OSError")
+        except OSError as error:
+            raise InputError("first\nsecond") from error.with_traceback(error.__traceback__.tb_next)
+
+    monkeypatch.setitem(COMMANDS, "fail", fail)
+    assert refppo("fail") == (2, "", "refppo: first second\n")
+
+
+class Quitter(Drift):
+    def __init__(self, error):
+        super().__init__(length=99)
+        self.error = {"SystemExit": SystemExit(0), "TimeoutError": TimeoutError()}[error]
+
+    def step(self, action):
+        print("chatter")
+        if self.time == 9:
+            raise self.error
+        return super().step(action)
+
+
+@pytest.mark.parametrize("error", ["SystemExit", "TimeoutError"])
+def test_an_environment_that_exits_or_fails_is_no_success_and_keeps_its_type_and_place(refppo, error):
+    status, output, errors = refppo(f"train {__name__}:Quitter --env-kwargs error={error} {TINY}")
+    assert (status, output, "chatter" in errors) == (1, "", True)
+    assert re.search(rf"in step\n +raise self.error\n{error}.*\n\(step 8 is saved in run\)\n$", errors)
+
+
+def test_an_error_of_the_system_in_another_process_keeps_its_type_too(refppo, monkeypatch):
+    future = Future()
+    future.set_exception(error := TimeoutError())
+    error.__cause__ = Exception("the place, as a pool of processes gives it")
+    monkeypatch.setattr("refppo.cli.main.dispatch", future.result)
+    assert refppo("")[0] == 1
+
+
+def test_without_standard_error_a_command_still_works(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stderr", None)
+    assert (main(["nonsense"]), capsys.readouterr().out) == (2, "")
+
+
+def test_a_result_that_cannot_be_written_is_no_success(refppo, monkeypatch):
+    with Path("/dev/full").open("w") as full:
+        monkeypatch.setattr(sys, "stdout", full)
+        assert refppo("--version")[0] == 2
+
+
+@pytest.mark.slow
+def test_a_storm_of_signals_from_a_closed_terminal_loses_no_update(tmp_path):
+    command = [sys.executable, "-m", "refppo", "train", "CartPole-v1", *TINY.split(), "--total-steps", "1e9"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
+        process.stderr.readline(), process.stderr.close(), time.sleep(0.5)
+        while process.poll() is None:
+            process.send_signal(signal.SIGHUP), time.sleep(0.0005)
+    assert saved_steps(tmp_path / "run")[-1] >= logged_steps(tmp_path / "run")[-2]
 
 
 def test_a_nan_says_where_it_arose_and_what_was_saved(refppo):
@@ -84,5 +156,5 @@ def test_an_interruption_before_any_run_just_says_so(refppo, monkeypatch):
 
 
 def test_a_commands_result_is_the_exit_status(refppo, monkeypatch):
-    monkeypatch.setitem(COMMANDS, "object", lambda: 1)
-    assert refppo("object") == (1, "", "")
+    monkeypatch.setitem(COMMANDS, "object", lambda: Result("no", 1))
+    assert refppo("object") == (1, "no\n", "")

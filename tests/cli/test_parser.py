@@ -1,21 +1,36 @@
 import shlex
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 
-from refppo.cli.parser import parse
+from refppo.cli.parser import HelpWantedError, overview, parse
 from tests.helpers import refuses
 
 
-def copy(sources: list[Path], *, how_many: int | None = None, share: float = 1, tag: list[str], loud: bool):
+def copy(
+    sources: Annotated[list[Path], "What to copy."],
+    *,
+    how_many: Annotated[int | None, "At most 100% of them."] = None,
+    share: Annotated[float, "How much of each."] = 1,
+    tag: Annotated[list[str], "Labels."],
+    loud: Annotated[bool, "Say so."] = False,
+):
     """Copy things.
 
-    --how-many  a line of its own
+    Line by
+    line.
     """
 
 
-def fit(name: str, env: str | None = "here", *, resume: bool = False, **settings):
-    pass
+def fit(
+    name: Annotated[str, ""],
+    env: Annotated[str | None, ""] = "here",
+    *,
+    resume: Annotated[bool, ""] = False,
+    **settings,
+):
+    """Fit things."""
 
 
 def parsed(command, line):
@@ -82,18 +97,45 @@ def test_a_mistake_gets_one_line(command, line, message):
         parsed(command, line)
 
 
-def help_of(command, capsys):
-    with pytest.raises(SystemExit):
+def help_of(command):
+    with pytest.raises(HelpWantedError) as wanted:
         parsed(command, "--help")
-    return capsys.readouterr().out
+    return str(wanted.value)
 
 
-def test_the_help_is_the_docstring_as_it_was_laid_out(capsys):
-    assert "\nCopy things.\n\n--how-many  a line of its own\n" in help_of(copy, capsys)
+def test_the_help_is_the_docstring_as_it_was_laid_out_and_each_parameters_own_words():
+    assert "\nCopy things.\n\nLine by\nline.\n" in help_of(copy)
+    text = " ".join(help_of(copy).split())
+    assert "SOURCES What to copy. options:" in text
+    assert text.endswith(
+        "--how-many HOW_MANY At most 100% of them. --share SHARE How much of each. Default: 1 "
+        "--tag TAG [TAG ...] Labels. --loud Say so."
+    )
+    assert help_of(copy).endswith("Say so.")
 
 
-def test_the_help_gives_each_settings_reason_and_default(capsys):
-    text = " ".join(help_of(fit, capsys).split())
+def test_the_overview_lists_each_command_with_the_first_line_of_its_help():
+    text = overview({"copy": copy, "fit": fit}, "Does things.")
+    assert " ".join(text.split()).startswith("usage: refppo [-h] [--version] COMMAND ... Does things. ")
+    assert "COMMAND copy Copy things. fit Fit things. options:" in " ".join(text.split())
+    assert text.endswith("  show the version and exit")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("--seed=1 -1 -2", ("-1", "-2")),
+        ("-1 -2", ("-1", "-2")),
+        ("--resume a -2", ("a", "-2")),
+        ("-- -1e2 b", ("-1e2", "b")),
+    ],
+)
+def test_a_negative_number_that_follows_no_flag_is_an_argument_of_its_own(line, expected):
+    assert (parsed(fit, line)["name"], parsed(fit, line)["env"]) == expected
+
+
+def test_the_help_gives_each_settings_reason_and_default():
+    text = " ".join(help_of(fit).split())
     assert "--gamma VALUE The discount. The paper's. Default: 0.99 " in text
     assert "--signals ITEM [ITEM ...] module:Class of each further reward signal. Default: () " in text
     assert "--no-tensorboard Also write the log for TensorBoard. Default: False" in text

@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from refppo import load
 from refppo.episode import load_episodes
 from refppo.runs.evaluation import evaluate
-from refppo.runs.folder import read_log
+from refppo.runs.log import read_log
 from tests.runs.helpers import Paid, forge, logged_steps, train
 
 PAID = "tests.runs.helpers:Paid"
@@ -34,7 +35,7 @@ def test_before_any_episode_has_ended_the_return_is_unknown(refppo):
 
 
 def test_a_terminal_sees_the_bar_while_training_runs(refppo, monkeypatch):
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     errors = refppo(f"train {PAID} {TINY} --total-steps 6")[2]
     assert errors.index("return unknown") < errors.index("100%")
@@ -124,9 +125,47 @@ def test_too_small_a_number_is_refused_by_the_name_that_was_typed(refppo, flag, 
 def test_a_strangers_run_cannot_call_a_library_function(refppo):
     train(Path("run"), 1)
     forge(Path("run"), env="os:mkdir", env_kwargs={"path": "intruder"})
-    assert refppo("evaluate run")[2].endswith("which is not your own code; to allow that, give it as --env\n")
+    assert refppo("evaluate run")[2].endswith(
+        "installed package; if you trust that, give os:mkdir as --env\n"
+    )
     assert not Path("intruder").exists()
     assert refppo("evaluate run --env tests.environments:Drift")[0] == 0
+
+
+def test_a_strangers_environment_is_imported_only_once_the_user_has_named_it(refppo, project):
+    train(Path("run"), 1)
+    project("theirs.py", "from tests.environments import Drift")
+    forge(Path("run"), env="theirs:Drift", env_kwargs={"length": 2})
+    assert (refppo("evaluate run")[0], "theirs" in sys.modules) == (2, False)
+    assert refppo("evaluate run --env theirs:Drift")[0] == 0
+    del sys.modules["theirs"]
+    assert refppo("evaluate run")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (
+            "--record run/checkpoint-000000000008.safetensors",
+            "that is a checkpoint's place; choose another name",
+        ),
+        ("--record a.gif --video run/../a.gif", "both name run/../a.gif; give each a file of its own"),
+    ],
+)
+def test_an_output_that_would_replace_another_file_is_refused_before_anything_is_played(
+    refppo, flags, message
+):
+    Path("run").mkdir()
+    assert refppo(f"evaluate run {flags}")[2].endswith(f"{message}\n")
+
+
+def test_training_names_an_earlier_checkpoint_that_scored_better(refppo):
+    line = f"train {PAID} {TINY} --out run --keep-checkpoints 1 --total-steps"
+    refppo(f"{line} 2")
+    assert (
+        "\nBest checkpoint, at 6.00: run/checkpoint-000000000002.safetensors\n"
+        in refppo(f"{line} 4 --resume")[1]
+    )
 
 
 def test_an_encoder_that_has_moved_can_be_named(refppo):
@@ -140,6 +179,12 @@ def test_plotting_writes_curves_png_and_says_so(refppo):
     train(Path("run"), 1)
     assert refppo("plot run") == (0, "curves.png\n", "")
     assert Path("curves.png").exists()
+
+
+def test_a_plot_replaces_only_a_file_that_the_user_named(refppo, monkeypatch):
+    monkeypatch.setattr("refppo.runs.plots.plot", lambda runs, out: out.touch())
+    printed = [refppo(f"plot run {flags}")[1].strip() for flags in ("", "", "", "--out curves.png")]
+    assert printed == ["curves.png", "curves-2.png", "curves-3.png", "curves.png"]
 
 
 def paid_twice(first=0, second=0):

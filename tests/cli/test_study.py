@@ -11,7 +11,7 @@ import pytest
 from distributed import Client
 from matplotlib.figure import Figure
 
-from refppo.cli.study import print_table
+from refppo.cli.study import describe
 from refppo.runs.studies import executors
 from tests.environments import Drift
 from tests.runs.studies.helpers import STEADY, TILL
@@ -64,6 +64,12 @@ def test_json_is_the_stored_summary_and_a_failed_run_sets_the_exit_status(study)
     assert [variant["scores"] for variant in summary["environments"]["../e"].values()] == [[2], []]
 
 
+def test_a_study_replaces_its_own_summary_and_curves_but_nobody_elses(study):
+    Path("curves.png").write_text("mine")
+    assert (study("--out .")[0], Path("curves.png").read_text()) == (2, "mine")
+    assert study()[0] == study()[0] == 0
+
+
 def test_with_a_scheduler_the_runs_go_to_its_cluster(study, monkeypatch):
     @contextmanager
     def cluster(address):
@@ -99,21 +105,20 @@ def test_a_missing_extra_is_named_whole_before_anything_runs(study, monkeypatch,
     assert study() == (2, "", f"refppo: this needs a package that is missing; {remedy}\n")
 
 
-def test_the_table_shows_each_figure_or_a_dash_and_names_stay_text_however_long(capsys):
+def test_the_table_shows_each_figure_or_a_dash_and_names_stay_text_however_long():
     full = {"scores": [1, 2], "iqm": 1.5, "interval": [1, 2], "beats_baseline": 0, "seconds_per_step": 0.25}
     full |= {"target_return": 0, "reached_target": 1, "steps_to_target": 1e6, "episodes_to_target": 30.0}
     failure = {"seed": 7, "status": "timed out", "error": "too\nslow"}
     name = "[red]:smile:" * 20
     empty = dict.fromkeys(full) | {"scores": [], "runs": [failure], "cautions": ["mind"]}
-    print_table("[/e]", {name: full | {"runs": [{}, {}, {}], "cautions": []}, "b": empty})
-    assert words(capsys.readouterr().out) == [
+    text = describe("[/e]", {name: full | {"runs": [{}, {}, {}], "cautions": []}, "b": empty})
+    assert words(text) == [
         "[/e]",
         HEADER,
         f"{name} 2/3 1.50 1.00 to 2.00 0.00 1/2 1000000 30 250.000",
         "b 0/1 - - - - - - -",
         "b: mind",
         "b, seed 7, timed out: too slow",
-        "",
     ]
 
 

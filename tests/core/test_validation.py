@@ -108,3 +108,10 @@ def test_a_config_cannot_change_behind_a_trainers_back():
 
 def test_every_setting_carries_its_reason():
     assert all(field.description for field in Config.model_fields.values())
+
+
+@pytest.mark.parametrize("word", ["None", "none"])
+def test_the_word_none_turns_off_a_setting_that_can_be_off_and_is_refused_for_any_other(word):
+    assert Config(target_kl=word).target_kl is None
+    with refuses(f"gamma is '{word}': Input should be a valid number, unable to parse string as a number"):
+        Config(gamma=word)

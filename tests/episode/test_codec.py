@@ -1,5 +1,6 @@
 import json
 from collections import OrderedDict, defaultdict
+from inspect import signature
 from io import BytesIO
 
 import numpy as np
@@ -60,7 +61,7 @@ def test_the_stored_form_is_a_tag_with_its_parts_and_the_bytes_in_order():
         spaces.Box(0, 255, (2, 3), np.uint8),
         spaces.Box(0, 1, ()),
         spaces.Discrete(3, start=-1),
-        spaces.Discrete(3, dtype=np.int8),
+        *([spaces.Discrete(3, dtype=np.int8)] if "dtype" in signature(spaces.Discrete).parameters else []),
         spaces.MultiDiscrete([2, 3], np.int8, start=[1, 2]),
         spaces.MultiBinary([2, 3]),
         spaces.Text(5, min_length=2, charset="xy"),

@@ -87,7 +87,7 @@ def test_a_full_disk_leaves_the_older_file_and_no_draft(path, monkeypatch):
 
 
 def test_a_missing_folder_is_named(path):
-    with refused(f"cannot write {path / 'x'}: No such file or directory", kind=InputError):
+    with refused(f"cannot write {path / 'x'}; make its folder first", kind=InputError):
         save_episodes(path / "x", [])
 
 

@@ -3,11 +3,13 @@
 from itertools import count, islice
 
 import numpy as np
+import torch
 from torch import nn
 
 from refppo import Signal
 from refppo.runs.checkpoint import write_checkpoint
-from refppo.runs.folder import checkpoints, latest_checkpoint, read_log
+from refppo.runs.folder import checkpoints, latest_checkpoint
+from refppo.runs.log import read_log
 from refppo.runs.settings import Settings
 from refppo.runs.training import open_run
 from tests.core.helpers import SMALL
@@ -38,6 +40,7 @@ def forge(folder, **changes):
     checkpoint = latest_checkpoint(folder)
     checkpoint.values["settings"] |= changes
     write_checkpoint(checkpoints(folder)[-1], checkpoint)
+    (folder / "config.json").unlink(missing_ok=True)
 
 
 def outcome(folder):
@@ -56,6 +59,29 @@ def saved_steps(folder):
 
 def encoder(space):
     return nn.Linear(space.shape[0], 4)
+
+
+class Unusual(nn.Module):
+    """An encoder with the kinds of state that a checkpoint could lose."""
+
+    def __init__(self, space):
+        super().__init__()
+        self.projection = torch.randn(space.shape[0], 8)  # no buffer, and so in no state_dict
+        self.order = nn.Parameter(torch.randperm(8), requires_grad=False)
+        self.convolution = nn.Conv2d(2, 2, 2).to(memory_format=torch.channels_last)
+        self.half_precision = nn.Linear(2, 2).bfloat16()
+        self.notes = {"scale": torch.rand(())}
+
+    def forward(self, inputs):
+        image = (inputs @ self.projection)[:, self.order].reshape(-1, 2, 2, 2)
+        features = self.convolution(image).flatten(1)
+        return self.notes["scale"] * (features + self.half_precision(features.bfloat16()))
+
+    def get_extra_state(self):
+        return self.notes
+
+    def set_extra_state(self, state):
+        self.notes = state
 
 
 def make_drift():
@@ -77,7 +103,9 @@ class Paid(Scripted):
         self.render_mode = render_mode
 
     def render(self):
-        return np.full((4, 10, 3), 50 * self.time, np.uint8) if self.render_mode == "rgb_array" else None
+        return (
+            np.full((4, 10, 3), 50 * self.time % 256, np.uint8) if self.render_mode == "rgb_array" else None
+        )
 
 
 class Unrepeatable(Drift):

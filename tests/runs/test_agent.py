@@ -1,9 +1,12 @@
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
 
-from refppo import InputError, load
+from refppo import InputError, NotFiniteError, load
 from refppo.arena.agents import Seat
 from refppo.arena.games import make_game
 from refppo.arena.play import play_game
@@ -70,12 +73,42 @@ def test_a_loaded_agent_is_the_trained_one_with_its_normaliser_and_encoder(tmp_p
     assert agent.act([3, 1]) == agent.act([3, 1]) == run.agent.act([3, 1])
 
 
-def test_a_strangers_run_cannot_call_a_library_function_as_its_encoder(tmp_path):
-    train(tmp_path, 1, encoder="tests.runs.helpers:encoder")
-    forge(tmp_path, encoder="builtins:repr")
-    with pytest.raises(InputError, match=r"^this run asks to call builtins:repr.* give it as --encoder$"):
-        load(tmp_path)
-    assert load(tmp_path, encoder="tests.runs.helpers:encoder").policy.encoder.out_features == 4
+def test_a_loaded_agent_acts_like_the_trained_one_whatever_its_encoder_holds(tmp_path):
+    run = train(tmp_path, 1, encoder="tests.runs.helpers:Unusual", **CONTINUOUS)
+    assert load(tmp_path, seed=7).act([3, 1]) == run.agent.act([3, 1])
+
+
+def test_a_strangers_encoder_is_imported_only_once_the_user_has_named_it(project):
+    train(Path("run"), 1, encoder="tests.runs.helpers:encoder")
+    project("theirs.py", "from tests.runs.helpers import encoder")
+    forge(Path("run"), encoder="theirs:encoder")
+    with pytest.raises(
+        InputError, match=r"^this run asks to import theirs.* give theirs:encoder as --encoder$"
+    ):
+        load("run")
+    assert "theirs" not in sys.modules
+    assert load("run", encoder="theirs:encoder").policy.encoder.out_features == 4
+    del sys.modules["theirs"]
+    assert load("run").policy.encoder.out_features == 4
+
+
+@pytest.mark.parametrize("earlier", [0, 1, 2])
+def test_an_agent_that_refused_an_observation_goes_on_as_if_it_had_never_seen_it(earlier):
+    policy = small_policy(None, spaces.Box(-9, 9), memory_size=2)
+    troubled, calm = (Agent(policy, settings(), np.random.default_rng(0)) for _ in range(2))
+    for _ in range(earlier):
+        troubled.act([1, 1]), calm.act([1, 1])
+    with pytest.raises(NotFiniteError):
+        troubled.act([np.nan, 0])
+    assert troubled.act([-1, 2]) == calm.act([-1, 2])
+
+
+def test_a_stochastic_agent_shares_no_random_numbers_with_an_environment_of_any_nearby_seed(tmp_path):
+    train(tmp_path, 1)
+    streams = [np.random.default_rng(seed) for seed in range(9)]  # as Gymnasium seeds an environment
+    streams += [child for stream in streams for child in stream.spawn(3)]
+    theirs = {number for stream in streams for number in stream.random(9)}
+    assert not theirs & {*load(tmp_path, stochastic=True, seed=3).generator.random(9)}
 
 
 def test_a_stochastic_agent_samples_and_repeats_from_its_seed_which_is_0_by_default(tmp_path):

@@ -5,7 +5,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from refppo.runs.board import Board
-from refppo.runs.folder import checkpoints, read_log
+from refppo.runs.folder import checkpoints
+from refppo.runs.log import read_log
 from tests.helpers import refuses
 from tests.runs.helpers import resume, train
 

@@ -5,7 +5,7 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 
 from refppo import Signal
-from refppo.runs.building import check_spaces, check_stored_name, make_trainer
+from refppo.runs.building import check_spaces, make_trainer
 from tests.helpers import refuses
 from tests.runs.helpers import settings
 
@@ -19,12 +19,6 @@ def test_a_trainer_gets_the_environment_encoder_and_signals_that_the_settings_na
     assert trainer.ledger.names == ["environment", "ones", "curiosity"]
     made = trainer.ledger.signals[2]
     assert (made.strength, made.gamma, made.eta, made.beta) == (2, 0.5, 3, 0.25)
-
-
-def test_a_name_that_cannot_be_imported_is_refused():
-    cause = "ModuleNotFoundError(\"No module named 'nowhere'\")"
-    with refuses(f"cannot import 'nowhere:make' ({cause}); give module:name, from its folder"):
-        make_trainer(settings(encoder="nowhere:make"))
 
 
 @pytest.mark.parametrize("name", ["os:getcwd", "pathlib:Path"])
@@ -79,27 +73,6 @@ def test_only_the_bounds_of_observations_may_differ_from_those_in_training(found
     check_spaces(environment(nested(Box(-5, 5)), Box(0, 1)), TRAINED)
     with refuses(f"the environment has the spaces {found}, but the policy needs {TRAINED}"):
         check_spaces(environment(*found), TRAINED)
-
-
-@pytest.mark.parametrize("name", ["subprocess:run", "builtins:print", "numpy:save", "numpy:memmap"])
-def test_a_stored_run_may_name_an_id_an_environment_or_your_own_code_but_no_library_function(name):
-    library_environment = "gymnasium.envs.classic_control:CartPoleEnv"
-    own_function = "tests.runs.helpers:make_drift"
-    for allowed in ("CartPole-v1", library_environment, "torch.nn:Identity", own_function, "nowhere:make"):
-        check_stored_name(allowed, "--env")
-    with refuses(
-        f"this run asks to call {name}, which is not your own code; to allow that, give it as --env"
-    ):
-        check_stored_name(name, "--env")
-
-
-def test_a_stored_run_may_name_a_game_of_pettingzoos_or_your_own_but_no_other_librarys_module(monkeypatch):
-    for module in ("json", "pettingzoo.utils"):
-        monkeypatch.setattr(f"{module}.env", print, raising=False)
-    for allowed in ("classic/rps_v2", "pettingzoo.utils", "tests.arena.helpers"):
-        check_stored_name(allowed, "ENV")
-    with refuses("this run asks to call json, which is not your own code; to allow that, give it as ENV"):
-        check_stored_name("json", "ENV")
 
 
 def test_a_game_is_trained_by_self_play_with_one_pool_for_all_environments():

@@ -18,11 +18,11 @@ def path(tmp_path):
 
 
 def damaged(path):
-    return refuses(f"{path} is damaged; restore it, or delete it to use the checkpoint before it")
+    return refuses(f"{path} is damaged, or is no checkpoint; mend it")
 
 
 def test_a_checkpoint_reads_back_whole(path):
-    tensors, values = read_checkpoint(path)
+    tensors, values = read_checkpoint(path, "mend it")
     assert ({name: array.tolist() for name, array in tensors.items()}, values) == (
         {"z": [1, 2], "a": 3},
         VALUES,
@@ -31,7 +31,7 @@ def test_a_checkpoint_reads_back_whole(path):
 
 def test_it_is_plain_safetensors_with_json_in_the_header(path):
     with safetensors.safe_open(path, "numpy") as file:
-        assert json.loads(file.metadata()["refppo"])["format_version"] == 1
+        assert json.loads(file.metadata()["refppo"])["format_version"] == 2
         assert file.get_tensor("z").tolist() == [1, 2]
 
 
@@ -48,29 +48,43 @@ def test_it_is_plain_safetensors_with_json_in_the_header(path):
 def test_any_change_is_noticed(path, old, new):
     path.write_bytes(path.read_bytes().replace(old, new))
     with damaged(path):
-        read_checkpoint(path)
+        read_checkpoint(path, "mend it")
 
 
 @pytest.mark.parametrize("length", [0, 7, 100, -1])
 def test_a_file_cut_short_is_refused(path, length):
     path.write_bytes(path.read_bytes()[:length])
     with damaged(path):
-        read_checkpoint(path)
+        read_checkpoint(path, "mend it")
 
 
 @pytest.mark.parametrize("header", [None, {"other": ""}, {"refppo": "{"}, {"refppo": "[" * 100_000}])
 def test_someone_elses_safetensors_file_is_refused(path, header):
     path.write_bytes(safetensors.numpy.save({}, header))
     with damaged(path):
-        read_checkpoint(path)
+        read_checkpoint(path, "mend it")
 
 
 def test_an_unknown_format_version_is_refused_by_name(path):
     path.write_bytes(safetensors.numpy.save({"weight": np.ones(1)}, {"refppo": '{"format_version": 7}'}))
-    with refuses(f"{path} has format version 7, and this refppo reads 1; upgrade it"):
-        read_checkpoint(path)
+    with refuses(f"{path} has format version 7, and this refppo reads 2; upgrade it"):
+        read_checkpoint(path, "mend it")
 
 
 def test_what_cannot_be_stored_is_named_by_its_place(tmp_path):
     with pytest.raises(ValueError, match=r"cannot store checkpoint\['odd'\]"):
         write_checkpoint(tmp_path / "one", Checkpoint({}, {"odd": object()}))
+
+
+def test_version_1_had_no_other_state_and_its_default_cut_off_was_nobodys_choice(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("refppo.runs.checkpoint.VERSION", 1)
+        write_checkpoint(
+            tmp_path / "old", Checkpoint({}, {"settings": {"eval_max_steps": 10_000}, "steps": 3})
+        )
+    assert read_checkpoint(tmp_path / "old", "").values == {
+        "settings": {"eval_max_steps": None},
+        "steps": 3,
+        "state": {},
+        "module_versions": {},
+    }

@@ -1,9 +1,15 @@
 import codecs
+import json
+import math
+from pathlib import Path
 
 import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from refppo import InputError
-from refppo.runs.config_files import read_config, read_scalar, read_value
+from refppo.runs.config_files import read_config, read_scalar, read_value, settings_in
 from tests.helpers import refuses
 
 MEANT = {
@@ -78,9 +84,9 @@ def test_a_file_of_comments_alone_sets_nothing(read):
         ("gamma: 1\nepochs: 2\ngamma: 0", "has gamma again on line 3; keep one"),
         ("a: [{b: 1, b: 2}]", "has b again on line 1; keep one"),
         ("total-steps: 1\ntotal_steps: 2", "has total-steps in two spellings; keep one"),
-        ("a: &one 1\nb: *one", "uses the alias *one; write the value out"),
+        ('{"a": {"b": 1, "b": 2}}', "has b twice; keep one"),
         ("gamma = 1", "holds no settings; write `name: value` lines, or name a TOML file .toml"),
-        ("format_version: 2", "has format version 2, and this refppo reads 1; upgrade it"),
+        ("format_version: 3", "has format version 3, and this refppo reads 2; upgrade it"),
         ("env: café".encode("latin-1"), "is not UTF-8 text; save it as that"),
     ],
 )
@@ -89,20 +95,96 @@ def test_what_is_ambiguous_or_unreadable_is_refused_with_its_cause(read, content
         read(content)
 
 
-@pytest.mark.parametrize("content", ["a = 1\na = 2", "a = " + "[" * 5000])
-def test_broken_toml_is_refused_with_the_parsers_reason(read, content):
-    with pytest.raises(InputError, match=r"^a\.toml is not valid TOML: (Cannot overwrite|maximum recursion)"):
-        read(content, "a.toml")
+@pytest.mark.parametrize(
+    ("name", "content", "reason"),
+    [
+        ("a.toml", "a = 1\na = 2", "TOML: Cannot overwrite"),
+        ("a.json", "{a: 1}", "JSON: Expecting property name"),
+        ("a.yaml", "a: !!int x", "YAML: invalid literal"),
+        ("a.yaml", "a: !!python/object/apply:os.getcwd []", "YAML: could not determine a constructor"),
+    ],
+)
+def test_a_broken_file_is_refused_with_its_own_parsers_reason(read, name, content, reason):
+    with pytest.raises(InputError, match=f"^{name} is not valid {reason}"):
+        read(content, name)
 
 
-def test_a_python_tag_builds_nothing(read):
-    assert read("a: !!python/object/apply:os.getcwd []") == {"a": []}
+NESTED = {
+    "a.yaml": lambda depth: "a: " + "[" * (depth - 1) + "1" + "]" * (depth - 1),
+    "a.json": lambda depth: '{"a":' * depth + "1" + "}" * depth,
+    "a.toml": lambda depth: "a" + ".a" * (depth - 1) + " = 1.5",
+    "b.toml": lambda depth: "[a" + ' . "="' * (depth - 2) + "]\na = 1",
+}
 
 
-def test_nesting_may_be_sixteen_deep_and_breadth_is_no_depth(read):
-    assert len(read(f"a: {'[' * 15}{']' * 15}\nb: [{'[], ' * 20}]")["b"]) == 20
-    with refuses("a.yaml is nested more than 16 deep"):
-        read("a: " + "[" * 16 + "]" * 16)
+@pytest.mark.parametrize("name", NESTED)
+def test_a_value_may_lie_sixteen_deep_however_the_nesting_is_written(read, name):
+    assert "a" in read(NESTED[name](16), name)
+    for depth in 17, 1100:
+        with refuses(f"{name} is nested more than 16 deep"):
+            read(NESTED[name](depth), name)
+
+
+@pytest.mark.parametrize("before", ["", '"#"', "'#'", '"""\n#"""', "'''\n#''''", r'"\"#"', "# '\n"])
+def test_a_long_dotted_key_is_refused_before_it_is_parsed_whatever_text_comes_before_it(read, before):
+    with refuses("a.toml is nested more than 16 deep"):
+        read(f"broken = {{{before}, {'a.' * 17}a = 1", "a.toml")
+
+
+@pytest.mark.parametrize("form", ['"{}"', "'{}'", '"""\n{}"""', "'''\n{}'''", r'"\\" # {}'])
+def test_dots_in_tomls_text_and_numbers_are_no_nesting(read, form):
+    numbers = "".join(f"b{number} = [{'0.5, ' * 20}]\n[c{number}.d]\n" for number in range(2))
+    tables = "".join(f"[e.f{number}]\n" for number in range(20))
+    assert "a" in read(f"a = {form.format('F.' * 30)}\n{numbers}{tables}", "a.toml")
+
+
+AWKWARD = [
+    "none",
+    "None",
+    "no",
+    "",
+    "010",
+    "08",
+    "1:30",
+    "2020-01-01",
+    "inf",
+    "a\tb",
+    "\U0001f34e",
+    "~",
+    "<<",
+    "=",
+]
+AWKWARD += [None, True, 1e-5, 1e30, -math.inf, 10**30, 0, {"on": 1, "1": {}, "true": []}]
+
+
+@pytest.mark.parametrize(
+    ("name", "dump"), [("a.json", json.dumps), ("a.txt", json.dumps), ("a.yaml", yaml.safe_dump)]
+)
+def test_what_a_formats_own_library_wrote_comes_back_equal(read, name, dump):
+    written = {"a": AWKWARD, "b": AWKWARD}  # which in YAML is an alias
+    assert json.dumps(read(dump(written), name), sort_keys=True) == json.dumps(written, sort_keys=True)
+
+
+TEXT = st.text() | st.text("0123456789+-_.:xobnN~ ", max_size=6)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXT,
+    lambda parts: st.lists(parts) | st.dictionaries(TEXT, parts),
+    max_leaves=8,
+)
+
+
+@given(VALUES)
+def test_any_value_survives_json_dump_and_safe_dump(value):
+    for name, dump in ("a.json", json.dumps), ("a.yaml", yaml.safe_dump):
+        assert settings_in(dump({"a": value}).encode(), Path(name)) == {"a": value}
+
+
+@pytest.mark.parametrize(
+    ("version", "stored", "meant"), [(1, 10_000, None), (1, 20, 20), (2, 10_000, 10_000)]
+)
+def test_the_cut_off_that_version_1_wrote_by_default_was_nobodys_choice(read, version, stored, meant):
+    assert read(f"format_version: {version}\neval_max_steps: {stored}") == {"eval_max_steps": meant}
+    assert read("eval_max_steps: 10000") == {"eval_max_steps": 10_000}
 
 
 def test_a_file_may_have_a_hundred_thousand_bytes(read):
@@ -111,18 +193,6 @@ def test_a_file_may_have_a_hundred_thousand_bytes(read):
         read("#" * 100_001, "a.toml")
 
 
-def test_a_list_as_a_key_gets_its_line_too():
-    with refuses("'{[{0: 1}]: 5}' has the key 0, but keys can only be text; quote it"):
-        read_value("{[{0: 1}]: 5}")
-
-
 def test_a_tab_inside_yaml_quotes_is_kept(tmp_path):
     (tmp_path / "a.yaml").write_text("env: 'a\tb'")
     assert read_config(tmp_path / "a.yaml") == {"env": "a\tb"}
-
-
-@pytest.mark.parametrize("key", ["0", "0.5"])
-def test_a_number_as_a_key_is_refused_rather_than_turned_into_text(key):
-    with refuses(f"'{{{key}: 5}}' has the key {key}, but keys can only be text; quote it"):
-        read_value(f"{{{key}: 5}}")
-    assert read_value(f"{{'{key}': 5, on: 6}}") == {key: 5, "on": 6}

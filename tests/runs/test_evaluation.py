@@ -3,12 +3,13 @@ import math
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
 
 from refppo import InputError, NotFiniteError
 from refppo.episode import load_episodes
 from refppo.runs.agent import Agent
 from refppo.runs.building import make_trainer
-from refppo.runs.evaluation import evaluate
+from refppo.runs.evaluation import evaluate, play
 from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
 from tests.helpers import refuses
 from tests.runs.helpers import settings
@@ -121,3 +122,45 @@ def test_on_a_game_an_agent_is_evaluated_in_each_seat_in_turn():
     config = settings(env="tests.arena.helpers:Bids", env_kwargs={"bonuses": [10, 20]}, eval_episodes=4)
     returns = evaluate(Agent(make_trainer(config).policy, config)).returns
     assert [total // 10 for total in returns] == [1, 2, 1, 2]
+
+
+@pytest.fixture
+def short_limits(monkeypatch):
+    monkeypatch.setattr("refppo.arena.time_limits.LONGEST_HIDDEN_LIMIT", 6)
+    monkeypatch.setattr("refppo.runs.evaluation.CUT_OFF", 2)
+
+
+def limited():
+    return TimeLimit(Drift(length=99), 9)
+
+
+@pytest.mark.parametrize(
+    ("changes", "lengths", "cut_off"),
+    [
+        ({"env": f"{HERE}:limited"}, [9, 9], 0),
+        ({"env_kwargs": {"length": 6}}, [6, 6], 0),
+        ({"env_kwargs": {"length": 7}}, [2, 2], 2),
+        ({"env_kwargs": {"length": 9}, "eval_max_steps": 8}, [8, 8], 2),
+    ],
+    ids=["declared", "hidden", "none", "the user's"],
+)
+def test_an_episode_runs_to_the_time_limit_and_is_cut_off_only_if_there_is_none(
+    short_limits, changes, lengths, cut_off
+):
+    assert evaluate(agent(**changes))[-2:] == (lengths, cut_off)
+
+
+def test_an_evaluation_that_starts_again_keeps_its_seed_and_records_and_films_only_what_it_reports(
+    short_limits, tmp_path
+):
+    from PIL import Image
+
+    endless = agent(env="tests.runs.helpers:Paid", env_kwargs={"rewards": [1] * 9}, eval_episodes=1)
+    evaluate(endless, 4, tmp_path / "played", tmp_path / "film.gif")
+    assert [(episode.id_, len(episode)) for episode in load_episodes(tmp_path / "played")] == [("seed4", 2)]
+    with Image.open(tmp_path / "film.gif") as film:
+        assert film.n_frames == 3
+
+
+def test_an_episode_that_is_not_recorded_holds_no_observations():
+    assert set(play(agent(), Drift(), 0, math.inf, is_recorded=False).get_observations()) == {None}

@@ -31,7 +31,10 @@ def test_a_checkpoint_holds_each_opponent_once_with_the_pool_of_each_unfinished_
     assert {name.split(".")[1] for name in checkpoint.tensors if name.startswith("pool.")} == {"0", "1"}
 
 
-@pytest.mark.parametrize("more", [{}, {"pool_size": 2, "num_envs": 1, "rollout_steps": 8}])
+@pytest.mark.parametrize(
+    "more",
+    [{}, {"pool_size": 2, "num_envs": 1, "rollout_steps": 8}, {"encoder": "tests.runs.helpers:Unusual"}],
+)
 def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(tmp_path, more):
     train(tmp_path / "whole", **GAME | BOLD | more)
     train(tmp_path / "broken", 2, **GAME | BOLD | more)

@@ -86,6 +86,6 @@ def test_without_the_extra_it_names_the_install_command(monkeypatch):
 
 
 def test_a_row_that_was_edited_is_refused(tmp_path):
-    write_log(tmp_path, [{"steps": 8}])
+    write_log(tmp_path, [{"steps": 8, "episodes": []}])
     with refuses(f"{tmp_path}/log.jsonl has a row that is not as refppo wrote it: KeyError('policy_loss')"):
         draw([tmp_path])

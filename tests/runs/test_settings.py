@@ -23,7 +23,7 @@ def test_by_default_a_run_is_plain_ppo_that_stops_only_at_total_steps():
 def test_the_documented_intervals_and_sizes():
     settings = Settings(env="A")
     assert (settings.window, settings.checkpoint_every, settings.keep_checkpoints) == (100, 50_000, 3)
-    assert (settings.eval_episodes, settings.eval_max_steps) == (20, 10_000)
+    assert (settings.eval_episodes, settings.eval_max_steps) == (20, None)
     assert (settings.pool_size, settings.snapshot_every) == (5, 2048)
 
 
@@ -57,5 +57,5 @@ def test_a_resumed_run_keeps_its_settings_and_may_change_when_it_stops_saves_and
 
 
 def test_a_resumed_run_may_not_change_what_it_learns():
-    with refuses("this run has gamma 0.5, not 0.9; resume without that setting, or start another run"):
+    with refuses("this run has gamma 0.5, not 0.9; go back to that value, or start another run"):
         resumed_settings(Settings(env="A", gamma=0.5), {"gamma": 0.9})

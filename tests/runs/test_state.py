@@ -22,8 +22,9 @@ def after_one_step(**changes):
         {"env_kwargs": {"continuous": True, "length": 11}, "action_repeat": 2},
         {"memory_size": 2, "sequence_length": 2},
         {"curiosity": 0.5, "encoder": "tests.runs.helpers:encoder"},
+        {"encoder": "tests.runs.helpers:Unusual"},
     ],
-    ids=["plain", "between episodes", "continuous", "memory", "curiosity"],
+    ids=["plain", "between episodes", "continuous", "memory", "curiosity", "unusual encoder"],
 )
 def test_a_restored_trainer_goes_on_bit_for_bit_though_the_original_went_on_first(changes):
     changes = changes | {"minibatch_size": 3}

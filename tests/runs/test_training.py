@@ -1,12 +1,19 @@
 import json
 import shutil
+import signal
+import sys
 from contextlib import suppress
-from itertools import count
+from itertools import count, islice
+from pathlib import Path
 
 import pytest
 
 from refppo import InputError, NotFiniteError, load
-from refppo.runs.folder import checkpoints, read_log
+from refppo.runs import training
+from refppo.runs.best import read_records
+from refppo.runs.evaluation import Evaluation
+from refppo.runs.folder import checkpoints
+from refppo.runs.log import read_log
 from refppo.runs.training import open_run
 from tests.disk import fill_after, watch_writes
 from tests.helpers import refuses
@@ -109,7 +116,7 @@ def test_someones_own_config_json_is_not_taken_for_a_run(tmp_path):
 
 def test_a_checkpoint_alone_is_enough_to_resume(tmp_path):
     train(tmp_path, 2)
-    (tmp_path / "log.jsonl").unlink()
+    (tmp_path / "log.jsonl").unlink(), (tmp_path / "config.json").unlink()
     resume(tmp_path)
     assert logged_steps(tmp_path) == [24]
 
@@ -148,15 +155,134 @@ def test_resuming_is_never_a_silent_fresh_start(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "flag"), [("env", "ENV"), ("eval_env", "--eval-env"), ("encoder", "--encoder")]
+    ("name", "flag"),
+    [("env", "ENV"), ("eval_env", "--eval-env"), ("encoder", "--encoder"), ("signals", "--signals")],
 )
-def test_a_strangers_run_cannot_call_a_library_function_unless_the_user_names_it_too(tmp_path, name, flag):
+def test_resuming_imports_a_strangers_code_only_if_the_user_names_it_too(project, name, flag):
+    train(Path("run"), 1)
+    project("theirs.py", "raise KeyError('it ran')")
+    changes = {name: ["theirs:make"] if name == "signals" else "theirs:make"}
+    forge(Path("run"), **changes)
+    with pytest.raises(InputError, match=f"^this run asks to import theirs.* give theirs:make as {flag}$"):
+        resume(Path("run"))
+    with pytest.raises(InputError, match="it ran"):
+        resume(Path("run"), **changes)
+
+
+def test_the_users_own_run_resumes_unasked_in_a_later_process(project):
+    project("mine.py", "from tests.runs.helpers import Drift, Ones, encoder")
+    train(Path("run"), 1, env="mine:Drift", encoder="mine:encoder", signals=["mine:Ones"])
+    del sys.modules["mine"]
+    assert resume(Path("run")).trainer.steps == 24
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("given", [{}, {"gamma": 0.99}])
+def test_an_edit_to_config_json_is_refused_as_the_same_flag_would_be_and_is_not_erased(tmp_path, given):
     train(tmp_path, 1)
-    forge(tmp_path, **{name: "os:getcwd"})
-    with pytest.raises(InputError, match=f"^this run asks to call os:getcwd.* give it as {flag}$"):
+    edit_config(tmp_path, gamma=0.5)
+    before = contents(tmp_path)
+    problem = "this run has gamma 0.99, not 0.5; go back to that value, or start another run"
+    with refuses(f"{tmp_path}/config.json has been edited: {problem}"):
+        resume(tmp_path, **given)
+    assert contents(tmp_path) == before
+
+
+def test_an_edit_that_a_flag_could_make_is_obeyed_unless_a_flag_overrides_it(tmp_path):
+    train(tmp_path, 1)
+    edit_config(tmp_path, total_steps=16, window=7)
+    assert (resume(tmp_path, window=9).settings.window, logged_steps(tmp_path)) == (9, [8, 16])
+
+
+def test_a_broken_config_json_is_refused_by_its_name(tmp_path):
+    train(tmp_path, 1)
+    (tmp_path / "config.json").write_text("{")
+    with pytest.raises(InputError, match=f"^{tmp_path}/config.json is not valid JSON"):
         resume(tmp_path)
-    with pytest.raises(InputError, match=r"^(got a str|the encoder failed)"):
-        resume(tmp_path, **{name: "os:getcwd"})
+
+
+@pytest.fixture
+def scores(monkeypatch):
+    """Evaluations give the returns in this list, in turn."""
+    returns = []
+    monkeypatch.setattr(training, "evaluate", lambda agent: Evaluation(returns.pop(0), 0, [], [], 0))
+    return returns
+
+
+LONG = {"total_steps": 40, "eval_every": 8, "keep_checkpoints": 1}
+
+
+@pytest.mark.parametrize("interval", [8, 1000])
+def test_the_best_evaluated_agent_is_saved_and_outlasts_the_later_ones(tmp_path, scores, interval):
+    scores += [1, 5, 3, 5, 2]
+    train(tmp_path, **LONG, checkpoint_every=interval)
+    assert saved_steps(tmp_path) == [16, 40]
+    assert [record.steps for record in read_records(tmp_path)] == [16]
+
+
+def test_a_better_agent_takes_its_place(tmp_path, scores):
+    scores += [5, 1, 1, 1, 6]
+    train(tmp_path, **LONG, checkpoint_every=8)
+    assert saved_steps(tmp_path) == [40]
+
+
+def test_the_final_evaluation_counts_too_so_extending_a_run_cannot_lose_its_agent(tmp_path, scores):
+    scores += [7]
+    with open_run(tmp_path, RUN | {"keep_checkpoints": 1}) as run:
+        list(run)
+        assert run.evaluate().mean_return == 7
+    resume(tmp_path, total_steps=32)
+    assert saved_steps(tmp_path) == [24, 32]
+
+
+def test_a_run_is_saved_before_an_evaluation_that_may_take_long(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "evaluate", lambda agent: Evaluation(0, 0, saved_steps(tmp_path), [], 0))
+    with open_run(tmp_path, RUN) as run:
+        list(run)
+        assert run.evaluate().returns == [8, 24]
+
+
+def test_with_no_file_of_the_best_the_log_tells_which_remaining_checkpoint_it_is(tmp_path, scores):
+    scores += [9, 5, 3, 1, 1]
+    train(tmp_path, 3, **LONG | {"keep_checkpoints": 3, "checkpoint_every": 8})
+    (tmp_path / "best-checkpoints.json").unlink(), checkpoints(tmp_path)[0].unlink()
+    resume(tmp_path, keep_checkpoints=1)
+    assert saved_steps(tmp_path) == [16, 40]
+
+
+def test_a_best_that_a_crash_kept_from_being_filed_is_found_in_the_log(tmp_path, scores):
+    scores += [1, 2, 9, 1, 1]
+    with open_run(tmp_path, RUN | LONG | {"keep_checkpoints": 9}) as run:
+        filed = [(tmp_path / "best-checkpoints.json").read_bytes() for _ in islice(run, 3)]
+    (tmp_path / "best-checkpoints.json").write_bytes(filed[1])
+    resume(tmp_path, keep_checkpoints=1)
+    assert saved_steps(tmp_path) == [24, 40]
+
+
+def test_a_best_whose_checkpoint_was_deleted_no_longer_stands_in_the_way(tmp_path, scores):
+    scores += [9, 1, 5, 2, 2]
+    train(tmp_path, 2, **LONG)
+    checkpoints(tmp_path)[0].unlink()
+    resume(tmp_path)
+    assert saved_steps(tmp_path) == [24, 40]
+
+
+def test_returns_in_the_log_from_another_test_environment_do_not_stand_in_the_way(tmp_path, scores):
+    scores += [1, 9, 2, 5, 1]
+    train(tmp_path, 2, **LONG)
+    with open_run(tmp_path, {"eval_env_kwargs": {"length": 2}}, resume=True) as run:
+        next(iter(run))
+    resume(tmp_path)
+    assert saved_steps(tmp_path) == [16, 32, 40]
+
+
+def test_a_run_that_was_never_evaluated_has_no_best(tmp_path):
+    train(tmp_path)
+    assert not (tmp_path / "best-checkpoints.json").exists()
 
 
 def test_a_second_process_on_the_same_run_is_refused(tmp_path):
@@ -200,7 +326,6 @@ def recovers(folder, expected):
     """Whether there was a checkpoint. If so, it must load, and lead to the expected end."""
     if not checkpoints(folder):
         return False
-    assert logged_steps(folder) in ([8], [8, 16], [8, 16, 24])
     resume(folder)
     assert outcome(folder) == expected
     return True
@@ -235,7 +360,7 @@ def test_after_the_disk_fills_at_any_write_the_log_is_whole_and_the_run_resumes(
                 break
             except OSError as error:
                 notes = error.__notes__
-        saved = saved_steps(folder)
+        saved = [int(path.stem[-12:]) for path in checkpoints(folder)]
         assert notes == [f"(step {saved[-1]} is saved in {folder})" if saved else "(nothing was saved)"]
         with suppress(FileNotFoundError):
             assert (folder / "log.jsonl").read_bytes()[-1:] in (b"", b"\n")
@@ -266,3 +391,64 @@ def test_an_update_that_failed_to_be_logged_is_not_saved_so_the_resumed_log_has_
     assert saved_steps(tmp_path) == logged_steps(tmp_path) == [8]
     resume(tmp_path)
     assert logged_steps(tmp_path) == [8, 16, 24]
+
+
+def test_after_a_kill_at_any_moment_of_an_overwrite_the_folder_holds_one_whole_run(tmp_path, monkeypatch):
+    train(tmp_path / "run", seed=1)
+    train(tmp_path / "new", seed=2, total_steps=8)
+    whole, copies = {1: outcome(tmp_path / "run"), 2: outcome(tmp_path / "new")}, []
+    with monkeypatch.context() as patch:
+        watch_writes(
+            patch, lambda: copies.append(shutil.copytree(tmp_path / "run", tmp_path / str(len(copies))))
+        )
+        train(tmp_path / "run", overwrite=True, seed=2, total_steps=8)
+    seeds = [load(copy).config.seed for copy in copies]
+    assert (seeds[0], seeds[-1], seeds) == (1, 2, sorted(seeds))
+    for copy, seed in zip(copies, seeds):
+        assert (resume(copy).settings.seed, outcome(copy)) == (seed, whole[seed])
+
+
+def test_an_overwrite_that_does_not_fit_on_the_disk_leaves_the_old_run_as_it_was(tmp_path, monkeypatch):
+    train(tmp_path, 1)
+    before = contents(tmp_path)
+    fill_after(monkeypatch, 9)  # which is halfway through the checkpoint
+    with pytest.raises(OSError, match="checkpoint-") as failure:
+        train(tmp_path, overwrite=True, seed=9)
+    assert (contents(tmp_path), failure.value.__notes__) == (before, ["(nothing was saved)"])
+
+
+def test_a_run_whose_folder_has_gone_does_not_claim_to_be_saved_there(tmp_path):
+    def move_while_training():
+        with open_run(tmp_path / "run", RUN) as run:
+            for _ in run:
+                (tmp_path / "run").rename(tmp_path / "moved")
+
+    with pytest.raises(FileNotFoundError) as failure:
+        move_while_training()
+    assert failure.value.__notes__ == [f"(the last checkpoint, of step 8, is no longer in {tmp_path}/run)"]
+
+
+@pytest.mark.parametrize(("updates", "error"), [(0, None), (2, None), (2, NotFiniteError)])
+def test_signals_during_a_save_wait_for_its_end(tmp_path, monkeypatch, updates, error):
+    def press_ctrl_c_at_each_write():
+        with open_run(tmp_path, RUN) as run:
+            list(islice(run, updates))
+            watch_writes(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+            if error:
+                raise error
+            list(islice(run, not updates))
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(error or KeyboardInterrupt) as failure:
+        press_ctrl_c_at_each_write()
+    signal.signal(signal.SIGINT, before)
+    assert failure.value.__notes__ == [f"(step {8 * updates or 8} is saved in {tmp_path})"]
+
+
+def test_a_program_that_trains_in_a_folder_is_not_killed_by_a_closed_terminal(tmp_path):
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    with open_run(tmp_path, RUN):
+        handler = signal.getsignal(signal.SIGHUP)
+    signal.signal(signal.SIGHUP, before)
+    with pytest.raises(KeyboardInterrupt):
+        handler(signal.SIGHUP, None)

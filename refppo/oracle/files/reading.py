@@ -64,6 +64,7 @@ def _unpacked_size(archive: zipfile.ZipFile, member: str) -> int:
 
 
 def _read_safetensors(path: Path) -> Case:
+    path.open("rb").close()  # for the true cause: safetensors calls any file that it cannot open missing
     with safe_open(path, "numpy") as file:
         names = file.keys()
         tensors = {name: file.get_tensor(name) if our_name(name) else None for name in names}

@@ -66,12 +66,15 @@ def vectors(suite: str) -> Case:
 
 def write_vectors(folder: str | PathLike[str]) -> list[Path]:
     """Write SUITE.json for each suite, and schema.json, which describes them and a file of answers."""
+    contents = {Path(folder, f"{suite}.json"): json.dumps(vectors(suite)).encode() for suite in SUITES}
+    contents[Path(folder, SCHEMA.name)] = SCHEMA.read_bytes()
+    for path, content in contents.items():
+        if path.exists() and path.read_bytes() != content:
+            raise InputError(f"{path} exists and would be replaced; delete it, or choose another folder")
     Path(folder).mkdir(parents=True, exist_ok=True)
-    texts = {f"{suite}.json": json.dumps(vectors(suite)) for suite in SUITES}
-    texts[SCHEMA.name] = SCHEMA.read_text()
-    for name, text in texts.items():
-        Path(folder, name).write_text(text)
-    return [Path(folder, name) for name in texts]
+    for path, content in contents.items():
+        path.write_bytes(content)
+    return list(contents)
 
 
 def grade(contents: Case) -> Report:

@@ -13,7 +13,8 @@ import numpy as np
 from refppo.arena.games import make_task
 from refppo.core.environments import Environment
 from refppo.errors import InputError
-from refppo.runs.building import check_spaces, find, make_trainer
+from refppo.names import find
+from refppo.runs.building import check_spaces, make_trainer
 from refppo.runs.config_files import merge, read_config
 from refppo.runs.settings import Settings
 from refppo.runs.studies.trial import Trial
@@ -80,7 +81,7 @@ def _layer(given: Any, name: str, path: Path) -> Layer:
     """Some settings, over those of the config file that they name."""
     if not isinstance(given, dict | None):
         raise InputError(f"{name} is {given!r}; write `setting: value` lines under it")
-    layer = given or {}
+    layer = dict(given or {})  # a copy, since a YAML alias may share it
     return merge(read_config(path.parent / str(layer.pop("config"))) if "config" in layer else {}, layer)
 
 

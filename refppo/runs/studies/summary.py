@@ -59,7 +59,7 @@ def _cautions(results: list[Result], budget: int) -> list[str]:
     counts = sorted({result.steps for result in results} - {budget})
     cautions = [f"runs took {', '.join(map(str, counts))} steps, not {budget}"] if counts else []
     if cut_off := sum(result.cut_off for result in results):
-        cautions.append(f"{cut_off} test episodes were cut off at eval_max_steps")
+        cautions.append(f"{cut_off} test episodes were cut off before they had ended")
     return cautions
 
 
@@ -76,7 +76,7 @@ def _run(trial: Trial, outcome: Outcome) -> Figures:
     steps, episodes = measures.cost_of_target(outcome.episodes, target, settings.window)
     return run | {
         "status": "finished",
-        "file": file_name(trial),
+        "file": outcome.file or file_name(trial),
         "score": outcome.score,
         "cut_off": outcome.cut_off,
         "training_return": measures.recent_return(outcome.episodes, outcome.steps, settings.window),

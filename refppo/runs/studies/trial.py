@@ -13,8 +13,9 @@ from pydantic import BaseModel
 from refppo.arena.agents import ask
 from refppo.core.environments import Environment, make_environment, step
 from refppo.core.observations import read_reward
+from refppo.names import find
 from refppo.runs.agent import Agent
-from refppo.runs.building import find, make_trainer
+from refppo.runs.building import make_trainer
 from refppo.runs.evaluation import evaluate
 from refppo.runs.settings import Settings
 
@@ -34,7 +35,8 @@ class Result(BaseModel):
     seconds: float
     episodes: list[tuple[int, float]]  # of training: the step at which each ended, and its return
     test_returns: list[float]
-    cut_off: int  # how many test episodes had not ended by eval_max_steps
+    cut_off: int  # how many test episodes were stopped before they had ended
+    file: str | None = None  # the name of the one that it was read from
 
     @property
     def score(self) -> float:

@@ -4,6 +4,7 @@ import jsonschema
 import numpy as np
 import pytest
 
+from refppo.oracle import InputError
 from refppo.oracle.cases import make_cases
 from refppo.oracle.files import vectors as module
 from refppo.oracle.files.vectors import SUITES, grade, vectors, write_vectors
@@ -78,6 +79,16 @@ def test_written_vectors_and_their_answers_obey_the_written_schema(tmp_path, mon
     assert validator.is_valid(written)
     assert validator.is_valid(answers())
     assert not validator.is_valid(answers() | {"version": 2})
+
+
+def test_no_file_is_written_where_one_of_the_users_would_be_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "SUITES", {"value_loss": SUITES["value_loss"]})
+    (tmp_path / "schema.json").write_text("mine")
+    with pytest.raises(InputError) as refused:
+        write_vectors(tmp_path)
+    remedy = "delete it, or choose another folder"
+    assert str(refused.value) == f"{tmp_path}/schema.json exists and would be replaced; {remedy}"
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ import torch
 
 from refppo import oracle
 from refppo.oracle.rollout import VARIANTS
+from tests.helpers import needs_autoreset_modes
 from tests.oracle.rollout.collector import check, collect, critic, names, refusal, some
 
 STAGES = "rewards flags next_observations values advantages actions first_ratio episode_returns"
@@ -85,6 +86,7 @@ def test_the_new_faults_and_conventions_are_listed_for_explaining():
     assert [("\nFix: " in each.message) for each in VARIANTS] == [each.kind == "fault" for each in VARIANTS]
 
 
+@needs_autoreset_modes
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 def test_each_autoreset_mode_of_gymnasium_passes(mode):
     script = oracle.Script()

@@ -4,6 +4,7 @@ from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers.vector import NormalizeReward
 
 from refppo import oracle
+from tests.helpers import needs_autoreset_modes
 from tests.oracle.rollout.collector import check, collect, names, refusal, some
 
 SCALER = "reward_moments gamma"
@@ -130,6 +131,7 @@ def test_returns_across_a_cut_are_checked_only_if_a_cut_episode_ends(before, ste
     assert (report.ok, gap in report.not_checked) == (True, not shown)
 
 
+@needs_autoreset_modes
 def test_gymnasiums_reward_scaler_clears_its_sum_before_a_terminal_reward():
     script = oracle.Script()
     envs = NormalizeReward(SyncVectorEnv([script.make] * 2, autoreset_mode="SameStep"), gamma=0.9)

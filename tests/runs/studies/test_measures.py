@@ -37,7 +37,10 @@ def test_the_interval_holds_95_percent_of_resamples():
 def test_the_interval_is_scipys_percentile_bootstrap_from_seed_zero():
     values = np.random.default_rng(1).exponential(size=40).tolist()
     expected = stats.bootstrap(
-        [values], lambda rows, axis: np.sort(rows)[..., 10:30].mean(axis), method="percentile", rng=0
+        [values],
+        lambda rows, axis: np.sort(rows)[..., 10:30].mean(axis),
+        method="percentile",
+        random_state=np.random.default_rng(0),
     )
     assert interquartile_mean(values)["interval"] == pytest.approx([*expected.confidence_interval], rel=1e-12)
 

@@ -3,7 +3,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import pytest
 
-from refppo.runs.studies.running import file_name, run_missing
+from refppo.runs.studies.running import check_folder, file_name, run_missing
 from tests.helpers import refuses
 from tests.runs.studies.helpers import STEADY, TILL, trial
 
@@ -42,7 +42,11 @@ def test_a_result_is_stored_with_its_version_and_all_that_made_it(tmp_path):
 def test_a_study_run_again_does_only_what_is_missing(tmp_path):
     [first], shown = run(tmp_path, trial(1)), []
     again, new = run(tmp_path, trial(1), trial(2), show_progress=lambda *counts: shown.append(counts))
-    assert (again, new.score, shown) == (first, 4, [(1, 2), (2, 2)])  # a new run would differ in its seconds
+    assert (again.seconds, new.score, shown) == (
+        first.seconds,
+        4,
+        [(1, 2), (2, 2)],
+    )  # a new run would differ in its seconds
 
 
 def test_a_failed_run_stops_no_other_and_is_not_stored(tmp_path):
@@ -107,3 +111,29 @@ def test_a_stored_run_that_took_longer_than_a_new_limit_is_done_again(tmp_path):
     path = tmp_path / file_name(trial())
     path.write_text(json.dumps(json.loads(path.read_text()) | {"seconds": 900, "steps": 77}))
     assert [run(tmp_path, trial(max_seconds=limit))[0].steps for limit in (900, 899)] == [77, 4]
+
+
+@pytest.mark.parametrize(("cut_off", "asked", "steps"), [(0, None, 77), (1, None, 4), (0, 9, 4)])
+def test_a_result_whose_episodes_all_ended_within_10_000_steps_also_holds_for_no_limit(
+    tmp_path, cut_off, asked, steps
+):
+    run(tmp_path, trial(eval_max_steps=10_000))
+    [path] = tmp_path.iterdir()
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"steps": 77, "cut_off": cut_off}))
+    [result] = run(tmp_path, trial(eval_max_steps=asked))
+    assert (result.steps, result.file) == (steps, path.name if steps == 77 else None)
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"environments": 1}', "[" * 100_000], ids=range(4))
+def test_a_summary_that_no_study_wrote_is_not_replaced(tmp_path, text):
+    (tmp_path / "summary.json").write_text(text)
+    with refuses(f"{tmp_path}/summary.json is not a study's, and would be replaced; choose another --out"):
+        check_folder(tmp_path)
+
+
+def test_curves_are_replaced_only_beside_a_studys_summary(tmp_path):
+    (tmp_path / "curves.png").touch()
+    with refuses(f"{tmp_path}/curves.png is not a study's, and would be replaced; choose another --out"):
+        check_folder(tmp_path)
+    (tmp_path / "summary.json").write_text('{"format_version": 1, "environments": {}}')
+    check_folder(tmp_path)

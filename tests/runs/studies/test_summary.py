@@ -103,7 +103,7 @@ def test_runs_that_missed_the_budget_and_test_episodes_that_were_cut_off_get_a_c
     figures = summary({"total_steps": 4}, a=[result(steps=4)], b=uneven)
     assert (figures["a"]["cautions"], figures["b"]["cautions"]) == (
         [],
-        ["runs took 0, 9 steps, not 4", "3 test episodes were cut off at eval_max_steps"],
+        ["runs took 0, 9 steps, not 4", "3 test episodes were cut off before they had ended"],
     )
 
 

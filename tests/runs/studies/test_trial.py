@@ -7,7 +7,7 @@ import pytest
 
 from refppo import NotFiniteError
 from refppo.runs.evaluation import evaluate
-from refppo.runs.folder import read_log
+from refppo.runs.log import read_log
 from refppo.runs.studies import trial as module
 from refppo.runs.studies.trial import Meter, Metered, Result, TimedOutError, Trial, run_trial
 from tests.environments import TERMINATED, TRUNCATED, Scripted

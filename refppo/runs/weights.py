@@ -1,0 +1,122 @@
+"""Put a torch module's state into a checkpoint, and take it out again, bit for bit.
+
+An ordinary tensor goes in under its own name. Whatever else a state_dict may hold, such as a bfloat16 tensor
+or a module's extra state, goes among the checkpoint's values as plain data.
+"""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from refppo.errors import InputError
+from refppo.runs.checkpoint import Checkpoint
+
+ORDINARY = (torch.float32, torch.float64, torch.float16, torch.int64, torch.int32, torch.uint8, torch.bool)
+# The dtypes and layouts, by the names that they print as. A checkpoint can ask for nothing else of torch's.
+CONSTANTS = {str(each): each for each in vars(torch).values() if isinstance(each, torch.dtype | torch.layout)}
+
+
+def save_state(state: Mapping[str, Any], prefix: str, checkpoint: Checkpoint) -> None:
+    """A copy, which later steps leave alone."""
+    for name, value in state.items():
+        if isinstance(value, Tensor) and value.dtype in ORDINARY and value.layout == torch.strided:
+            checkpoint.tensors[prefix + name] = value.numpy(force=True).copy()  # which is in row order
+        else:
+            checkpoint.values["state"][prefix + name] = _pack(value)
+
+
+def load_state(prefix: str, checkpoint: Checkpoint) -> OrderedDict[str, Any]:
+    tensors, others = _under(prefix, checkpoint.tensors), _under(prefix, checkpoint.values["state"])
+    return OrderedDict(
+        {name: torch.tensor(array) for name, array in tensors.items()}
+        | {name: _unpack(packed) for name, packed in others.items()}
+    )
+
+
+def _under(prefix: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix): value for name, value in stored.items() if name.startswith(prefix)}
+
+
+def save_weights(module: nn.Module, prefix: str, checkpoint: Checkpoint) -> None:
+    state = module.state_dict()
+    save_state(state, prefix, checkpoint)
+    # Torch hangs each submodule's version on the state_dict. Without it, a module assumes its oldest format.
+    checkpoint.values["module_versions"][prefix] = vars(state)["_metadata"]
+
+
+def load_weights(module: nn.Module, prefix: str, checkpoint: Checkpoint) -> None:
+    state = load_state(prefix, checkpoint)
+    vars(state)["_metadata"] = checkpoint.values["module_versions"].get(prefix)
+    try:
+        module.load_state_dict(state)
+    except RuntimeError:
+        raise InputError(
+            "the saved weights do not fit; restore the encoder and signals that were trained"
+        ) from None
+
+
+def _pack(value: Any) -> tuple[Any, ...]:
+    """A tag, then parts that hold nothing of torch's."""
+    if isinstance(value, Tensor):
+        return _pack_tensor(value.detach())
+    if isinstance(value, torch.dtype | torch.layout):
+        return "constant", str(value)
+    if isinstance(value, torch.Size):
+        return "size", [*value]
+    if type(value) in (dict, OrderedDict):
+        return "mapping", type(value)({key: _pack(part) for key, part in value.items()})
+    if type(value) in (list, tuple):
+        return "sequence", type(value)(map(_pack, value))
+    return "plain", deepcopy(value)
+
+
+def _pack_tensor(tensor: Tensor) -> tuple[Any, ...]:
+    if tensor.layout != torch.strided:
+        entries = tensor.to_sparse().coalesce()
+        return "sparse", *map(_pack, (entries.indices(), entries.values(), tensor.shape, tensor.layout))
+    if tensor.is_quantized:
+        scales = (
+            (tensor.q_scale(), tensor.q_zero_point())
+            if tensor.qscheme() == torch.per_tensor_affine
+            else (
+                tensor.q_per_channel_scales(),
+                tensor.q_per_channel_zero_points(),
+                tensor.q_per_channel_axis(),
+            )
+        )
+        return "quantized", *map(_pack, (tensor.dequantize(), scales, tensor.dtype))
+    flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.flatten())
+    return "dense", *map(_pack, (flat.view(torch.uint8).numpy(), tensor.dtype, tensor.shape))
+
+
+def _unpack(packed: tuple[Any, ...]) -> Any:
+    match packed:
+        case "plain", value:
+            return value
+        case "constant", name:
+            return CONSTANTS[name]
+        case "size", sizes:
+            return torch.Size(sizes)
+        case "mapping", mapping:
+            return type(mapping)({key: _unpack(part) for key, part in mapping.items()})
+        case "sequence", parts:
+            return type(parts)(map(_unpack, parts))
+    return _unpack_tensor(packed[0], *map(_unpack, packed[1:]))
+
+
+def _unpack_tensor(kind: str, *parts: Any) -> Any:
+    if kind == "sparse":
+        *entries, layout = parts
+        return torch.sparse_coo_tensor(*entries, check_invariants=True).to_sparse(layout=layout)
+    if kind == "quantized":
+        numbers, scales, dtype = parts
+        quantize: Any = torch.quantize_per_tensor if len(scales) == 2 else torch.quantize_per_channel
+        return quantize(numbers, *scales, dtype)
+    content, dtype, shape = parts
+    tensor = torch.empty(shape.numel(), dtype=dtype)
+    tensor.view(torch.uint8).numpy()[:] = content
+    return tensor.view(shape)
