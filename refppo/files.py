@@ -70,7 +70,7 @@ def sync_folder(folder: Path) -> None:
 
 def output_path(path: Path) -> Path:
     """Where to write an output that the user named: a link stays a link, and no checkpoint is replaced."""
-    target = path.resolve() if path.is_symlink() else path
+    target = path.resolve()
     if not target.parent.is_dir():
         raise InputError(f"cannot write {path}; make its folder first")
     if target.exists() and not target.is_file():

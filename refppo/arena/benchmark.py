@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -44,10 +45,10 @@ def benchmark(
     with ExitStack() as stack:
         games = [stack.enter_context(closing(_as_game(task, plan))) for task in tasks]
         lineups = [[*agents] * len(game.possible_agents) if every_seat else agents for game in games]
-        is_solo = [len(game.possible_agents) == 1 for game in games]
-        if any(is_solo) and not all(is_solo):
+        solos = sum(len(game.possible_agents) == 1 for game in games)
+        if 0 < solos < len(games):
             raise InputError("one-agent tasks and games are mixed; benchmark each kind apart")
-        if all(is_solo) and len(agents) > 1:
+        if solos and len(agents) > 1:
             raise InputError(f"a one-agent task was given {len(agents)} agents; benchmark one at a time")
         for game, lineup in zip(games, lineups):
             check_seat_count(game, lineup)
@@ -60,10 +61,12 @@ def _as_game(source: Source, schedule: Schedule) -> Game:
 
 
 def _play(game: Game, lineup: Sequence[Agent], schedule: Schedule, rotate: bool) -> list[Score]:
+    play = partial(play_match, game, lineup, schedule, rotate)
     try:
-        return _scores(game, play_match(game, lineup, schedule, rotate))
+        return _scores(game, play())
     except EndlessError:
-        return _play(Solo(game.environment, CUT_OFF), lineup, schedule, rotate)
+        game.max_steps = CUT_OFF
+        return _scores(game, play())
 
 
 def _scores(game: Game, returns: Any) -> list[Score]:

@@ -69,7 +69,7 @@ class Solo:
 
     def __init__(self, environment: Environment, max_steps: int | None) -> None:
         self.environment, self.close = environment, environment.close
-        self.max_steps, self.cut_off = max_steps, 0
+        self.max_steps, self.longest, self.cut_off = max_steps, longest_episode(environment), 0
         self.observation_space = {self.agent_selection: environment.observation_space}.get
         self.action_space = {self.agent_selection: environment.action_space}.get
 
@@ -87,9 +87,7 @@ class Solo:
             return
         observation, reward, terminated, truncated, info = step(self.environment, action)
         self.steps += 1
-        if self.steps == (self.max_steps or longest_episode(self.environment)) and not (
-            terminated or truncated
-        ):
+        if self.steps == (self.max_steps or self.longest) and not (terminated or truncated):
             if not self.max_steps:
                 raise EndlessError
             truncated, self.cut_off = True, self.cut_off + 1

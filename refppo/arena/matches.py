@@ -11,7 +11,7 @@ from pydantic import Field
 
 from refppo.arena.agents import Agent
 from refppo.arena.games import Game, Solo
-from refppo.arena.play import MAX_STEPS, RETURN, play_game
+from refppo.arena.play import MAX_STEPS, RETURN, Turn, play_game
 from refppo.core.config import Count
 from refppo.core.validation import Checked
 from refppo.errors import InputError
@@ -43,7 +43,7 @@ def play_match(game: Game, agents: Sequence[Agent], schedule: Schedule, rotate: 
         order = np.roll(range(len(agents)), shift)
         # Each deal is played from every seat, so that its luck cancels.
         seed = schedule.seed + (number // len(agents) if rotate else number)
-        episodes = play_game(game, [agents[index] for index in order], seed, max_steps)
+        episodes = play_game(game, [agents[index] for index in order], seed, max_steps, Turn.blind)
         returns.append(np.roll([episode.custom_data[RETURN] for episode in episodes], -shift))
     return np.stack(returns)
 

@@ -1,7 +1,7 @@
 """Play one game, and record it as an episode for each seat."""
 
-from collections.abc import Sequence
-from copy import deepcopy
+from collections.abc import Callable, Sequence
+from copy import copy, deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,10 @@ class Turn(NamedTuple):
     truncated: bool
     info: dict[str, Any]
 
+    def blind(self) -> "Turn":
+        """All that a score needs. The frames of a long episode could fill the memory."""
+        return self._replace(observation=None, info={})
+
     @property
     def is_last(self) -> bool:
         return self.terminated or self.truncated
@@ -49,8 +53,17 @@ def check_seat_count(game: Game, agents: Sequence[Agent]) -> None:
         raise InputError(f"too many agents: {len(agents)} for {seats} seats; drop some, or hold a tournament")
 
 
-def play_game(game: Game, agents: Sequence[Agent], seed: int, max_steps: float = MAX_STEPS) -> list[Episode]:
-    """Agents and episodes are both in the order of `game.possible_agents`."""
+def play_game(
+    game: Game,
+    agents: Sequence[Agent],
+    seed: int,
+    max_steps: float = MAX_STEPS,
+    kept: Callable[[Turn], Turn] = copy,
+) -> list[Episode]:
+    """Agents and episodes are both in the order of `game.possible_agents`.
+
+    `kept` gives the part of a turn that is recorded.
+    """
     check_seat_count(game, agents)
     seated = take_seats(game, agents, np.random.default_rng(seed))
     episodes = {seat: _blank_episode(game, seat, seed) for seat in seated}
@@ -58,7 +71,7 @@ def play_game(game: Game, agents: Sequence[Agent], seed: int, max_steps: float =
     game.reset(seed=seed)
     while game.agents:
         seat, turn = game.agent_selection, read_turn(game)
-        _record(episodes[seat], moves.get(seat), turn)
+        _record(episodes[seat], moves.get(seat), kept(turn))
         if turn.is_last:
             game.step(None)
             continue

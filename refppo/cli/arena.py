@@ -24,7 +24,7 @@ Arguments = Annotated[
     list[str] | None, "Arguments for the game or task, as key=value; a run's own are not used."
 ]
 Stochastic = Annotated[bool, "Runs sample their actions as in training, instead of acting deterministically."]
-Encoder = Annotated[str | None, "The runs' encoder, if it has moved or you have not named it before."]
+Encoder = Annotated[str | None, "The runs' encoder, if it has moved or to show that you trust its code."]
 Json = Annotated[bool, "Print the result as JSON."]
 
 

@@ -74,12 +74,14 @@ def _say(text: str, error: BaseException) -> None:
 def _place(cause: BaseException | None) -> str:
     """The last line of the user's own code that an error came through."""
     frames = traceback.extract_tb(cause.__traceback__) if cause else []
-    own = [frame for frame in frames if Path(frame.filename).is_file() and not is_installed(frame.filename)]
-    return f" (at {own[-1].filename}, line {own[-1].lineno})" if own else ""
+    for frame in reversed(frames):
+        if Path(frame.filename).is_file() and not is_installed(frame.filename):
+            return f" (at {frame.filename}, line {frame.lineno})"
+    return ""
 
 
 def _is_our_own(error: OSError) -> bool:
     """Whether it came through no code but refppo's and Python's. One from another process has a cause."""
     modules = [frame.f_globals["__name__"] for frame, _ in traceback.walk_tb(error.__traceback__)]
     packages = {module.partition(".")[0] for module in modules}
-    return not error.__cause__ and packages <= {refppo.__name__, *sys.stdlib_module_names}
+    return not error.__cause__ and packages.issubset({refppo.__name__, *sys.stdlib_module_names})

@@ -6,8 +6,9 @@ each with its help in `Annotated`. `**settings` stands for every setting of a ru
 
 import inspect
 import re
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, RawDescriptionHelpFormatter
+from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, RawDescriptionHelpFormatter
 from collections.abc import Callable, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeAlias, get_args, get_origin
 
@@ -30,14 +31,8 @@ class HelpWantedError(Exception):
 
 
 class Parser(ArgumentParser):
-    # No abbreviations, or a new flag could break a script that shortens an old one.
-    def __init__(self, allow_abbrev: bool = False, **options: Any) -> None:
-        super().__init__(
-            formatter_class=RawDescriptionHelpFormatter,
-            argument_default=SUPPRESS,
-            allow_abbrev=allow_abbrev,
-            **options,
-        )
+    def __init__(self, **options: Any) -> None:
+        super().__init__(formatter_class=RawDescriptionHelpFormatter, argument_default=SUPPRESS, **options)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see `{self.prog} --help`")
@@ -73,7 +68,7 @@ def _help(text: object, default: object) -> str:
     return f"{text} Default: {default}".removesuffix(" Default: None").replace("%", "%%")
 
 
-def _add_parameter(parser: Parser, parameter: inspect.Parameter) -> None:
+def _add_parameter(parser: Parser, parameter: inspect.Parameter) -> Action:
     annotation, text = get_args(parameter.annotation)
     kinds, is_required = _kinds(annotation), parameter.default is parameter.empty
     convert: Any = next((kind for kind in kinds if kind in (int, float, Path)), None)
@@ -81,14 +76,14 @@ def _add_parameter(parser: Parser, parameter: inspect.Parameter) -> None:
     if parameter.kind != parameter.KEYWORD_ONLY:
         count = "+" if list in kinds else None if is_required else "?"
         options: dict[str, Any] = {"nargs": count, "default": parameter.default}
-        parser.add_argument(
+        return parser.add_argument(
             parameter.name, type=convert, metavar=parameter.name.upper(), help=text, **options
         )
     elif bool in kinds:
-        parser.add_argument(_flag(parameter.name), action="store_true", help=text)
+        return parser.add_argument(_flag(parameter.name), action="store_true", help=text)
     else:
         options = {"action": "extend", "nargs": "+"} if list in kinds else {}
-        parser.add_argument(_flag(parameter.name), type=convert, help=text, **options)
+        return parser.add_argument(_flag(parameter.name), type=convert, help=text, **options)
 
 
 def _read_items(words: list[str]) -> Any:
@@ -112,15 +107,15 @@ def read_pairs(words: list[str]) -> Any:
     return dict(pairs)
 
 
-def _add_setting(parser: Parser, name: str) -> None:
+def _add_setting(parser: Parser, name: str) -> Action:
     field = Settings.model_fields[name]
     kinds, text = _kinds(field.annotation), _help(field.description, field.default)
     if bool in kinds:
-        parser.add_argument(_flag(name), action=BooleanOptionalAction, help=text)
+        return parser.add_argument(_flag(name), action=BooleanOptionalAction, help=text)
     elif dict in kinds or tuple in kinds:
-        parser.add_argument(_flag(name), action="extend", nargs="+", metavar="ITEM", help=text)
+        return parser.add_argument(_flag(name), action="extend", nargs="+", metavar="ITEM", help=text)
     else:
-        parser.add_argument(_flag(name), type=read_scalar, metavar="VALUE", help=text)
+        return parser.add_argument(_flag(name), type=read_scalar, metavar="VALUE", help=text)
 
 
 def parse(command: Command, words: list[str]) -> dict[str, Any]:
@@ -128,18 +123,17 @@ def parse(command: Command, words: list[str]) -> dict[str, Any]:
     parameters = inspect.signature(command).parameters
     parser = Parser(prog=f"refppo {command.__name__}", description=inspect.getdoc(command))
     settings = [name for name in Settings.model_fields if name not in parameters and "settings" in parameters]
-    for parameter in parameters.values():
-        if parameter.kind != parameter.VAR_KEYWORD:
-            _add_parameter(parser, parameter)
-    for name in settings:
-        _add_setting(parser, name)
+    actions = [_add_parameter(parser, each) for each in parameters.values() if each.kind != each.VAR_KEYWORD]
+    actions += [_add_setting(parser, name) for name in settings]
 
-    namespace, rest = parser.parse_known_args(_tidied(words))
-    if rest and settings and rest[0].startswith("--"):
-        raise unknown_setting(rest[0].partition("=")[0][2:].replace("-", "_"), [*settings, *parameters])
-    if rest:
-        parser.error(f"cannot use {rest[0]}")
-    arguments = vars(namespace)
+    # Only whole flags pass. If they could be shortened, a new flag could break a script.
+    flags, words = {"--help", *(flag for action in actions for flag in action.option_strings)}, _tidied(words)
+    for flag in (word.partition("=")[0] for word in takewhile(lambda word: word != "--", words)):
+        if flag.startswith("--") and flag not in flags:
+            if settings:
+                raise unknown_setting(flag[2:].replace("-", "_"), [*settings, *parameters])
+            parser.error(f"cannot use {flag}")
+    arguments = vars(parser.parse_args(words))
     for name in arguments.keys() & settings:
         if isinstance(arguments[name], list):
             is_mapping = dict in _kinds(Settings.model_fields[name].annotation)

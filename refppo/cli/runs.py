@@ -67,7 +67,7 @@ def _train_with_progress(run: "Run") -> Counter[str]:
     try:
         for row in run:
             if not seconds:
-                print(f"Training in {run.folder} with seed {run.settings.seed}", file=sys.stderr)
+                print(f"Training in {run.shown_folder} with seed {run.settings.seed}", file=sys.stderr)
                 progress.start()
             seconds.update(row["seconds"])
             returns = run.stopper.returns
@@ -88,10 +88,12 @@ def evaluate(
     stochastic: Annotated[
         bool, "Sample actions as in training, instead of acting deterministically."
     ] = False,
-    env: Annotated[str | None, "The environment, if it is another or you have not named it before."] = None,
+    env: Annotated[
+        str | None, "Another environment, or the run's own to show that you trust its code."
+    ] = None,
     env_kwargs: Annotated[list[str] | None, "Arguments of the environment to change, as key=value."] = None,
     encoder: Annotated[
-        str | None, "The run's encoder, if it has moved or you have not named it before."
+        str | None, "The run's encoder, if it has moved or to show that you trust its code."
     ] = None,
     record: Annotated[Path | None, "Save the episodes to this file."] = None,
     video: Annotated[Path | None, "Film them, to a .mp4 or .gif file."] = None,
@@ -100,15 +102,14 @@ def evaluate(
     """Play episodes with the agent of a run."""
     from refppo.runs import evaluation
     from refppo.runs.agent import load
-    from refppo.runs.trust import Code, check_stored, remember
+    from refppo.runs.trust import Code, check_stored
 
     for name, given, least in [("seed", seed, 0), ("episodes", episodes, 1), ("max-steps", max_steps, 1)]:
         if given is not None and given < least:
             raise InputError(f"{name} is {given}; give {least} or more")
-    outputs = [
-        output_path(path).resolve() for path in (record, video) if path
-    ]  # before any episode is played
-    if len(set(outputs)) < len(outputs):
+    # Before any episode is played, and before an environment can change directory.
+    record, video = (output_path(path) if path else None for path in (record, video))
+    if record and record == video:
         raise InputError(f"--record and --video both name {video}; give each a file of its own")
     agent = load(run, stochastic=stochastic, seed=seed, encoder=encoder)
     usual, keywords = agent.config.test_environment()
@@ -126,8 +127,6 @@ def evaluate(
         **dict(agent.config) | {name: new for name, new in changes.items() if new is not None}
     )
     result = evaluation.evaluate(agent, seed, record, video)
-    if env:
-        remember(Code(*agent.config.test_environment()))
     return Result(json_format.dumps(result._asdict()) if json else _describe(result))
 
 

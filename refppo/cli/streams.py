@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -28,6 +29,9 @@ class Unfailing:
             _write(self.stream, text)
         return len(text)
 
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.stream, name)
 
@@ -37,9 +41,9 @@ def deliver(text: str) -> bool:
     try:
         with suppress(BrokenPipeError):  # a reader such as `head` has had enough
             _write(sys.stdout, f"{text}\n")
-    except OSError as error:
+    except (OSError, UnicodeEncodeError) as error:
         print(
-            f"refppo: cannot write to standard output ({error.strerror}), so here is the result:",
+            f"refppo: cannot write to standard output ({error}), so here is the result:",
             file=sys.stderr,
         )
         print(text, file=sys.stderr)

@@ -138,7 +138,8 @@ def _build_encoder(encoder: Encoder, space: Space[Any], shape: tuple[int, ...]) 
     batch = torch.zeros(2, *shape)
     try:
         module = deepcopy(encoder) if isinstance(encoder, nn.Module) else encoder(space)
-        return module, module.eval()(batch).numel() // len(batch)
+        with torch.no_grad():  # or a hook such as spectral_norm would keep a graph, which torch cannot copy
+            return module, module.eval()(batch).numel() // len(batch)
     except Exception as error:
         raise InputError(
             f"the encoder failed on a batch of shape {list(batch.shape)} with {error!r}; "

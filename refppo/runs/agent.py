@@ -15,7 +15,7 @@ from refppo.names import find
 from refppo.runs.building import check_spaces
 from refppo.runs.folder import latest_checkpoint
 from refppo.runs.settings import Settings
-from refppo.runs.trust import Code, check_stored, remember
+from refppo.runs.trust import Code, check_stored
 from refppo.runs.weights import load_weights
 
 
@@ -59,7 +59,7 @@ def load(
 ) -> Agent:
     """The agent in the latest checkpoint of a run's folder, or in one checkpoint file.
 
-    `encoder` is the module:function of the run's encoder, if that has moved or you have not named it before.
+    `encoder` is the module:function of the run's encoder, if that has moved or is not yet trusted.
     """
     checkpoint = latest_checkpoint(Path(run))
     values, settings = checkpoint.values, Settings(**checkpoint.values["settings"])
@@ -73,8 +73,6 @@ def load(
         observation_space, action_space = values["spaces"]
         policy = Policy(observation_space, action_space, settings, len(values["signals"]), make_encoder)
     load_weights(policy, "policy.", checkpoint)
-    if encoder:
-        remember(Code(encoder, {}))
-    # An environment that is reset with this seed draws from default_rng(seed), and from its children.
-    generator = np.random.default_rng([seed, *b"actions"])
+    # Far along the stream, since an environment that is reset with this seed draws from its start.
+    generator = np.random.Generator(np.random.PCG64(seed).jumped())
     return Agent(policy, settings, generator if stochastic else None)

@@ -52,4 +52,6 @@ def read_records(folder: Path) -> list[Record]:
     except InputError:
         raise
     except (KeyError, RecursionError, TypeError, ValueError):
-        raise InputError(f"{folder / BEST} is damaged; delete it, and the log will be used") from None
+        raise InputError(
+            f"{folder / BEST} is damaged; restore it, or copy your best checkpoint elsewhere and delete it"
+        ) from None

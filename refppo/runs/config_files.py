@@ -4,8 +4,9 @@ import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ TOO_DEEP = f"is nested more than {DEEPEST_NESTING} deep"
 WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 NOTHING = ("none", "null", "~", "")
 # TOML's four kinds of string, and its comments. An unclosed string matches too, which keeps this linear.
-TOML_TEXT = r'''(?s)"""(\\.|.)*?("{3,5}|\Z)|\'\'\'.*?('{3,5}|\Z)|"(\\.|[^"\n])*"?|'[^'\n]*'?|#[^\n]*'''
+TOML_TEXT = r'"""(?:\\.|.)*?(?:"{3,5}|\Z)|"(?:\\.|[^"\n])*"?|' + r"'{3}.*?(?:'{3,5}|\Z)|'[^'\n]*'?|#[^\n]*"
 
 
 def read_scalar(text: str) -> Any:
@@ -37,9 +38,21 @@ def read_scalar(text: str) -> Any:
     return None if text.lower() in NOTHING else WORDS.get(text.lower(), text)
 
 
+class _WordsLoader(SettingsLoader):
+    """On the command line, a word inside brackets means what it means alone."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        return "!word" if kind is yaml.ScalarNode and implicit[0] else super().resolve(kind, value, implicit)
+
+
+_WordsLoader.add_constructor("!word", lambda _, node: read_scalar(node.value))
+
+
 def read_value(text: str) -> Any:
     """A value from the command line: a scalar, or JSON or YAML if it opens with a bracket or a quote."""
-    return _parse(text, repr(text), suffix="") if text.startswith(("[", "{", '"', "'")) else read_scalar(text)
+    if text.startswith(("[", "{", '"', "'")):
+        return _parse(text, repr(text), "YAML", partial(_json_or_yaml, loader=_WordsLoader))
+    return read_scalar(text)
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -56,7 +69,8 @@ def settings_in(content: bytes, path: Path) -> dict[str, Any]:
         text = content.decode(json.detect_encoding(content))  # Windows PowerShell saves text as UTF-16
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as that") from None
-    settings = _parse(text, str(path), path.suffix.lower())
+    readers: dict[str, Any] = {".toml": ("TOML", _toml), ".json": ("JSON", _json)}
+    settings = _parse(text, str(path), *readers.get(path.suffix.lower(), ("YAML", _json_or_yaml)))
     if not isinstance(settings, dict):
         raise InputError(f"{path} holds no settings; write `name: value` lines, or name a TOML file .toml")
     check_version(path, version := settings.pop("format_version", VERSION), VERSION)
@@ -82,11 +96,11 @@ def merge(*layers: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _parse(text: str, source: str, suffix: str) -> Any:
-    form, parse = {".toml": ("TOML", _toml), ".json": ("JSON", _json)}.get(suffix, ("YAML", _json_or_yaml))
+def _parse(text: str, source: str, form: str, parse: Callable[[str], Any]) -> Any:
     try:
         value = parse(text)
-        _check_depth(_depths(value))
+        if max(_depths(value)) > DEEPEST_NESTING:
+            raise InputError(TOO_DEEP)
     except InputError as error:
         raise InputError(f"{source} {error}") from None
     except RecursionError:
@@ -98,19 +112,16 @@ def _parse(text: str, source: str, suffix: str) -> Any:
 
 def _depths(value: Any, depth: int = 0) -> Iterator[int]:
     yield depth
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | tuple):
         for part in value.values() if isinstance(value, dict) else value:
             yield from _depths(part, depth + 1)
 
 
-def _check_depth(depths: Iterable[int]) -> None:
-    if any(depth > DEEPEST_NESTING for depth in depths):
-        raise InputError(TOO_DEEP)
-
-
 def _toml(text: str) -> Any:
     # The parser's memory grows with the square of a dotted key's length, so that is checked first.
-    _check_depth(key.count(".") for key in re.split(r"[=,\n]", re.sub(TOML_TEXT, "", text)))
+    punctuation = "".join(re.findall(rf"{TOML_TEXT}|([.=,\n])", text, re.DOTALL))
+    if "." * DEEPEST_NESTING in punctuation:
+        raise InputError(TOO_DEEP)
     return tomllib.loads(text)
 
 
@@ -124,9 +135,9 @@ def _json(text: str) -> Any:
     return json.loads(text, object_pairs_hook=mapping)
 
 
-def _json_or_yaml(text: str) -> Any:
+def _json_or_yaml(text: str, loader: type[SettingsLoader] = SettingsLoader) -> Any:
     """JSON is nearly YAML, but YAML would misread its escapes and its Infinity."""
     with suppress(json.JSONDecodeError):
         return _json(text)
-    value = yaml.load(text, SettingsLoader)
+    value = yaml.load(text, loader)
     return {} if value is None else value

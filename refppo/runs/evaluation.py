@@ -65,9 +65,11 @@ def evaluate(
     agent: Agent, seed: int = 0, record: Path | None = None, video: Path | None = None
 ) -> Evaluation:
     """Play `agent.config.eval_episodes` episodes, from the seeds `seed`, `seed + 1` and so on."""
+    generator = deepcopy(agent.generator)
     try:
         return _evaluate(agent, seed, agent.config.eval_max_steps, record, video)
     except EndlessError:
+        agent.generator = generator  # so that the first try leaves no trace
         return _evaluate(agent, seed, CUT_OFF, record, video)
 
 

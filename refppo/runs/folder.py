@@ -19,7 +19,7 @@ from refppo.runs.settings import Settings
 
 CONFIG, LOCK = "config.json", ".lock"
 # A new run is first written to this subfolder. Once its checkpoint is there, it counts as the folder's run.
-STAGE = ".new-run"
+STAGE = ".refppo-new-run"
 
 
 def default_folder(env: str, existing: bool) -> Path:
@@ -34,14 +34,16 @@ def default_folder(env: str, existing: bool) -> Path:
 @contextmanager
 def claim(folder: Path) -> Iterator[None]:
     """Keep other processes out of the folder, and tidy up after a crash. If unused, leave no trace."""
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    whole_path = folder.absolute()  # an environment may change directory
+    made = [path for path in (whole_path, *whole_path.parents) if not path.exists()]
+    had_lock = (folder / LOCK).exists()
     for path in folder / LOCK, folder / STAGE:
         if path.is_symlink():  # what it points to would be emptied
             raise InputError(f"{path} is a link, which refppo never makes; delete it")
     with naming(folder):
         try:
             # This makes the folder too. The system drops the lock when its process ends, even in a crash.
-            lock = FileLock(folder / LOCK).acquire(blocking=False)
+            lock = FileLock(whole_path / LOCK).acquire(blocking=False)
         except Timeout:
             raise InputError(
                 f"another process is training in {folder}; stop it, or choose another --out"
@@ -55,8 +57,8 @@ def claim(folder: Path) -> Iterator[None]:
                 path.unlink()
             yield
     finally:
-        if not run_files(folder):
-            (folder / LOCK).unlink(missing_ok=True)
+        if not (had_lock or run_files(whole_path)):
+            (whole_path / LOCK).unlink(missing_ok=True)
             with suppress(OSError):
                 for path in made:
                     path.rmdir()
@@ -76,7 +78,8 @@ def _checkpoints_in(folder: Path) -> list[Path]:
 
 def checkpoints(folder: Path) -> list[Path]:
     """Oldest first."""
-    return _checkpoints_in(folder / STAGE) or _checkpoints_in(folder)
+    settled = _checkpoints_in(folder)
+    return _checkpoints_in(folder / STAGE) or settled
 
 
 def _events(folder: Path) -> list[Path]:
@@ -101,16 +104,14 @@ def latest_checkpoint(path: Path) -> Checkpoint:
     """Of the run in a folder, even while it trains. A checkpoint's own path will do too."""
     if path.is_file():
         return read_checkpoint(path, "give a run's folder, or a checkpoint in it")
-    tried = None
-    # The trainer may remove a checkpoint before it is opened here, but only once there is a newer one.
+    # A checkpoint that leaves the stage between two listings is in neither, so one look is not enough.
     while found := checkpoints(path) or checkpoints(path):
         remedy = "restore it, or delete it to use the one before it" if found[:-1] else "restore it"
         try:
             return read_checkpoint(found[-1], remedy)
         except FileNotFoundError:
-            if found == tried:
+            if found[-1].is_symlink():  # otherwise the trainer has just put a newer one in its place
                 raise
-            tried = found
     raise InputError(f"there is no checkpoint in {path}; give the folder of a run that has trained")
 
 

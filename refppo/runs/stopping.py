@@ -25,7 +25,9 @@ class Stopper:
         return fmean(self.returns) if len(self.returns) == self.settings.window else -math.inf
 
     def reason(self, steps: int) -> str | None:
-        """The name of the setting that ends the run, if one does."""
+        """The name of the setting that ends the run, if one does. A run always takes a first update."""
+        if not steps:
+            return None
         settings = self.settings
         measures = {
             "target_return": self.full_mean(),

@@ -26,38 +26,37 @@ class Run:
     """Iterate over it to train; it yields each row of the log. Get one from `open_run`."""
 
     def __init__(self, folder: Path, settings: Settings, checkpoint: Checkpoint | None) -> None:
-        self.folder, self.trainer = folder, make_trainer(settings)
+        self.shown_folder, self.folder = folder, folder.absolute()  # an environment may change directory
+        self.trainer = make_trainer(settings)
         self.settings = settings.model_copy(update={"seed": self.trainer.config.seed})
         self.agent = Agent(self.trainer.policy, self.settings)
         make_test_environment(self.agent).close()  # so that a mistake in it shows now, not at the end
-        self.board = Board(folder) if settings.tensorboard else None
+        self.board = Board(self.folder) if settings.tensorboard else None
         if checkpoint:
             restore_pool(self.trainer, self.settings, checkpoint)
         self.is_exact = restore(self.trainer, checkpoint) if checkpoint else True
         # Rows past the checkpoint are from steps that are about to be taken again.
-        rows = read_log(folder) if checkpoint and (folder / LOG).exists() else []
+        rows = read_log(self.folder) if checkpoint and (self.folder / LOG).exists() else []
         self.earlier_rows = [row for row in rows if row["steps"] <= self.trainer.steps]
         self.stopper = Stopper(self.settings)
         for row in self.earlier_rows:
             self.stopper.observe(row)
-        self.records = _earlier_records(folder, checkpoint, self.earlier_rows) if checkpoint else []
-        self.saved_steps = self.trainer.steps
+        self.records = _earlier_records(self.folder, checkpoint, self.earlier_rows) if checkpoint else []
+        self.first_steps = self.saved_steps = self.trainer.steps
         self.unsaved: Checkpoint | None = None
 
     def __iter__(self) -> Iterator[Row]:
-        first_steps = self.trainer.steps
         while (stopped_by := self.stopper.reason(self.trainer.steps)) is None:
             before = self.trainer.steps
             row = self._step()
             state = snapshot(self.trainer, self.settings)
             save_pool(self.trainer, state)
             # Nothing on disk changes until one step has shown that the environment and settings work.
-            if before == first_steps:
-                self._begin(row, state)
-            else:
-                append_to_log(self.folder, row)
-            if self.saved_steps < self.trainer.steps:
+            if self.saved_steps:
+                self._log(row, before)
                 self.unsaved = state
+            else:
+                self._start(row, state)
             if self.board:
                 self.board.add(row)
             if "evaluation" in row:
@@ -77,21 +76,24 @@ class Run:
             row["evaluation"] = evaluate(self.agent)._asdict()
         return row
 
-    def _begin(self, row: Row, state: Checkpoint) -> None:
+    def _start(self, row: Row, state: Checkpoint) -> None:
         with signals_delayed():
-            if self.saved_steps:
-                files.write_config(self.folder, self.settings)
-                write_log(self.folder, [*self.earlier_rows, row])
-            else:
-                files.stage_run(self.folder, self.settings, row, state)
-                self.saved_steps = self.trainer.steps
-                files.unstage(self.folder)
+            files.stage_run(self.folder, self.settings, row, state)
+            self.saved_steps = self.trainer.steps
+            files.unstage(self.folder)
+
+    def _log(self, row: Row, before: int) -> None:
+        if before == self.first_steps:  # of a resumed run
+            files.write_config(self.folder, self.settings)
+            write_log(self.folder, self.earlier_rows)
+        append_to_log(self.folder, row)
 
     def evaluate(self) -> Evaluation:
         """Evaluate the agent as it stands. If it is the best so far, its checkpoint is kept for good."""
         self.save()
         result = evaluate(self.agent)
-        self._score(result.mean_return)
+        if self.saved_steps:  # before that, any checkpoints in the folder are an older run's
+            self._score(result.mean_return)
         return result
 
     def _score(self, mean_return: float) -> None:
@@ -120,8 +122,8 @@ class Run:
             return "nothing was saved"
         name = files.checkpoint_path(self.folder, self.saved_steps).name
         if any(path.name == name for path in files.checkpoints(self.folder)):
-            return f"step {self.saved_steps} is saved in {self.folder}"
-        return f"the last checkpoint, of step {self.saved_steps}, is no longer in {self.folder}"
+            return f"step {self.saved_steps} is saved in {self.shown_folder}"
+        return f"the last checkpoint, of step {self.saved_steps}, is no longer in {self.shown_folder}"
 
     def close(self) -> None:
         self.trainer.close()
@@ -152,11 +154,12 @@ def _resumed(folder: Path, checkpoint: Checkpoint, given: Mapping[str, Any]) -> 
             settings = resumed_settings(settings, edited)
         except InputError as error:
             raise InputError(f"{path} has been edited: {error}") from None
-    settings = resumed_settings(settings, given)
-    for setting, code in trust.named_by(settings):
+    # Arguments that the user gives now are not the run's, and so need no trust.
+    stored = resumed_settings(settings, {name: given[name] for name in given.keys() - {"eval_env_kwargs"}})
+    for setting, code in trust.named_by(stored):
         if setting not in given:
             trust.check_stored(code, folder, "ENV" if setting == "env" else f"--{setting.replace('_', '-')}")
-    return settings
+    return resumed_settings(settings, given)
 
 
 @contextmanager
@@ -174,15 +177,23 @@ def open_run(
             checkpoint, settings = None, Settings(**given)
             if not overwrite:
                 files.check_free(folder)
-        with closing(Run(folder, settings, checkpoint)) as run:
-            for _, code in trust.named_by(settings):
-                trust.remember(code)
-            try:
+        run = Run(folder, settings, checkpoint)
+        for _, code in trust.named_by(settings):
+            trust.remember(code)
+        try:
+            with closing(run), _saving(run):
                 yield run
-                run.save()
-            except BaseException as error:
-                # On a full disk, the note names the last checkpoint that fitted.
-                with suppress(OSError, KeyboardInterrupt):
-                    run.save()
-                error.add_note(f"({run.what_is_saved()})")
-                raise
+        except BaseException as error:
+            error.add_note(f"({run.what_is_saved()})")
+            raise
+
+
+@contextmanager
+def _saving(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):  # on a full disk, the note names the last checkpoint that fitted
+            run.save()
+        raise
+    run.save()

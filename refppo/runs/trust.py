@@ -1,6 +1,6 @@
 """A run names code, and may come from a stranger. This decides what opening one may import and call.
 
-Where a file lies cannot show who wrote it, so the code that the user has named is noted outside the run: an
+Where a file lies cannot show who wrote it, so the code that the user trains with is noted outside the run: an
 empty file in the user's state folder, called by a digest of the name, its arguments and its place on disk.
 """
 
@@ -58,7 +58,7 @@ def named_by(settings: Settings) -> list[tuple[str, Code]]:
 
 
 def remember(code: Code) -> None:
-    """The user has named this code. If that cannot be noted, they will be asked to name it again."""
+    """The user has trained with this code. If that cannot be noted, they will be asked to name it again."""
     if code.module:
         with suppress(OSError):
             code.note().parent.mkdir(parents=True, exist_ok=True)
@@ -72,7 +72,8 @@ def check_stored(code: Code, run: Path, flag: str) -> None:
     with suppress(OSError):
         if not came_with_run and code.note().exists():
             return
-    remedy = f"if you trust that, give {shlex.quote(code.name)} as {flag}"
+    arguments = f" and the arguments {json.dumps(code.arguments)}" if code.arguments else ""
+    remedy = f"if you trust that{arguments}, give {shlex.quote(code.name)} as {flag}"
     # Importing a package's __main__ starts its program.
     is_library = all(map(is_installed, places)) and "__main__" not in code.module
     if not is_library and code.module not in sys.modules:

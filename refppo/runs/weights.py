@@ -5,7 +5,7 @@ or a module's extra state, goes among the checkpoint's values as plain data.
 """
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -61,8 +61,8 @@ def load_weights(module: nn.Module, prefix: str, checkpoint: Checkpoint) -> None
 
 def _pack(value: Any) -> tuple[Any, ...]:
     """A tag, then parts that hold nothing of torch's."""
-    if isinstance(value, Tensor):
-        return _pack_tensor(value.detach())
+    if isinstance(value, Tensor) and (parts := _parts(value)):
+        return parts[0], *map(_pack, parts[1:])
     if isinstance(value, torch.dtype | torch.layout):
         return "constant", str(value)
     if isinstance(value, torch.Size):
@@ -74,23 +74,41 @@ def _pack(value: Any) -> tuple[Any, ...]:
     return "plain", deepcopy(value)
 
 
-def _pack_tensor(tensor: Tensor) -> tuple[Any, ...]:
-    if tensor.layout != torch.strided:
-        entries = tensor.to_sparse().coalesce()
-        return "sparse", *map(_pack, (entries.indices(), entries.values(), tensor.shape, tensor.layout))
-    if tensor.is_quantized:
-        scales = (
-            (tensor.q_scale(), tensor.q_zero_point())
-            if tensor.qscheme() == torch.per_tensor_affine
-            else (
-                tensor.q_per_channel_scales(),
-                tensor.q_per_channel_zero_points(),
-                tensor.q_per_channel_axis(),
-            )
+def _parts(tensor: Tensor) -> tuple[Any, ...] | None:
+    """Its kind, and what it is made of. None if that would lose something: the tensor is then refused."""
+    if tensor.layout == torch.sparse_coo:  # these two accessors, unlike the plain ones, need no coalescing
+        return "coordinates", tensor._indices(), tensor._values(), tensor.shape, tensor.is_coalesced()
+    if tensor.layout in (torch.sparse_csr, torch.sparse_bsr):
+        return (
+            "compressed",
+            tensor.crow_indices(),
+            tensor.col_indices(),
+            tensor.values(),
+            tensor.shape,
+            tensor.layout,
         )
-        return "quantized", *map(_pack, (tensor.dequantize(), scales, tensor.dtype))
+    if tensor.layout in (torch.sparse_csc, torch.sparse_bsc):
+        return (
+            "compressed",
+            tensor.ccol_indices(),
+            tensor.row_indices(),
+            tensor.values(),
+            tensor.shape,
+            tensor.layout,
+        )
+    if tensor.dtype in (torch.qint8, torch.quint8):  # which float32 holds exactly
+        if tensor.qscheme() == torch.per_tensor_affine:
+            return "quantized", tensor.dequantize(), tensor.q_scale(), tensor.q_zero_point(), tensor.dtype
+        scales = (
+            tensor.q_per_channel_scales(),
+            tensor.q_per_channel_zero_points(),
+            tensor.q_per_channel_axis(),
+        )
+        return "quantized by channel", tensor.dequantize(), *scales, tensor.dtype
+    if tensor.is_quantized:
+        return None
     flat = torch.empty(tensor.numel(), dtype=tensor.dtype).copy_(tensor.flatten())
-    return "dense", *map(_pack, (flat.view(torch.uint8).numpy(), tensor.dtype, tensor.shape))
+    return "dense", flat.view(torch.uint8).numpy(), tensor.dtype, tensor.shape
 
 
 def _unpack(packed: tuple[Any, ...]) -> Any:
@@ -105,18 +123,32 @@ def _unpack(packed: tuple[Any, ...]) -> Any:
             return type(mapping)({key: _unpack(part) for key, part in mapping.items()})
         case "sequence", parts:
             return type(parts)(map(_unpack, parts))
-    return _unpack_tensor(packed[0], *map(_unpack, packed[1:]))
+    return TENSORS[packed[0]](*map(_unpack, packed[1:]))
 
 
-def _unpack_tensor(kind: str, *parts: Any) -> Any:
-    if kind == "sparse":
-        *entries, layout = parts
-        return torch.sparse_coo_tensor(*entries, check_invariants=True).to_sparse(layout=layout)
-    if kind == "quantized":
-        numbers, scales, dtype = parts
-        quantize: Any = torch.quantize_per_tensor if len(scales) == 2 else torch.quantize_per_channel
-        return quantize(numbers, *scales, dtype)
-    content, dtype, shape = parts
+def _dense(content: Any, dtype: torch.dtype, shape: torch.Size) -> Tensor:
     tensor = torch.empty(shape.numel(), dtype=dtype)
     tensor.view(torch.uint8).numpy()[:] = content
     return tensor.view(shape)
+
+
+# Torch checks a sparse tensor's indices only if asked, and would otherwise read wherever a file pointed it.
+def _coordinates(indices: Tensor, values: Tensor, shape: torch.Size, is_coalesced: bool) -> Tensor:
+    return torch.sparse_coo_tensor(indices, values, shape, is_coalesced=is_coalesced, check_invariants=True)
+
+
+def _compressed(
+    starts: Tensor, indices: Tensor, values: Tensor, shape: torch.Size, layout: torch.layout
+) -> Tensor:
+    return torch.sparse_compressed_tensor(
+        starts, indices, values, shape, layout=layout, check_invariants=True
+    )
+
+
+TENSORS: dict[str, Callable[..., Tensor]] = {
+    "dense": _dense,
+    "coordinates": _coordinates,
+    "compressed": _compressed,
+    "quantized": torch.quantize_per_tensor,
+    "quantized by channel": torch.quantize_per_channel,
+}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 import yaml
@@ -12,10 +13,11 @@ MOST_VALUES = 100_000  # with aliases, a few lines can stand for billions
 TAG = "tag:yaml.org,2002:"
 # PyYAML follows YAML 1.1. These unquoted forms are read as YAML 1.2 has them, which is what people mean.
 FORMS = {
-    r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+": f"{TAG}float",  # 3e-4 is no text
+    r"[-+]?(\d[\d_]*(\.\d*)?|\.\d+)[eE][-+]?\d+": f"{TAG}float",  # 3e-4 is no text
     r"[-+]?0[0-7_]+": "!decimal",  # 010 is not eight
     r"[-+]?\d[\d_]*[:-]\d.*": f"{TAG}str",  # 1:30 is not ninety, and a date is text
 }
+NOT_TEXT = r"true|false|null|-?(0|[1-9]\d*|\d+\.\d+(e[-+]\d+)?|\.inf|\.nan)"
 
 
 class SettingsLoader(yaml.SafeLoader):
@@ -31,11 +33,14 @@ class SettingsLoader(yaml.SafeLoader):
             if count == MOST_VALUES:
                 raise InputError(f"stands for more than {MOST_VALUES} values; use fewer aliases")
             if isinstance(part, yaml.MappingNode):
-                _make_text([key for key, _ in part.value])
+                part.value = _with_text_keys(part.value)
         return super().construct_document(node)
 
 
-SettingsLoader.add_constructor("!decimal", lambda _, node: int(node.value))
+SettingsLoader.add_constructor("!decimal", lambda _, node: int(node.value.replace("_", "")))
+SettingsLoader.add_constructor(
+    f"{TAG}python/tuple", yaml.SafeLoader.construct_yaml_seq
+)  # as yaml.dump writes
 
 
 def _nodes(node: yaml.Node) -> Iterator[yaml.Node]:
@@ -46,15 +51,17 @@ def _nodes(node: yaml.Node) -> Iterator[yaml.Node]:
             yield from _nodes(part[1] if isinstance(node, yaml.MappingNode) else part)
 
 
-def _make_text(keys: list[yaml.Node]) -> None:
-    """A variant may be called `off`. A key that a program wrote as something other than text is refused."""
-    seen = set()
-    for key in keys:
+def _with_text_keys(pairs: list[tuple[yaml.Node, yaml.Node]]) -> list[tuple[yaml.Node, yaml.Node]]:
+    """A variant may be called `off` or `3e-4`. A key that a program wrote as something else is refused."""
+    texts: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+    for key, value in pairs:
         line = key.start_mark.line + 1
-        if key.tag == f"{TAG}bool" and key.value not in ("true", "false"):
-            key.tag = f"{TAG}str"
-        if key.tag not in (f"{TAG}str", f"{TAG}merge"):
+        if not isinstance(key, yaml.ScalarNode) or (not key.style and re.fullmatch(NOT_TEXT, key.value)):
             raise InputError(f"has a key on line {line} that is not text; quote it")
-        if key.value in seen:
+        if key.value in texts:
             raise InputError(f"has {key.value} again on line {line}; keep one")
-        seen.add(key.value)
+        text = copy(key)  # an alias may use the same node as a value
+        if text.tag != f"{TAG}merge":
+            text.tag = f"{TAG}str"
+        texts[key.value] = text, value
+    return list(texts.values())

@@ -1,6 +1,8 @@
 import sys
+import tracemalloc
 from functools import partial
 
+import numpy as np
 import pytest
 from gymnasium.wrappers import TimeLimit
 
@@ -116,3 +118,18 @@ def test_a_one_agent_episode_runs_to_its_time_limit_and_is_cut_off_only_if_there
     monkeypatch.setattr("refppo.arena.matches.MAX_STEPS", 1)  # which is for games alone
     [[score]] = benchmark([task], [ONE], episodes=3)
     assert (score.mean_return, score.cut_off) == (steps, cut_off)
+
+
+class Film(Drift):
+    """Its frames are large, and so is its info."""
+
+    def step(self, action):
+        return np.zeros(10**5), *super().step(action)[1:4], {"frame": np.zeros(10**5)}
+
+
+def test_a_long_episode_takes_the_memory_of_a_few_frames():
+    tracemalloc.start()
+    benchmark([lambda: Film(length=50)], [ONE], episodes=1)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 * np.zeros(10**5).nbytes

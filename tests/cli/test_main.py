@@ -122,6 +122,17 @@ def test_a_storm_of_signals_from_a_closed_terminal_loses_no_update(tmp_path):
     assert saved_steps(tmp_path / "run")[-1] >= logged_steps(tmp_path / "run")[-2]
 
 
+def test_a_file_that_cannot_be_written_says_what_was_saved(refppo):
+    Path("run").mkdir(), Path("run/config.json").mkdir()
+    status, _, errors = refppo(f"train CartPole-v1 --overwrite {TINY}")
+    assert (status, errors.count("\n"), errors.endswith(" (step 4 is saved in run)\n")) == (2, 1, True)
+
+
+def test_with_no_words_given_those_of_the_process_are_used(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["refppo", "--version"])
+    assert (main(), capsys.readouterr().out) == (0, f"{VERSION}\n")
+
+
 def test_a_nan_says_where_it_arose_and_what_was_saved(refppo):
     status, _, errors = refppo(f"train tests.runs.test_training:Failing --env-kwargs good_steps=9 {TINY}")
     assert status == 2

@@ -85,9 +85,10 @@ def test_every_setting_is_a_flag_and_is_read_as_people_type_it(line, settings):
         (fit, "a --n-steps=a=5", "there is no setting 'n_steps'; here it is called rollout_steps"),
         (fit, "a --resum", "there is no setting 'resum'; did you mean resume?"),
         (fit, "a --gama 1", "there is no setting 'gama'; did you mean gamma?"),
-        (fit, "a b c", "cannot use c; see `refppo fit --help`"),
+        (fit, "a b c", "unrecognized arguments: c; see `refppo fit --help`"),
         (fit, "", "the following arguments are required: NAME; see `refppo fit --help`"),
         (copy, "", "the following arguments are required: SOURCES; see `refppo copy --help`"),
+        (copy, "a --how 1", "cannot use --how; see `refppo copy --help`"),
         (copy, "a --gamma 1", "cannot use --gamma; see `refppo copy --help`"),
         (copy, "a --how-many x", "argument --how-many: invalid int value: 'x'; see `refppo copy --help`"),
     ],
@@ -127,7 +128,7 @@ def test_the_overview_lists_each_command_with_the_first_line_of_its_help():
         ("--seed=1 -1 -2", ("-1", "-2")),
         ("-1 -2", ("-1", "-2")),
         ("--resume a -2", ("a", "-2")),
-        ("-- -1e2 b", ("-1e2", "b")),
+        ("-- -1e2 --b", ("-1e2", "--b")),
     ],
 )
 def test_a_negative_number_that_follows_no_flag_is_an_argument_of_its_own(line, expected):

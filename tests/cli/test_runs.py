@@ -125,19 +125,22 @@ def test_too_small_a_number_is_refused_by_the_name_that_was_typed(refppo, flag, 
 def test_a_strangers_run_cannot_call_a_library_function(refppo):
     train(Path("run"), 1)
     forge(Path("run"), env="os:mkdir", env_kwargs={"path": "intruder"})
-    assert refppo("evaluate run")[2].endswith(
-        "installed package; if you trust that, give os:mkdir as --env\n"
-    )
+    assert refppo("evaluate run")[2].endswith('{"path": "intruder"}, give os:mkdir as --env\n')
     assert not Path("intruder").exists()
     assert refppo("evaluate run --env tests.environments:Drift")[0] == 0
 
 
-def test_a_strangers_environment_is_imported_only_once_the_user_has_named_it(refppo, project):
+def test_a_strangers_environment_is_imported_only_if_the_user_names_it_or_has_trained_with_it(
+    refppo, project
+):
     train(Path("run"), 1)
     project("theirs.py", "from tests.environments import Drift")
     forge(Path("run"), env="theirs:Drift", env_kwargs={"length": 2})
     assert (refppo("evaluate run")[0], "theirs" in sys.modules) == (2, False)
     assert refppo("evaluate run --env theirs:Drift")[0] == 0
+    del sys.modules["theirs"]
+    assert refppo("evaluate run")[0] == 2
+    assert refppo("train theirs:Drift --resume --out run")[0] == 0
     del sys.modules["theirs"]
     assert refppo("evaluate run")[0] == 0
 
@@ -149,7 +152,7 @@ def test_a_strangers_environment_is_imported_only_once_the_user_has_named_it(ref
             "--record run/checkpoint-000000000008.safetensors",
             "that is a checkpoint's place; choose another name",
         ),
-        ("--record a.gif --video run/../a.gif", "both name run/../a.gif; give each a file of its own"),
+        ("--record a.gif --video run/../a.gif", "/a.gif; give each a file of its own"),
     ],
 )
 def test_an_output_that_would_replace_another_file_is_refused_before_anything_is_played(
@@ -183,6 +186,9 @@ def test_plotting_writes_curves_png_and_says_so(refppo):
 
 def test_a_plot_replaces_only_a_file_that_the_user_named(refppo, monkeypatch):
     monkeypatch.setattr("refppo.runs.plots.plot", lambda runs, out: out.touch())
+    monkeypatch.setattr(
+        "refppo.cli.runs.count", lambda start: range(start, 9)
+    )  # so that no search is endless
     printed = [refppo(f"plot run {flags}")[1].strip() for flags in ("", "", "", "--out curves.png")]
     assert printed == ["curves.png", "curves-2.png", "curves-3.png", "curves.png"]
 

@@ -30,10 +30,17 @@ def test_a_reader_that_has_left_is_no_failure(capsys, monkeypatch):
 
 
 def test_a_result_that_does_not_fit_on_the_disk_goes_to_standard_error(capsys, monkeypatch):
-    message = "refppo: cannot write to standard output (No space left on device), so here is the result:"
+    message = (
+        "refppo: cannot write to standard output ([Errno 28] No space left on device), so here is the result:"
+    )
     with full_disk() as file:
         monkeypatch.setattr(sys, "stdout", file)
         assert (deliver("yes"), capsys.readouterr().err) == (False, f"{message}\nyes\n")
+
+
+def test_so_does_one_that_the_outputs_encoding_cannot_hold(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert (deliver("café"), capsys.readouterr().err[-5:]) == (False, "café\n")
 
 
 class Broken(io.StringIO):
@@ -49,10 +56,11 @@ def test_a_stream_with_no_descriptor_fails_in_the_same_way(monkeypatch):
 @pytest.mark.parametrize("make", [closed_pipe, full_disk])
 def test_progress_that_nobody_can_see_is_dropped(make):
     with make() as stream:
+        Unfailing(stream).writelines(["50%"] * 9999)
         assert Unfailing(stream).write("50%") == 3
 
 
 def test_otherwise_it_is_the_stream_itself():
     progress = Unfailing(io.StringIO())
-    progress.write("50%")
+    progress.write("5"), progress.writelines("0%")
     assert progress.getvalue() == "50%"

@@ -78,7 +78,8 @@ def test_with_a_scheduler_the_runs_go_to_its_cluster(study, monkeypatch):
             yield executor
 
     monkeypatch.setattr(executors, "cluster", cluster)
-    assert "a, seed 1, failed: SystemExit: at there" in study("--scheduler there")[1]
+    status, output, _ = study("--scheduler there")
+    assert (status, "a, seed 1, failed: SystemExit: at there" in output) == (1, True)
 
 
 @pytest.mark.parametrize(

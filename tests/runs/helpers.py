@@ -70,11 +70,12 @@ class Unusual(nn.Module):
         self.order = nn.Parameter(torch.randperm(8), requires_grad=False)
         self.convolution = nn.Conv2d(2, 2, 2).to(memory_format=torch.channels_last)
         self.half_precision = nn.Linear(2, 2).bfloat16()
+        self.hooked = nn.utils.spectral_norm(nn.Linear(2, 2))
         self.notes = {"scale": torch.rand(())}
 
     def forward(self, inputs):
         image = (inputs @ self.projection)[:, self.order].reshape(-1, 2, 2, 2)
-        features = self.convolution(image).flatten(1)
+        features = self.hooked(self.convolution(image).flatten(1))
         return self.notes["scale"] * (features + self.half_precision(features.bfloat16()))
 
     def get_extra_state(self):

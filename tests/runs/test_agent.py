@@ -1,4 +1,5 @@
 import sys
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -78,7 +79,12 @@ def test_a_loaded_agent_acts_like_the_trained_one_whatever_its_encoder_holds(tmp
     assert load(tmp_path, seed=7).act([3, 1]) == run.agent.act([3, 1])
 
 
-def test_a_strangers_encoder_is_imported_only_once_the_user_has_named_it(project):
+def test_a_loaded_agent_can_be_copied_even_if_its_encoder_has_a_hook(tmp_path):
+    train(tmp_path, 1, encoder="tests.runs.helpers:Unusual", **CONTINUOUS)
+    assert deepcopy(load(tmp_path)).act([3, 1]) == load(tmp_path).act([3, 1])
+
+
+def test_a_strangers_encoder_is_imported_only_when_the_user_names_it(project):
     train(Path("run"), 1, encoder="tests.runs.helpers:encoder")
     project("theirs.py", "from tests.runs.helpers import encoder")
     forge(Path("run"), encoder="theirs:encoder")
@@ -89,7 +95,8 @@ def test_a_strangers_encoder_is_imported_only_once_the_user_has_named_it(project
     assert "theirs" not in sys.modules
     assert load("run", encoder="theirs:encoder").policy.encoder.out_features == 4
     del sys.modules["theirs"]
-    assert load("run").policy.encoder.out_features == 4
+    with pytest.raises(InputError):  # a later download may have taken its place
+        load("run")
 
 
 @pytest.mark.parametrize("earlier", [0, 1, 2])

@@ -42,7 +42,10 @@ def test_the_file_is_plain_json_and_reads_back(tmp_path):
 )
 def test_a_damaged_file_is_refused(tmp_path, text):
     (tmp_path / "best-checkpoints.json").write_text(text)
-    with refuses(f"{tmp_path}/best-checkpoints.json is damaged; delete it, and the log will be used"):
+    with refuses(
+        f"{tmp_path}/best-checkpoints.json is damaged; "
+        "restore it, or copy your best checkpoint elsewhere and delete it"
+    ):
         read_records(tmp_path)
 
 

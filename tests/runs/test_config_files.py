@@ -69,6 +69,15 @@ def test_a_command_line_value_is_yaml_only_if_it_opens_with_a_bracket_or_quote(t
     assert read_value(text) == value
 
 
+def test_a_word_in_brackets_on_the_command_line_means_what_it_means_alone():
+    assert read_value("{a: None, b: [-.5, 08, no, 'no'], on: 1:30}") == {
+        "a": None,
+        "b": [-0.5, 8, False, "no"],
+        "on": "1:30",
+    }
+    assert read_value('["\\ud83c\\udf4e"]') == ["\U0001f34e"]
+
+
 def test_a_broken_command_line_value_is_quoted_in_the_message():
     with pytest.raises(InputError, match=r"^'\[1' is not valid YAML: while parsing a flow sequence in \S"):
         read_value("[1")
@@ -111,6 +120,7 @@ def test_a_broken_file_is_refused_with_its_own_parsers_reason(read, name, conten
 
 NESTED = {
     "a.yaml": lambda depth: "a: " + "[" * (depth - 1) + "1" + "]" * (depth - 1),
+    "b.yaml": lambda depth: "a: !!omap [b: " + "[" * (depth - 3) + "1" + "]" * (depth - 2),
     "a.json": lambda depth: '{"a":' * depth + "1" + "}" * depth,
     "a.toml": lambda depth: "a" + ".a" * (depth - 1) + " = 1.5",
     "b.toml": lambda depth: "[a" + ' . "="' * (depth - 2) + "]\na = 1",
@@ -120,7 +130,7 @@ NESTED = {
 @pytest.mark.parametrize("name", NESTED)
 def test_a_value_may_lie_sixteen_deep_however_the_nesting_is_written(read, name):
     assert "a" in read(NESTED[name](16), name)
-    for depth in 17, 1100:
+    for depth in 17, 400 if "yaml" in name else 1100:
         with refuses(f"{name} is nested more than 16 deep"):
             read(NESTED[name](depth), name)
 

@@ -164,3 +164,12 @@ def test_an_evaluation_that_starts_again_keeps_its_seed_and_records_and_films_on
 
 def test_an_episode_that_is_not_recorded_holds_no_observations():
     assert set(play(agent(), Drift(), 0, math.inf, is_recorded=False).get_observations()) == {None}
+
+
+def test_a_stochastic_evaluation_that_starts_again_gives_what_the_same_cut_off_gives_at_once(short_limits):
+    players = [
+        agent(env_kwargs={"length": 9, "continuous": True}, eval_max_steps=limit) for limit in (None, 2)
+    ]
+    for player in players:
+        player.generator = np.random.default_rng(0)
+    assert evaluate(players[0]) == evaluate(players[1])

@@ -73,14 +73,14 @@ def test_the_last_few_checkpoints_and_the_spared_are_kept_and_other_files_stay(t
 
 
 def test_a_claim_clears_away_the_drafts_and_the_half_written_run_that_a_crash_left(tmp_path):
-    (tmp_path / ".new-run").mkdir()
-    for name in "crash.refppo-draft", ".new-run/config.json", "log.jsonl":
+    (tmp_path / ".refppo-new-run").mkdir()
+    for name in "crash.refppo-draft", ".refppo-new-run/config.json", "log.jsonl":
         (tmp_path / name).touch()
     with files.claim(tmp_path):
         assert names(tmp_path) == [".lock", "log.jsonl"]
 
 
-@pytest.mark.parametrize("name", [".lock", ".new-run"])
+@pytest.mark.parametrize("name", [".lock", ".refppo-new-run"])
 def test_a_claim_follows_no_link_out_of_the_folder(tmp_path, name):
     (tmp_path / name).symlink_to("precious")
     with refuses(f"{tmp_path / name} is a link, which refppo never makes; delete it"), files.claim(tmp_path):
@@ -91,6 +91,19 @@ def test_a_folder_that_cannot_be_made_is_reported_by_its_own_name(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(OSError, match=f"'{tmp_path}/file/run'$"), files.claim(tmp_path / "file/run"):
         pass
+
+
+def test_a_lock_file_that_was_there_before_stays(tmp_path):
+    (tmp_path / ".lock").touch()
+    with files.claim(tmp_path):
+        pass
+    assert names(tmp_path) == [".lock"]
+
+
+def test_a_folder_that_cannot_be_listed_is_reported_by_its_own_name_and_not_as_empty(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(OSError, match=f"symbolic links: '{tmp_path}/loop'$"):
+        files.checkpoints(tmp_path / "loop")
 
 
 def test_a_new_folder_survives_a_power_cut(tmp_path, monkeypatch):
@@ -115,9 +128,9 @@ def test_a_new_run_is_on_disk_before_the_old_goes_and_the_old_is_gone_before_it_
     files.unstage(tmp_path)
     old, new = ({f"checkpoint-0000000000{steps}.safetensors"} for steps in ("16", "08"))
     assert list(filter(None, states)) == [
-        {".new-run", "log.jsonl", "events.out.tfevents.1", "best-checkpoints.json"} | old,
-        {".new-run", "log.jsonl", "config.json"},
-        {".new-run", "log.jsonl", "config.json"} | new,
+        {".refppo-new-run", "log.jsonl", "events.out.tfevents.1", "best-checkpoints.json"} | old,
+        {".refppo-new-run", "log.jsonl", "config.json"},
+        {".refppo-new-run", "log.jsonl", "config.json"} | new,
     ]
     assert set(names(tmp_path)) == {"log.jsonl", "config.json"} | new
 
@@ -142,8 +155,11 @@ def test_a_reader_that_looks_just_as_one_run_replaces_another_finds_the_new_one(
     assert files.latest_checkpoint(tmp_path).values == {"steps": 8}
 
 
-def test_a_checkpoint_that_stays_out_of_reach_is_reported(tmp_path):
+def test_a_checkpoint_that_stays_out_of_reach_is_reported(tmp_path, monkeypatch):
     files.checkpoint_path(tmp_path, 8).symlink_to("gone")
+    save(tmp_path, 4)
+    listings = [files.checkpoints(tmp_path)]  # a reader that tried for ever would run out
+    monkeypatch.setattr(files, "checkpoints", lambda folder: listings.pop())
     with pytest.raises(FileNotFoundError, match="checkpoint-000000000008"):
         files.latest_checkpoint(tmp_path)
 

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import sys
@@ -174,6 +175,13 @@ def test_the_users_own_run_resumes_unasked_in_a_later_process(project):
     train(Path("run"), 1, env="mine:Drift", encoder="mine:encoder", signals=["mine:Ones"])
     del sys.modules["mine"]
     assert resume(Path("run")).trainer.steps == 24
+
+
+def test_arguments_that_the_user_gives_on_resuming_need_no_trust(project):
+    project("mine.py", "from tests.runs.helpers import Drift")
+    train(Path("run"), 1, env="mine:Drift")
+    del sys.modules["mine"]
+    assert resume(Path("run"), eval_env_kwargs={"length": 2}).settings.eval_env_kwargs == {"length": 2}
 
 
 def edit_config(folder, **changes):
@@ -439,7 +447,7 @@ def test_signals_during_a_save_wait_for_its_end(tmp_path, monkeypatch, updates, 
             list(islice(run, not updates))
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with pytest.raises(error or KeyboardInterrupt) as failure:
+    with pytest.raises(KeyboardInterrupt) as failure:
         press_ctrl_c_at_each_write()
     signal.signal(signal.SIGINT, before)
     assert failure.value.__notes__ == [f"(step {8 * updates or 8} is saved in {tmp_path})"]
@@ -452,3 +460,45 @@ def test_a_program_that_trains_in_a_folder_is_not_killed_by_a_closed_terminal(tm
     signal.signal(signal.SIGHUP, before)
     with pytest.raises(KeyboardInterrupt):
         handler(signal.SIGHUP, None)
+
+
+def test_a_run_that_is_iterated_twice_keeps_its_whole_log(tmp_path):
+    with open_run(tmp_path, RUN) as run:
+        list(islice(run, 1)), list(run)
+    with open_run(tmp_path, {"total_steps": 48}, resume=True) as run:
+        list(islice(run, 1)), list(run)
+    assert logged_steps(tmp_path) == [8, 16, 24, 32, 40, 48]
+
+
+def test_an_evaluation_before_the_first_update_touches_no_older_run(tmp_path):
+    train(tmp_path, checkpoint_every=8)
+    before = contents(tmp_path)
+    with open_run(tmp_path, RUN | {"keep_checkpoints": 1}, overwrite=True) as run:
+        run.evaluate()
+    assert contents(tmp_path) == before
+
+
+def test_a_run_whose_time_is_up_at_once_still_saves_an_update(tmp_path):
+    assert (train(tmp_path, max_seconds=1e-9).stopped_by, saved_steps(tmp_path)) == ("max_seconds", [8])
+
+
+class Restless(Paid):
+    """Changes directory, and fails to close if it has been used."""
+
+    def __init__(self, folder):
+        super().__init__()
+        os.chdir(folder)
+
+    def close(self):
+        if self.actions:
+            raise KeyError("cannot close")
+
+
+def test_an_environment_that_changes_directory_or_fails_to_close_costs_nothing(project, tmp_path):
+    project("elsewhere/notes.txt")
+    with pytest.raises(KeyError) as failure:
+        train(Path("run"), env=f"{HERE}:Restless", env_kwargs={"folder": f"{tmp_path}/elsewhere"})
+    assert (failure.value.__notes__, saved_steps(tmp_path / "run")) == (
+        ["(step 24 is saved in run)"],
+        [8, 24],
+    )

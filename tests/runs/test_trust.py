@@ -48,6 +48,14 @@ def test_a_function_of_an_installed_package_must_be_named(project, name):
         check(name)
 
 
+def test_the_refusal_shows_the_arguments_that_the_code_would_get(project):
+    with pytest.raises(InputError) as refused:
+        check("os:mkdir", path="a\n")
+    assert str(refused.value).endswith(
+        'trust that and the arguments {"path": "a\\n"}, give os:mkdir as --env'
+    )
+
+
 def test_a_game_of_pettingzoos_needs_no_naming_but_another_librarys_module_does(project, monkeypatch):
     for module in ("json", "pettingzoo.utils"):
         monkeypatch.setattr(f"{module}.env", print, raising=False)

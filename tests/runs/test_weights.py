@@ -65,17 +65,37 @@ def test_what_is_saved_is_a_copy():
     assert [value.item() for value in load_state("", checkpoint).values()] == [0, 0, 0]
 
 
-@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=["coo", "csr"])
-def test_a_sparse_tensor_keeps_its_layout_shape_and_entries(tmp_path, layout):
-    loaded = round_trip(torch.tensor([[0, 2.0, 0], [3, 0, 0]]).to_sparse(layout=layout), tmp_path)
-    assert (loaded.layout, loaded.to_dense().tolist()) == (layout, [[0, 2, 0], [3, 0, 0]])
+@pytest.mark.parametrize("name", ["coo", "csr", "csc", "bsr", "bsc"])
+def test_a_sparse_tensor_keeps_its_layout_shape_and_entries(tmp_path, name):
+    entries, blocks = [[0, 2, 0, 0], [3, 0, 0, 0]], (1, 2) if name.startswith("b") else None
+    tensor = torch.tensor(entries).to_sparse(layout=getattr(torch, f"sparse_{name}"), blocksize=blocks)
+    loaded = round_trip(tensor, tmp_path)
+    assert (loaded.layout, loaded.to_dense().tolist()) == (tensor.layout, entries)
+    assert loaded.values().equal(tensor.values())
 
 
-def test_a_sparse_tensor_whose_entries_lie_outside_it_is_refused_before_torch_reads_there():
-    outside, checkpoint = torch.sparse_coo_tensor([[5]], [1.0], (2,), check_invariants=False), blank()
-    save_state({"a": outside}, "", checkpoint)
-    with pytest.raises(RuntimeError, match="inconsistent"):
+def test_entries_that_were_not_summed_stay_apart(tmp_path):
+    loaded = round_trip(torch.sparse_coo_tensor([[1, 1]], [2, 3], (2,)), tmp_path)
+    assert (loaded.is_coalesced(), loaded._values().tolist()) == (False, [2, 3])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.sparse_coo_tensor([[5]], [1], (2,)),
+        lambda: torch.sparse_csr_tensor([0, 1], [5], [1], (1, 2)),
+    ],
+    ids=["coo", "csr"],
+)
+def test_a_sparse_tensor_whose_entries_lie_outside_it_is_refused_before_torch_reads_there(make):
+    save_state({"a": make()}, "", checkpoint := blank())
+    with pytest.raises(RuntimeError, match=r"inconsistent|not satisfied"):
         load_state("", checkpoint)
+
+
+def test_quantized_integers_too_wide_to_come_back_exactly_are_refused(tmp_path):
+    with pytest.raises(InputError, match="the type Tensor is not supported"):
+        round_trip(torch.quantize_per_tensor(torch.ones(1), 1, 0, torch.qint32), tmp_path)
 
 
 def test_a_quantized_tensor_keeps_its_integers_and_scales(tmp_path):

@@ -13,7 +13,9 @@ def read(text):
     ("text", "value"),
     [
         ("[3e-4, -1E6, 1.5e3, .5e1, 1_0e1, '3e-4', e4]", [3e-4, -1e6, 1500.0, 5.0, 100.0, "3e-4", "e4"]),
-        ("[010, -0_10, 100_000, 0x10, 0]", [10, -10, 100_000, 16, 0]),
+        ("[010, -0_10_, 100_000, 0x10, 0]", [10, -10, 100_000, 16, 0]),
+        ("!!python/tuple [8, 8]", [8, 8]),
+        ("[&word on, {*word : 1, 3e-4: 2, 08: 3}]", [True, {"on": 1, "3e-4": 2, "08": 3}]),
         ("[1:30, 2020-01-01, 2020-01-01 10:00:00]", ["1:30", "2020-01-01", "2020-01-01 10:00:00"]),
         ("[no, On, null, .inf, !!str 123]", [False, True, None, float("inf"), "123"]),
         ("{off: 1, 'true': 2, '0': 3}", {"off": 1, "true": 2, "0": 3}),
@@ -28,7 +30,7 @@ def test_pyyamls_own_loader_is_left_as_it_was():
     assert yaml.safe_load("[3e-4, 010]") == ["3e-4", 8]
 
 
-@pytest.mark.parametrize("key", ["0", "0.5", "true", "false", "null", "[a]"])
+@pytest.mark.parametrize("key", ["0", "-12", "0.5", "1.0e+30", ".inf", "true", "false", "null", "[a]"])
 def test_a_key_that_is_not_text_is_refused_rather_than_turned_into_text(key):
     with refuses("has a key on line 2 that is not text; quote it"):
         read(f"a:\n  - {key}: 1")

@@ -88,7 +88,7 @@ class Guest(Agent):
     """Another learner's agent, in the form that `evaluate` plays."""
 
     def __init__(self, agent: Any, config: Settings, spaces: Any) -> None:
-        self.agent, self.config, self.policy = agent, config, spaces
+        self.agent, self.config, self.policy, self.generator = agent, config, spaces, None
 
     def reset(self) -> None:
         if hasattr(self.agent, "reset"):

@@ -147,3 +147,9 @@ def test_objects_may_nest_eight_deep(read_json):
 
 def test_endless_brackets_are_refused(read_json):
     assert refusal(read_json, "[" * 100_000).startswith("not a readable .json file")
+
+
+def test_a_safetensors_file_that_cannot_be_opened_gives_the_true_cause(tmp_path):
+    (tmp_path / "a.safetensors").mkdir()
+    with pytest.raises(ValueError, match=r"\[Errno 21\] Is a directory"):
+        read(tmp_path / "a.safetensors")
