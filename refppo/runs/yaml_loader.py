@@ -38,9 +38,8 @@ class SettingsLoader(yaml.SafeLoader):
 
 
 SettingsLoader.add_constructor("!decimal", lambda _, node: int(node.value.replace("_", "")))
-SettingsLoader.add_constructor(
-    f"{TAG}python/tuple", yaml.SafeLoader.construct_yaml_seq
-)  # as yaml.dump writes
+# yaml.dump writes this tag for a tuple, such as hidden_sizes.
+SettingsLoader.add_constructor(f"{TAG}python/tuple", lambda loader, node: loader.construct_sequence(node))
 
 
 def _nodes(node: yaml.Node) -> Iterator[yaml.Node]:
