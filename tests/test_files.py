@@ -87,9 +87,8 @@ def test_an_output_may_replace_any_other_file_that_the_user_named(tmp_path, cont
 def test_an_output_needs_a_folder_and_replaces_no_folder_or_device(tmp_path):
     with refuses(f"cannot write {tmp_path}/no/file; make its folder first"):
         output_path(tmp_path / "no/file")
-    os.mkfifo(tmp_path / "pipe")
-    with refuses(f"cannot write {tmp_path}/pipe: it exists and is not a plain file"):
-        output_path(tmp_path / "pipe")
+    with refuses(f"cannot write {os.devnull}: it exists and is not a plain file"):
+        output_path(Path(os.devnull))
 
 
 def test_a_file_of_tensors_that_cannot_be_opened_gives_the_true_cause(tmp_path):

@@ -1,1 +1,1 @@
-"""The command line: it parses, calls and prints."""
+"""The command line: it parses, calls and prints. A command returns its result, and prints only progress."""

@@ -50,7 +50,7 @@ def main(argv: list[str] | None = None) -> int:
     # Even in a background job, for which a shell turns SIGINT off.
     with stop_on_signals(always=(signal.SIGINT, signal.SIGTERM)), redirect_stderr(progress):
         try:
-            with redirect_stdout(progress):  # what the user's own code prints is no result
+            with redirect_stdout(progress):  # what a command or the user's code prints is no result
                 result = dispatch(sys.argv[1:] if argv is None else argv)
             return result.status if deliver(result.text) else BAD_INPUT
         except KeyboardInterrupt as error:

@@ -1,14 +1,12 @@
 """The commands that make runs and look at them. Each imports what it needs, so that --help is quick."""
 
 import json as json_format
-import sys
 from collections import Counter
 from itertools import count
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
 
-from rich.console import Console
 from rich.progress import Progress
 
 from refppo.cli.parser import Result, read_pairs
@@ -59,15 +57,15 @@ def train(
 
 def _train_with_progress(run: "Run") -> Counter[str]:
     if not run.is_exact:
-        print("The environment does not replay from its seed, so fresh episodes begin here.", file=sys.stderr)
+        print("The environment does not replay from its seed, so fresh episodes begin here.")
     seconds: Counter[str] = Counter()
     # The bar appears with the first step, so that bad input leaves nothing on the screen but its one line.
-    progress = Progress(console=Console(stderr=True))
+    progress = Progress()
     task = progress.add_task("return unknown", total=run.settings.total_steps)
     try:
         for row in run:
             if not seconds:
-                print(f"Training in {run.shown_folder} with seed {run.settings.seed}", file=sys.stderr)
+                print(f"Training in {run.shown_folder} with seed {run.settings.seed}")
                 progress.start()
             seconds.update(row["seconds"])
             returns = run.stopper.returns

@@ -1,6 +1,5 @@
 """The command that runs a study, and its table."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,7 +48,7 @@ def study(
 
 
 def _show_progress(done: int, total: int) -> None:
-    print(f"{done} of {total} runs", file=sys.stderr)
+    print(f"{done} of {total} runs")
 
 
 def describe(environment: str, variants: dict[str, dict[str, Any]]) -> str:

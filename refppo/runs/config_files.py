@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -41,8 +41,7 @@ def read_scalar(text: str) -> Any:
 class _WordsLoader(SettingsLoader):
     """On the command line, a word inside brackets means what it means alone."""
 
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        return "!word" if kind is yaml.ScalarNode and implicit[0] else super().resolve(kind, value, implicit)
+    forms: Mapping[str, str] = {".*": "!word"}
 
 
 _WordsLoader.add_constructor("!word", lambda _, node: read_scalar(node.value))

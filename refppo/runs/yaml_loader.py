@@ -1,7 +1,7 @@
 """PyYAML's safe loader, fitted to settings: their keys are text, and each is given once."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import copy
 from typing import Any
 
@@ -21,9 +21,11 @@ NOT_TEXT = r"true|false|null|-?(0|[1-9]\d*|\d+\.\d+(e[-+]\d+)?|\.inf|\.nan)"
 
 
 class SettingsLoader(yaml.SafeLoader):
+    forms: Mapping[str, str] = FORMS
+
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         if kind is yaml.ScalarNode and implicit[0]:
-            for form, tag in FORMS.items():
+            for form, tag in self.forms.items():
                 if re.fullmatch(form, value):
                     return tag
         return super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
@@ -37,9 +39,17 @@ class SettingsLoader(yaml.SafeLoader):
         return super().construct_document(node)
 
 
-SettingsLoader.add_constructor("!decimal", lambda _, node: int(node.value.replace("_", "")))
-# yaml.dump writes this tag for a tuple, such as hidden_sizes.
-SettingsLoader.add_constructor(f"{TAG}python/tuple", lambda loader, node: loader.construct_sequence(node))
+def _decimal(_: SettingsLoader, node: yaml.Node) -> int:
+    return int(node.value.replace("_", ""))
+
+
+def _tuple(loader: SettingsLoader, node: yaml.SequenceNode) -> list[Any]:
+    """yaml.dump gives a tag of Python's to a tuple, such as hidden_sizes."""
+    return loader.construct_sequence(node)
+
+
+SettingsLoader.add_constructor("!decimal", _decimal)
+SettingsLoader.add_constructor(f"{TAG}python/tuple", _tuple)
 
 
 def _nodes(node: yaml.Node) -> Iterator[yaml.Node]:

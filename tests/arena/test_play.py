@@ -5,7 +5,7 @@ import pytest
 
 from refppo.arena.agents import FixedAgent, RandomAgent
 from refppo.arena.games import Solo, make_game
-from refppo.arena.play import play_game, read_turn
+from refppo.arena.play import Turn, play_game, read_turn
 from refppo.errors import NotFiniteError
 from tests.arena.helpers import Bids, Counter, Turns
 from tests.environments import TERMINATED, TRUNCATED
@@ -136,3 +136,7 @@ def test_a_one_agent_task_has_no_mask_but_that_of_its_info():
     task = Solo(SimpleNamespace(close=None, observation_space=None, action_space=None), max_steps=1)
     task.outcome = {"action_mask": [0, 1]}, 0, False, False, {}
     assert read_turn(task).info == {}
+
+
+def test_a_blind_turn_keeps_the_reward_and_the_ending_and_still_has_a_dict_as_its_info():
+    assert Turn([1], 2, False, True, {"frame": [1]}).blind() == (None, 2, False, True, {})

@@ -152,14 +152,17 @@ def test_a_strangers_environment_is_imported_only_if_the_user_names_it_or_has_tr
             "--record run/checkpoint-000000000008.safetensors",
             "that is a checkpoint's place; choose another name",
         ),
-        ("--record a.gif --video run/../a.gif", "/a.gif; give each a file of its own"),
+        (
+            "--record a.gif --video run/../a.gif",
+            "--record and --video both name a.gif; give each a file of its own",
+        ),
     ],
 )
 def test_an_output_that_would_replace_another_file_is_refused_before_anything_is_played(
     refppo, flags, message
 ):
     Path("run").mkdir()
-    assert refppo(f"evaluate run {flags}")[2].endswith(f"{message}\n")
+    assert refppo(f"evaluate run {flags}")[2].replace(f"{Path.cwd()}/", "").endswith(f" {message}\n")
 
 
 def test_training_names_an_earlier_checkpoint_that_scored_better(refppo):

@@ -85,10 +85,6 @@ class Unusual(nn.Module):
         self.notes = state
 
 
-def make_drift():
-    return Drift()
-
-
 class Ones(Signal):
     name = "ones"
 

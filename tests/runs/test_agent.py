@@ -84,6 +84,13 @@ def test_a_loaded_agent_can_be_copied_even_if_its_encoder_has_a_hook(tmp_path):
     assert deepcopy(load(tmp_path)).act([3, 1]) == load(tmp_path).act([3, 1])
 
 
+def test_the_users_own_encoder_loads_unasked_in_a_later_process(project):
+    project("mine.py", "from tests.runs.helpers import encoder")
+    train(Path("run"), 1, encoder="mine:encoder")
+    del sys.modules["mine"]
+    assert load("run").policy.encoder.out_features == 4
+
+
 def test_a_strangers_encoder_is_imported_only_when_the_user_names_it(project):
     train(Path("run"), 1, encoder="tests.runs.helpers:encoder")
     project("theirs.py", "from tests.runs.helpers import encoder")

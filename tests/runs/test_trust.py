@@ -6,6 +6,8 @@ import pytest
 from refppo import InputError
 from refppo.runs.settings import Settings
 from refppo.runs.trust import Code, check_stored, named_by, remember
+from tests.arena.helpers import Bids
+from tests.environments import Drift
 from tests.helpers import refuses
 
 EXPLOSIVE = "raise SystemExit('it ran')"
@@ -30,8 +32,9 @@ def refuses_import(module):
         "gymnasium.envs.phys2d_is_not_there:CartPole-v1",
         "gymnasium:CartPole-v1",
         "torch.nn:Identity",
-        "tests.runs.helpers:make_drift",  # which this program has imported itself
-        "tests.arena.helpers",
+        f"{Drift.__module__}:Drift",  # these three this program has imported itself
+        f"{__name__}:check",
+        Bids.__module__,
         "nowhere:make",
         ".relative:make",
     ],
