@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Any
 
+from rich.console import Console
 from rich.progress import Progress
 
 from refppo.cli.parser import Result, read_pairs
@@ -60,7 +61,7 @@ def _train_with_progress(run: "Run") -> Counter[str]:
         print("The environment does not replay from its seed, so fresh episodes begin here.")
     seconds: Counter[str] = Counter()
     # The bar appears with the first step, so that bad input leaves nothing on the screen but its one line.
-    progress = Progress()
+    progress = Progress(console=Console())
     task = progress.add_task("return unknown", total=run.settings.total_steps)
     try:
         for row in run:

@@ -79,8 +79,9 @@ class Trainer:
             for signal in signals:
                 signal.prepare(self.policy)
         # As one module, so that weights which a signal shares with the policy are stepped only once.
-        parameters = torch.nn.ModuleList([self.policy, self.ledger]).parameters()
-        self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon, fused=True)
+        parameters = [*torch.nn.ModuleList([self.policy, self.ledger]).parameters()]
+        fused = all(each.is_floating_point() for each in parameters)  # the faster form takes no others
+        self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon, fused=fused)
         # The signals' networks are clipped apart, so that their gradients cannot crowd out the policy's.
         self.clipped_groups = [*self.policy.parameters()], [*self.ledger.parameters()]
         players = [Player(*pair, self.policy, config.action_repeat) for pair in enumerate(environments)]

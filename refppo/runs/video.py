@@ -68,7 +68,7 @@ def filmed(environment: Environment, path: Path) -> Iterator[Environment]:
     else:
         encoding = f"-vf {EVEN_SIDES} -pix_fmt yuv420p -f mp4"
     ffmpeg = require("imageio_ffmpeg", PACKAGES).get_ffmpeg_exe()
-    options = f"-y -loglevel quiet -f ppm_pipe -framerate {rate} -i - {encoding}".split()
+    options = f"-y -xerror -loglevel quiet -f ppm_pipe -r {rate} -i - {encoding}".split()
     with drafting(output_path(path)) as draft:
         encoder = Popen([ffmpeg, *options, draft.absolute()], stdin=PIPE)
         try:

@@ -35,6 +35,7 @@ def test_before_any_episode_has_ended_the_return_is_unknown(refppo):
 
 
 def test_a_terminal_sees_the_bar_while_training_runs(refppo, monkeypatch):
+    refppo(f"train {PAID} {TINY} --total-steps 2")  # whatever an earlier command wrote to
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     errors = refppo(f"train {PAID} {TINY} --total-steps 6")[2]

@@ -98,7 +98,11 @@ def test_a_plain_discrete_is_stored_without_the_dtype_that_older_gymnasiums_refu
         (type("Box", (), {})(), "the type Box is not supported"),
         (spaces.Sequence(spaces.Discrete(2)), "the type Sequence is not supported"),
         (np.zeros(1, "i4,f4"), "the dtype [('f0', '<i4'), ('f1', '<f4')] is not supported"),
-        (np.array(["a"], np.dtypes.StringDType()), "the dtype StringDType() is not supported"),
+        *(
+            [(np.array(["a"], "T"), "the dtype StringDType() is not supported")]
+            if np.__version__ >= "2"
+            else []
+        ),
     ],
 )
 def test_what_cannot_be_stored_is_named_with_its_place(value, reason):

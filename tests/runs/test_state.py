@@ -1,4 +1,6 @@
 import pytest
+import torch
+from torch import nn
 
 from refppo import InputError
 from refppo.runs.building import make_trainer
@@ -23,8 +25,17 @@ def after_one_step(**changes):
         {"memory_size": 2, "sequence_length": 2},
         {"curiosity": 0.5, "encoder": "tests.runs.helpers:encoder"},
         {"encoder": "tests.runs.helpers:Unusual"},
+        {"encoder": f"{__name__}:Spectral"},
     ],
-    ids=["plain", "between episodes", "continuous", "memory", "curiosity", "unusual encoder"],
+    ids=[
+        "plain",
+        "between episodes",
+        "continuous",
+        "memory",
+        "curiosity",
+        "unusual encoder",
+        "complex weights",
+    ],
 )
 def test_a_restored_trainer_goes_on_bit_for_bit_though_the_original_went_on_first(changes):
     changes = changes | {"minibatch_size": 3}
@@ -81,3 +92,12 @@ def test_an_environment_whose_spaces_changed_is_refused():
     _, checkpoint = after_one_step(num_envs=1)
     with pytest.raises(InputError, match=r"^the environment has the spaces"):
         restore(make_trainer(settings(num_envs=1, env_kwargs={"continuous": True})), checkpoint)
+
+
+class Spectral(nn.Module):
+    def __init__(self, space):
+        super().__init__()
+        self.weights = nn.Parameter(torch.randn(2, dtype=torch.complex64))
+
+    def forward(self, inputs):
+        return (inputs * self.weights).real

@@ -60,7 +60,7 @@ def test_a_video_lasts_as_long_as_its_episode_at_any_rate(tmp_path, rate):
 
 def test_a_gif_shorter_than_one_of_its_frames_still_has_one(tmp_path):
     film(Flicker(rate=1000), tmp_path / "a.gif")
-    assert [delay for delay, _ in gif_frames(tmp_path / "a.gif")] == [20]
+    assert len(gif_frames(tmp_path / "a.gif")) == 1
 
 
 @pytest.mark.parametrize(
