@@ -21,7 +21,7 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 
-.PHONY: test test-package test-gate test-slow test-oldest test-newest mutate mutate-merge mutmut lint
+.PHONY: test test-package test-gate test-slow test-deep test-oldest test-newest mutate mutate-merge mutmut lint
 
 test: $(READY)
 	$(MAKE) --no-print-directory -j2 test-package test-gate
@@ -35,6 +35,9 @@ test-gate: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -m slow
+
+test-deep: $(READY)
+	$(BIN)/pytest -q -m hypothesis --hypothesis-profile=deep tests --ignore=tests/mutation $(ARGS)
 
 # The package's tests on the lower bounds of pyproject.toml, which are read from there.
 test-oldest: .venv-oldest/ready

@@ -11,6 +11,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 # The same examples on every run, and no deadline for a busy machine to miss.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.register_profile("deep", settings.get_profile("seeded"), max_examples=5000)  # for `make test-deep`
 settings.load_profile("seeded")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium
 import pytest
+from hypothesis import settings
 
 from refppo.errors import InputError
 
@@ -24,3 +25,6 @@ def peer_cases(name):
 needs_autoreset_modes = pytest.mark.skipif(
     not hasattr(gymnasium.vector, "AutoresetMode"), reason="autoreset modes came with Gymnasium 1.1"
 )
+
+# For a law whose every example trains or writes files. It draws a fifth as many, under either profile.
+costly = settings(max_examples=settings().max_examples // 5)
