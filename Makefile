@@ -67,7 +67,7 @@ mutate-merge: $(READY)
 
 # Every optimizer imports torch._dynamo. As a plugin it loads once, and not again for each mutant.
 mutmut: $(READY)
-	PYTEST_PLUGINS=torch._dynamo $(BIN)/python -m mutation.stock refppo/core refppo/episode $(wildcard refppo/plain.py)
+	PYTEST_PLUGINS=torch._dynamo $(BIN)/python -m mutation.stock refppo/core refppo/episode refppo/plain.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
