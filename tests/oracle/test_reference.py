@@ -7,7 +7,7 @@ from torch.distributions import Categorical, Normal
 
 import refppo
 from refppo.core import losses
-from refppo.oracle import reference
+from refppo.oracle import fast, reference
 from tests.helpers import peer_cases
 
 LOGITS = torch.tensor([[0.5, -1, 2], [1, 3, 0]], dtype=torch.float64)
@@ -20,13 +20,13 @@ def close(expected):
 @peer_cases("gae")
 def test_gae_is_that_of_the_peers(case):
     arrays = [case[name] for name in ("rewards", "values", "next_values", "terminated", "truncated")]
-    assert reference.gae(*arrays, case["gamma"], case["lambda"]) == close(case["advantages"])
+    assert reference.naive_gae(*arrays, case["gamma"], case["lambda"]) == close(case["advantages"])
 
 
 @peer_cases("discounted_returns")
 def test_discounted_returns_are_those_of_the_peers(case):
     arrays = [case[name] for name in ("rewards", "next_values", "terminated", "truncated", "gamma")]
-    assert reference.discounted_returns(*arrays) == close(case["returns"])
+    assert reference.naive_discounted_returns(*arrays) == close(case["returns"])
 
 
 @peer_cases("clipped_surrogate")
@@ -75,6 +75,39 @@ def test_the_gaussian_is_that_of_torch():
 
 
 def test_masked_tokens_are_passed_over():
-    # The last token's advantage is 1 - 2, and the first's is 2 + 0.5 * -1.
-    assert reference.token_gae([[0, 0, 1]], [[0, 9, 2]], [[1, 0, 1]], 1, 0.5).tolist() == [[1.5, 0, -1]]
+    # In the first row the deltas are 0.5 * 2 - 0.75, 0.5 * 3 - 2 and 1 - 3, and they fade by 0.25 a token.
+    rewards, values = (
+        [[0, 0, 7, 1], [1, 1, 1, 1], [7, 7, 5, 7]],
+        [[0.75, 2, 9, 3], [2, 2, 2, 2], [9, 9, 2, 9]],
+    )
+    found = reference.naive_token_gae(rewards, values, [[1, 1, 0, 1], [0, 0, 0, 0], [0, 0, 1, 0]], 0.5, 0.5)
+    assert found.tolist() == [[0, -1, 0, -2], [0, 0, 0, 0], [0, 0, 3, 0]]
     assert reference.masked_mean([2, 4, 9], [1, 1, 0]) == 3
+
+
+def test_each_environment_has_its_own_episodes():
+    # The deltas are [[1, 1], [3, 3]], and only the second environment meets a time limit.
+    arrays = [[1, 1], [3, 3]], [[1, 1], [2, 2]], [[2, 2], [4, 4]], [[0, 0], [0, 0]], [[0, 1], [0, 0]]
+    assert reference.naive_gae(*arrays, 0.5, 0.5).tolist() == [[1.75, 1], [3, 3]]
+
+
+def test_the_next_value_of_a_termination_may_be_anything():
+    assert reference.naive_gae([3], [1], [np.nan], [1], [0], 0.5, 0.5).tolist() == [2]
+    assert reference.naive_discounted_returns([3], [np.nan], [1], [0], 0.5).tolist() == [3]
+
+
+def test_the_sums_that_users_call_are_the_fast_ones():
+    for name in ("gae", "discounted_returns", "token_gae"):
+        assert getattr(reference, name) is getattr(fast, name)
+
+
+def test_standardising_adds_1e_minus_8_to_the_standard_deviation():
+    assert reference.standardize([-1e-8, 1e-8]) == close([-0.5, 0.5])
+
+
+def test_an_illegal_action_has_no_probability():
+    assert reference.categorical_log_prob([[1, 2, 3]], [2], [[1, 1, 0]]).tolist() == [-np.inf]
+
+
+def test_a_logit_of_minus_infinity_adds_no_entropy_and_large_ones_do_not_overflow():
+    assert reference.categorical_entropy([[1000, -np.inf, 1000]]) == close([np.log(2)])

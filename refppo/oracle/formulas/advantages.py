@@ -10,6 +10,7 @@ import numpy as np
 from refppo.oracle.cases import QUARTERS, SELDOM, settings
 from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
 from refppo.oracle.formulas.statistics import standardized_unguarded, standardizings
+from refppo.oracle.scan import discounted_sum
 
 GAMMAS = (0.5, 0.9, 0.0, 1.0)
 LAMBDAS = (0.5, 0.75, 0.0, 1.0)
@@ -19,23 +20,6 @@ TIME_LIMITS_UNSEEN = (
     "Time limits: these flags cannot tell one from a termination. "
     "To check them, pass terminated, truncated and, for advantages or returns, next_values."
 )
-
-
-def discounted_sum(terms: Array, cuts: Array, factor: float) -> Array:
-    """S[t] = terms[t] + factor * terms[t + 1] + factor^2 * terms[t + 2] + ..., up to the first cut.
-
-    Each pass doubles the number of terms summed, so T steps take log2(T) passes.
-
-    >>> discounted_sum(np.array([1, 2, 4, 8]), np.array([False, False, True, False]), 0.5).tolist()
-    [3.0, 4.0, 4.0, 8.0]
-    """
-    total = np.array(terms, float)
-    weights = np.where(cuts, 0.0, factor)
-    for power in range(len(terms).bit_length()):
-        span = 2**power
-        total[:-span] += weights[:-span] * total[span:]
-        weights[:-span] *= weights[span:]
-    return total
 
 
 def shifted(array: Array, last: Any) -> Array:

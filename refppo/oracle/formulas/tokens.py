@@ -7,8 +7,9 @@ import numpy as np
 from refppo.oracle.cases import MOSTLY, QUARTERS, SELDOM
 from refppo.oracle.formula import Array, Changes, Formula, convention, fault
 from refppo.oracle.formulas import losses
-from refppo.oracle.formulas.advantages import GAE, discounted_sum, shifted
+from refppo.oracle.formulas.advantages import GAE, shifted
 from refppo.oracle.formulas.statistics import split, standardizings
+from refppo.oracle.scan import discounted_sum
 
 
 def row_gae(rewards: Array, values: Array, goes_on: Array, gamma: float, gae_lambda: float) -> Array:

@@ -6,7 +6,7 @@ import pytest
 from refppo.oracle import check_arrays
 from refppo.oracle.adapter import as_seen
 from refppo.oracle.cases import make_cases
-from refppo.oracle.formulas.advantages import GAE, RETURNS, REWARD_ACCUMULATOR, discounted_sum
+from refppo.oracle.formulas.advantages import GAE, RETURNS, REWARD_ACCUMULATOR
 from refppo.oracle.functions import check_function
 from tests.oracle.formulas.advantage_strangers import STRANGERS, after, discounted, loop
 from tests.oracle.helpers import QUARTERS, each, names, numbers, reproduced
@@ -38,17 +38,6 @@ def three_steps(**changes):
 @each(STRANGERS)
 def test_the_named_variants_give_a_strangers_numbers(stranger):
     assert reproduced(*stranger)
-
-
-@pytest.mark.parametrize("steps", [1, 2, 3, 4, 5, 9])
-def test_a_discounted_sum_reaches_the_last_term_at_any_length(steps):
-    sums = discounted_sum(np.ones(steps, int), np.zeros(steps, bool), 0.5)
-    assert sums.tolist() == [2 - 0.5**left for left in reversed(range(steps))]
-
-
-def test_a_discounted_sum_leaves_its_terms_alone():
-    terms = np.ones(2)
-    assert (discounted_sum(terms, np.zeros(2, bool), 1).tolist(), terms.tolist()) == ([2, 1], [1, 1])
 
 
 def test_an_episode_starts_on_the_first_step_and_after_each_end():
