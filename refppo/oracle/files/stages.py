@@ -99,7 +99,8 @@ def examine(
     """
     # Settings that were fitted to an array carry its rounding into the formula.
     names = [need for need in (*formula.needs, "fitted_to") if need in case and np.ndim(case[need])]
-    inputs = [case[need] for need in names if need not in cancelling]
+    # Flags are exact. Counted as numbers of size 1, they would hide errors among much smaller ones.
+    inputs = [case[need] for need in names if need not in cancelling and case[need].dtype != bool]
     others = [case[need] for need in cancelling]
     cases = tiles(case) if tiled else [case]
     *exact, loose = [

@@ -5,12 +5,13 @@ from itertools import count
 import numpy as np
 import pytest
 
+from refppo.oracle import check_arrays
 from refppo.oracle.diagnosis import NOT_FINITE
 from refppo.oracle.files import stages
 from refppo.oracle.files.stages import examine, sampled, tiles
 from refppo.oracle.formula import Formula, convention, fault
 from refppo.oracle.report import Counterexample, Difference
-from tests.oracle.files.helpers import names
+from tests.oracle.files.helpers import collect, estimate, names, without
 
 NUMBERS = np.arange(1, 16).reshape(5, 3)
 
@@ -251,3 +252,17 @@ def test_a_tile_cut_in_time_borrows_its_neighbours_rows_and_does_not_judge_them(
 )
 def test_a_sample_is_at_most_eight_in_order_up_to_the_last(count, expected):
     assert sampled([*range(count)]) == expected
+
+
+def test_flags_do_not_widen_the_tolerance_of_small_numbers(one_variant_at_a_time):
+    data = collect(scale=1e-6)
+    data = without(estimate(data | {"rewards": 1e-6 * data["rewards"]}), "returns")
+    assert check_arrays(data).verdict == "conforms"
+    data["advantages"][5, 1] += 1e-7
+    assert check_arrays(data).verdict == "unexplained"
+
+
+def test_a_right_dump_of_millionths_can_be_checked():
+    rewards, values = np.array([[1.2573022, -1.3210487, 6.4042265], [1.0490012, -5.3566937, 3.6159506]]) / 1e6
+    data = {"rewards": rewards, "values": values, "dones": [0, 0, 1], "advantages": rewards - values}
+    assert check_arrays(data, gamma=0, gae_lambda=0).verdict == "conforms"
