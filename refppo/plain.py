@@ -132,7 +132,7 @@ def discounted_returns(rewards: Tensor, dones: Tensor, gamma: float) -> Tensor:
     """Sum the rewards from each step to the end of its episode, or of the rollout. [T, N] each -> [T, N]."""
     returns, future = torch.empty_like(rewards), torch.zeros(())
     for t in reversed(range(len(rewards))):
-        returns[t] = future = rewards[t] + gamma * ~dones[t] * future  # G_t = r_t + γ (1 - done_t) G_{t+1}
+        returns[t] = future = rewards[t] + gamma * future * ~dones[t]  # G_t = r_t + γ G_{t+1} (1 - done_t)
     return returns
 
 
@@ -147,7 +147,7 @@ def gae(
 ) -> Tensor:
     """Generalised advantage estimation (2016, eq. 16). [T, N] each -> [T, N]."""
     # Only a termination zeroes V(s'). At a time limit or the rollout's end, it stands for the rest.
-    deltas = rewards + gamma * ~terminated * next_values - values  # δ_t = r_t + γ V(s_{t+1}) - V(s_t)
+    deltas = rewards + gamma * next_values * ~terminated - values  # δ_t = r_t + γ V(s_{t+1}) - V(s_t)
     return discounted_returns(deltas, terminated | truncated, gamma * gae_lambda)  # A_t = Σ (γλ)^k δ_{t+k}
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 from torch.overrides import TorchFunctionMode
@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from refppo import Config, NotFiniteError, Signal, Trainer
 from tests.core.helpers import UNSCALED, chunk, near, set_layer, small_trainer, weights, zeroed
 from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
-from tests.helpers import refuses
+from tests.helpers import costly, refuses
 
 
 def trained(steps=2, **options):
@@ -83,7 +83,7 @@ def test_every_ratio_in_the_first_minibatch_is_one(env, memory_size):
     assert [trainer.step().clip_fraction for _ in range(3)] == [0, 0, 0]
 
 
-@settings(max_examples=15)
+@costly
 @given(st.integers(1, 3), st.integers(1, 7), st.integers(0, 2), st.integers(1, 4), st.booleans())
 def test_ratios_start_at_one_whatever_the_sizes(num_envs, rollout_steps, memory_size, length, continuous):
     sizes = {"num_envs": num_envs, "rollout_steps": rollout_steps, "sequence_length": length}
