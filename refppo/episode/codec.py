@@ -27,6 +27,8 @@ SPACES = {
     "Tuple": ("spaces",),
     "OneOf": ("spaces",),
     "Dict": (),
+    "Sequence": ("stack",),
+    "Graph": ("node_space", "edge_space"),
 }
 
 
@@ -50,6 +52,8 @@ def encode(value: Any, stream: BytesIO, path: tuple[Any, ...]) -> Any:
     if kind in MAPPINGS.values():
         pairs = ([encode(part, stream, (*path, pair[0])) for part in pair] for pair in value.items())
         return [kind.__name__, *pairs]
+    if (kind.__module__, kind.__name__) == ("gymnasium.spaces.graph", "GraphInstance"):
+        return ["graph", encode(tuple(value), stream, path)]
     for base in kind.__mro__:  # a subclass is stored as its standard space, since loading imports nothing
         if base.__module__.startswith("gymnasium.spaces") and base.__name__ in SPACES:
             return ["space", base.__name__, encode(_space_arguments(value, base.__name__), stream, path)]
@@ -73,6 +77,10 @@ def decode(node: Any, stream: BytesIO, depth: int = 1) -> Any:
         return array.copy() if tag == "array" else array[()]
     if tag == "objects":
         return np.fromiter(decode(parts[1], stream, depth), object).reshape(parts[0])
+    if tag == "graph":
+        from gymnasium.spaces import GraphInstance
+
+        return GraphInstance(*decode(parts[0], stream, depth))
     if tag == "space" and parts[0] in SPACES:
         from gymnasium import spaces
 
@@ -90,6 +98,8 @@ def _space_arguments(space: Any, name: str) -> dict[str, Any]:
         arguments["dtype"] = space.dtype.name
     if name == "Dict":
         arguments["spaces"] = list(space.items())  # given a dict, Gymnasium would sort the keys
+    if name == "Sequence":
+        arguments["space"] = space.feature_space
     if name == "Text":
         arguments["charset"] = "".join(space.character_list)
     return arguments

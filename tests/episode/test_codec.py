@@ -43,6 +43,12 @@ def test_values_come_back_with_their_types_dtypes_and_order(value):
     assert repr(round_trip(value)) == repr(value)
 
 
+def test_a_graph_comes_back_as_a_graph():
+    graph = spaces.GraphInstance(np.ones((2, 3)), np.array([1]), np.int32([[0, 1]]))
+    assert repr(round_trip(graph)) == repr(graph)
+    assert encode(spaces.GraphInstance(1, 2, 3), BytesIO(), ("value",)) == ["graph", ["tuple", 1, 2, 3]]
+
+
 def test_a_loaded_array_can_be_written_to():
     assert round_trip(np.zeros(2)).flags.writeable
 
@@ -66,6 +72,10 @@ def test_the_stored_form_is_a_tag_with_its_parts_and_the_bytes_in_order():
         spaces.MultiBinary([2, 3]),
         spaces.Text(5, min_length=2, charset="xy"),
         spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, (3,))]),
+        spaces.Sequence(spaces.Discrete(2)),
+        spaces.Sequence(spaces.Box(0, 1, (3,)), stack=True),
+        spaces.Graph(spaces.Box(0, 1, (3,)), spaces.Discrete(2)),
+        spaces.Graph(spaces.Discrete(2), None),
         spaces.Dict([("b", spaces.Tuple([spaces.Discrete(2)])), ("a", spaces.MultiBinary(2))]),
     ],
     ids=str,
@@ -96,7 +106,8 @@ def test_a_plain_discrete_is_stored_without_the_dtype_that_older_gymnasiums_refu
         (defaultdict(list), "the type defaultdict is not supported"),
         (np.ma.array([1]), "the type MaskedArray is not supported"),
         (type("Box", (), {})(), "the type Box is not supported"),
-        (spaces.Sequence(spaces.Discrete(2)), "the type Sequence is not supported"),
+        (type("GraphInstance", (), {})(), "the type GraphInstance is not supported"),
+        (spaces.Space(), "the type Space is not supported"),
         (np.zeros(1, "i4,f4"), "the dtype [('f0', '<i4'), ('f1', '<f4')] is not supported"),
         *(
             [(np.array(["a"], "T"), "the dtype StringDType() is not supported")]
@@ -124,8 +135,9 @@ def test_32_levels_are_stored_and_33_are_refused(wrap):
         wrapped(33, lambda inner: ["dict", [0, inner]]),
         wrapped(33, lambda inner: ["objects", [1], ["list", inner]]),
         wrapped(33, lambda inner: ["space", "Tuple", ["dict", ["spaces", inner]]]),
+        wrapped(33, lambda inner: ["graph", ["tuple", inner, None, None]]),
     ],
-    ids=["lists", "dicts", "objects", "spaces"],
+    ids=["lists", "dicts", "objects", "spaces", "graphs"],
 )
 def test_33_levels_are_not_read(node):
     with refused("values are nested more than 32 deep", kind=ValueError):
