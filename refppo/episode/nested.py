@@ -132,6 +132,10 @@ def _clone_list(items: list[Any]) -> list[Any]:
     kinds = set(map(type, items))
     if IMMUTABLE.issuperset(kinds):
         return items.copy()
+    if kinds == {np.ndarray} and not any(item.dtype.hasobject for item in items):
+        return list(map(np.ndarray.copy, items))
+    if kinds == {dict} and not any(items):  # most environments give empty infos
+        return [{} for _ in items]
     if kinds == {dict} and IMMUTABLE.issuperset(map(type, chain.from_iterable(map(dict.values, items)))):
         return list(map(dict.copy, items))
     return list(map(clone, items))

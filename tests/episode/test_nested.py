@@ -184,6 +184,9 @@ def test_a_value_that_would_be_rounded_stays_as_it_is_without_a_warning(like, va
     [
         (lambda: [1, 2], lambda item: item),
         (lambda: [np.array([1, 2])], lambda item: item[0]),
+        (lambda: [np.ones(1), np.array([[1], None], dtype=object)], lambda item: item[1][0]),
+        (lambda: [{}, {}], lambda item: item[0]),
+        (lambda: [{}, {"a": 1}], lambda item: item[1]),
         (lambda: [{0: 1}], lambda item: item[0]),
         (lambda: [{0: [1]}, {0: 2}], lambda item: item[0][0]),
         (lambda: [{0: 1}, 5], lambda item: item[0]),
@@ -198,6 +201,12 @@ def test_a_clone_is_equal_and_shares_nothing(make, reach):
     assert (type(copy), plain(copy)) == (type(original), plain(make()))
     reach(copy)[0] = 9
     assert plain(original) == plain(make())
+
+
+def test_clones_of_empty_items_keep_their_types_and_are_separate():
+    assert clone([[], ()]) == [[], ()]
+    first, second = clone([{}, {}])
+    assert first is not second
 
 
 def test_only_what_cannot_be_copied_is_shared():
