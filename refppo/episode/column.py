@@ -27,6 +27,14 @@ class Column:
         """All that is stored, with the lookback."""
         return self.rows.batch if isinstance(self.rows, NestedRows) else self.rows
 
+    @property
+    def finalized(self) -> bool:
+        """Whether the items are stacked into arrays."""
+        return not isinstance(self.rows, list)
+
+    def len_incl_lookback(self) -> int:
+        return len(self.rows)
+
     def get(
         self,
         indices: Any = None,
@@ -81,15 +89,34 @@ class Column:
             raise IndexError(f"cannot put {len(items)} items in {len(positions)} places")
         self._put(positions, clone(items))
 
+    def append(self, item: Any) -> None:
+        self.extend([item])
+
+    def extend(self, items: Any) -> None:
+        """Add a list of items, a batch, or another column's items without its lookback."""
+        self._add(self._listed(items))
+
+    concat = extend
+
+    def pop(self, index: SupportsIndex = -1) -> Any:
+        """Remove and return `self[index]`. The lookback cannot be removed."""
+        position = self._position(operator.index(index), from_start=False)
+        if not self.lookback <= position < len(self.rows):
+            raise IndexError(f"cannot pop index {index} of {len(self)} items")
+        item = self.rows[position]
+        self._delete(position)
+        return item
+
     def items(self) -> list[Any]:
         """Every item, with the lookback."""
         return list(self.rows)
 
-    def window(self, start: int, stop: int, lookback: int | None) -> Self:
-        """A copy of the items from start to stop, after as much of the wanted lookback as there is."""
+    def window(self, start: int, stop: int, lookback: int | None, copy: bool = True) -> Self:
+        """The items from start to stop, after as much of the wanted lookback as there is."""
         first = self.lookback + start
         kept = min(self.lookback if lookback is None else lookback, first)
-        return type(self)(clone(self.rows[first - kept : self.lookback + stop]), kept, self.space)
+        rows = self.rows[first - kept : self.lookback + stop]
+        return type(self)(clone(rows) if copy else rows, kept, self.space)
 
     def __len__(self) -> int:
         return len(self.rows) - self.lookback
@@ -101,6 +128,12 @@ class Column:
 
     def __setitem__(self, indices: Indices, new_data: Any) -> None:
         self.set(new_data, indices)
+
+    def __add__(self, items: Any) -> Self:
+        """A copy of this column, extended by a copy of the items."""
+        joined = self.window(0, len(self), None)
+        joined._add(clone(self._listed(items)))
+        return joined
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Column) or (self.lookback, self.space) != (other.lookback, other.space):
@@ -138,6 +171,18 @@ class Column:
         like = self.rows[0] if len(self.rows) else spaces.example(self.space)
         like = spaces.one_hot(self.space, like) if one_hot else like
         return map_leaves(_spread, fill, like)
+
+    def _listed(self, items: Any) -> list[Any]:
+        if isinstance(items, Column):
+            return list(items)
+        tuples = isinstance(self.rows[-1], tuple) if len(self.rows) else spaces.may_hold_tuples(self.space)
+        return column_of(items, tuples).items()
+
+    def _add(self, items: list[Any]) -> None:
+        self.rows.extend(items)
+
+    def _delete(self, position: int) -> None:
+        del self.rows[position]
 
     def _batch(self, items: list[Any]) -> Any:
         return items
@@ -187,6 +232,13 @@ class ArrayColumn(Column):
             return type(self)(stack(self.items() + items), self.lookback, self.space)
         batch = map_leaves(lambda *parts: np.concatenate(parts), self.data, tail)
         return type(self)(batch, self.lookback, self.space)
+
+    def _add(self, items: list[Any]) -> None:
+        if items:  # an empty column would lose its shape and dtype
+            self.rows = self.extended(items).rows
+
+    def _delete(self, position: int) -> None:
+        self.rows = ArrayColumn(map_leaves(lambda leaf: np.delete(leaf, position, axis=0), self.data)).rows
 
     def _batch(self, items: list[Any]) -> Any:
         return stack(items) if items else self.rows[:0]

@@ -20,6 +20,11 @@ def one_hot(space: Any, item: Any) -> Any:
     return map_leaves(_one_hot_leaf, _unfold(space), item)
 
 
+def may_hold_tuples(space: Any) -> bool:
+    """Whether the items can be tuples, as far as the space, if there is one, tells."""
+    return space is None or isinstance(getattr(space, "spaces", None), tuple)
+
+
 def _unfold(space: Any) -> Any:
     """The space as dicts and tuples of simple spaces, nested as its items are."""
     from gymnasium import spaces

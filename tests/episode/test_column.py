@@ -327,3 +327,92 @@ def test_what_is_neither_items_nor_a_batch_is_refused(data):
 def test_the_arrays_of_a_batch_must_be_equally_long():
     with refused("the arrays of one batch differ in length"):
         column_of({"a": np.zeros(2), "b": np.zeros(3)})
+
+
+# List operations
+
+
+def test_a_column_tells_its_storage_and_its_length_with_the_lookback(make, numpy):
+    assert (make().finalized, make().len_incl_lookback()) == (numpy, 5)
+
+
+def test_append_adds_one_item_even_if_it_is_a_sequence(make, numpy):
+    column = make([[1, 2]], 1)
+    column.append([3, 4])
+    assert (plain(column.data), len(column), column.finalized) == ([[1, 2], [3, 4]], 1, numpy)
+
+
+@pytest.mark.parametrize("method", ["extend", "concat"])
+@pytest.mark.parametrize(
+    "items",
+    [[6, 7], (6, 7), range(6, 8), np.array([6, 7]), Column([0, 6, 7], 1), ArrayColumn(np.arange(5, 8), 1)],
+    ids=["list", "tuple", "range", "batch", "column", "array column"],
+)
+def test_extend_takes_items_a_batch_or_a_column_without_its_lookback(make, method, items):
+    column = make()
+    getattr(column, method)(items)
+    assert (plain(column.data), column.lookback) == ([1, 2, 3, 4, 5, 6, 7], 2)
+
+
+def test_a_column_can_be_extended_by_itself(make):
+    column = make()
+    column.extend(column)
+    assert list(column) == [3, 4, 5, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("column", "last"),
+    [
+        (Column([None, None, (0, 0)]), (2, 4)),
+        (Column([(0, 0), (0, 0), None]), [3, 4]),
+        (Column([]), (2, 4)),
+        (Column([], space=spaces.Box(0, 9, (2,))), [3, 4]),
+    ],
+)
+def test_a_tuple_of_arrays_extends_as_a_batch_unless_the_last_item_or_the_space_is_no_tuple(column, last):
+    arrays = np.array([1, 2]), np.array([3, 4])
+    assert plain((column + arrays)[-1]) == last
+
+
+def test_extending_by_nothing_keeps_the_shape_of_an_empty_array():
+    column = ArrayColumn(np.zeros((0, 3)))
+    column.extend([])
+    assert column.data.shape == (0, 3)
+
+
+def test_an_array_is_not_extended_at_all_if_one_item_does_not_fit():
+    column = ArrayColumn(np.arange(2))
+    with refused("the items differ in shape"):
+        column.extend([2, [3, 4]])
+    assert column.data.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("index", "popped"), [((), 5), ((0,), 3), ((np.int8(-2),), 4), ((-3,), 3), ((2,), 5)]
+)
+def test_pop_removes_and_returns_the_item_at_an_index(make, index, popped):
+    column = make(map(nested, [1, 2, 3, 4, 5]))
+    assert plain(column.pop(*index)) == plain(nested(popped))
+    assert plain(column.items()) == plain([nested(t) for t in range(1, 6) if t != popped])
+
+
+@pytest.mark.parametrize("index", [3, -4, -6])
+def test_pop_reaches_neither_past_the_end_nor_into_the_lookback(make, index):
+    column = make()
+    with refused(f"cannot pop index {index} of 3 items", kind=IndexError):
+        column.pop(index)
+    assert plain(column.data) == [1, 2, 3, 4, 5]
+
+
+def test_a_sum_is_a_new_column_that_shares_nothing_with_its_terms(make, numpy):
+    left, right = make(map(nested, [1, 2]), 1, "space"), [nested(3)]
+    total = left + right
+    assert (total, total.finalized) == (make(map(nested, [1, 2, 3]), 1, "space"), numpy)
+    for item in total.items():
+        item["a"][0] = 9
+    assert plain([left.items(), right]) == plain([[nested(1), nested(2)], [nested(3)]])
+
+
+def test_a_number_cannot_be_added_to_a_column(make):
+    with refused("expected a list of items or a batch of arrays, got int"):
+        make() + 1

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from refppo.episode.spaces import example, one_hot
+from refppo.episode.spaces import example, may_hold_tuples, one_hot
 from tests.episode.helpers import plain, refused
 
 NESTED = spaces.Dict(
@@ -47,3 +47,8 @@ def test_a_value_outside_the_space_has_no_one_hot(value):
 def test_one_hot_needs_a_space():
     with refused("one_hot_discrete needs the episode's observation_space or action_space"):
         one_hot(None, 1)
+
+
+def test_items_may_be_tuples_in_a_tuple_space_or_without_a_space():
+    assert [may_hold_tuples(space) for space in (None, NESTED["pair"])] == [True, True]
+    assert [may_hold_tuples(space) for space in (NESTED, NESTED["image"])] == [False, False]
