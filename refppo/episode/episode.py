@@ -10,6 +10,8 @@ import numpy as np
 from refppo.episode.column import ArrayColumn, Column, Indices, InfoColumn, column_of
 from refppo.episode.errors import EpisodeError
 from refppo.episode.nested import clone, same, stack
+from refppo.episode.packing import pack, unpack
+from refppo.episode.spaces import may_hold_tuples
 
 IDS = ("id_", "agent_id", "module_id", "multi_agent_episode_id")
 FIELDS = (*IDS, "t_started", "t", "is_terminated", "is_truncated")
@@ -101,6 +103,19 @@ class Episode:
     def is_numpy(self) -> bool:
         return isinstance(self.rewards, ArrayColumn)
 
+    # RLlib's private names. The times are on the episode's own clock, which stops while it is a state.
+    _observation_space, _action_space = observation_space, action_space
+    _start_time = 0.0
+
+    @property
+    def _last_step_time(self) -> float:
+        return self._start_time + self.get_duration_s()
+
+    @_last_step_time.setter
+    def _last_step_time(self, seconds: float) -> None:
+        """Copying or pickling a subclass of RLlib's class assigns to each of its slots, such as this."""
+        self._began = self._stepped - round((seconds - self._start_time) * 1e9)
+
     def __len__(self) -> int:
         return self.t - self.t_started
 
@@ -183,7 +198,9 @@ class Episode:
     def get_extra_model_outputs(
         self, key: Any, indices: Indices = None, *, neg_index_as_lookback: bool = False, fill: Any = None
     ) -> Any:
-        return self.extra_model_outputs[key].get(indices, neg_index_as_lookback, fill)
+        # By keyword, since RLlib's replay buffers put columns of their own class here.
+        column = self.extra_model_outputs[key]
+        return column.get(indices, neg_index_as_lookback=neg_index_as_lookback, fill=fill)
 
     def set_observations(
         self, *, new_data: Any, at_indices: Indices = None, neg_index_as_lookback: bool = False
@@ -235,8 +252,13 @@ class Episode:
 
     # Chunks
 
-    def slice(self, slice_: builtins.slice, len_lookback_buffer: int | None = None) -> Self:
-        """A copy of some consecutive steps, by default with as much lookback as this chunk has."""
+    def slice(
+        self, slice_: builtins.slice, len_lookback_buffer: int | None = None, *, copy: bool = True
+    ) -> Self:
+        """A copy of some consecutive steps, by default with as much lookback as this chunk has.
+
+        With `copy=False` the items are shared, as in RLlib, which is much faster for a long slice of lists.
+        """
         if not isinstance(slice_, slice) or slice_.step not in (None, 1):
             raise EpisodeError(f"expected a slice of consecutive steps, such as [2:5], got {slice_!r}")
         lookback = None if len_lookback_buffer is None else _count(len_lookback_buffer, "the lookback")
@@ -245,12 +267,13 @@ class Episode:
         part = object.__new__(type(self))
         part.id_, part.multi_agent_episode_id = self.id_, self.multi_agent_episode_id
         part.agent_id, part.module_id = self.agent_id, self.module_id
-        part.observations = self.observations.window(start, stop + 1, lookback)
-        part.infos = self.infos.window(start, stop + 1, lookback)
-        part.actions = self.actions.window(start, stop, lookback)
-        part.rewards = self.rewards.window(start, stop, lookback)
+        part.observations = self.observations.window(start, stop + 1, lookback, copy)
+        part.infos = self.infos.window(start, stop + 1, lookback, copy)
+        part.actions = self.actions.window(start, stop, lookback, copy)
+        part.rewards = self.rewards.window(start, stop, lookback, copy)
         part.extra_model_outputs = {
-            key: column.window(start, stop, lookback) for key, column in self.extra_model_outputs.items()
+            key: column.window(start, stop, lookback, copy)
+            for key, column in self.extra_model_outputs.items()
         }
         part.t_started, part.t = self.t_started + start, self.t_started + stop
         to_end = stop == len(self.rewards)
@@ -303,7 +326,11 @@ class Episode:
         return self
 
     def get_state(self) -> dict[str, Any]:
-        """A copy of everything, as plain dicts, for `from_state`."""
+        """A copy of everything, for `from_state`, in the types that msgpack and msgpack-numpy keep."""
+        return {"packed": True, **pack(self.unpacked_state())}
+
+    def unpacked_state(self) -> dict[str, Any]:
+        """The state with tuples, spaces and the like as themselves. `from_state` takes this form too."""
         outputs = {key: _column_state(column) for key, column in self.extra_model_outputs.items()}
         return {
             **{name: getattr(self, name) for name in FIELDS},
@@ -318,6 +345,7 @@ class Episode:
         """An episode that equals the one the state was taken from, and shares no data with the state."""
         episode = cls()
         try:
+            state = unpack(state) if state.get("packed") else state
             for name in FIELDS:
                 setattr(episode, name, state[name])
             episode.observations, infos, episode.actions, episode.rewards = (
@@ -376,8 +404,7 @@ class Episode:
 
 
 def _given(data: Any, space: Any) -> Column:
-    is_tuple_space = isinstance(getattr(space, "spaces", None), tuple)
-    column = Column([]) if data is None else column_of(data, space is None or is_tuple_space)
+    column = Column([]) if data is None else column_of(data, may_hold_tuples(space))
     column.space = space
     return column
 

@@ -27,7 +27,7 @@ def save_episodes(path: str | os.PathLike[str], episodes: Iterable[Episode]) -> 
             raise InputError(f"expected episodes to save, got {type(episode).__name__}")
         episode.validate()
         try:
-            states.append(episode.get_state())
+            states.append(episode.unpacked_state())
         except RecursionError:
             raise InputError(f"cannot store {episode}: its data is too deep, or contains itself") from None
     stream = BytesIO()

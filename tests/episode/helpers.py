@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import msgpack
 import numpy as np
 import pytest
 
@@ -39,7 +40,9 @@ def plain(value):
         return {key: plain(part) for key, part in value.items()}
     if isinstance(value, (np.ndarray, np.generic)):
         value = value.tolist()
-    return type(value)(map(plain, value)) if isinstance(value, (list, tuple)) else value
+    if isinstance(value, (list, tuple)):
+        return getattr(value, "_make", type(value))(map(plain, value))  # a named tuple keeps its names
+    return value
 
 
 def contents(episode):
@@ -50,6 +53,24 @@ def contents(episode):
     columns |= episode.extra_model_outputs
     stored = {name: (column.lookback, column.items()) for name, column in columns.items()}
     return plain(stored | {name: getattr(episode, name) for name in names})
+
+
+def through_msgpack(value):
+    """Packed and unpacked with default options. Arrays and scalars of numbers travel as their bytes."""
+
+    def to_bytes(array):
+        if not isinstance(array, (np.ndarray, np.generic)) or array.dtype.kind not in "biuf":
+            raise TypeError(f"cannot pack {array!r}")
+        return {b"numpy": [array.tobytes(), array.dtype.str, array.shape, isinstance(array, np.generic)]}
+
+    def from_bytes(node):
+        if b"numpy" not in node:
+            return node
+        content, dtype, shape, is_scalar = node[b"numpy"]
+        array = np.frombuffer(content, dtype).reshape(shape)
+        return array[()] if is_scalar else array
+
+    return msgpack.unpackb(msgpack.packb(value, default=to_bytes), object_hook=from_bytes)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import pytest
 from gymnasium import spaces
 
 from refppo.episode import Episode
-from tests.episode.helpers import contents, counted, plain, refused, step
+from tests.episode.helpers import contents, counted, plain, refused, step, through_msgpack
 
 IDS = {"agent_id": "agent", "module_id": "module", "multi_agent_episode_id": "game"}
 SPACES = {"observation_space": spaces.Discrete(999), "action_space": spaces.Discrete(888)}
@@ -606,3 +606,73 @@ def test_a_nested_fill_takes_the_shape_of_each_leaf():
 def test_only_an_episode_can_be_appended():
     with refused("can only append an Episode, not list"):
         Episode().concat_episode([])
+
+
+# What code written for RLlib relies on
+
+
+def test_rllibs_private_names_give_the_spaces_and_the_duration_also_after_a_state(clock):
+    episode = counted(**SPACES)
+    clock.seconds = 103
+    step(episode)
+    clock.seconds = 900
+    for each in (episode, Episode.from_state(episode.get_state())):
+        assert (each._observation_space, each._action_space) == tuple(SPACES.values())
+        assert (each._start_time, each._last_step_time) == (0, 3)
+
+
+def test_setting_rllibs_two_times_sets_the_duration():
+    episode = Episode()
+    episode._start_time, episode._last_step_time = 10, 12.5
+    assert (episode.get_duration_s(), episode._last_step_time) == (2.5, 12.5)
+
+
+def test_a_step_can_be_added_and_taken_back_through_the_columns(numpy):
+    episode = counted(numpy=numpy)
+    columns = [episode.observations, episode.infos, episode.actions, episode.rewards]
+    columns.append(episode.extra_model_outputs["value"])
+    for column, item in zip(columns, [105, {"t": 5}, 204, 304.0, 404], strict=True):
+        column.append(item)
+    episode.t += 1
+    assert contents(episode) == contents(counted(5))
+    for column in columns:
+        column.pop()
+    episode.t -= 1
+    assert contents(episode) == contents(counted(4))
+
+
+def test_an_output_can_be_read_from_a_column_that_takes_its_options_only_by_keyword():
+    episode = Episode()
+    episode.extra_model_outputs["weights"] = SimpleNamespace(
+        get=lambda indices, **options: (indices, options)
+    )
+    assert episode.get_extra_model_outputs("weights", 2) == (
+        2,
+        {"neg_index_as_lookback": False, "fill": None},
+    )
+
+
+def test_a_slice_that_is_no_copy_shares_its_items_but_not_its_length(numpy):
+    parent, scribbled = mutable(numpy), mutable(numpy)
+    part = parent.slice(slice(None), copy=False)
+    scribble(part)
+    scribble(scribbled)
+    part.rewards.pop()
+    assert contents(parent) == contents(scribbled) | {"custom_data": {"notes": [1]}}
+
+
+def test_tuples_and_spaces_come_back_from_msgpack(numpy):
+    space = spaces.Tuple([spaces.Discrete(5), spaces.Discrete(7)])
+    episode = of_observations([(1, 2), (3, 4), (0, 6)], observation_space=space)
+    state = (episode.to_numpy() if numpy else episode).get_state()
+    restored = Episode.from_state(through_msgpack(state))
+    assert (list(restored.observations), restored.observation_space) == ([(1, 2), (3, 4), (0, 6)], space)
+    assert (state["packed"], restored.is_numpy) == (True, numpy)
+
+
+def test_an_unpacked_state_is_taken_as_it_stands():
+    episode = counted(**SPACES)
+    episode.custom_data["__refppo__"] = (1, 2)
+    state = episode.unpacked_state()
+    assert state["actions"]["space"] is episode.action_space
+    assert contents(Episode.from_state(state)) == contents(episode)
