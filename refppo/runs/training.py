@@ -84,6 +84,7 @@ class Run:
 
     def _log(self, row: Row, before: int) -> None:
         if before == self.first_steps:  # of a resumed run
+            self._prune()  # this files a best that was found in the log's last row, while that is the last
             files.write_config(self.folder, self.settings)
             write_log(self.folder, self.earlier_rows)
         append_to_log(self.folder, row)

@@ -271,6 +271,25 @@ def test_a_best_that_a_crash_kept_from_being_filed_is_found_in_the_log(tmp_path,
     assert saved_steps(tmp_path) == [24, 40]
 
 
+def test_a_best_that_a_crash_kept_from_being_filed_outlasts_a_second_crash(tmp_path, scores, monkeypatch):
+    scores += [1, 9, 2, 1, 1]
+    train(tmp_path, 1, **LONG, checkpoint_every=8)
+    real_save = training.files.save
+
+    def save_and_crash(folder, checkpoint):
+        real_save(folder, checkpoint)
+        raise OSError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training.files, "save", save_and_crash)
+        for steps in 16, 24:
+            with pytest.raises(OSError, match="is saved in"):
+                resume(tmp_path)
+            assert saved_steps(tmp_path)[-1] == steps
+    resume(tmp_path)
+    assert saved_steps(tmp_path) == [16, 40]
+
+
 def test_a_best_whose_checkpoint_was_deleted_no_longer_stands_in_the_way(tmp_path, scores):
     scores += [9, 1, 5, 2, 2]
     train(tmp_path, 2, **LONG)
