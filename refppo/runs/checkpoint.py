@@ -52,7 +52,8 @@ def read_checkpoint(path: Path, remedy: str) -> Checkpoint:
             tensors = {name: file.get_tensor(name) for name in list(file.keys())}
         if header["sha256"] == _checksum(tensors, header["values"]):
             values = decode(header["values"], BytesIO(tensors.pop("arrays").tobytes()))
-            if header["format_version"] == 1:
+            # The checksum does not cover the version, so the content must agree that it is the first.
+            if header["format_version"] == 1 and "state" not in values:
                 values |= {"settings": upgraded(values["settings"]), "state": {}, "module_versions": {}}
             return Checkpoint(tensors, values)
     except InputError:

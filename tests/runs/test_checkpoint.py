@@ -88,3 +88,11 @@ def test_version_1_had_no_other_state_and_its_default_cut_off_was_nobodys_choice
         "state": {},
         "module_versions": {},
     }
+
+
+def test_a_version_that_was_damaged_into_1_costs_none_of_the_content(tmp_path):
+    values = {"settings": {"eval_max_steps": 10_000}, "state": {"a": 3}, "module_versions": {"b": 2}}
+    write_checkpoint(path := tmp_path / "one", Checkpoint({}, values))
+    before, after = path.read_bytes().split(rb"format_version\": 2")
+    path.write_bytes(before + rb"format_version\": 1" + after)
+    assert read_checkpoint(path, "").values == values
