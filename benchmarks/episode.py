@@ -35,8 +35,10 @@ CALLS = {  # name: statement, and how often a round runs it
     "slice 10 steps": ("lists[100:110]", 500),
     "slice 100 steps": ("lists[100:200]", 200),
     "slice 1,000 steps": ("lists[:]", 50),
+    "slice 1,000 steps, shared": ("lists.slice(slice(None), **shared)", 200),
     "slice 100 steps, arrays": ("arrays[100:200]", 200),
     "slice 1,000 steps, arrays": ("arrays[:]", 100),
+    "slice 1,000 steps, arrays, shared": ("arrays.slice(slice(None), **shared)", 200),
     "cut": ("lists.cut(1)", 500),
     "construct, empty": ("kind()", 1_000),
     "construct from 1,000 steps": ("kind(**data)", 200),
@@ -63,6 +65,7 @@ def names_for(kind):
         "observation": observation,
         "outputs": {"extra_model_outputs": {"log_prob": -0.5}},
         "filled": {"fill": 0.0, "neg_index_as_lookback": True},
+        "shared": {"copy": False} if kind is Episode else {},  # RLlib's slices always share
         "plain": kind(observations=[observation]),
         "lists": kind(**deepcopy(data)),
         "arrays": kind(**deepcopy(data)).to_numpy(),
@@ -115,7 +118,13 @@ def time_growth(steps, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, help="also write the results to this file")
+    parser.add_argument("--only", metavar="WORD", help="just print the calls whose names hold this word")
     options = parser.parse_args()
+    if options.only:
+        for name, call in CALLS.items():
+            if options.only in name:
+                print(f"{name}: {time_call(*call)}")
+        return
     results = {
         "versions": {"python": platform.python_version(), "numpy": np.__version__, "ray": ray.__version__},
         "calls": {name: time_call(*call) for name, call in CALLS.items()},
