@@ -34,19 +34,26 @@ def fit(case: Case, given: Case) -> Case:
         return {}
     unknowns, rows = trimmed_least_squares(design, targets - terms @ offset, floor)
     gamma, decay = offset + basis @ unknowns
-    best = {"gamma": gamma, "gae_lambda": decay / gamma if gamma else 0}
-    best = {name: float(np.clip(value, 0, 1)) for name, value in best.items()} | given
 
     def squares(settings: Case) -> float:
         coefficients = settings["gamma"], GAE.compute("decay", settings)
         return float(np.square(targets - terms @ coefficients)[rows].mean())
 
-    allowed = squares(best) * (1 + SLACK / len(rows)) + floor**2
+    # Beside much larger rewards, the values may be too small to pin gamma down. Then gamma must give way
+    # to bring both within [0, 1], and their product must stay. So try that too.
+    clipped, moved = (_in_range(each, decay) | given for each in (gamma, np.clip(gamma, decay, 1)))
+    allowed = min(squares(clipped), squares(moved)) * (1 + SLACK / len(rows)) + floor**2
     roundings = (
         {name: round(value, decimals) for name, value in best.items()} | given
         for decimals in range(sys.float_info.dig)
+        for best in (clipped, moved)
     )
     return next(settings for settings in roundings if squares(settings) <= allowed)
+
+
+def _in_range(gamma: float, decay: float) -> Case:
+    settings = {"gamma": gamma, "gae_lambda": decay / gamma if gamma else 0}
+    return {name: float(np.clip(value, 0, 1)) for name, value in settings.items()}
 
 
 def trimmed_least_squares(design: Array, targets: Array, floor: float) -> tuple[Array, Array]:

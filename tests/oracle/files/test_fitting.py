@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from refppo.oracle import check_arrays
 from refppo.oracle.files.fitting import fit, trimmed_least_squares
-from tests.oracle.files.helpers import collect, estimate, rounded
+from tests.oracle.files.helpers import collect, dump, estimate, rounded, without
 
 
 def run(gamma, gae_lambda, *bugs):
@@ -57,6 +58,27 @@ def test_a_rounder_answer_may_be_off_by_the_precision_of_float32(decay, expected
 @pytest.mark.parametrize(("decay", "expected"), [(1.5, 1), (-0.5, 0)])
 def test_a_fitted_setting_stays_between_zero_and_one(decay, expected):
     assert fit(steady([decay] * 3), {"gamma": 1})["gae_lambda"] == expected
+
+
+@pytest.mark.parametrize(
+    ("sizes", "gamma", "decay", "expected"),
+    [
+        ((1e-9, 1), -0.5, 0.3, {"gamma": 0.3, "gae_lambda": 1}),
+        ((1e-9, 1), 1.5, 0.3, {"gamma": 1, "gae_lambda": 0.3}),
+        ((1, 1e-9), 0.5, 0.7, {"gamma": 0.5, "gae_lambda": 1}),
+    ],
+)
+def test_a_fit_out_of_range_keeps_the_coefficient_of_the_larger_numbers(sizes, gamma, decay, expected):
+    next_values, stored = sizes[0] * np.array([1, -2, 3, 1]), sizes[1] * np.array([2, 1, 4, -3])
+    rewards = stored - gamma * next_values - decay * np.roll(stored, -1)
+    case = steady([0] * 3) | {"rewards": rewards, "next_values": next_values, "stored": stored}
+    assert fit(case, {}) == expected
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_right_dump_whose_values_vanish_beside_its_rewards_conforms_under_a_fit(seed):
+    data = without(dump(seed=seed, scale=1e-9), "gamma", "gae_lambda", "returns")
+    assert check_arrays(data).verdict == "conforms"
 
 
 def test_under_a_gamma_of_zero_lambda_means_nothing_and_is_zero():
