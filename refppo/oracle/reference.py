@@ -160,8 +160,8 @@ def categorical_entropy(logits: ArrayLike, mask: ArrayLike | None = None) -> Arr
     [2.0]
     """
     log_probs = _log_softmax(logits, mask)
-    probs = np.exp(log_probs)
-    return np.asarray(-np.sum(probs * np.where(probs == 0, 0, log_probs), axis=1))
+    # nan_to_num makes log 0 finite, so that its product with 0 is 0.
+    return np.asarray(-np.sum(np.exp(log_probs) * np.nan_to_num(log_probs), axis=1))
 
 
 def _log_softmax(logits: ArrayLike, mask: ArrayLike | None) -> Array:

@@ -85,6 +85,11 @@ def test_masked_tokens_are_passed_over():
     assert reference.masked_mean([2, 4, 9], [1, 1, 0]) == 3
 
 
+def test_gamma_discounts_a_tokens_next_value_and_lambda_only_the_sum():
+    # The deltas are 0.5 * 4 and 12 - 4, and the second counts 0.5 * 0.25 times for the first token.
+    assert reference.naive_token_gae([[0, 12]], [[0, 4]], [[1, 1]], 0.5, 0.25).tolist() == [[3, 8]]
+
+
 def test_each_environment_has_its_own_episodes():
     # The deltas are [[1, 1], [3, 3]], and only the second environment meets a time limit.
     arrays = [[1, 1], [3, 3]], [[1, 1], [2, 2]], [[2, 2], [4, 4]], [[0, 0], [0, 0]], [[0, 1], [0, 0]]
