@@ -100,9 +100,9 @@ class Column:
 
     def pop(self, index: SupportsIndex = -1) -> Any:
         """Remove and return `self[index]`. The lookback cannot be removed."""
-        position = self._position(operator.index(index), from_start=False)
-        if not self.lookback <= position < len(self.rows):
+        if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"cannot pop index {index} of {len(self)} items")
+        position = range(self.lookback, len(self.rows))[index]
         item = self.rows[position]
         self._delete(position)
         return item
@@ -182,7 +182,7 @@ class Column:
         self.rows.extend(items)
 
     def _delete(self, position: int) -> None:
-        del self.rows[position]
+        self.rows.pop(position)
 
     def _batch(self, items: list[Any]) -> Any:
         return items

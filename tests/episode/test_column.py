@@ -354,6 +354,12 @@ def test_extend_takes_items_a_batch_or_a_column_without_its_lookback(make, metho
     assert (plain(column.data), column.lookback) == ([1, 2, 3, 4, 5, 6, 7], 2)
 
 
+def test_an_array_is_widened_to_take_another_columns_items():
+    column = ArrayColumn(np.arange(2))
+    column.extend(Column([0.5]))
+    assert column.data.tolist() == [0, 1, 0.5]
+
+
 def test_a_column_can_be_extended_by_itself(make):
     column = make()
     column.extend(column)
