@@ -25,23 +25,25 @@ SUITES = {
     ),
     "memory": (range(3), [MEMORY, f"{MEMORY} --memory-size 0"]),
     "curiosity": (range(5), [f"{SPARSE} --curiosity 1", SPARSE]),
+    "plain": (range(5), ["CartPole-v1", "Pendulum-v1"]),
     "long": (range(1), ["CartPole-v1 --total-steps 1000000"]),
 }
 RESULTS = Path("benchmarks/results")
 
 
-def measure(arguments, seed):
+def measure(suite, arguments, seed):
     with TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "refppo", "train", *arguments.split(), f"--seed={seed}"]
-        process = subprocess.Popen([*command, f"--out={folder}"], stdout=subprocess.PIPE, text=True)
+        program = ["refppo.plain"] if suite == "plain" else ["refppo", "train", f"--out={folder}"]
+        command = [sys.executable, "-m", *program, *arguments.split(), f"--seed={seed}"]
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"refppo train {arguments} failed")
+        sys.exit(f"training on {arguments} failed")
     return {
         "arguments": arguments,
         "seed": seed,
-        "mean_return": float(re.search(r"Mean return (\S+)", output)[1]),
+        "mean_return": float(re.findall(r"return (-?\d\S*)", output)[-1]),
         "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
         "peak_megabytes": round(usage.ru_maxrss / 1024),  # Linux counts kilobytes
     }
@@ -56,7 +58,7 @@ def main(names):
         lines = []
         for arguments in rows:
             for seed in seeds:
-                lines.append(json.dumps({"format_version": 1} | measure(arguments, seed)))
+                lines.append(json.dumps({"format_version": 1} | measure(name, arguments, seed)))
                 print(lines[-1], flush=True)
         (RESULTS / f"learning-{name}.jsonl").write_text("\n".join(lines) + "\n")
 

@@ -20,6 +20,7 @@ from gymnasium.spaces import Box, Discrete, flatdim, flatten
 from torch import Tensor, nn
 
 Env: TypeAlias = gym.Env[Any, Any]
+Array: TypeAlias = np.ndarray[Any, Any]
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Config:
     clip_range: float = 0.2  # ε
     value_coef: float = 0.5  # c1
     entropy_coef: float = 0.0  # c2
-    learning_rate: float = 1e-3  # at first; it falls in a straight line to 0
+    learning_rate: float = 2e-3  # at first; it falls in a straight line to 0
     adam_epsilon: float = 1e-5
     max_grad_norm: float = 0.5
 
@@ -68,7 +69,7 @@ class Agent(nn.Module):
         outputs: Tensor = self.actor(observations)
         if self.log_std is None:
             return torch.multinomial(outputs.softmax(dim=1), 1).flatten()  # a ~ softmax(logits)
-        return outputs + self.log_std.exp() * torch.randn_like(outputs)  # a = μ + σ z, with z ~ N(0, 1)
+        return torch.normal(outputs, self.log_std.exp())  # a ~ N(μ, σ²)
 
     def evaluate(self, observations: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """log π(a|s) of each action, [B], and the mean entropy H of π."""
@@ -101,30 +102,31 @@ class Rollout(NamedTuple):
     next_observations: Tensor  # at an episode's end, its last observation and not the next one's first
 
 
-def from_env(env: Env, observation: Any) -> Tensor:
-    return torch.tensor(flatten(env.observation_space, observation), dtype=torch.float32)
+def from_env(env: Env, observation: Any) -> Array:
+    return np.array(flatten(env.observation_space, observation), np.float32)  # [D]; Discrete becomes one-hot
 
 
-def to_env(space: Any, action: Tensor) -> Any:
+def to_env(space: Any, action: Array) -> Any:
     if isinstance(space, Discrete):
         return int(action + space.start)
-    return action.numpy().reshape(space.shape).clip(space.low, space.high)
+    return action.reshape(space.shape).clip(space.low, space.high)
 
 
-def collect(envs: list[Env], observations: list[Tensor], agent: Agent, steps: int) -> Rollout:
+def collect(envs: list[Env], observations: list[Array], agent: Agent, steps: int) -> Rollout:
     """Take T steps in each environment. `observations` has the current one of each, and is kept current."""
     rows = []
     for _ in range(steps):
         with torch.no_grad():
-            actions = agent.sample(torch.stack(observations))
-            log_probs, _ = agent.evaluate(torch.stack(observations), actions)
-        for n, (env, action, log_prob) in enumerate(zip(envs, actions, log_probs)):
+            current = torch.tensor(np.array(observations))
+            actions = agent.sample(current)
+            log_probs, _ = agent.evaluate(current, actions)
+        for n, (env, action, log_prob) in enumerate(zip(envs, actions.numpy(), log_probs.numpy())):
             observation, reward, terminated, truncated, _ = env.step(to_env(env.action_space, action))
             next_observation = from_env(env, observation)
-            outcome = float(reward), bool(terminated), bool(truncated), next_observation
+            outcome = np.float32(reward).reshape(()), bool(terminated), bool(truncated), next_observation
             rows.append((observations[n], action, log_prob, *outcome))
             observations[n] = from_env(env, env.reset()[0]) if terminated or truncated else next_observation
-    columns = [torch.stack([torch.as_tensor(item) for item in column]) for column in zip(*rows)]
+    columns = [torch.tensor(np.array(column)) for column in zip(*rows)]
     return Rollout(*(torch.unflatten(column, 0, (steps, len(envs))) for column in columns))
 
 

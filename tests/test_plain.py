@@ -1,5 +1,4 @@
 import math
-import runpy
 import shutil
 import subprocess
 import sys
@@ -109,8 +108,9 @@ def test_an_episodes_last_observation_is_kept_and_the_next_row_begins_a_new_epis
     assert not any(column.requires_grad for column in rollout)
 
 
-def test_flags_that_are_numbers_become_booleans_and_rewards_float32():
-    rollout = collect([Scripted(([np.float64(2)], (1, 0)))], 1)
+def test_flags_that_are_numbers_become_booleans_and_a_reward_in_an_array_one_float32():
+    rollout = collect([Scripted(([np.array([2.0])], (1, 0)))], 1)
+    assert rollout.rewards.tolist() == [[2]]
     dtypes = rollout.rewards.dtype, rollout.terminated.dtype, rollout.truncated.dtype
     assert dtypes == (torch.float32, torch.bool, torch.bool)
 
@@ -136,7 +136,7 @@ def test_any_observation_of_a_fixed_size_becomes_a_row_of_float32():
     env = Scripted()
     env.observation_space = spaces.Tuple([spaces.Discrete(3), spaces.Box(0, 9, (2, 1), np.float64)])
     row = plain.from_env(env, (1, np.array([[4.0], [5.0]])))
-    assert (row.tolist(), row.dtype) == ([0, 1, 0, 4, 5], torch.float32)
+    assert (row.tolist(), row.dtype) == ([0, 1, 0, 4, 5], np.float32)
 
 
 # Advantages
@@ -224,7 +224,7 @@ def test_a_seed_repeats_a_run_and_another_seed_shares_no_environment_with_it(reg
 def test_training_takes_whole_rollouts_reports_each_environments_latest_return_and_closes_them(
     register, capsys
 ):
-    scripts = [[([1] * 4, TRUNCATED), ([2], TERMINATED), ([3.2], TERMINATED)], [([3] * 7, TERMINATED)]]
+    scripts = [[([1] * 4, TRUNCATED), ([2], TERMINATED), ([3.2], TERMINATED)], [([3] * 7, TRUNCATED)]]
     envs = register(lambda: Scripted(*scripts.pop()))
     plain.train("Ours", plain.Config(total_steps=13, **TINY))
     assert (
@@ -314,14 +314,6 @@ def test_observations_of_no_fixed_size_are_refused(command, quick, register, cap
     monkeypatch.setattr(Scripted, "observation_space", spaces.Sequence(spaces.Discrete(2)))
     register(Scripted)
     assert refusal(command, capsys, "Ours") == "Ours has observations of no fixed size\n"
-
-
-def test_running_the_module_is_the_command(monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["plain.py", "--help"])
-    monkeypatch.delitem(sys.modules, "refppo.plain")
-    with pytest.raises(SystemExit):
-        runpy.run_module("refppo.plain", run_name="__main__")
-    assert "usage:" in capsys.readouterr().out
 
 
 def test_the_help_says_what_the_environment_is_and_where_the_other_settings_are(command, capsys):

@@ -14,7 +14,14 @@ from refppo import Config, Episode, Trainer, oracle, plain
 from tests.core.helpers import near, weights
 
 # The settings under which Trainer is plain.py.
-PLAIN = Config(total_steps=150_000, gamma=0.95, normalize_observations=False, scale_rewards=False, seed=0)
+PLAIN = Config(
+    total_steps=150_000,
+    gamma=0.95,
+    learning_rate=2e-3,
+    normalize_observations=False,
+    scale_rewards=False,
+    seed=0,
+)
 
 SMALL = plain.Config(total_steps=400, num_envs=3, rollout_steps=29, epochs=3, minibatch_size=20)
 SMALL = replace(SMALL, hidden_sizes=(7, 5), gamma=0.9, clip_range=0.003, value_coef=0.3, entropy_coef=0.05)
