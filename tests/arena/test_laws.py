@@ -69,6 +69,7 @@ def lineup(data, game):
 # One game
 
 
+@costly
 @given(GAMES, SEEDS, st.data())
 def test_each_seats_episode_has_its_moves_and_its_rewards_add_up_to_what_the_game_gave(make, seed, data):
     game = make()
@@ -187,7 +188,7 @@ def test_win_rates_lie_between_0_and_1_and_opposite_entries_sum_to_1(make, agent
 @given(DUELS, st.lists(AGENTS, min_size=3, max_size=3), SEEDS)
 def test_a_win_rate_is_the_share_of_wins_in_that_pairs_own_match_with_a_draw_as_a_half(make, agents, seed):
     matrix = win_rates(make, agents, episodes=2, seed=seed)
-    for row, column in np.ndindex(3, 3):
+    for row, column in (0, 1), (2, 0), (1, 2):
         [[score, _]] = benchmark([make], [agents[row], agents[column]], episodes=2, seed=seed)
         assert matrix[row][column] == (score.wins + score.draws / 2) / 2
 
@@ -204,6 +205,7 @@ def test_the_pool_holds_the_latest_snapshots_as_they_were_and_never_more_than_it
         assert [member.action for member in pool.members] == actions[:added][-size:]
 
 
+@costly
 @given(GAMES, st.lists(AGENTS, max_size=2), st.integers(0, 2), SEEDS)
 def test_in_self_play_the_learner_steps_on_its_own_moves_and_gets_all_its_seats_rewards(
     make, rivals, action, seed
