@@ -13,6 +13,7 @@ from refppo.episode.nested import clone, same, stack
 from refppo.episode.packing import pack, unpack
 from refppo.episode.spaces import may_hold_tuples
 
+STATE_VERSION = 2
 IDS = ("id_", "agent_id", "module_id", "multi_agent_episode_id")
 FIELDS = (*IDS, "t_started", "t", "is_terminated", "is_truncated")
 COLUMNS = ("observations", "infos", "actions", "rewards")
@@ -327,7 +328,7 @@ class Episode:
 
     def get_state(self) -> dict[str, Any]:
         """A copy of everything, for `from_state`, in the types that msgpack and msgpack-numpy keep."""
-        return {"packed": True, **pack(self.unpacked_state())}
+        return {"format_version": STATE_VERSION, **pack(self.unpacked_state())}
 
     def unpacked_state(self) -> dict[str, Any]:
         """The state with tuples, spaces and the like as themselves. `from_state` takes this form too."""
@@ -345,7 +346,10 @@ class Episode:
         """An episode that equals the one the state was taken from, and shares no data with the state."""
         episode = cls()
         try:
-            state = unpack(state) if state.get("packed") else state
+            if "format_version" in state:  # a state without one is not packed
+                if (version := state["format_version"]) != STATE_VERSION:
+                    raise EpisodeError(f"the state has the format version {version!r}; upgrade refppo")
+                state = unpack(state)
             for name in FIELDS:
                 setattr(episode, name, state[name])
             episode.observations, infos, episode.actions, episode.rewards = (

@@ -667,7 +667,7 @@ def test_tuples_and_spaces_come_back_from_msgpack(numpy):
     state = (episode.to_numpy() if numpy else episode).get_state()
     restored = Episode.from_state(through_msgpack(state))
     assert (list(restored.observations), restored.observation_space) == ([(1, 2), (3, 4), (0, 6)], space)
-    assert (state["packed"], restored.is_numpy) == (True, numpy)
+    assert (state["format_version"], restored.is_numpy) == (2, numpy)
 
 
 def test_an_unpacked_state_is_taken_as_it_stands():
@@ -676,3 +676,8 @@ def test_an_unpacked_state_is_taken_as_it_stands():
     state = episode.unpacked_state()
     assert state["actions"]["space"] is episode.action_space
     assert contents(Episode.from_state(state)) == contents(episode)
+
+
+def test_a_state_of_a_later_version_is_refused():
+    with refused("the state has the format version 3; upgrade refppo"):
+        Episode.from_state(Episode().get_state() | {"format_version": 3})

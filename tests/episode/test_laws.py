@@ -130,7 +130,7 @@ def containers(parts):
 
 
 SPACES = SIMPLE_SPACES | containers(SIMPLE_SPACES | containers(SIMPLE_SPACES))
-KEYS = st.sampled_from(["a", "__refppo__", "packed", 1, None, b"nd", (1, 2)])
+KEYS = st.sampled_from(["a", "__refppo__", "format_version", 1, None, b"nd", (1, 2)])
 VALUES = st.recursive(
     NUMBERS | KEYS | st.integers() | st.floats() | NUMBERS.map(np.array) | SHAPES.map(np.ones),
     lambda parts: st.lists(parts, max_size=2) | st.tuples(parts) | st.dictionaries(KEYS, parts, max_size=2),

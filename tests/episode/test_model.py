@@ -17,6 +17,7 @@ from hypothesis.stateful import (
 
 from refppo.episode import Episode, EpisodeError
 from tests.episode.helpers import contents, plain
+from tests.helpers import costly
 
 NAMES = ["observations", "actions", "rewards", "value"]
 NUMBERS = st.sampled_from([0, 1, -3, 0.5, 0.1, 2**53 + 1, np.float32(0.1), np.uint8(200)])
@@ -189,9 +190,8 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.hypothesis
-@pytest.mark.parametrize("runs", [15, pytest.param(500, marks=pytest.mark.slow)])
-def test_any_sequence_of_calls_matches_plain_lists(runs):
-    run_state_machine_as_test(Machine, settings=settings(max_examples=runs, stateful_step_count=30))
+def test_any_sequence_of_calls_matches_plain_lists():
+    run_state_machine_as_test(Machine, settings=settings(costly, stateful_step_count=30))
 
 
 EPISODES = st.builds(record, FORMS, STEPS, st.booleans(), st.sampled_from([None, "terminated", "truncated"]))
