@@ -21,17 +21,22 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 
-.PHONY: test test-package test-gate test-slow test-deep test-oldest test-newest mutate mutate-merge mutmut lint
+.PHONY: test test-package test-gate test-slow test-deep test-oldest test-newest coverage mutate mutate-merge mutmut lint
 
 test: $(READY)
 	$(MAKE) --no-print-directory -j2 test-package test-gate
 
 test-package: $(READY)
-	$(BIN)/coverage run -m pytest -q --doctest-modules tests refppo --ignore=tests/mutation
-	$(BIN)/coverage report
+	$(BIN)/pytest -q --doctest-modules tests refppo --ignore=tests/mutation
 
 test-gate: $(READY)
 	$(BIN)/pytest -q --doctest-modules tests/mutation mutation
+
+# Apart from `make test`, since tracing doubles its time. A lucky draw of a property test covers nothing.
+coverage: $(READY)
+	$(BIN)/coverage run -m pytest -q -m "not slow and not hypothesis" --doctest-modules tests refppo \
+		--ignore=tests/mutation
+	$(BIN)/coverage report
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -m slow

@@ -9,6 +9,7 @@ and a batch has B samples. An observation has D numbers, and an action has K cho
 
 import argparse
 import math
+from collections import deque
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
@@ -212,8 +213,7 @@ def train(env_id: str, config: Config) -> Agent:
     observations = [from_env(env, env.reset(seed=seed)[0]) for env, seed in zip(envs, seeds)]
     agent = Agent(envs[0], config.hidden_sizes)
     optimizer = torch.optim.Adam(agent.parameters(), eps=config.adam_epsilon)
-    # For progress only: each environment's reward so far in this episode, and its last episode's return.
-    totals, latest = torch.zeros(len(envs)), torch.full([len(envs)], math.nan)
+    totals, recent = torch.zeros(len(envs)), deque[float](maxlen=100)  # episode returns, only to print
     rollout_size = config.num_envs * config.rollout_steps
     for steps in range(0, config.total_steps, rollout_size):
         optimizer.param_groups[0]["lr"] = config.learning_rate * (1 - steps / config.total_steps)
@@ -221,8 +221,9 @@ def train(env_id: str, config: Config) -> Agent:
         update(make_batch(rollout, agent, config), agent, optimizer, config)
         for rewards, dones in zip(rollout.rewards, rollout.terminated | rollout.truncated):
             totals += rewards
-            latest[dones], totals[dones] = totals[dones], 0
-        progress = "no episode has ended" if latest.isnan().all() else f"return {latest.nanmean():.1f}"
+            recent.extend(totals[dones].tolist())
+            totals[dones] = 0
+        progress = f"mean return {np.mean(recent):.1f}" if recent else "no episode has ended"
         print(f"step {steps + rollout_size}: {progress}")
     for env in envs:
         env.close()

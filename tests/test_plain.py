@@ -221,16 +221,24 @@ def test_a_seed_repeats_a_run_and_another_seed_shares_no_environment_with_it(reg
     assert len(set(seeds[2:])) == 4
 
 
-def test_training_takes_whole_rollouts_reports_each_environments_latest_return_and_closes_them(
+def test_training_takes_whole_rollouts_counts_returns_across_them_and_closes_the_environments(
     register, capsys
 ):
-    scripts = [[([1] * 4, TRUNCATED), ([2], TERMINATED), ([3.2], TERMINATED)], [([3] * 7, TRUNCATED)]]
+    scripts = [[([1] * 4, TRUNCATED), ([2], TERMINATED), ([1], TERMINATED)], [([3] * 7, TRUNCATED)]]
     envs = register(lambda: Scripted(*scripts.pop()))
     plain.train("Ours", plain.Config(total_steps=13, **TINY))
-    assert (
-        capsys.readouterr().out == "step 6: no episode has ended\nstep 12: return 3.2\nstep 18: return 12.1\n"
-    )
+    assert capsys.readouterr().out.splitlines() == [
+        "step 6: no episode has ended",
+        "step 12: mean return 2.3",  # of 4, 2 and 1
+        "step 18: mean return 7.0",  # of those and 21
+    ]
     assert [(len(env.actions), env.closed) for env in envs] == [(9, True), (9, True)]
+
+
+def test_the_mean_return_is_of_the_last_hundred_episodes(register, capsys):
+    register(lambda: Scripted(*[([number], TERMINATED) for number in range(1, 111)]))
+    plain.train("Ours", plain.Config(total_steps=1, num_envs=1, rollout_steps=110, epochs=1))
+    assert capsys.readouterr().out == f"step 110: mean return {(11 + 110) / 2}\n"
 
 
 # The command
