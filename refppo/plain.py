@@ -118,7 +118,7 @@ def collect(envs: list[Env], observations: list[Array], agent: Agent, steps: int
     rows = []
     for _ in range(steps):
         with torch.no_grad():
-            current = torch.tensor(np.array(observations))
+            current = torch.tensor(np.asarray(observations))
             actions = agent.sample(current)
             log_probs, _ = agent.evaluate(current, actions)
         for n, (env, action, log_prob) in enumerate(zip(envs, actions.numpy(), log_probs.numpy())):
@@ -127,7 +127,7 @@ def collect(envs: list[Env], observations: list[Array], agent: Agent, steps: int
             outcome = np.float32(reward).reshape(()), bool(terminated), bool(truncated), next_observation
             rows.append((observations[n], action, log_prob, *outcome))
             observations[n] = from_env(env, env.reset()[0]) if terminated or truncated else next_observation
-    columns = [torch.tensor(np.array(column)) for column in zip(*rows)]
+    columns = [torch.tensor(np.asarray(column)) for column in zip(*rows)]
     return Rollout(*(torch.unflatten(column, 0, (steps, len(envs))) for column in columns))
 
 
