@@ -2,7 +2,6 @@
 
 PPO repeats three things. It collects a rollout with the policy π, estimates how much better than expected
 each action turned out, and takes a few epochs of gradient steps that make the better actions likelier.
-
 The sources are Schulman et al. 2017 (PPO) and 2016 (GAE). In shapes, a rollout has T steps of N environments,
 and a batch has B samples. An observation has D numbers, and an action has K choices or K numbers.
 """
@@ -21,7 +20,6 @@ from gymnasium.spaces import Box, Discrete, flatdim, flatten
 from torch import Tensor, nn
 
 Env: TypeAlias = gym.Env[Any, Any]
-Array: TypeAlias = np.ndarray[Any, Any]
 
 
 @dataclass
@@ -43,16 +41,16 @@ class Config:
     max_grad_norm: float = 0.5
 
 
-def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.orthogonal_(layer.weight, gain)  # which keeps a signal's size from layer to layer
-    nn.init.zeros_(layer.bias)
-    return layer
-
-
-def network(sizes: list[int], outputs: int, gain: float) -> nn.Sequential:
-    hidden = [layer for pair in pairwise(sizes) for layer in (linear(*pair, math.sqrt(2)), nn.Tanh())]
-    return nn.Sequential(*hidden, linear(sizes[-1], outputs, gain))
+def network(sizes: list[int], last_gain: float) -> nn.Sequential:
+    """Linear layers with tanh between. Orthogonal weights keep a signal's size, and √2 makes up for tanh."""
+    layers: list[nn.Module] = []
+    gains = [math.sqrt(2)] * (len(sizes) - 2) + [last_gain]
+    for (inputs, outputs), gain in zip(pairwise(sizes), gains):
+        layer = nn.Linear(inputs, outputs)
+        nn.init.orthogonal_(layer.weight, gain)
+        nn.init.zeros_(layer.bias)
+        layers += [layer, nn.Tanh()]
+    return nn.Sequential(*layers[:-1])
 
 
 class Agent(nn.Module):
@@ -61,8 +59,8 @@ class Agent(nn.Module):
     def __init__(self, env: Env, hidden_sizes: tuple[int, ...]) -> None:
         super().__init__()
         sizes, outputs = [flatdim(env.observation_space), *hidden_sizes], flatdim(env.action_space)
-        self.actor = network(sizes, outputs, gain=0.01)  # small, so that the first policy tries everything
-        self.critic = network(sizes, 1, gain=1)
+        self.actor = network([*sizes, outputs], last_gain=0.01)  # so that the first policy tries everything
+        self.critic = network([*sizes, 1], last_gain=1)
         self.log_std = nn.Parameter(torch.zeros(outputs)) if isinstance(env.action_space, Box) else None
 
     def sample(self, observations: Tensor) -> Tensor:
@@ -103,17 +101,20 @@ class Rollout(NamedTuple):
     next_observations: Tensor  # at an episode's end, its last observation and not the next one's first
 
 
-def from_env(env: Env, observation: Any) -> Array:
+def from_env(env: Env, observation: Any) -> np.ndarray:
     return np.array(flatten(env.observation_space, observation), np.float32)  # [D]; Discrete becomes one-hot
 
 
-def to_env(space: Any, action: Array) -> Any:
+def to_env(space: Any, action: np.ndarray) -> Any:
     if isinstance(space, Discrete):
         return int(action + space.start)
-    return action.reshape(space.shape).clip(space.low, space.high)
+    action, low, high = action.reshape(space.shape), space.low, space.high
+    if np.abs([low, high]).max() < 1e6:  # with real bounds, -1 and 1 stand for them, so any units are as easy
+        action = (high + low) / 2 + (high - low) / 2 * action
+    return action.clip(low, high).astype(space.dtype)
 
 
-def collect(envs: list[Env], observations: list[Array], agent: Agent, steps: int) -> Rollout:
+def collect(envs: list[Env], observations: list[np.ndarray], agent: Agent, steps: int) -> Rollout:
     """Take T steps in each environment. `observations` has the current one of each, and is kept current."""
     rows = []
     for _ in range(steps):
@@ -125,14 +126,14 @@ def collect(envs: list[Env], observations: list[Array], agent: Agent, steps: int
             observation, reward, terminated, truncated, _ = env.step(to_env(env.action_space, action))
             next_observation = from_env(env, observation)
             outcome = np.float32(reward).reshape(()), bool(terminated), bool(truncated), next_observation
-            rows.append((observations[n], action, log_prob, *outcome))
+            rows.append((observations[n], action, log_prob, *outcome))  # in the order of Rollout's fields
             observations[n] = from_env(env, env.reset()[0]) if terminated or truncated else next_observation
-    columns = [torch.tensor(np.asarray(column)) for column in zip(*rows)]
-    return Rollout(*(torch.unflatten(column, 0, (steps, len(envs))) for column in columns))
+    columns = [torch.tensor(np.asarray(column)) for column in zip(*rows)]  # [T * N, ...] each
+    return Rollout(*(column.unflatten(0, (steps, len(envs))) for column in columns))  # [T, N, ...] each
 
 
 def discounted_returns(rewards: Tensor, dones: Tensor, gamma: float) -> Tensor:
-    """Sum the rewards from each step to the end of its episode, or of the rollout. [T, N] each -> [T, N]."""
+    """Sum from each step to the end of its episode or the rollout. GAE sums δ so. [T, N] each -> [T, N]."""
     returns, future = torch.empty_like(rewards), torch.zeros(())
     for t in reversed(range(len(rewards))):
         returns[t] = future = rewards[t] + gamma * future * ~dones[t]  # G_t = r_t + γ G_{t+1} (1 - done_t)
@@ -156,22 +157,20 @@ def gae(
 
 def make_batch(rollout: Rollout, agent: Agent, config: Config) -> list[Tensor]:
     """Observations, actions, log-probabilities, advantages and returns, with T and N joined into one axis."""
+    observations, actions, log_probs, rewards, terminated, truncated, next_observations = rollout
     with torch.no_grad():  # targets are constants: they stay as they are through the whole update
-        values = agent.critic(rollout.observations)[..., 0]
-        next_values = agent.critic(rollout.next_observations)[..., 0]
-    flags = rollout.terminated, rollout.truncated
-    advantages = gae(rollout.rewards, values, next_values, *flags, config.gamma, config.gae_lambda)
+        values, next_values = agent.critic(observations)[..., 0], agent.critic(next_observations)[..., 0]
+    advantages = gae(rewards, values, next_values, terminated, truncated, config.gamma, config.gae_lambda)
     returns = advantages + values  # R_t = A_t + V(s_t), the λ-return
-    if advantages.numel() > 1:  # standardise, so that one learning rate suits any scale of reward
+    if advantages.numel() > 1:  # standardise, so that L_clip has one size at any scale of reward
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)  # (A - mean) / std
-    columns = rollout.observations, rollout.actions, rollout.log_probs, advantages, returns
-    return [column.flatten(end_dim=1) for column in columns]
+    return [column.flatten(end_dim=1) for column in (observations, actions, log_probs, advantages, returns)]
 
 
 def update(batch: list[Tensor], agent: Agent, optimizer: torch.optim.Optimizer, config: Config) -> None:
     observations, actions, old_log_probs, advantages, returns = batch
     for _epoch in range(config.epochs):
-        for minibatch in torch.split(torch.randperm(len(actions)), config.minibatch_size):
+        for minibatch in torch.randperm(len(actions)).split(config.minibatch_size):
             log_probs, entropy = agent.evaluate(observations[minibatch], actions[minibatch])
             values = agent.critic(observations[minibatch])[..., 0]  # [B]: [B, 1] - [B] would give [B, B]
             loss = (  # L = -L_clip + c1 L_value - c2 H (2017, eq. 9, negated)
@@ -180,7 +179,7 @@ def update(batch: list[Tensor], agent: Agent, optimizer: torch.optim.Optimizer, 
                 - config.entropy_coef * entropy
             )
             optimizer.zero_grad()
-            torch.autograd.backward(loss)
+            loss.backward()  # the clip below is of one norm, so a critic with huge errors slows the actor too
             nn.utils.clip_grad_norm_(agent.parameters(), config.max_grad_norm, error_if_nonfinite=True)
             optimizer.step()
 
@@ -201,8 +200,10 @@ def make_env(env_id: str) -> Env:
     space = env.action_space
     if not (isinstance(space, Discrete) or (isinstance(space, Box) and np.dtype(space.dtype).kind == "f")):
         raise gym.error.Error(f"{env_id} has actions that are neither Discrete nor a Box of floats")
-    if not env.observation_space.is_np_flattenable:
-        raise gym.error.Error(f"{env_id} has observations of no fixed size")
+    try:
+        flatdim(env.observation_space)
+    except (NotImplementedError, ValueError):
+        raise gym.error.Error(f"{env_id} has observations of no fixed size") from None
     return env
 
 
@@ -212,7 +213,7 @@ def train(env_id: str, config: Config) -> Agent:
     envs = [make_env(env_id) for _ in seeds]
     observations = [from_env(env, env.reset(seed=seed)[0]) for env, seed in zip(envs, seeds)]
     agent = Agent(envs[0], config.hidden_sizes)
-    optimizer = torch.optim.Adam(agent.parameters(), eps=config.adam_epsilon)
+    optimizer = torch.optim.Adam(agent.parameters(), eps=config.adam_epsilon)  # its rate is set below
     totals, recent = torch.zeros(len(envs)), deque[float](maxlen=100)  # episode returns, only to print
     rollout_size = config.num_envs * config.rollout_steps
     for steps in range(0, config.total_steps, rollout_size):
@@ -241,7 +242,7 @@ def main() -> None:
     torch.set_num_threads(1)  # the fastest for networks this small
     try:
         train(arguments.env, Config(seed=arguments.seed, total_steps=arguments.total_steps))
-    except (gym.error.Error, ModuleNotFoundError) as error:
+    except (gym.error.Error, ImportError) as error:
         parser.exit(2, f"{error}\n")
 
 

@@ -123,6 +123,23 @@ def test_a_box_action_is_stored_as_sampled_and_sent_clipped_in_its_own_shape():
     assert env.actions[0].tolist() == [[-1], [2]]
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "sent"),
+    [(10, 20, 17.5), (0, 999_999, 749_999.25), (0, 1e6, 0.5), (-np.inf, 3, 0.5)],
+)
+def test_minus_one_and_one_stand_for_the_bounds_of_a_box_unless_one_is_huge(low, high, sent):
+    assert plain.to_env(spaces.Box(low, high, (2,)), np.float32([0.5, 0.5])).tolist() == [sent, sent]
+
+
+def test_a_box_with_one_unbounded_dimension_gets_the_sample_as_it_is():
+    space = spaces.Box(np.float32([0, 0]), np.float32([4, np.inf]))
+    assert plain.to_env(space, np.float32([0.5, 2])).tolist() == [0.5, 2]
+
+
+def test_a_box_action_is_sent_in_the_spaces_dtype():
+    assert plain.to_env(spaces.Box(-1, 1, (1,), np.float16), np.float32([0.5])).dtype == np.float16
+
+
 def test_a_discrete_action_is_stored_as_an_index_and_sent_from_the_spaces_start():
     env = Scripted(action_space=spaces.Discrete(3, start=5))
     agent = plain.Agent(env, ())
@@ -302,7 +319,10 @@ def test_a_negative_seed_or_no_steps_is_refused(command, quick, capsys, words):
     assert refusal(command, capsys, *words) == "give a --seed of 0 or more, and --total-steps of 1 or more\n"
 
 
-@pytest.mark.parametrize(("name", "cause"), [("Nowhere-v0", "Nowhere"), ("no_module:Maze-v0", "no_module")])
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("Nowhere-v0", "Nowhere"), ("no_module:Maze-v0", "no_module"), ("GymV26Environment-v0", "shimmy")],
+)
 def test_an_unknown_environment_is_refused_in_one_line(command, capsys, name, cause):
     (line,) = refusal(command, capsys, name).splitlines()
     assert cause in line
@@ -318,8 +338,9 @@ def test_other_actions_are_refused(command, quick, register, capsys, space):
     )
 
 
-def test_observations_of_no_fixed_size_are_refused(command, quick, register, capsys, monkeypatch):
-    monkeypatch.setattr(Scripted, "observation_space", spaces.Sequence(spaces.Discrete(2)))
+@pytest.mark.parametrize("space", [spaces.Sequence(spaces.Discrete(2)), spaces.Space()])
+def test_observations_of_no_fixed_size_are_refused(command, quick, register, capsys, monkeypatch, space):
+    monkeypatch.setattr(Scripted, "observation_space", space)
     register(Scripted)
     assert refusal(command, capsys, "Ours") == "Ours has observations of no fixed size\n"
 

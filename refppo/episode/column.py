@@ -135,6 +135,10 @@ class Column:
         joined._add(clone(self._listed(items)))
         return joined
 
+    def __iadd__(self, items: Any) -> Self:
+        self.extend(items)
+        return self
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Column) or (self.lookback, self.space) != (other.lookback, other.space):
             return False

@@ -348,7 +348,7 @@ class Episode:
         try:
             if "format_version" in state:  # a state without one is not packed
                 if (version := state["format_version"]) != STATE_VERSION:
-                    raise EpisodeError(f"the state has the format version {version!r}; upgrade refppo")
+                    raise EpisodeError(f"the state has the format version {version!r}, not {STATE_VERSION}")
                 state = unpack(state)
             for name in FIELDS:
                 setattr(episode, name, state[name])

@@ -5,6 +5,7 @@ pickles an array of objects. So each such value becomes `{TAG: [JSON, bytes]}`, 
 """
 
 import json
+from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
@@ -23,8 +24,15 @@ class PackedSpace(dict[str, Any]):
     space: Any
 
 
+@dataclass
+class Unpackable:
+    """Makes msgpack refuse a container that we cannot encode and it would alter, such as a named tuple."""
+
+    value: Any
+
+
 def pack(value: Any) -> Any:
-    """The value in the types that msgpack keeps. What cannot be encoded is left as it is."""
+    """The value in the types that msgpack keeps, or else in one that it refuses."""
     if type(value) is list:
         return list(map(pack, value))
     if type(value) is dict and all(type(key) is str and key != TAG for key in value):
@@ -35,7 +43,7 @@ def pack(value: Any) -> Any:
     try:
         text = json.dumps(encode(value, stream, (TAG,)))
     except EpisodeError:
-        return value
+        return Unpackable(value) if isinstance(value, (dict, list, tuple, np.ndarray)) else value
     packed = {TAG: [text, stream.getvalue()]}
     if text.startswith('["space"'):
         packed = PackedSpace(packed)
@@ -47,7 +55,9 @@ def unpack(value: Any) -> Any:
     """The value that `pack` was given."""
     if isinstance(value, PackedSpace):
         return value.space
-    if type(value) is list:
+    if isinstance(value, Unpackable):
+        return value.value
+    if type(value) in (list, tuple):  # msgpack can be told to read lists as tuples
         return list(map(unpack, value))
     if type(value) is not dict:
         return value

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from refppo.oracle.formula import Array, Formula
 from refppo.oracle.formulas.advantages import GAE, with_last
 from refppo.oracle.formulas.tokens import TOKEN_GAE
-from refppo.oracle.frameworks import to_numpy
+from refppo.oracle.frameworks import alike, to_numpy
 
 
 def gae(
@@ -28,6 +28,9 @@ def gae(
     >>> gae([1, 1, 1], [2, 4, 6], [4, 9, 8], [0, 1, 0], [0, 0, 0], 0.5, 0.5).tolist()
     [0.25, -3.0, -1.0]
     """
+    rewards, values, next_values, terminated, truncated = alike(
+        rewards, values, next_values, terminated, truncated
+    )
     flags = {"terminated": terminated, "truncated": truncated}
     return _advantages(
         GAE,
@@ -48,9 +51,10 @@ def discounted_returns(
     >>> discounted_returns([1, 2], [9, 8], [0, 0], [0, 0], 0.5).tolist()
     [4.0, 6.0]
     """
+    rewards, next_values, terminated, truncated = alike(rewards, next_values, terminated, truncated)
     # A return is the advantage at lambda 1 of a critic that says 0, except where the sum is cut short.
-    bootstraps = np.where(with_last(to_numpy(truncated), True), to_numpy(next_values), 0)
-    return gae(rewards, np.zeros(bootstraps.shape), bootstraps, terminated, truncated, gamma, 1)
+    bootstraps = np.where(with_last(truncated, True), next_values, 0)
+    return gae(rewards, 0, bootstraps, terminated, truncated, gamma, 1)
 
 
 def token_gae(
@@ -61,12 +65,13 @@ def token_gae(
     >>> token_gae([[0, 0, 1]], [[0, 9, 0]], [[1, 0, 1]], 1, 0.5).tolist()
     [[0.5, 0.0, 1.0]]
     """
+    rewards, values, mask = alike(rewards, values, mask)
     flags = {"mask": mask}
     return _advantages(TOKEN_GAE, flags, rewards=rewards, values=values, gamma=gamma, gae_lambda=gae_lambda)
 
 
-def _advantages(formula: Formula, flags: dict[str, ArrayLike], **numbers: Any) -> Array:
+def _advantages(formula: Formula, flags: dict[str, Array], **numbers: Any) -> Array:
     case = {name: to_numpy(value) for name, value in numbers.items()}
-    case |= {name: to_numpy(value) != 0 for name, value in flags.items()}
+    case |= {name: value != 0 for name, value in flags.items()}
     advantages: Array = formula.compute("advantages", case)
     return advantages

@@ -26,6 +26,15 @@ def to_numpy(value: Any) -> Array:
     return np.array(value.tolist() if hasattr(value, "tolist") else value, dtype=float)
 
 
+def alike(*values: Any) -> tuple[Array, ...]:
+    """Arrays of one shape, in float64. A single number stands for all, but nothing else is broadcast."""
+    arrays = [to_numpy(value) for value in values]
+    shapes = [list(array.shape) for array in arrays if array.ndim]
+    if any(shape != shapes[0] for shape in shapes):
+        raise InputError(f"the arrays have the shapes {shapes}; give them all the same shape")
+    return tuple(np.broadcast_arrays(*arrays))
+
+
 def _converted(value: Any, convert: Callable[[Array], Any]) -> Any:
     if isinstance(value, dict):
         return {name: _converted(item, convert) for name, item in value.items()}

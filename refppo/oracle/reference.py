@@ -15,7 +15,7 @@ from refppo.oracle.fast import discounted_returns as discounted_returns
 from refppo.oracle.fast import gae as gae
 from refppo.oracle.fast import token_gae as token_gae
 from refppo.oracle.formula import Array
-from refppo.oracle.frameworks import to_numpy
+from refppo.oracle.frameworks import alike, to_numpy
 
 
 def naive_gae(
@@ -35,7 +35,9 @@ def naive_gae(
     >>> naive_gae([1, 1, 1], [2, 4, 6], [4, 9, 8], [0, 1, 0], [0, 0, 0], 0.5, 0.5).tolist()
     [0.25, -3.0, -1.0]
     """
-    rewards, values, next_values, terminated = map(to_numpy, (rewards, values, next_values, terminated))
+    rewards, values, next_values, terminated, truncated = alike(
+        rewards, values, next_values, terminated, truncated
+    )
     deltas = rewards + gamma * np.where(terminated, 0, next_values) - values
     advantages = np.zeros(rewards.shape)
     for step, rest in _rests_of_episodes(terminated, truncated):
@@ -54,7 +56,7 @@ def naive_discounted_returns(
     >>> naive_discounted_returns([1, 2], [9, 8], [0, 0], [0, 0], 0.5).tolist()
     [4.0, 6.0]
     """
-    rewards, next_values, terminated = map(to_numpy, (rewards, next_values, terminated))
+    rewards, next_values, terminated, truncated = alike(rewards, next_values, terminated, truncated)
     bootstraps = np.where(terminated, 0, next_values)
     returns = np.zeros(rewards.shape)
     for step, rest in _rests_of_episodes(terminated, truncated):
@@ -63,9 +65,9 @@ def naive_discounted_returns(
     return returns
 
 
-def _rests_of_episodes(terminated: ArrayLike, truncated: ArrayLike) -> Iterator[tuple[Any, Any]]:
+def _rests_of_episodes(terminated: Array, truncated: Array) -> Iterator[tuple[Any, Any]]:
     """The index of each step, and that of the steps from it to the end of its episode or of the rollout."""
-    ends = np.logical_or(to_numpy(terminated), to_numpy(truncated))
+    ends = np.logical_or(terminated, truncated)
     for t, *environment in np.ndindex(ends.shape):
         stop = next((last + 1 for last in range(t, len(ends)) if ends[last, *environment]), None)
         yield (t, *environment), (slice(t, stop), *environment)
@@ -81,7 +83,7 @@ def naive_token_gae(
     >>> naive_token_gae([[0, 0, 1]], [[0, 9, 0]], [[1, 0, 1]], 1, 0.5).tolist()
     [[0.5, 0.0, 1.0]]
     """
-    rewards, values, mask = map(to_numpy, (rewards, values, mask))
+    rewards, values, mask = alike(rewards, values, mask)
     advantages = np.zeros(rewards.shape)
     for row in range(len(rewards)):
         tokens = np.flatnonzero(mask[row])
@@ -102,7 +104,7 @@ def standardize(advantages: ArrayLike, mask: ArrayLike | None = None) -> Array:
     >>> standardize([1, 3]).round(6).tolist()
     [-1.0, 1.0]
     """
-    advantages, counted = to_numpy(advantages), _unmasked(mask)
+    advantages, counted = _masked(advantages, mask)
     return np.asarray((advantages - advantages.mean(where=counted)) / (advantages.std(where=counted) + 1e-8))
 
 
@@ -117,8 +119,8 @@ def policy_loss(
     >>> loss, gradient.tolist() == [-1, 0]
     (-4.0, True)
     """
-    ratios = np.exp(to_numpy(log_probs) - to_numpy(old_log_probs))
-    advantages, epsilon = to_numpy(advantages), to_numpy(clip_range)
+    log_probs, old_log_probs, advantages = alike(log_probs, old_log_probs, advantages)
+    ratios, epsilon = np.exp(log_probs - old_log_probs), to_numpy(clip_range)
     unclipped = ratios * advantages
     clipped = np.clip(ratios, 1 - epsilon, 1 + epsilon) * advantages
     # ratio * A is its own derivative in the log-probability, and a term that the clip holds is flat.
@@ -135,7 +137,8 @@ def value_loss(values: ArrayLike, returns: ArrayLike) -> tuple[float, Array]:
     >>> loss, gradient.tolist()
     (8.0, [-4.0, 0.0])
     """
-    errors = to_numpy(values) - to_numpy(returns)
+    values, returns = alike(values, returns)
+    errors = values - returns
     return float(np.mean(errors**2)), 2 * errors / errors.size
 
 
@@ -148,7 +151,8 @@ def categorical_log_prob(logits: ArrayLike, actions: ArrayLike, mask: ArrayLike 
     [0.5]
     """
     log_probs = _log_softmax(logits, mask)
-    return np.asarray(log_probs[np.arange(len(log_probs)), np.asarray(actions)])
+    samples, actions = alike(range(len(log_probs)), actions)
+    return np.asarray(log_probs[samples.astype(int), actions.astype(int)])
 
 
 def categorical_entropy(logits: ArrayLike, mask: ArrayLike | None = None) -> Array:
@@ -165,7 +169,7 @@ def categorical_entropy(logits: ArrayLike, mask: ArrayLike | None = None) -> Arr
 
 
 def _log_softmax(logits: ArrayLike, mask: ArrayLike | None) -> Array:
-    logits, legal = to_numpy(logits), _unmasked(mask)
+    logits, legal = _masked(logits, mask)
     # This is log(sum(exp(logits))), which written so would overflow at a logit of 710.
     log_total = np.logaddexp.reduce(logits, axis=1, where=legal, keepdims=True)
     return np.where(legal, logits - log_total, -np.inf)
@@ -179,7 +183,8 @@ def gaussian_log_prob(mean: ArrayLike, log_std: ArrayLike, actions: ArrayLike) -
     >>> gaussian_log_prob([[0]], [[0]], [[2]]).round(3).tolist()  # -2 - 0.919
     [-2.919]
     """
-    mean, log_std, actions = map(to_numpy, (mean, log_std, actions))
+    mean, actions = alike(mean, actions)
+    log_std = to_numpy(log_std)  # this may be [D], the same for every sample
     z = (actions - mean) / np.exp(log_std)
     return np.asarray(np.sum(-(z**2) / 2 - log_std - np.log(2 * np.pi) / 2, axis=1))
 
@@ -203,7 +208,8 @@ def approximate_kl(log_probs: ArrayLike, old_log_probs: ArrayLike) -> float:
     >>> round(approximate_kl([1], [0]), 3)  # e - 2
     0.718
     """
-    log_ratios = to_numpy(log_probs) - to_numpy(old_log_probs)
+    log_probs, old_log_probs = alike(log_probs, old_log_probs)
+    log_ratios = log_probs - old_log_probs
     return float(np.mean(np.exp(log_ratios) - 1 - log_ratios))
 
 
@@ -215,9 +221,11 @@ def masked_mean(values: ArrayLike, mask: ArrayLike) -> float:
     >>> masked_mean([2, 4, 9], [1, 1, 0])
     3.0
     """
-    values, counted = to_numpy(values), _unmasked(mask)
+    values, counted = _masked(values, mask)
     return float(np.sum(counted * values) / np.sum(counted))
 
 
-def _unmasked(mask: ArrayLike | None) -> Any:
-    return True if mask is None else to_numpy(mask) != 0
+def _masked(numbers: ArrayLike, mask: ArrayLike | None) -> tuple[Array, Array]:
+    """The numbers, and a flag for each that says whether it counts."""
+    numbers, mask = alike(numbers, True if mask is None else mask)
+    return numbers, mask != 0

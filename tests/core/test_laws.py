@@ -175,13 +175,16 @@ def test_a_gaussians_log_probability_and_entropy_add_up_over_its_dimensions(tabl
     assert ours.entropy().item() == near(dimensions.entropy().sum().item())
 
 
-@given(rows(3, st.integers(-100, 100)), st.sampled_from([np.float32, np.float64, np.int64]))
-def test_an_environment_gets_the_nearest_action_that_its_box_allows(table, dtype):
+@given(
+    rows(3, st.integers(-100, 100)), st.sampled_from([-0.25, 0.25]), st.sampled_from([np.float32, float, int])
+)
+def test_an_environment_gets_the_nearest_action_that_its_box_allows(table, fraction, dtype):
     low, high = np.sort(table[:2], axis=0).astype(dtype)
     space = spaces.Box(low, high + 1, dtype=dtype)
-    action = action_head(space).for_environment(table[2].astype(np.float32))
+    action = action_head(space).for_environment(np.float32(table[2] + fraction))
     assert action in space
-    assert action.tolist() == np.median([low, high + 1, table[2]], axis=0).tolist()
+    unbounded = table[2] if dtype is int else table[2] + fraction
+    assert action.tolist() == np.median([low, high + 1, unbounded], axis=0).tolist()
 
 
 # Training
@@ -218,7 +221,9 @@ def test_the_order_of_chunks_changes_no_gradient(data, continuous, seed):
 
 @costly
 @given(st.lists(st.integers(-9, 9), min_size=4, max_size=4).filter(any), st.floats(1, 1e6), SEEDS)
-def test_scaled_rewards_teach_the_same_in_any_unit(rewards, unit, seed):
+def test_scaled_rewards_teach_the_same_in_any_larger_unit(rewards, unit, seed):
+    """In a much smaller unit, the 1e-8 that is added to their variance begins to count."""
+
     def learnt(unit):
         env = partial(Scripted, ([unit * reward for reward in rewards], TERMINATED))
         trainer = with_sgd(small_trainer(env, learning_rate=1, seed=seed))

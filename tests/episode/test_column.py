@@ -336,6 +336,12 @@ def test_a_column_tells_its_storage_and_its_length_with_the_lookback(make, numpy
     assert (make().finalized, make().len_incl_lookback()) == (numpy, 5)
 
 
+def test_adding_in_place_lengthens_the_column_itself(make):
+    column = alias = make([1], 0)
+    alias += [2]
+    assert (plain(column.data), alias is column) == ([1, 2], True)
+
+
 def test_append_adds_one_item_even_if_it_is_a_sequence(make, numpy):
     column = make([[1, 2]], 1)
     column.append([3, 4])

@@ -679,5 +679,5 @@ def test_an_unpacked_state_is_taken_as_it_stands():
 
 
 def test_a_state_of_a_later_version_is_refused():
-    with refused("the state has the format version 3; upgrade refppo"):
+    with refused("the state has the format version 3, not 2"):
         Episode.from_state(Episode().get_state() | {"format_version": 3})

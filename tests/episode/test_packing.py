@@ -1,5 +1,6 @@
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, namedtuple
 
+import msgpack
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -47,6 +48,33 @@ def test_a_packed_value_is_json_and_the_bytes_of_its_arrays():
 @pytest.mark.parametrize("value", [object(), (object(),), spaces.Space()], ids=["object", "tuple", "space"])
 def test_what_cannot_be_encoded_is_left_as_it_is(value):
     assert unpack(pack(value)) is value
+
+
+Point = namedtuple("Point", "x y")
+
+
+class Path(list):
+    pass
+
+
+@pytest.mark.parametrize(
+    "value",
+    [Point(1, 2), (Point(1, 2),), {1: Point(1, 2)}, defaultdict(int), Path(), np.array([object()])],
+    ids=["named tuple", "in a tuple", "in a dict", "dict", "list", "array"],
+)
+def test_msgpack_refuses_a_container_that_it_would_alter(value):
+    assert unpack(pack(value)) is value
+    with pytest.raises(TypeError, match="Unpackable"):
+        through_msgpack(pack(value))
+
+
+def test_an_object_of_ones_own_is_left_for_ones_own_hook():
+    value = object()
+    assert pack([value]) == [value]
+
+
+def test_lists_may_be_read_as_tuples():
+    assert unpack(msgpack.unpackb(msgpack.packb(pack([[(1, 2)]])), use_list=False)) == [[(1, 2)]]
 
 
 def test_a_space_is_kept_itself_until_it_goes_through_msgpack():

@@ -94,7 +94,7 @@ def test_the_checks_expect_the_losses_and_the_kl_as_defined(batch, clip_range):
 def test_the_checks_expect_the_categorical_as_defined(batch):
     logits, mask = (array.T for array in batch)
     actions = logits.argmin(axis=1)
-    mask[np.arange(len(mask)), actions] = True
+    mask[np.arange(len(mask)), actions] = True  # the checks only ever ask about a legal action
     case = {"logits": logits, "actions": actions, "mask": mask, "temperature": 1}
     log_probs = distributions.CATEGORICAL_LOG_PROB.compute("log_probs", case)
     assert_close(log_probs, reference.categorical_log_prob(logits, actions, mask))

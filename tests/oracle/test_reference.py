@@ -7,8 +7,8 @@ from torch.distributions import Categorical, Normal
 
 import refppo
 from refppo.core import losses
-from refppo.oracle import fast, reference
-from tests.helpers import peer_cases
+from refppo.oracle import InputError, fast, reference
+from tests.helpers import peer_cases, refuses
 
 LOGITS = torch.tensor([[0.5, -1, 2], [1, 3, 0]], dtype=torch.float64)
 
@@ -116,3 +116,31 @@ def test_an_illegal_action_has_no_probability():
 
 def test_a_logit_of_minus_infinity_adds_no_entropy_and_large_ones_do_not_overflow():
     assert reference.categorical_entropy([[1000, -np.inf, 1000]]) == close([np.log(2)])
+
+
+ROW, COLUMN = [1, 0], [[1], [0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "arrays", "settings"),
+    [
+        *[(name, [ROW, COLUMN, 0, 0, 0], [0.5, 0.5]) for name in ("gae", "naive_gae")],
+        *[(name, [ROW, 0, COLUMN, 0], [0.5]) for name in ("discounted_returns", "naive_discounted_returns")],
+        *[(name, [ROW, 0, COLUMN], [0.5, 0.5]) for name in ("token_gae", "naive_token_gae")],
+        *[
+            (name, [ROW, COLUMN], [])
+            for name in ("standardize", "value_loss", "approximate_kl", "masked_mean")
+        ],
+        ("policy_loss", [ROW, 0, COLUMN], [0.2]),
+        ("categorical_log_prob", [LOGITS, COLUMN], []),
+        ("gaussian_log_prob", [ROW, 0, COLUMN], []),
+    ],
+)
+def test_a_column_is_never_broadcast_against_a_row(name, arrays, settings):
+    with refuses("the arrays have the shapes [[2], [2, 1]]; give them all the same shape", InputError):
+        getattr(reference, name)(*arrays, *settings)
+
+
+@pytest.mark.parametrize("returns", [reference.discounted_returns, reference.naive_discounted_returns])
+def test_one_number_stands_for_every_step(returns):
+    assert returns([1, 2], 8, False, False, 0.5).tolist() == [1 + 2 / 2 + 8 / 4, 2 + 8 / 2]
