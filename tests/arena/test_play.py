@@ -6,7 +6,7 @@ import pytest
 from refppo.arena.agents import FixedAgent, RandomAgent
 from refppo.arena.games import Solo, make_game
 from refppo.arena.play import Turn, play_game, read_turn
-from refppo.errors import NotFiniteError
+from refppo.errors import InputError, NotFiniteError
 from tests.arena.helpers import Bids, Counter, Turns
 from tests.environments import TERMINATED, TRUNCATED
 from tests.helpers import refuses
@@ -125,6 +125,11 @@ def test_a_game_may_take_max_steps_moves_of_a_seat_and_no_more():
     assert len(play_game(game, TWO, seed=0, max_steps=3)[1]) == 3
     with refuses("the game has not ended after 2 moves of b; give it a limit of its own, or raise max_steps"):
         play_game(game, TWO, seed=0, max_steps=2)
+
+
+def test_by_default_a_game_is_given_up_after_ten_thousand_moves_of_a_seat():
+    with pytest.raises(InputError, match=r"^the game has not ended after 10000 moves of b;"):
+        play_game(Turns(*[("b", {})] * 10_001), TWO, seed=0)
 
 
 def test_a_reward_that_is_no_number_is_refused():

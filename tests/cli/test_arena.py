@@ -112,3 +112,18 @@ def test_a_bad_number_of_workers_leaves_no_picture(refppo):
         "refppo: workers is 0; give 1 or more\n",
     )
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("command", ["tournament", "benchmark"])
+def test_the_help_explains_the_arguments_that_both_commands_take(refppo, command):
+    text = " ".join(refppo(f"{command} --help")[1].split())
+    for explained in [
+        "AGENTS Each is a run's folder, random, or fixed:ACTION. options:",
+        "SEED The first game's seed; each later deal has the next. Default: 0",
+        "MAX_STEPS The most moves that one seat may make;",
+        "...] Arguments for the game or task, as key=value; a run's own are not used. --",
+        "--stochastic Runs sample their actions as in training, instead of acting deterministically. --",
+        "ENCODER The runs' encoder, if it has moved or to show that you trust its code. --",
+    ]:
+        assert explained in text
+    assert text.endswith("--json Print the result as JSON.")

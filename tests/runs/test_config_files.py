@@ -78,6 +78,11 @@ def test_a_word_in_brackets_on_the_command_line_means_what_it_means_alone():
     assert read_value('["\\ud83c\\udf4e"]') == ["\U0001f34e"]
 
 
+def test_an_unknown_tag_on_the_command_line_is_refused():
+    with pytest.raises(InputError, match="could not determine a constructor for the tag '!other'"):
+        read_value("[!other 1]")
+
+
 def test_a_broken_command_line_value_is_quoted_in_the_message():
     with pytest.raises(InputError, match=r"^'\[1' is not valid YAML: while parsing a flow sequence in \S"):
         read_value("[1")

@@ -154,3 +154,11 @@ def test_every_setting_that_names_code_is_listed_with_the_arguments_that_it_gets
         ("env", ("a:A", {})),
         ("env", ("a:A", {"y": 2})),
     ]
+
+
+def test_a_package_with_one_of_its_folders_in_the_run_is_named_each_time(project, tmp_path):
+    project("run/shared/a.py", EXPLOSIVE), project("elsewhere/shared/b.py")
+    sys.path += [str(tmp_path / "run"), str(tmp_path / "elsewhere")]
+    remember(Code("shared.a:make", {}))
+    with refuses_import("shared.a"):
+        check("shared.a:make")

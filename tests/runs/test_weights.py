@@ -140,3 +140,14 @@ def test_a_module_is_told_which_version_of_it_saved_the_weights(tmp_path):
     save_weights(saved, "policy.", checkpoint := blank())
     load_weights(loaded, "policy.", through_file(checkpoint, tmp_path))
     assert loaded[0].weight.equal(saved[0].weight)
+
+
+def test_a_checkpoint_can_ask_torch_for_a_dtype_but_not_for_a_function():
+    checkpoint = blank()
+    checkpoint.values["state"] = {
+        "fine.a": ("constant", "torch.int8"),
+        "odd.a": ("constant", str(torch.load)),
+    }
+    assert load_state("fine.", checkpoint) == {"a": torch.int8}
+    with pytest.raises(KeyError):
+        load_state("odd.", checkpoint)
