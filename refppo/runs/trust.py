@@ -38,7 +38,7 @@ class Code(NamedTuple):
 
     def places(self) -> list[str]:
         """The file, or the folders, of the module's top-level package."""
-        spec = locate(self.module)
+        spec = locate(self.module) if self.module.partition(".")[0] else None
         return [*(spec.submodule_search_locations or filter(None, [spec.origin]))] if spec else []
 
     def note(self) -> Path:

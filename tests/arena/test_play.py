@@ -128,8 +128,8 @@ def test_a_game_may_take_max_steps_moves_of_a_seat_and_no_more():
 
 
 def test_by_default_a_game_is_given_up_after_ten_thousand_moves_of_a_seat():
-    with pytest.raises(InputError, match=r"^the game has not ended after 10000 moves of b;"):
-        play_game(Turns(*[("b", {})] * 10_001), TWO, seed=0)
+    with pytest.raises(InputError, match=r"^the game has not ended after 10000 moves of 0;"):
+        play_game(make_game(Bids, rounds=10_001), TWO, seed=0)
 
 
 def test_a_reward_that_is_no_number_is_refused():

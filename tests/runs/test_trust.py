@@ -162,3 +162,14 @@ def test_a_package_with_one_of_its_folders_in_the_run_is_named_each_time(project
     remember(Code("shared.a:make", {}))
     with refuses_import("shared.a"):
         check("shared.a:make")
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", ".relative:make"])
+def test_a_name_with_no_package_works_beside_an_import_hook_that_fails_on_an_empty_one(monkeypatch, name):
+    class Hook:  # as pytest's does
+        def find_spec(self, package, *_):
+            if not package:
+                raise ValueError("an empty name")
+
+    monkeypatch.setattr(sys, "meta_path", [Hook(), *sys.meta_path])
+    assert Code(name, {}).places() == []
