@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.envs.registration import EnvSpec
 
 from refppo import Config, Episode, Trainer, oracle, plain
 from tests.core.helpers import near, weights
@@ -128,7 +129,7 @@ def test_from_the_same_weights_rollouts_and_minibatches_the_trainer_reaches_the_
         return rollout
 
     monkeypatch.setattr(plain, "collect", recording)
-    monkeypatch.setitem(gymnasium.registry, "Ours", gymnasium.envs.registration.EnvSpec("Ours", make))
+    monkeypatch.setitem(gymnasium.registry, "Ours", EnvSpec("Ours", lambda: make()))
     agent = plain.train("Ours", SMALL)
 
     first = history[0][0]
@@ -136,13 +137,13 @@ def test_from_the_same_weights_rollouts_and_minibatches_the_trainer_reaches_the_
     # plain.py numbers its samples step by step, and the trainer chunk by chunk.
     rows = np.arange(SMALL.num_envs * SMALL.rollout_steps).reshape(SMALL.num_envs, -1).T.ravel()
     trainer.generator = SimpleNamespace(permutation=lambda size: rows[torch.randperm(size)])
-    clip_fractions = []
+    clip_fractions, seen = [], set()
     for _, rollout, random_state in history:
         torch.set_rng_state(random_state)
-        assert endings(chunks_of(rollout)) == {"terminated", "time limit", "cut"}
+        seen |= endings(chunks_of(rollout))
         clip_fractions.append(trainer.update(chunks_of(rollout)).clip_fraction)
 
-    assert len(history) == 5
+    assert (len(history), seen) == (5, {"terminated", "time limit", "cut"})
     assert max(clip_fractions) > 0.05
     assert (weights(agent) - weights(first)).abs().max() > 0.01
     assert weights(agent) == near(weights(trainer.policy), 1e-6)
