@@ -41,6 +41,7 @@ def test_the_examples_print_what_the_guide_shows():
 
 def test_each_bug_is_a_named_fault_and_its_test_exists():
     """That the test fails on the fault is checked with the exercises."""
+    pytest.importorskip("mutation", reason="stock mutmut's copy of the project lacks the gate")
     faults = tomllib.loads((files("mutation") / "faults.toml").read_text(encoding="utf-8"))["fault"]
     assert len(BUGS) == PAGE.count("The bug:") > 0
     for name, test in BUGS:
