@@ -109,7 +109,7 @@ def to_env(space: Any, action: np.ndarray) -> Any:
     if isinstance(space, Discrete):
         return int(action + space.start)
     action, low, high = action.reshape(space.shape), space.low, space.high
-    if np.abs([low, high]).max() < 1e6:  # with real bounds, -1 and 1 stand for them, so any units are as easy
+    if np.abs([low, high]).max() < 1e6:  # map [-1, 1] onto finite bounds, so that units do not matter
         action = (high + low) / 2 + (high - low) / 2 * action
     return action.clip(low, high).astype(space.dtype)
 
@@ -133,7 +133,7 @@ def collect(envs: list[Env], observations: list[np.ndarray], agent: Agent, steps
 
 
 def discounted_returns(rewards: Tensor, dones: Tensor, gamma: float) -> Tensor:
-    """Sum from each step to the end of its episode or the rollout. GAE sums δ so. [T, N] each -> [T, N]."""
+    """The discounted sum from each step to the end of its episode or the rollout. [T, N] each -> [T, N]."""
     returns, future = torch.empty_like(rewards), torch.zeros(())
     for t in reversed(range(len(rewards))):
         returns[t] = future = rewards[t] + gamma * future * ~dones[t]  # G_t = r_t + γ G_{t+1} (1 - done_t)

@@ -3,8 +3,6 @@
 `reference` defines each one as a naive sum, and tests/oracle/test_laws.py compares the two.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -31,16 +29,9 @@ def gae(
     rewards, values, next_values, terminated, truncated = alike(
         rewards, values, next_values, terminated, truncated
     )
-    flags = {"terminated": terminated, "truncated": truncated}
-    return _advantages(
-        GAE,
-        flags,
-        rewards=rewards,
-        values=values,
-        next_values=next_values,
-        gamma=gamma,
-        gae_lambda=gae_lambda,
-    )
+    numbers = {"rewards": rewards, "values": values, "next_values": next_values}
+    flags = {"terminated": terminated != 0, "truncated": truncated != 0}
+    return _advantages(GAE, numbers | flags, gamma, gae_lambda)
 
 
 def discounted_returns(
@@ -66,12 +57,11 @@ def token_gae(
     [[0.5, 0.0, 1.0]]
     """
     rewards, values, mask = alike(rewards, values, mask)
-    flags = {"mask": mask}
-    return _advantages(TOKEN_GAE, flags, rewards=rewards, values=values, gamma=gamma, gae_lambda=gae_lambda)
+    arrays = {"rewards": rewards, "values": values, "mask": mask != 0}
+    return _advantages(TOKEN_GAE, arrays, gamma, gae_lambda)
 
 
-def _advantages(formula: Formula, flags: dict[str, Array], **numbers: Any) -> Array:
-    case = {name: to_numpy(value) for name, value in numbers.items()}
-    case |= {name: value != 0 for name, value in flags.items()}
+def _advantages(formula: Formula, arrays: dict[str, Array], gamma: float, gae_lambda: float) -> Array:
+    case = arrays | {"gamma": to_numpy(gamma), "gae_lambda": to_numpy(gae_lambda)}
     advantages: Array = formula.compute("advantages", case)
     return advantages

@@ -20,6 +20,6 @@ def curve_points(row: Row) -> dict[str, float]:
     if row["episodes"]:
         points["return"] = fmean(episode["total_reward"] for episode in row["episodes"])
         points["episode_length"] = fmean(episode["length"] for episode in row["episodes"])
-    if "evaluation" in row:
+    if row.get("evaluation"):
         points["evaluated_return"] = row["evaluation"]["mean_return"]
     return points

@@ -27,7 +27,6 @@ class _Needed(BaseModel, strict=True):
 
     steps: int
     episodes: list[_Episode]
-    evaluation: _Evaluation | None
 
 
 def _line(row: Row) -> bytes:
@@ -57,7 +56,9 @@ def read_log(folder: Path) -> list[Row]:
         try:
             row = json.loads(line)
             check_version(path, row.pop("format_version"), VERSION)
-            _Needed.model_validate({"evaluation": None} | row)
+            _Needed.model_validate(row)
+            if row.get("evaluation") is not None:
+                _Evaluation.model_validate(row["evaluation"])
             rows.append(row)
         except InputError:
             raise

@@ -12,3 +12,8 @@ def test_a_rows_points_are_its_diagnostics_and_the_means_of_its_episodes():
 
 def test_what_was_not_measured_is_left_out_and_not_drawn_as_zero():
     assert curve_points(DIAGNOSTICS | {"explained_variance": None, "episodes": []}) == DIAGNOSTICS
+
+
+def test_a_null_evaluation_gives_no_point():
+    row = DIAGNOSTICS | {"explained_variance": None, "episodes": [], "evaluation": None}
+    assert curve_points(row) == DIAGNOSTICS

@@ -66,6 +66,12 @@ def test_a_row_that_lacks_a_number_that_resuming_needs_is_damaged(tmp_path, chan
         read_log(tmp_path)
 
 
+@pytest.mark.parametrize("evaluation", [None, {"mean_return": 1.5}])
+def test_a_rows_evaluation_may_be_null_or_have_a_mean_return(tmp_path, evaluation):
+    write_log(tmp_path, rows := [row(8) | {"evaluation": evaluation}])
+    assert read_log(tmp_path) == rows
+
+
 def test_a_folder_without_a_log_is_refused(tmp_path):
     with refuses(f"there is no log.jsonl in {tmp_path}; give the folder of a run that has trained"):
         read_log(tmp_path)
