@@ -67,9 +67,9 @@ def batches(mutants: list[Mutant], workers: int) -> list[list[Mutant]]:
 
 
 def judge_all(
-    pool: Pool, project: Project, baseline: Run, mutants: list[Mutant]
+    pool: Pool, project: Project, baseline: Run, mutants: list[Mutant], last_round: bool
 ) -> tuple[list[Result], list[str | None]]:
-    """The results, and what each control found wrong."""
+    """The results, and what each control found wrong. Before the last round, a mutant may yet be killed."""
     readers: Counter[str] = Counter()
 
     def judge_batch(sandbox: Sandbox, batch: list[Mutant]) -> tuple[list[Result], list[str | None]]:
@@ -77,7 +77,7 @@ def judge_all(
         results = []
         for mutant in batch:
             results.append(result := judge.decide(mutant))
-            advance("" if result.fate == KILLED else describe(result))
+            advance(describe(result) if last_round and result.fate != KILLED else "")
         controls = judge.controls()  # from the very templates that the kills came from
         sandbox.drop_templates()
         return results, controls
@@ -151,7 +151,7 @@ def judge_in_rounds(
         baseline = check_suite(pool, suite, findings)
         if not wider and not baseline.passed:
             raise GateError("pytest found no test to run")
-        judged, found = judge_all(pool, project, baseline, mutants)
+        judged, found = judge_all(pool, project, baseline, mutants, last_round=not wider)
         results |= {result.name: result for result in judged}
         controls += found
         mutants = [mutant for mutant in mutants if results[mutant.name].fate != KILLED]

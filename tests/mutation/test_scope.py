@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from mutation.__main__ import main
 from tests.mutation.test_gate import REPORT, SOURCE, TESTS
 
 SINCE = ["--since", "start"]
@@ -138,3 +139,11 @@ def test_a_module_that_was_not_utf_8_before(repository):
     commit()
     Path(SOURCE).write_bytes(text.encode())
     repository.passes("no mutants", arguments=["--since", "HEAD"])
+
+
+def test_a_mutant_is_not_announced_as_alive_while_wider_tests_are_still_to_come(repository):
+    repository.write("tests/far/test_far.py", TEST_DOUBLE.format("sums"))
+    commit()
+    repository.append(SOURCE, DOUBLE)
+    assert main(["--workers", "1", "--since", "HEAD"]) == 0
+    assert "2 * number" not in repository.capsys.readouterr().err
