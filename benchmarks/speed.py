@@ -1,4 +1,4 @@
-"""refppo beside Stable-Baselines3 on CartPole, in turn, each run in a fresh process with one thread.
+"""refppo beside Stable-Baselines3 and SBX on CartPole. Each has a process of its own, on the same core.
 
 python -m benchmarks.speed [--rounds N] [--only NAME ...] [--out FILE]
 """
@@ -6,7 +6,9 @@ python -m benchmarks.speed [--rounds N] [--only NAME ...] [--out FILE]
 import argparse
 import json
 import multiprocessing
+import os
 import resource
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean, median
 from time import process_time
@@ -14,7 +16,10 @@ from typing import NamedTuple
 
 import gymnasium
 
+from benchmarks.common import commit
+
 TASK, SOLVED, WINDOW, PATIENCE = "CartPole-v1", 475, 100, 300_000
+TURNS = 10  # that are timed, after two updates that warm up and compile
 
 
 class Shape(NamedTuple):
@@ -22,19 +27,21 @@ class Shape(NamedTuple):
     rollout: int
     epochs: int
     minibatch: int
-    updates: int  # that are timed, after one that warms up
+    updates: int  # in each turn
     memory: int = 0
 
 
 SHAPES = {
-    "4x128": Shape(4, 128, 4, 128, 20),
-    "1x2048": Shape(1, 2048, 10, 64, 2),
-    "64x128": Shape(64, 128, 4, 2048, 6),
-    "lstm": Shape(4, 128, 4, 128, 6, memory=64),
+    "4x128": Shape(4, 128, 4, 128, 8),
+    "1x2048": Shape(1, 2048, 10, 64, 1),
+    "64x128": Shape(64, 128, 4, 2048, 1),
+    "16x128": Shape(16, 128, 10, 256, 2),
+    "lstm": Shape(4, 128, 4, 128, 2, memory=64),
 }
 
 
-def our_config(shape, seed):
+def ours(shape, seed, make):
+    """A function that does one update. With no shape, the library's own defaults apply."""
     import refppo
 
     settings = shape and {
@@ -49,42 +56,38 @@ def our_config(shape, seed):
         "normalize_observations": False,
         "scale_rewards": False,
     }
-    return refppo.Config(seed=seed, **settings or {})
+    return refppo.Trainer(make, refppo.Config(seed=seed, **settings or {})).step
 
 
-def ours(shape, seed, make):
-    """A function that does one update. With no shape, the library's own defaults apply."""
-    import refppo
-
-    return refppo.Trainer(make, our_config(shape, seed)).step
-
-
-def bare(shape, seed, make):
-    from benchmarks.bare import Bare
-
-    return Bare(make, our_config(shape, seed)).step
-
-
-def theirs(shape, seed, make):
+def peer(algorithm, policy, shape, seed, make, **settings):
     import torch
-    from stable_baselines3 import PPO
     from stable_baselines3.common.logger import Logger
     from stable_baselines3.common.vec_env import DummyVecEnv
 
     torch.set_num_threads(1)
     environments = DummyVecEnv([make] * (shape.environments if shape else 1))
-    settings = {"seed": seed, "device": "cpu"}
     if shape:
         settings |= {"n_steps": shape.rollout, "n_epochs": shape.epochs, "batch_size": shape.minibatch}
+    model = algorithm(policy, environments, seed=seed, device="cpu", **settings)
+    model.set_logger(Logger(None, []))  # or each call of `learn` would make a folder for logs
+    return lambda: model.learn(1, reset_num_timesteps=False)
+
+
+def sb3(shape, seed, make):
     if shape and shape.memory:
         from sb3_contrib import RecurrentPPO
 
         one_lstm = {"lstm_hidden_size": shape.memory, "shared_lstm": True, "enable_critic_lstm": False}
-        model = RecurrentPPO("MlpLstmPolicy", environments, policy_kwargs=one_lstm, **settings)
-    else:
-        model = PPO("MlpPolicy", environments, **settings)
-    model.set_logger(Logger(None, []))  # or each call of `learn` would make a folder for logs
-    return lambda: model.learn(1, reset_num_timesteps=False)
+        return peer(RecurrentPPO, "MlpLstmPolicy", shape, seed, make, policy_kwargs=one_lstm)
+    from stable_baselines3 import PPO
+
+    return peer(PPO, "MlpPolicy", shape, seed, make)
+
+
+def sbx(shape, seed, make):
+    from sbx import PPO
+
+    return peer(PPO, "MlpPolicy", shape, seed, make)
 
 
 def environment_only(shape, seed, make):
@@ -100,14 +103,40 @@ def environment_only(shape, seed, make):
     return play
 
 
-def speed(learner, shape, seed):
-    update = learner(shape, seed, lambda: gymnasium.make(TASK, disable_env_checker=True))
+def make_task():
+    return gymnasium.make(TASK, disable_env_checker=True)
+
+
+def start(learner, shape, seed):
+    global update  # of this process's one learner
+    update = learner(shape, seed, make_task)
     update()
-    start = process_time()
-    for _ in range(shape.updates):
+    update()
+
+
+def time_updates(count):
+    before = process_time()
+    for _ in range(count):
         update()
-    rate = shape.updates * shape.environments * shape.rollout / (process_time() - start)
-    return rate, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts kilobytes
+    return process_time() - before
+
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts kilobytes
+
+
+def race(learners, shape, seed):
+    """Each one's steps per CPU second, and peak memory. They take turns, since a machine's speed drifts."""
+    with ExitStack() as stack:
+        pools = {name: stack.enter_context(new_process()) for name in learners}
+        for name, pool in pools.items():
+            pool.apply(start, (learners[name], shape, seed))
+        seconds = dict.fromkeys(learners, 0.0)
+        for _ in range(TURNS):
+            for name, pool in pools.items():
+                seconds[name] += pool.apply(time_updates, [shape.updates])
+        steps = TURNS * shape.updates * shape.environments * shape.rollout
+        return {name: (steps / seconds[name], pool.apply(peak_megabytes)) for name, pool in pools.items()}
 
 
 def time_to_solve(learner, seed):
@@ -124,39 +153,43 @@ def time_to_solve(learner, seed):
                 self.length = 0
             return outcome
 
-    update = learner(None, seed, lambda: Recorded(gymnasium.make(TASK, disable_env_checker=True)))
-    start = process_time()
+    update = learner(None, seed, lambda: Recorded(make_task()))
+    before = process_time()
     while len(lengths) < WINDOW or fmean(lengths[-WINDOW:]) < SOLVED:
         if sum(lengths) > PATIENCE:
             return None
         update()
-    return {"cpu_seconds": round(process_time() - start, 1), "steps_in_finished_episodes": sum(lengths)}
+    return {"cpu_seconds": round(process_time() - before, 1), "steps_in_finished_episodes": sum(lengths)}
+
+
+def new_process():
+    return multiprocessing.get_context("spawn").Pool(1)
 
 
 def alone(function, *arguments):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
+    with new_process() as pool:
         return pool.apply(function, arguments)
 
 
 def compare(shape, rounds):
-    ceilings = {"environment": environment_only} | ({} if shape.memory else {"bare": bare})
-    learners = {"refppo": ours, "peer": theirs} | ceilings
-    runs = [
-        {name: alone(speed, each, shape, seed) for name, each in learners.items()} for seed in range(rounds)
-    ]
+    others = {} if shape.memory else {"sbx": sbx, "environment": environment_only}  # SBX has no LSTM
+    learners = {"refppo": ours, "sb3": sb3} | others
+    runs = [race(learners, shape, seed) for seed in range(rounds)]
     return {
-        "ratios_to_peer": {
-            name: sorted(round(run[name][0] / run["peer"][0], 2) for run in runs)
-            for name in ("refppo", *ceilings)
+        "ratios_to_sb3": {
+            name: [round(run[name][0] / run["sb3"][0], 2) for run in runs] for name in ("refppo", *others)
         },
         "steps_per_cpu_second": {name: round(median(run[name][0] for run in runs)) for name in learners},
-        "peak_megabytes": {name: round(max(run[name][1] for run in runs)) for name in ("refppo", "peer")},
+        "peak_megabytes": {name: round(max(run[name][1] for run in runs)) for name in learners},
     }
 
 
 def solve(rounds):
-    runs = [(alone(time_to_solve, ours, seed), alone(time_to_solve, theirs, seed)) for seed in range(rounds)]
-    return dict(zip(("refppo", "peer"), zip(*runs, strict=True), strict=True))
+    learners = {"refppo": ours, "sb3": sb3, "sbx": sbx}
+    runs = [
+        {name: alone(time_to_solve, each, seed) for name, each in learners.items()} for seed in range(rounds)
+    ]
+    return {name: [run[name] for run in runs] for name in learners}
 
 
 def main(argv=None):
@@ -164,7 +197,8 @@ def main(argv=None):
     parser.add_argument("--rounds", type=int, choices=range(1, 21), default=3, metavar="N")
     parser.add_argument("--only", nargs="+", choices=[*SHAPES, "solve"], default=[*SHAPES, "solve"])
     parser.add_argument("--out", type=Path)
-    given, results = parser.parse_args(argv), {"format_version": 1}
+    given, results = parser.parse_args(argv), {"format_version": 2, "commit": commit()}
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # or JAX would spend CPU time on idle threads
     for name in given.only:
         results[name] = compare(SHAPES[name], given.rounds) if name in SHAPES else solve(given.rounds)
         print(name, json.dumps(results[name]), flush=True)

@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from refppo.core.actions import Choices
-from refppo.core.policy import Policy, network
+from refppo.core.networks import network
+from refppo.core.policy import Policy
+from refppo.core.rollout import Steps, blocks
 from refppo.core.signals import Signal
-from refppo.core.steps import Steps
 from refppo.errors import InputError
 
 
@@ -38,16 +39,16 @@ class Curiosity(Signal):
         self.encoder = network([policy.observation_size, size], size, gain=1)
         self.inverse_model = network([2 * size, size], actions, gain=1)
         self.forward_model = network([size + actions, size], size, gain=1)
+        self.block_size = policy.block_size
         # Kept in a tuple, or torch would count the policy's weights among this module's own.
         self.borrowed = policy.normalize, policy.head
 
     def errors(self, steps: Steps) -> tuple[Tensor, Tensor]:
         """Of the inverse and of the forward model, [N] each."""
-        normalize, head = self.borrowed
-        before, after = (
-            self.encoder(normalize(steps.observations)),
-            self.encoder(normalize(steps.next_observations)),
-        )
+        (normalize, head), rollout = self.borrowed, steps.rollout
+        # From the rollout itself, since `steps.observations` are rounded to float32.
+        before = self.encoder(normalize(rollout.flat(rollout.before[steps.rows])))
+        after = self.encoder(normalize(rollout.flat(rollout.after[steps.rows])))
         guess = self.inverse_model(torch.hstack([before, after]))
         if isinstance(head, Choices):
             actions = one_hot(steps.actions, head.exists.shape[1]).flatten(start_dim=1)
@@ -62,7 +63,8 @@ class Curiosity(Signal):
 
     def rewards(self, steps: Steps) -> Tensor:
         """eta * forward error, where that is half the squared distance from the prediction (eq. 5 and 6)."""
-        return self.eta * self.errors(steps)[1]
+        parts = [self.errors(Steps(steps.rollout, rows))[1] for rows in blocks(steps.rows, self.block_size)]
+        return self.eta * torch.cat(parts)
 
     def loss(self, steps: Steps) -> Tensor:
         """(1 - beta) * inverse error + beta * forward error (eq. 7)."""

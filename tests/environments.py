@@ -63,3 +63,14 @@ class Drift(gymnasium.Env):
         self.time += 1
         observation = np.array([self.position, self.time], np.float32)
         return observation, self.position, False, self.time == self.length, {}
+
+
+class Showing(Scripted):
+    """Gives the observations in turn, over and over, in episodes of three steps."""
+
+    def __init__(self, space, *observations):
+        super().__init__()
+        self.observation_space, self.observations = space, cycle(observations)
+
+    def observe(self):
+        return next(self.observations)

@@ -7,8 +7,7 @@ from gymnasium import spaces
 
 from refppo import Curiosity
 from refppo.core.borrow import seeded_torch
-from refppo.core.steps import read_steps
-from tests.core.helpers import chunk, near, set_layer, small_policy, small_trainer, weights
+from tests.core.helpers import chunk, near, set_layer, small_policy, small_trainer, steps_of, weights
 from tests.helpers import refuses
 
 
@@ -34,7 +33,7 @@ def on_paper(action_space, actions, infos=None, **options):
     rest = [0.0] * (outputs - 1)
     set_layer(curiosity.forward_model, [[1.0, 0, 1, *rest], [0, 1, 1, *rest]])
     set_layer(curiosity.inverse_model, [[0.0, 0, 1, 0]] + [[0.0] * 4] * (outputs - 1))
-    return curiosity, read_steps([chunk([0, 0], [3, 4, 7], actions, infos=infos)], policy)
+    return curiosity, steps_of(policy, chunk([0, 0], [3, 4, 7], actions, infos=infos))
 
 
 def test_the_bonus_is_eta_times_half_the_squared_forward_error():
@@ -58,7 +57,7 @@ def test_continuous_actions_are_clipped_and_brought_to_unit_range_and_their_erro
 
 def test_the_encoder_learns_from_the_inverse_model_alone():
     policy = small_policy(None, spaces.MultiDiscrete([2, 3]))
-    steps = read_steps([chunk([0], [1, 2], [np.array([1, 0])])], policy)
+    steps = steps_of(policy, chunk([0], [1, 2], [np.array([1, 0])]))
     for beta, learns in [(1, False), (0, True)]:
         curiosity = prepared(policy, beta=beta)
         curiosity.loss(steps).backward()
@@ -108,3 +107,13 @@ def test_one_curiosity_cannot_serve_two_trainers():
     small_trainer(signals=[curiosity])
     with refuses("this Curiosity already serves a trainer; make a new one for each"):
         small_trainer(signals=[curiosity])
+
+
+def test_it_sees_observations_at_their_full_precision_and_a_block_at_a_time():
+    def rewards(offset, block_size):
+        policy, episode = small_policy(), chunk([0, 0])
+        episode.set_observations(new_data=[np.array([offset + n, 0.0]) for n in (0, 1, 3)])
+        policy.moments.mean[0], policy.block_size = offset, block_size
+        return prepared(policy).rewards(steps_of(policy, episode)).tolist()
+
+    assert rewards(1e9, block_size=1) == near(rewards(0, block_size=2), 1e-5)

@@ -7,11 +7,12 @@ The rows are taken from where they end up: the arguments of the losses.
 from copy import deepcopy
 from unittest.mock import patch
 
+import numpy as np
 import torch
 
 from refppo import Config, Signal, Trainer, oracle
 from refppo.core import losses, trainer
-from refppo.core.steps import spans
+from refppo.core.rollout import Steps, spans
 from refppo.oracle.report import Counterexample
 
 
@@ -57,30 +58,31 @@ def check_step(script, learner):
     policy, config, ledger = deepcopy(learner.policy), learner.config, learner.ledger
     with (
         spy(trainer, "make_targets") as make_targets,
-        spy(trainer, "take") as take,
+        spy(ledger, "losses") as signal_losses,
         spy(losses, "policy_loss") as policy_loss,
         spy(losses, "value_loss") as value_loss,
     ):
         finished = learner.step().episodes
-    chunks, steps, rewards, *_ = make_targets.call_args.args
-    rows = torch.cat([call.args[1] for call in take.call_args_list if call.args[0] is steps])
+    rollout, rewards, *_ = make_targets.call_args.args
+    rows = np.concatenate([call.args[1] for call in signal_losses.call_args_list])
+    steps = Steps(rollout, rows)
     # A chunk's flags are those of its last step.
     flags = torch.zeros(len(rewards), 2)
-    for chunk, span in spans(chunks):
+    for chunk, span in spans(rollout.chunks):
         flags[span.stop - 1] = torch.tensor([chunk.is_terminated, chunk.is_truncated])
     observed, scaler = learner.policy.moments, ledger.moments
     signal, is_alone = ledger.signals[-1], len(ledger.signals) == 1
 
     def critic(episode):
-        return policy.critic(policy(episode[None], torch.tensor(policy.blank_memory)[None])[0])[..., -1]
+        return policy.critic(policy(episode, torch.tensor(policy.blank_memory)[None])[0])[..., -1]
 
     return oracle.check_rollout(
         script,
         None if isinstance(policy.encoder, torch.nn.Dropout) else critic,  # there the ratio is to tell
         framework="torch",
-        observations=steps.observations[rows],
-        next_observations=steps.next_observations[rows],
-        actions=steps.actions[rows],
+        observations=steps.observations,
+        next_observations=steps.next_observations,
+        actions=steps.actions,
         rewards=rewards[rows, -1],
         terminated=flags[rows, 0],
         truncated=flags[rows, 1],

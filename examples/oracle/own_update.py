@@ -35,10 +35,10 @@ class Drifted(Trainer):
         for name, array in arrays.items():
             self.weights[name].copy_(torch.from_numpy(array))
 
-    def loss(self, steps, targets, sequences):
+    def loss(self, rollout, targets, sequences):
         self.load(self.waiting)
         self.waiting = {}
-        return super().loss(steps, targets, sequences)
+        return super().loss(rollout, targets, sequences)
 
 
 def episodes(case):

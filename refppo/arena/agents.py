@@ -15,8 +15,7 @@ from gymnasium import Space
 
 from refppo.arena.games import Game
 from refppo.core.environments import MASK
-from refppo.core.observations import one_line
-from refppo.errors import InputError
+from refppo.errors import InputError, one_line
 
 Agent: TypeAlias = Any
 
@@ -45,7 +44,8 @@ class RandomAgent:
 
         head = action_head(self.space)
         legal = head.legal(info, "the random agent")
-        return head.to_action(np.array([self.space.np_random.choice(np.flatnonzero(part)) for part in legal]))
+        row = [self.space.np_random.choice(np.flatnonzero(part)) for part in legal]
+        return head.to_actions(np.array(row))[0]
 
 
 class FixedAgent:

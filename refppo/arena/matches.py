@@ -13,8 +13,8 @@ from refppo.arena.agents import Agent
 from refppo.arena.games import Game, Solo
 from refppo.arena.play import MAX_STEPS, RETURN, Turn, play_game
 from refppo.core.config import Count
-from refppo.core.validation import Checked
 from refppo.errors import InputError
+from refppo.validation import Checked
 
 
 class Schedule(Checked):

@@ -8,8 +8,7 @@ import numpy as np
 
 from refppo.arena.agents import Agent, ask, take_seats
 from refppo.arena.games import Game, Solo
-from refppo.core.environments import MASK
-from refppo.core.observations import read_reward
+from refppo.core.environments import MASK, read_reward
 from refppo.episode import Episode
 from refppo.errors import InputError
 

@@ -12,10 +12,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeAlias, get_args, get_origin
 
-from refppo.core.validation import unknown_setting
 from refppo.errors import InputError
 from refppo.runs.config_files import read_scalar, read_value
 from refppo.runs.settings import Settings
+from refppo.validation import unknown_setting
 
 
 class Result(NamedTuple):

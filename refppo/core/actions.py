@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,8 @@ from torch import Tensor, nn
 
 from refppo.core.distributions import Categorical, Gaussian
 from refppo.core.environments import MASK
-from refppo.core.observations import MISFIT, as_rows, first_misfit, one_line
-from refppo.errors import InputError
+from refppo.core.observations import stack_numbers
+from refppo.errors import InputError, one_line
 
 # Environments often write a huge number where they mean no bound at all.
 WIDEST_RANGE = 1e6
@@ -32,12 +31,12 @@ class Choices(nn.Module):
     def forward(self, outputs: Tensor, legal: Tensor) -> Categorical:
         return Categorical(outputs.reshape_as(legal), legal)
 
-    def legal(self, info: dict[str, Any], place: str) -> NDArray[np.bool_]:
+    def legal(self, info: dict[str, Any], place: object) -> NDArray[np.bool_]:
         """[K, M], from a mask with a flag for each choice of each part: flat, or a tuple of the parts."""
         if info.get(MASK) is None:
             return self.exists
         flags, legal = _flat(info[MASK]), np.zeros_like(self.exists)
-        if len(flags) != self.exists.sum() or not np.isin(flags, (0, 1)).all():
+        if len(flags) != self.exists.sum() or not {*flags.tolist()} <= {0, 1}:
             raise InputError(
                 f"{place}: the {MASK} is {one_line(info[MASK])}; "
                 f"give {self.exists.sum()} flags of 0 or 1, one for each choice of each part of the action"
@@ -47,22 +46,22 @@ class Choices(nn.Module):
             raise InputError(f"{place}: the {MASK} leaves no legal action; allow one, or end the episode")
         return legal
 
-    def allows(self, row: NDArray[Any], info: dict[str, Any], place: str) -> bool:
+    def allows(self, action: Any, info: dict[str, Any], place: object) -> bool:
+        row = np.ravel(action - self.start)
         return bool(self.legal(info, place)[np.arange(len(row)), row].all())
 
-    def to_action(self, row: NDArray[Any]) -> Any:
-        if not self.start.shape:  # Discrete, whose actions are plain integers
-            return row.item() + self.start.item()
-        return (row.reshape(self.start.shape) + self.start).astype(self.space.dtype)
+    def to_actions(self, rows: NDArray[Any]) -> list[Any]:
+        actions = (rows.reshape(-1, *self.start.shape) + self.start).astype(self.space.dtype)
+        return list(actions if self.start.shape else actions.tolist())  # Discrete's are plain integers
+
+    def for_environments(self, rows: NDArray[Any]) -> list[Any]:
+        return self.to_actions(rows)
 
     def to_rows(self, actions: Sequence[Any]) -> NDArray[Any]:
-        rows: NDArray[Any] = as_rows(actions, self.start.shape) - self.start.ravel()
+        rows: NDArray[Any] = (stack_numbers(actions, self.start.shape) - self.start).reshape(len(actions), -1)
         if not ((rows == rows.round()) & (rows >= 0) & (rows < self.exists.sum(axis=1))).all():
             raise ValueError
         return rows.astype(np.int64)
-
-    def for_environment(self, action: Any) -> Any:
-        return copy(action)
 
 
 class Continuous(nn.Module):
@@ -71,6 +70,7 @@ class Continuous(nn.Module):
     def __init__(self, space: spaces.Box, initial_std: float) -> None:
         super().__init__()
         self.space, self.outputs = space, space.low.size
+        self.exists = np.zeros(0, bool)
         self.low, self.high = (torch.tensor(bound.ravel()).float() for bound in (space.low, space.high))
         width = self.high - self.low
         bounded = (width > 0) & (width < WIDEST_RANGE)
@@ -82,25 +82,26 @@ class Continuous(nn.Module):
     def forward(self, outputs: Tensor, legal: Tensor) -> Gaussian:
         return Gaussian(self.center + self.radius * outputs, self.log_std + self.radius.log())
 
-    def legal(self, info: dict[str, Any], place: str) -> NDArray[np.bool_]:
+    def legal(self, info: dict[str, Any], place: object) -> NDArray[np.bool_]:
         if info.get(MASK) is not None:
             raise InputError(f"{place}: Box actions cannot obey an {MASK}; remove it from the info")
-        return np.zeros(0, bool)
+        return self.exists
 
-    def allows(self, row: NDArray[Any], info: dict[str, Any], place: str) -> bool:
+    def allows(self, action: Any, info: dict[str, Any], place: object) -> bool:
         return True
 
-    def to_action(self, row: NDArray[Any]) -> Any:
-        return row.reshape(self.space.shape)
+    def to_actions(self, rows: NDArray[Any]) -> list[Any]:
+        return [row.reshape(self.space.shape) for row in rows]
+
+    def for_environments(self, rows: NDArray[Any]) -> list[Any]:
+        """Only environments see these. The rollout keeps the sample, which the probability is of."""
+        if not np.issubdtype(self.space.dtype, np.floating):
+            rows = rows.round()
+        clipped = rows.clip(self.space.low.ravel(), self.space.high.ravel())
+        return self.to_actions(clipped.astype(self.space.dtype))
 
     def to_rows(self, actions: Sequence[Any]) -> NDArray[Any]:
-        return as_rows(actions, self.space.shape).astype(np.float32)
-
-    def for_environment(self, action: Any) -> Any:
-        """Only the environment sees this. The episode keeps the sample, which the probability is of."""
-        if not np.issubdtype(self.space.dtype, np.floating):
-            action = action.round()
-        return np.asarray(action.clip(self.space.low, self.space.high), self.space.dtype)
+        return stack_numbers(actions, self.space.shape).reshape(len(actions), -1).astype(np.float32)
 
 
 def action_head(space: Space[Any], initial_std: float = 1) -> Choices | Continuous:
@@ -109,24 +110,13 @@ def action_head(space: Space[Any], initial_std: float = 1) -> Choices | Continuo
     if isinstance(space, spaces.MultiDiscrete):
         return Choices(space, space.nvec, space.start)
     if isinstance(space, spaces.MultiBinary):
-        return Choices(space, np.full(space.shape, 2), np.zeros(space.shape))
+        return Choices(space, np.full(space.shape, 2), np.zeros(space.shape, int))
     if isinstance(space, spaces.Box):
         return Continuous(space, initial_std)
     raise InputError(
         f"actions from {one_line(space)} are not supported; "
         "wrap the environment to take Discrete, MultiDiscrete, MultiBinary or Box"
     )
-
-
-def read_actions(head: Choices | Continuous, actions: Sequence[Any], places: Sequence[str]) -> NDArray[Any]:
-    """B actions as rows, [B, K]. `places` says where each came from, in case it is refused."""
-    try:
-        return head.to_rows(actions)
-    except MISFIT:
-        first = first_misfit(head.to_rows, actions)
-        raise InputError(
-            f"{places[first]}: the action {one_line(actions[first])} does not fit {one_line(head.space)}"
-        ) from None
 
 
 def _flat(mask: Any) -> NDArray[Any]:

@@ -3,26 +3,21 @@
 N is the number of steps, and C that of reward signals.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence, Sized
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from refppo.core.collect import LOG_PROB
 from refppo.core.config import Config
 from refppo.core.losses import standardize
-from refppo.core.observations import check_finite
 from refppo.core.policy import Policy
+from refppo.core.recurrent import make_sequences
 from refppo.core.returns import gae
+from refppo.core.rollout import Rollout, blocks, spans, take
 from refppo.core.signals import Signal
-from refppo.core.steps import Steps, spans
-from refppo.episode import Episode
-from refppo.errors import InputError
-
-PADDING = -1  # a row number that any table has, so that padding can be looked up like the rest
 
 
 class Targets(NamedTuple):
@@ -34,28 +29,14 @@ class Targets(NamedTuple):
     returns: Tensor  # [N, C]
 
 
-Table = TypeVar("Table", Steps, Targets)
-
-
-def take(table: Table, rows: Tensor) -> Table:
-    return type(table)(*(column.index_select(0, rows) for column in table))
-
-
-@torch.no_grad()
 def make_targets(
-    chunks: list[Episode],
-    steps: Steps,
-    rewards: NDArray[np.float64],
-    signals: Sequence[Signal],
-    policy: Policy,
-    config: Config,
+    rollout: Rollout, rewards: NDArray[np.float64], signals: Sequence[Signal], policy: Policy, config: Config
 ) -> Targets:
-    """The weights have not changed since acting, so one batched pass gives the critic's view of that time."""
-    features, next_memory = policy(steps.observations, steps.memory)
-    values = policy.critic(features).numpy()
+    """The weights have not changed since acting, so the critic still gives its view of that time."""
+    chunks = rollout.chunks
+    values, next_memory = _values(policy, rollout, rollout.before, rollout.memory)
     last_rows = [rows.stop - 1 for _, rows in spans(chunks)]
-    last_features, _ = policy(steps.next_observations[last_rows], next_memory[last_rows])
-    last_values = policy.critic(last_features).numpy()
+    last_values, _ = _values(policy, rollout, rollout.after[last_rows], next_memory[last_rows])
 
     advantages = np.empty_like(values)
     for number, (chunk, rows) in enumerate(spans(chunks)):
@@ -67,42 +48,32 @@ def make_targets(
                 rewards[rows, column], values[rows, column], bootstrap, signal.gamma, config.gae_lambda
             )
 
-    log_probs = policy.distribution(features, steps.legal).log_prob(steps.actions)
-    old_log_probs = _acting_log_probs(chunks, log_probs.numpy())
     combined = torch.from_numpy(advantages.mean(axis=1))
     if config.standardize_advantages:
         combined = standardize(combined)
     returns = advantages + values
+    old_log_probs = torch.from_numpy(rollout.log_probs)
     return Targets(old_log_probs, torch.from_numpy(values), combined, torch.from_numpy(returns))
 
 
-def _acting_log_probs(chunks: list[Episode], log_probs: NDArray[np.float32]) -> Tensor:
-    """The log-probabilities that the chunks kept. One that kept none is taken to be this policy's own."""
-    parts = []
-    for chunk, rows in spans(chunks):
-        if -np.inf in log_probs[rows]:
-            raise InputError(f"episode {chunk.id_} has an action that its action_mask forbids")
-        kept = np.array(list(chunk.extra_model_outputs.get(LOG_PROB, log_probs[rows])))
-        if kept.size != len(chunk):
-            raise InputError(
-                f"episode {chunk.id_} has {LOG_PROB} of shape {kept.shape}; give one number a step"
-            )
-        check_finite(kept, f"episode {chunk.id_}: a log-probability")
-        parts.append(kept.ravel())
-    return torch.from_numpy(np.concatenate(parts)).float()
+@torch.no_grad()
+def _values(
+    policy: Policy, rollout: Rollout, positions: NDArray[Any], memory: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Of the observations at B positions: the values [B, C], and the hidden state after each."""
+    values, next_memory = torch.empty(len(positions), policy.signal_count), torch.empty(memory.shape)
+    for rows in blocks(np.arange(len(positions)), policy.block_size):
+        features, next_memory[rows] = policy(rollout.flat(positions[rows]), take(memory, rows))
+        values[rows] = policy.values(features)
+    return values.numpy(), next_memory.numpy()
 
 
-def minibatches(chunks: list[Episode], config: Config, generator: np.random.Generator) -> Iterator[Tensor]:
-    """Row numbers, as sequences [S, L]. Each epoch has every row once, and the last minibatch may be short.
-
-    A sequence stays inside its chunk, and one that the chunk cuts short is filled up with PADDING.
-    """
+def minibatches(
+    chunks: Sequence[Sized], config: Config, generator: np.random.Generator
+) -> Iterator[NDArray[Any]]:
+    """Row numbers, as sequences [S, L]. An epoch has every row once, and its last minibatch may be short."""
     length = config.sequence_length if config.memory_size else 1
-    sequences = []
-    for _, rows in spans(chunks):
-        grid = np.arange(rows.start, rows.stop, length)[:, None] + np.arange(length)
-        sequences.append(np.where(grid < rows.stop, grid, PADDING))
-    everything = torch.from_numpy(np.concatenate(sequences))
-    for _ in range(config.epochs):
-        shuffled = everything[generator.permutation(len(everything))]
-        yield from torch.split(shuffled, max(config.minibatch_size // length, 1))
+    sequences = make_sequences(chunks, length)
+    for _epoch in range(config.epochs):
+        shuffled = sequences[generator.permutation(len(sequences))]
+        yield from blocks(shuffled, max(config.minibatch_size // length, 1))

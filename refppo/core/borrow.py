@@ -10,12 +10,9 @@ import torch
 @contextmanager
 def seeded_torch(generator: np.random.Generator) -> Iterator[None]:
     """Torch's layers take no generator when they draw their first weights, so this seeds them."""
-    before = torch.get_rng_state()
-    torch.default_generator.manual_seed(draw_seed(generator))
-    try:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(draw_seed(generator))
         yield
-    finally:
-        torch.set_rng_state(before)
 
 
 @contextmanager

@@ -1,104 +1,99 @@
-"""Act in a list of environments, and record what happens as chunks of episodes.
+"""Act in a list of environments, and write each step into arrays. A rollout has T steps of N environments.
 
 Each environment is reset here, explicitly. So an episode's true last observation is never replaced by the
-next one's first, and there is no filler step between the two.
+next one's first, and there is no autoreset step between the two.
 """
 
-from collections import deque
-from time import perf_counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from refppo.core.borrow import draw_seed
-from refppo.core.environments import MASK, Environment, reset, step
-from refppo.core.observations import read_reward
-from refppo.core.policy import Policy, Situation
-from refppo.episode import Episode
+from refppo.core.environments import MASK, Environment, read_reward, reset, step
+from refppo.core.observations import Table, read_observations, select
+from refppo.core.policy import Policy
+from refppo.core.rollout import Chunk, Rollout
+from refppo.core.timing import Stopwatch
 from refppo.episode.nested import clone
-
-# What a chunk keeps from acting time, among its extra model outputs. The first is RLlib's name.
-LOG_PROB, MEMORY = "action_logp", "memory"
-# A resumed run replays each unfinished episode. The limit keeps an endless one from filling the memory.
-LONGEST_REPLAY = 100_000
-
-
-def place(chunk: Episode, time: int) -> str:
-    return f"episode {chunk.id_}, step {time}"
 
 
 class Player:
-    """One environment, and the episode that it is in."""
+    """One environment, and the chunk of an episode that it is in. In a message, it prints as that place."""
 
-    def __init__(self, number: int, environment: Environment, policy: Policy, action_repeat: int) -> None:
-        self.number, self.environment, self.policy = number, environment, policy
-        self.head, self.action_repeat = policy.head, action_repeat
+    def __init__(self, number: int, environment: Environment) -> None:
+        self.number, self.environment = number, environment
+
+    def __str__(self) -> str:
+        return str(self.chunk)
 
     def reset(self, seed: int) -> None:
-        observation, info = reset(self.environment, seed)
-        self.chunk = Episode(f"env{self.number}-seed{seed}")
-        self.chunk.add_env_reset(*_own(observation, info))
-        self.seed, self.memory = seed, self.policy.blank_memory
-        self.history: deque[tuple[NDArray[Any], float]] = deque(maxlen=LONGEST_REPLAY)
+        self.seed = seed
+        self.begin_chunk(f"env{self.number}-seed{seed}", 0)
+        self.observe(*reset(self.environment, seed))
 
-    def situation(self) -> Situation:
-        observation, info = self.chunk.get_observations(-1), self.chunk.get_infos(-1)
-        return Situation(observation, info, self.memory, place(self.chunk, self.chunk.t))
+    def begin_chunk(self, id_: str, t: int) -> None:
+        self.chunk, self.rows = Chunk(id_, t, t), list[int]()
 
-    def step(self, row: NDArray[Any], outputs: dict[str, Any] | None = None) -> None:
-        """Take an action, and record it as it was sampled."""
-        head, here = self.head, place(self.chunk, self.chunk.t)
-        action, total = head.to_action(row), 0.0
-        for repeats_left in reversed(range(self.action_repeat)):
-            observation, reward, terminated, truncated, info = step(
-                self.environment, head.for_environment(action)
-            )
-            total += read_reward(reward, here)
-            if terminated or truncated or (repeats_left and not head.allows(row, info, here)):
-                break
-        observation, info = _own(observation, info)
-        self.chunk.add_env_step(
-            observation,
-            action,
-            total,
-            info,
-            terminated=terminated,
-            truncated=truncated,
-            extra_model_outputs=outputs,
-        )
-        self.history.append((row, total))
+    def step(self, action: Any) -> float:
+        observation, reward, terminated, truncated, info = step(self.environment, action)
+        self.chunk.is_terminated, self.chunk.is_truncated = bool(terminated), bool(truncated)
+        self.observe(observation, info)
+        return read_reward(reward, self)
 
-
-def _own(observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """A copy of what learning needs, since an environment may write to the same arrays again."""
-    return clone(observation), {MASK: clone(info[MASK])} if MASK in info else {}
+    def observe(self, observation: Any, info: dict[str, Any]) -> None:
+        """Keep a copy of what learning needs, since environments may write to the same arrays again."""
+        self.observation, self.info = clone(observation), {MASK: clone(info[MASK])} if MASK in info else {}
 
 
 class Collector:
-    def __init__(self, players: list[Player], policy: Policy, generator: np.random.Generator) -> None:
+    def __init__(self, players: Sequence[Player], policy: Policy, generator: np.random.Generator) -> None:
         self.players, self.policy, self.generator = players, policy, generator
+        self.memory = np.array([policy.blank_memory] * len(players))
         for player in players:
             self.begin_episode(player)
 
     def begin_episode(self, player: Player) -> None:
+        self.memory[player.number] = self.policy.blank_memory
         player.reset(seed=draw_seed(self.generator))
 
-    def collect(self, steps: int) -> list[Episode]:
+    def collect(self, steps: int, stopwatch: Stopwatch) -> Rollout:
         """Take `steps` steps in each environment. An unfinished episode goes on in the next call."""
-        chunks, self.acting_seconds = [], 0.0
-        for _ in range(steps):
-            start = perf_counter()
-            decisions = self.policy.act([player.situation() for player in self.players], self.generator)
-            self.acting_seconds += perf_counter() - start
-            for player, (row, log_prob, next_memory) in zip(self.players, decisions):
-                player.step(row, {LOG_PROB: log_prob, MEMORY: player.memory})
-                player.memory = next_memory
+        players, policy, space = self.players, self.policy, self.policy.observation_space
+        for player in players:
+            if player.chunk.is_done:  # which only an interrupted call leaves behind
+                self.begin_episode(player)
+            player.begin_chunk(player.chunk.id_, player.chunk.t)
+
+        # Row t * N + n is step t of environment n. Each chunk's last observation comes after all of those.
+        size = steps * len(players)
+        table, columns, rewards = Table(2 * size), Table(size), np.empty(size)
+        infos, ends = [], []
+        stopwatch.lap("environment")
+        for start in range(0, size, len(players)):
+            infos += [player.info for player in players]
+            stack, legal = policy.read([player.observation for player in players], infos[start:], players)
+            table.write(start, stack)
+            actions, outputs, next_memory = policy.act(stack, legal, self.memory, self.generator)
+            columns.write(start, (legal, self.memory, actions, outputs))
+            self.memory = next_memory
+            stopwatch.lap("acting")
+            for row, (player, action) in enumerate(
+                zip(players, policy.head.for_environments(actions)), start
+            ):
+                rewards[row] = player.step(action)
+                player.rows.append(row)
+                player.chunk.t += 1
                 if player.chunk.is_done:
-                    chunks.append(player.chunk)
+                    ends.append((player.chunk, player.rows, player.observation, player.info))
                     self.begin_episode(player)
-        for player in self.players:
-            if len(player.chunk):
-                chunks.append(player.chunk)
-                player.chunk = player.chunk.cut()
-        return chunks
+            stopwatch.lap("environment")
+        ends += [(each.chunk, each.rows, each.observation, each.info) for each in players if each.rows]
+
+        chunks, rows, last_observations, last_infos = zip(*ends)
+        table.write(size, read_observations(space, last_observations, chunks))
+        before = np.concatenate(rows)
+        after = np.concatenate([[*each[1:], last] for last, each in enumerate(rows, size)])
+        legal, memory, actions, outputs = select(columns.stack, before)
+        by_step = legal, memory, actions, policy.log_probs(outputs, legal, actions), rewards[before]
+        return Rollout(chunks, space, table.stack, [*infos, *last_infos], before, after, *by_step)

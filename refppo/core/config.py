@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from refppo.core.validation import Checked
+from refppo.validation import Checked
 
 LARGEST_SIZE = 100_000  # of what is allocated, so that a slip of the finger cannot fill the memory
 LARGEST_NUMBER = 10**30  # well inside float32, in which torch would otherwise overflow

@@ -4,6 +4,7 @@ The parts are independent, so their log-probabilities and entropies add up.
 """
 
 import math
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -21,14 +22,19 @@ class Categorical:
     """
 
     def __init__(self, logits: Tensor, legal: Tensor) -> None:
-        self.log_probs, self.legal = logits.where(legal, -math.inf).log_softmax(dim=2), legal
+        self.logits, self.legal = logits, legal
+
+    @cached_property
+    def log_probs(self) -> Tensor:
+        return self.logits.where(self.legal, -math.inf).log_softmax(dim=2)
 
     def mode(self) -> Tensor:
         return self.log_probs.argmax(dim=2)
 
     def sample(self, generator: np.random.Generator) -> Tensor:
-        """The largest of log p + Gumbel noise is a draw from p. -> [B, K]."""
-        return (self.log_probs + torch.from_numpy(generator.gumbel(size=self.log_probs.shape))).argmax(dim=2)
+        """The largest of logit + Gumbel noise is a draw from p. -> [B, K]."""
+        noisy = self.logits.numpy(force=True) + generator.gumbel(size=self.logits.shape)
+        return torch.from_numpy(np.where(self.legal.numpy(), noisy, -math.inf).argmax(axis=2))
 
     def log_prob(self, actions: Tensor) -> Tensor:
         """[B, K] -> [B]."""

@@ -1,11 +1,13 @@
 """Make and call an environment that the user gave, or say why not."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import gymnasium
+import numpy as np
 
-from refppo.errors import InputError
+from refppo.errors import InputError, NotFiniteError, one_line
 from refppo.names import import_named
 
 Environment: TypeAlias = gymnasium.Env[Any, Any]
@@ -49,11 +51,9 @@ def make_environment(source: Source, /, **keywords: Any) -> Environment:
     return made
 
 
-def make_environments(source: Source, count: int) -> list[Environment]:
-    environments = [make_environment(source) for _ in range(count)]
-    if len({id(environment.unwrapped) for environment in environments}) < count:
+def check_distinct(environments: Sequence[Environment]) -> None:
+    if len({id(environment.unwrapped) for environment in environments}) < len(environments):
         raise InputError("the function gave the same environment twice; make a new one at each call")
-    return environments
 
 
 def reset(environment: Environment, seed: int) -> Any:
@@ -72,3 +72,13 @@ def step(environment: Environment, action: Any) -> Any:
 
 def _wrong_form(method: str, form: str) -> InputError:
     return InputError(f"the environment's {method} must return ({form}), with a dict as the info")
+
+
+def read_reward(reward: Any, place: object) -> float:
+    try:
+        number = float(np.asarray(reward).item())
+    except (TypeError, ValueError):
+        raise InputError(f"{place}: the reward is {one_line(reward)}; give one number") from None
+    if not math.isfinite(number):
+        raise NotFiniteError(f"{place}: the reward is NaN or infinite")
+    return number

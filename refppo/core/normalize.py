@@ -1,6 +1,14 @@
-"""Running statistics, which bring observations and rewards to about unit size."""
+"""Running statistics, which bring observations and rewards to about unit size.
 
+Rows of any dtype meet the mean in float64, since float32 would round 1e9 + 1 to 1e9. That is NumPy's work:
+it casts a little at a time, where torch's copies of images would fragment the heap to ten times their size.
+"""
+
+from typing import Any
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 
@@ -28,20 +36,22 @@ class RunningMoments(nn.Module):
         """Take in [N, size]. Total variance is the mean of two groups' variances plus that of their means."""
         self.count += len(rows)
         share = len(rows) / self.count.item()
-        variance, mean = torch.var_mean(rows.double(), dim=0, correction=0)
+        variance, mean = (torch.tensor(each(rows.numpy(), axis=0, dtype=float)) for each in (np.var, np.mean))
         gap = mean - self.mean
         self.variance = (1 - share) * self.variance + share * variance + share * (1 - share) * gap.square()
         self.mean += share * gap
 
     def normalize(self, rows: Tensor) -> Tensor:
         """For observations: subtract the mean, and divide by the standard deviation."""
-        return _divide(rows - self.mean, self.variance).float()
+        centred = np.subtract(rows.numpy(), self.mean.numpy(), out=np.empty(rows.shape, np.float32))
+        return _divide(centred, self.variance)
 
     def scale(self, rows: Tensor) -> Tensor:
         """For rewards: only divide, and by at least a fifth of the mean, or 100 and 101 would clip alike."""
-        return _divide(rows, torch.maximum(self.variance, (self.mean / 5).square()))
+        return _divide(rows.numpy().copy(), torch.maximum(self.variance, (self.mean / 5).square()))
 
 
-def _divide(rows: Tensor, variance: Tensor) -> Tensor:
-    """The clip tames what has hardly varied yet (as in CleanRL)."""
-    return (rows / (variance + 1e-8).sqrt()).clamp(-10, 10)
+def _divide(rows: NDArray[Any], variance: Tensor) -> Tensor:
+    """In place. The clip tames what has hardly varied yet (as in CleanRL)."""
+    rows /= np.sqrt(variance.numpy() + 1e-8)
+    return torch.from_numpy(rows).clamp_(-10, 10)

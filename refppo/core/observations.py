@@ -1,6 +1,8 @@
-"""From the observations and rewards of an environment to finite numbers."""
+"""Check and stack B observations, and flatten them for the networks.
 
-import math
+A stack is nested as its space is. Each leaf is an array of B rows, in the dtype that the environment gave.
+"""
+
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,15 +12,10 @@ import numpy as np
 from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
-from refppo.errors import InputError, NotFiniteError
+from refppo.episode.nested import map_leaves
+from refppo.errors import InputError, NotFiniteError, one_line
 
-# What Python and NumPy raise on data of the wrong form.
-MISFIT = (LookupError, TypeError, ValueError)
-
-
-def one_line(value: object) -> str:
-    """Arrays, and the spaces that hold them, print over several lines."""
-    return " ".join(repr(value).split())
+LARGEST = np.finfo(np.float32).max  # to the networks, more is infinite
 
 
 def observation_size(space: Space[Any]) -> int:
@@ -31,67 +28,85 @@ def observation_size(space: Space[Any]) -> int:
     )
 
 
-def flatten(space: Space[Any], observations: Sequence[Any], places: Sequence[str]) -> NDArray[np.float32]:
-    """B observations as rows, [B, D]. `places` says where each came from, in case it is refused."""
-    try:
-        rows = _flat_rows(space, observations).astype(np.float32)
-    except MISFIT:
-        first = first_misfit(partial(_flat_rows, space), observations)
-        raise InputError(
-            f"{places[first]}: the observation {one_line(observations[first])} does not fit "
-            f"{one_line(space)}; correct the observation or the observation_space"
-        ) from None
-    if not np.isfinite(rows).all():
-        place = places[int(np.isfinite(rows).all(axis=1).argmin())]
-        raise NotFiniteError(f"{place}: the observation is NaN or infinite")
-    return rows
+def read_observations(space: Space[Any], observations: Sequence[Any], places: Sequence[object]) -> Any:
+    return read_together("observation", space, partial(_stack, space), observations, places)
 
 
-def _flat_rows(space: Space[Any], observations: Sequence[Any]) -> NDArray[Any]:
-    """As Gymnasium flattens, but a Box needs only its shape, and keeps values that its dtype would round."""
-    if isinstance(space, spaces.Box):
-        return as_rows(observations, space.shape)
-    if isinstance(space, spaces.Dict):
-        return np.hstack([_flat_rows(space[key], [each[key] for each in observations]) for key in space])
-    if isinstance(space, spaces.Tuple):
-        parts = zip(*observations, strict=True)
-        return np.hstack([_flat_rows(*pair) for pair in zip(space, parts, strict=True)])
-    if not all(map(space.contains, observations)):
-        raise ValueError
-    return np.asarray([spaces.flatten(space, each) for each in observations])
-
-
-def as_rows(items: Sequence[Any], shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """B arrays, each of this shape -> [B, size]."""
-    table = np.asarray(items, np.float64)
-    if table.shape[1:] != shape:
-        raise ValueError
-    return table.reshape(len(table), math.prod(shape))
-
-
-def first_misfit(convert: Callable[[Sequence[Any]], Any], items: Sequence[Any]) -> int:
-    """Items are converted together, which is quick. When that fails, this finds the one to blame."""
-
-    def fits(item: Any) -> bool:
+def read_together(
+    what: str, space: Space[Any], convert: Callable[..., Any], items: Sequence[Any], places: Sequence[object]
+) -> Any:
+    """Items are converted together, which is quick. Only if that fails is one of `places` put into words."""
+    with suppress(LookupError, TypeError, ValueError, NotFiniteError):
+        return convert(items)
+    for item, place in zip(items, places):
         try:
             convert([item])
-        except MISFIT:
-            return False
-        return True
-
-    return [fits(item) for item in items].index(False)
-
-
-def check_finite(numbers: Any, what: str) -> None:
-    if not np.isfinite(numbers).all():
-        raise NotFiniteError(f"{what} is NaN or infinite")
+        except NotFiniteError:
+            raise NotFiniteError(f"{place}: the {what} is NaN or infinite") from None
+        except (LookupError, TypeError, ValueError):
+            break
+    raise InputError(
+        f"{place}: the {what} {one_line(item)} does not fit {one_line(space)}; "
+        f"correct the {what} or the {what}_space"
+    )
 
 
-def read_reward(reward: Any, place: str) -> float:
-    try:
-        number = float(np.asarray(reward).item())
-    except (TypeError, ValueError):
-        raise InputError(f"{place}: the reward is {one_line(reward)}; give one number") from None
-    if not math.isfinite(number):
-        raise NotFiniteError(f"{place}: the reward is NaN or infinite")
-    return number
+def _stack(space: Space[Any], observations: Sequence[Any]) -> Any:
+    if isinstance(space, spaces.Box):  # it needs only its shape, and keeps values that its dtype would round
+        return stack_numbers(observations, space.shape)
+    if isinstance(space, spaces.Dict):
+        return {key: _stack(space[key], [each[key] for each in observations]) for key in space}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_stack(*pair) for pair in zip(space, zip(*observations, strict=True), strict=True))
+    if not all(map(space.contains, observations)):
+        raise ValueError
+    return np.fromiter(observations, object) if space.shape is None else np.array(observations)
+
+
+def stack_numbers(items: Sequence[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """B arrays, each of this shape -> [B, *shape]. What is no plain number, such as a Decimal, is cast."""
+    array = np.array(items)
+    array = np.asarray(array, array.dtype.type if np.can_cast(array.dtype, float) else float)
+    if array.shape[1:] != shape:
+        raise ValueError
+    if not (abs(array) <= LARGEST).all():
+        raise NotFiniteError
+    return array
+
+
+class Table:
+    """A stack of `size` rows. Rows that are never written take no memory."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def write(self, start: int, stack: Any) -> None:
+        if start == 0:
+            self.stack = map_leaves(lambda rows: np.zeros((self.size, *rows.shape[1:]), rows.dtype), stack)
+        self.stack = map_leaves(partial(_write, start), self.stack, stack)
+
+
+def _write(start: int, array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """An environment may give integers at a reset and fractions later, so the dtype widens if it must."""
+    array = np.asarray(array, np.promote_types(array.dtype, rows.dtype))
+    array[start : start + len(rows)] = rows
+    return array
+
+
+def select(stack: Any, positions: NDArray[Any]) -> Any:
+    return map_leaves(lambda array: array.take(positions, axis=0), stack)
+
+
+def flatten(space: Space[Any], stack: Any) -> NDArray[Any]:
+    """-> [B, D], laid out as by Gymnasium, where discrete parts are one-hot. No number is rounded."""
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return np.asarray(stack).reshape(len(stack), -1)
+    if isinstance(space, spaces.Dict):
+        return np.hstack([flatten(space[key], stack[key]) for key in space])
+    if isinstance(space, spaces.Tuple):
+        return np.hstack([flatten(*pair) for pair in zip(space, stack)])
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        parts = (stack - space.start).reshape(len(stack), -1).T
+        return np.hstack([part[:, None] == np.arange(size) for part, size in zip(parts, sizes)])
+    return np.array([spaces.flatten(space, each) for each in stack])

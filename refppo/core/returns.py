@@ -48,7 +48,7 @@ def gae(
             f"there are {len(rewards)} rewards but {len(values)} values; "
             "give one value for each step, and the last observation's value as bootstrap"
         )
-    next_values = np.append(values, bootstrap)[1:]
+    next_values = np.concatenate([values, [bootstrap]])[1:]
     errors = rewards + gamma * next_values - values
     return discounted_returns(errors, gamma=float(gamma) * float(gae_lambda))
 

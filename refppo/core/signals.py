@@ -14,12 +14,10 @@ from torch import Tensor, nn
 
 from refppo.core.config import Config
 from refppo.core.normalize import RunningMoments
-from refppo.core.observations import check_finite
 from refppo.core.policy import Policy
 from refppo.core.returns import discounted_returns
-from refppo.core.steps import Steps, spans
-from refppo.episode import Episode
-from refppo.errors import InputError
+from refppo.core.rollout import Chunk, Rollout, Steps, spans
+from refppo.errors import InputError, check_finite
 
 
 class Signal(nn.Module):
@@ -78,26 +76,28 @@ class Ledger(nn.Module):
         self.accounts: dict[tuple[Any, int], tuple[list[float], list[float]]] = {}
 
     @torch.no_grad()
-    def pay(self, chunks: list[Episode], steps: Steps) -> tuple[NDArray[np.float64], list[Finished]]:
+    def pay(self, rollout: Rollout) -> tuple[NDArray[np.float64], list[Finished]]:
         """The rewards to learn from, [N, C], and the episodes that ended."""
-        rewards = np.stack([_checked_rewards(signal, steps) for signal in self.signals], axis=1)
-        running_sums, finished = self._tally(chunks, rewards)
+        rewards = np.stack([_checked_rewards(signal, rollout) for signal in self.signals], axis=1)
+        running_sums, finished = self._tally(rollout.chunks, rewards)
         if self.scale_rewards:
             # No probability depends on this scale, so unlike the observations' it can change now.
             self.moments.update(torch.from_numpy(running_sums))
             rewards = self.moments.scale(torch.from_numpy(rewards)).numpy()
         return rewards * [signal.strength for signal in self.signals], finished
 
-    def loss(self, steps: Steps) -> Tensor:
-        losses = [signal.loss(steps) for signal in self.signals]
-        total = sum((loss for loss in losses if loss is not None), torch.zeros(()))
-        if total.numel() != 1:
-            raise InputError(
-                f"a signal's loss has the shape {list(total.shape)}; give one number, such as the mean"
-            )
-        return total
+    def losses(self, rollout: Rollout, rows: NDArray[Any]) -> list[Tensor]:
+        """Of those signals that have one. The environment's reward has none."""
+        given = [signal.loss(Steps(rollout, rows)) for signal in self.signals[1:]]
+        losses = [torch.as_tensor(loss) for loss in given if loss is not None]
+        for loss in losses:
+            if loss.numel() != 1:
+                raise InputError(
+                    f"a signal's loss has the shape {list(loss.shape)}; give one number, such as the mean"
+                )
+        return losses
 
-    def _tally(self, chunks: list[Episode], rewards: NDArray[Any]) -> tuple[NDArray[Any], list[Finished]]:
+    def _tally(self, chunks: Sequence[Chunk], rewards: NDArray[Any]) -> tuple[NDArray[Any], list[Finished]]:
         """The running discounted sums, [N, C], and each ended episode's totals. Both outlive a cut."""
         blank = [0.0] * len(self.signals)
         running_sums, finished = [], []
@@ -122,13 +122,13 @@ class Ledger(nn.Module):
         return np.transpose(columns)
 
 
-def _checked_rewards(signal: Signal, steps: Steps) -> NDArray[np.float64]:
-    own = Steps(*map(torch.clone, steps))  # a user's signal may work in place
-    rewards = np.asarray(signal.rewards(own), dtype=np.float64)
-    if rewards.shape != steps.rewards.shape:
+def _checked_rewards(signal: Signal, rollout: Rollout) -> NDArray[np.float64]:
+    count = len(rollout.rewards)
+    rewards = np.asarray(signal.rewards(Steps(rollout, np.arange(count))), dtype=np.float64)
+    if rewards.shape != (count,):
         raise InputError(
             f"the signal {signal.name} gave rewards of shape {rewards.shape}; "
-            f"give one for each of the {len(steps.rewards)} steps"
+            f"give one for each of the {count} steps"
         )
-    check_finite(rewards, f"a reward of the signal {signal.name}")
+    check_finite(abs(rewards).max(), f"a reward of the signal {signal.name}")
     return rewards

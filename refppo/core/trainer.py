@@ -4,25 +4,30 @@ import logging
 import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from refppo.core import losses
-from refppo.core.batch import PADDING, Targets, make_targets, minibatches, take
+from refppo.core import losses, optimizer
+from refppo.core.batch import Targets, make_targets, minibatches
 from refppo.core.borrow import draw_seed, seeded_torch, torch_threads
-from refppo.core.collect import Collector, Player
+from refppo.core.collect import Collector
 from refppo.core.config import Config
-from refppo.core.environments import Source, make_environments
-from refppo.core.observations import check_finite
-from refppo.core.policy import Encoder, Policy
+from refppo.core.encoders import Encoder, check_encoder
+from refppo.core.environments import Source, check_distinct, make_environment
+from refppo.core.episodes import read_episodes, to_episodes
+from refppo.core.policy import Policy
+from refppo.core.recurrent import unroll
+from refppo.core.repeat import make_players
+from refppo.core.rollout import Rollout, blocks, take
 from refppo.core.signals import Finished, Ledger, Signal
-from refppo.core.steps import Steps, chunks_with_steps, read_steps
+from refppo.core.sizes import check_fits, refusing_too_large
+from refppo.core.timing import Stopwatch
 from refppo.episode import Episode
-from refppo.errors import InputError
+from refppo.errors import InputError, check_finite
 
 
 class Report(NamedTuple):
@@ -59,6 +64,7 @@ class Trainer:
     16
     """
 
+    @refusing_too_large()
     def __init__(
         self,
         env: Source,
@@ -71,101 +77,113 @@ class Trainer:
         self.config, self.steps = config, 0
         for_weights, for_acting, self.generator = np.random.default_rng(config.seed).spawn(3)
 
-        environments = make_environments(env, config.num_envs)
+        first = make_environment(env)
+        spaces = first.observation_space, first.action_space
+        check_fits(config, *spaces, has_encoder=bool(encoder))
+        environments = [first, *(make_environment(env) for _ in range(config.num_envs - 1))]
+        check_distinct(environments)
         self.ledger = Ledger(config, signals)
         with seeded_torch(for_weights), torch_threads(config.threads):
-            spaces = environments[0].observation_space, environments[0].action_space
             self.policy = Policy(*spaces, config, len(self.ledger.signals), encoder)
+            self.check_policy()
             for signal in signals:
                 signal.prepare(self.policy)
         # As one module, so that weights which a signal shares with the policy are stepped only once.
-        parameters = [*torch.nn.ModuleList([self.policy, self.ledger]).parameters()]
-        fused = all(each.is_floating_point() for each in parameters)  # the faster form takes no others
-        self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon, fused=fused)
+        parameters = torch.nn.ModuleList([self.policy, self.ledger]).parameters()
+        self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon)
         # The signals' networks are clipped apart, so that their gradients cannot crowd out the policy's.
         self.clipped_groups = [*self.policy.parameters()], [*self.ledger.parameters()]
-        players = [Player(*pair, self.policy, config.action_repeat) for pair in enumerate(environments)]
+        players = make_players(environments, self.policy.head, config.action_repeat)
         self.collector = Collector(players, self.policy, for_acting)
 
+    def check_policy(self) -> None:
+        if self.policy.encoder:
+            check_encoder(self.policy.encoder, self.policy.input_shape)
+
     def step(self) -> Report:
-        start = perf_counter()
-        episodes = self.collect()
-        acting = self.collector.acting_seconds
-        seconds = {"environment": perf_counter() - start - acting, "acting": acting}
-        report = self.update(episodes)
-        return report._replace(seconds=seconds | report.seconds)
+        with torch_threads(self.config.threads), refusing_too_large():
+            stopwatch = Stopwatch()
+            return self.learn(self.collector.collect(self.config.rollout_steps, stopwatch), stopwatch)
 
     def collect(self) -> list[Episode]:
-        with torch_threads(self.config.threads):
-            return self.collector.collect(self.config.rollout_steps)
+        with torch_threads(self.config.threads), refusing_too_large():
+            return to_episodes(self.collector.collect(self.config.rollout_steps, Stopwatch()), self.policy)
 
     def update(self, episodes: Iterable[Episode]) -> Report:
         """Learn from chunks of episodes, wherever they were collected."""
-        start, config = perf_counter(), self.config
-        with torch_threads(config.threads):
-            chunks = chunks_with_steps(episodes)
-            steps = read_steps(chunks, self.policy)
-            rewards, finished = self.ledger.pay(chunks, steps)
-            targets = make_targets(chunks, steps, rewards, self.ledger.signals, self.policy, config)
+        with torch_threads(self.config.threads), refusing_too_large():
+            stopwatch = Stopwatch()
+            return self.learn(read_episodes(episodes, self.policy), stopwatch)
 
-            self.optimizer.param_groups[0]["lr"] = learning_rate = self.learning_rate()
-            history, sizes = [], []
-            for sequences in minibatches(chunks, config, self.generator):
-                loss, measures = self.loss(steps, targets, sequences)
-                history.append(measures)
-                sizes.append((sequences != PADDING).sum().item())
-                if measures["approximate_kl"] > (config.target_kl or math.inf):
-                    break
-                self.descend(loss)
+    def learn(self, rollout: Rollout, stopwatch: Stopwatch) -> Report:
+        config, [group] = self.config, self.optimizer.param_groups
+        rewards, finished = self.ledger.pay(rollout)
+        targets = make_targets(rollout, rewards, self.ledger.signals, self.policy, config)
+        group["lr"] = self.learning_rate()
 
-            # Only now: a change any earlier would move the probability ratios with no gradient step.
-            self.policy.moments.update(steps.observations)
-        self.steps += sum(map(len, chunks))
+        history, new, old = [], [], []
+        for sequences in minibatches(rollout.chunks, config, self.generator):
+            loss, terms, log_probs, old_log_probs = self.loss(rollout, targets, sequences)
+            history.append(terms)
+            new.append(log_probs)
+            old.append(old_log_probs)
+            if config.target_kl and losses.approximate_kl(log_probs, old_log_probs) > config.target_kl:
+                break
+            self.descend(loss)
+
+        # Only now: a change any earlier would move the probability ratios with no gradient step.
+        for positions in blocks(rollout.before, self.policy.block_size):
+            self.policy.moments.update(rollout.flat(positions))
+        approximate_kl = losses.approximate_kl(torch.cat(new), torch.cat(old))
+        check_finite(approximate_kl, f"the update after step {self.steps}: the approximate_kl")
+        self.steps += len(rewards)
+        stopwatch.lap("learning")
         return Report(
             steps=self.steps,
-            learning_rate=learning_rate,
-            **{name: fmean([measures[name] for measures in history], sizes) for name in history[0]},
+            learning_rate=group["lr"],
+            **{name: fmean([terms[name] for terms in history], [*map(len, new)]) for name in history[0]},
+            approximate_kl=approximate_kl,
+            clip_fraction=losses.clip_fraction(torch.cat(new), torch.cat(old), config.clip_range),
             explained_variance=losses.explained_variance(targets.old_values[:, 0], targets.returns[:, 0]),
             episodes=finished,
-            seconds={"learning": perf_counter() - start},
+            seconds=dict(stopwatch.seconds),
         )
 
-    def loss(self, steps: Steps, targets: Targets, sequences: Tensor) -> tuple[Tensor, dict[str, float]]:
-        """What one minibatch minimises (Schulman et al. 2017, eq. 9), and its parts as plain numbers."""
-        config, rows = self.config, sequences.ravel()
-        features, _ = self.policy(steps.observations[rows], steps.memory[sequences[:, 0]])
-        # Padding follows the real steps, so it cannot affect them. It is dropped here, before any loss.
-        real = rows != PADDING
-        features, rows = features[real], rows[real]
-        steps, targets = take(steps, rows), take(targets, rows)
-        distribution, values = self.policy.distribution(features, steps.legal), self.policy.critic(features)
-        log_probs, old_log_probs = distribution.log_prob(steps.actions), targets.old_log_probs
+    def loss(
+        self, rollout: Rollout, targets: Targets, sequences: NDArray[Any]
+    ) -> tuple[Tensor, dict[str, float], Tensor, Tensor]:
+        """What one minibatch minimises (Schulman et al. 2017, eq. 9), its terms, and log π and log π_old."""
+        config, policy = self.config, self.policy
+        features, rows = unroll(policy, rollout, sequences)
+        old_log_probs, old_values, advantages, returns = (take(each.numpy(), rows) for each in targets)
+        distribution = policy.distribution(features, take(rollout.legal, rows))
+        log_probs, values = distribution.log_prob(take(rollout.actions, rows)), policy.values(features)
 
-        policy_loss = losses.policy_loss(log_probs, old_log_probs, targets.advantages, config.clip_range)
-        value_loss = losses.value_loss(values, targets.old_values, targets.returns, config.value_clip_range)
+        policy_loss = losses.policy_loss(log_probs, old_log_probs, advantages, config.clip_range)
+        value_loss = losses.value_loss(values, old_values, returns, config.value_clip_range)
         entropy = distribution.entropy().mean()
-        signal_loss = self.ledger.loss(steps)
-        loss = policy_loss + config.value_coef * value_loss - config.entropy_coef * entropy + signal_loss
+        signal_losses = self.ledger.losses(rollout, rows)
+        loss = sum(signal_losses, policy_loss + config.value_coef * value_loss)
+        if config.entropy_coef:  # at 0, its gradient would cost a tenth of the time for nothing
+            loss = loss - config.entropy_coef * entropy
 
-        measures = {
+        terms = {
             "policy_loss": policy_loss.item(),
             "value_loss": value_loss.item(),
             "entropy": entropy.item(),
-            "signal_loss": signal_loss.item(),
-            "approximate_kl": losses.approximate_kl(log_probs, old_log_probs),
-            "clip_fraction": losses.clip_fraction(log_probs, old_log_probs, config.clip_range),
+            "signal_loss": math.fsum(each.item() for each in signal_losses),
         }
-        for name, measure in measures.items():
-            check_finite(measure, f"the update after step {self.steps}: the {name}")
-        return loss, measures
+        for name, term in terms.items():
+            check_finite(term, f"the update after step {self.steps}: the {name}")
+        return loss, terms, log_probs.detach(), old_log_probs
 
     def descend(self, loss: Tensor) -> None:
-        self.optimizer.zero_grad()
+        optimizer.zero_grad(self.optimizer)
         torch.autograd.backward(loss)
+        what = f"the update after step {self.steps}: the gradient"
         for parameters in self.clipped_groups:
-            norm = torch.nn.utils.clip_grad_norm_(parameters, self.config.max_grad_norm)
-            check_finite(norm.item(), f"the update after step {self.steps}: the gradient")
-        self.optimizer.step()
+            optimizer.clip_gradients(parameters, self.config.max_grad_norm, what)
+        optimizer.step(self.optimizer)
 
     def learning_rate(self) -> float:
         remaining = 1 - self.steps / self.config.total_steps if self.config.decay_learning_rate else 1

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from refppo.arena.agents import Seat
 from refppo.core.borrow import seeded_torch, torch_threads
-from refppo.core.collect import LOG_PROB, MEMORY
-from refppo.core.policy import Policy, Situation
+from refppo.core.episodes import LOG_PROB, MEMORY
+from refppo.core.policy import Policy
 from refppo.names import find
 from refppo.runs.building import check_spaces
 from refppo.runs.folder import latest_checkpoint
@@ -22,7 +22,8 @@ from refppo.runs.weights import load_weights
 class Agent:
     """Takes the deterministic action or, given a generator, samples one as in training."""
 
-    row: NDArray[Any]  # the latest decision
+    rows: NDArray[Any]  # the latest action, as a batch of one
+    refppo_decision: tuple[Any, dict[str, Any]]  # what a game records of it
 
     def __init__(
         self, policy: Policy, config: Settings, generator: np.random.Generator | None = None
@@ -41,17 +42,17 @@ class Agent:
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """An action for `env.step`. Pass the environment's info too, if it holds an action_mask."""
-        info, place = info or {}, f"frame {self.frames}"
-        if self.frames == self.next_decision or not self.policy.head.allows(self.row, info, place):
-            situation = Situation(observation, info, self.memory, place)
+        info, place, policy = info or {}, f"frame {self.frames}", self.policy
+        if self.frames == self.next_decision or not policy.head.allows(self.refppo_decision[0], info, place):
+            (stack, legal), memory = policy.read([observation], [info], [place]), self.memory
             with torch_threads(self.config.threads):
-                [(self.row, log_prob, self.memory)] = self.policy.act([situation], self.generator)
+                self.rows, outputs, [self.memory] = policy.act(stack, legal, memory[None], self.generator)
             # Only now, so that an observation that is refused leaves the agent as it was.
             self.next_decision = self.frames + self.config.action_repeat
-            outputs = {LOG_PROB: log_prob, MEMORY: situation.memory}
-            self.refppo_decision = self.policy.head.to_action(self.row), outputs  # what a game records
+            kept = {LOG_PROB: policy.log_probs(outputs, legal, self.rows).item(), MEMORY: memory}
+            self.refppo_decision = policy.head.to_actions(self.rows)[0], kept
         self.frames += 1
-        return self.policy.head.for_environment(self.refppo_decision[0])
+        return policy.head.for_environments(self.rows)[0]
 
 
 def load(

@@ -11,12 +11,12 @@ from refppo.arena.agents import Seat
 from refppo.arena.self_play import Pool, make_single
 from refppo.core.borrow import seeded_torch
 from refppo.core.environments import Environment
-from refppo.core.observations import one_line
 from refppo.core.signals import Signal
-from refppo.core.trainer import Trainer, with_seed
+from refppo.core.trainer import with_seed
 from refppo.curiosity import Curiosity
-from refppo.errors import InputError
+from refppo.errors import InputError, one_line
 from refppo.names import find
+from refppo.runs.replay import ReplayableTrainer
 from refppo.runs.settings import Settings
 
 
@@ -30,7 +30,7 @@ def make_signal(name: str) -> Signal:
         raise InputError(f"{name}() failed with {error!r}; a signal named here gets no arguments") from error
 
 
-def make_trainer(settings: Settings) -> Trainer:
+def make_trainer(settings: Settings, is_resumed: bool = False) -> ReplayableTrainer:
     config = with_seed(settings)
     with seeded_torch(np.random.default_rng(config.seed)):  # a signal may build its layers at once
         signals = [make_signal(name) for name in settings.signals]
@@ -39,7 +39,7 @@ def make_trainer(settings: Settings) -> Trainer:
         signals.append(Curiosity(settings.curiosity, *numbers))
     encoder = find(settings.encoder) if settings.encoder else None
     environment = partial(make_single, settings.env, Pool(settings.pool_size), **settings.env_kwargs)
-    return Trainer(environment, config, signals=signals, encoder=encoder)
+    return ReplayableTrainer(environment, config, signals=signals, encoder=encoder, is_resumed=is_resumed)
 
 
 def _form(space: gymnasium.Space[Any]) -> Any:

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from refppo.arena.self_play import Pool, make_single
 from refppo.arena.time_limits import CUT_OFF, EndlessError, longest_episode
-from refppo.core.collect import MEMORY
-from refppo.core.environments import Environment, reset, step
-from refppo.core.observations import read_reward
+from refppo.core.environments import Environment, read_reward, reset, step
+from refppo.core.episodes import MEMORY
 from refppo.episode import Episode, save_episodes
 from refppo.runs.agent import Agent
 from refppo.runs.building import check_spaces

@@ -19,7 +19,8 @@ def _tables(trainer: Trainer) -> list[SelfPlay]:
 def add_snapshot(trainer: Trainer, settings: Settings) -> None:
     if tables := _tables(trainer):
         # Acting clears the graph that a hook such as spectral_norm keeps, and that torch cannot copy.
-        trainer.policy.act([player.situation() for player in trainer.collector.players], None)
+        policy, [player, *_] = trainer.policy, trainer.collector.players
+        policy.act(*policy.read([player.observation], [{}], [player]), policy.blank_memory[None], None)
         # With a generator it samples its moves, so that the learner meets more than one line of play.
         tables[0].pool.add(Agent(trainer.policy, settings, trainer.generator))
 

@@ -1,7 +1,8 @@
 """All that defines a run: the algorithm's Config, and what surrounds it."""
 
+import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, JsonValue
 
@@ -44,7 +45,7 @@ class Settings(Config):
     """Stop once the mean return over a full window reaches this."""
     patience: Count | None = None
     """Stop once that mean has set no record for this many steps."""
-    window: Count = 100
+    window: Annotated[Count, Field(le=sys.maxsize)] = 100
     """The latest training episodes that make that mean. Gym's thresholds were set for 100."""
 
     checkpoint_every: Count = 50_000

@@ -1,21 +1,17 @@
 """Everything that a trainer's next step depends on: take it down, and put it back."""
 
 from copy import deepcopy
-from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from refppo.core.collect import Player
-from refppo.core.trainer import Trainer
 from refppo.runs.building import check_spaces
 from refppo.runs.checkpoint import Checkpoint
+from refppo.runs.replay import ReplayableTrainer
 from refppo.runs.settings import Settings
 from refppo.runs.weights import load_state, load_weights, save_state, save_weights
 
 
-def snapshot(trainer: Trainer, settings: Settings) -> Checkpoint:
+def snapshot(trainer: ReplayableTrainer, settings: Settings) -> Checkpoint:
     """A copy, which later steps leave alone."""
     values = {
         "settings": settings.model_dump(),
@@ -27,7 +23,7 @@ def snapshot(trainer: Trainer, settings: Settings) -> Checkpoint:
             "learning": trainer.generator.bit_generator.state,
             "acting": trainer.collector.generator.bit_generator.state,
         },
-        "players": [_describe(player) for player in trainer.collector.players],
+        "players": [trainer.describe(player) for player in trainer.collector.players],
     }
     checkpoint = Checkpoint({}, values | {"state": {}, "module_versions": {}})
     save_weights(trainer.policy, "policy.", checkpoint)
@@ -37,22 +33,7 @@ def snapshot(trainer: Trainer, settings: Settings) -> Checkpoint:
     return checkpoint
 
 
-def _describe(player: Player) -> dict[str, Any]:
-    """An environment cannot be saved, but the way to its present state can."""
-    return {
-        "seed": player.seed,
-        "actions": np.array([row for row, _ in player.history]),
-        "rewards": np.array([reward for _, reward in player.history]),
-        "observation": _flat_observation(player),
-        "memory": player.memory,
-    }
-
-
-def _flat_observation(player: Player) -> NDArray[np.float32]:
-    return player.policy.read([player.situation()])[0][0].numpy()
-
-
-def restore(trainer: Trainer, checkpoint: Checkpoint) -> bool:
+def restore(trainer: ReplayableTrainer, checkpoint: Checkpoint) -> bool:
     """Bring a new trainer to the checkpoint. False if its environments had to start fresh episodes."""
     values = checkpoint.values
     check_spaces(trainer.collector.players[0].environment, values["spaces"])
@@ -67,20 +48,7 @@ def restore(trainer: Trainer, checkpoint: Checkpoint) -> bool:
     trainer.steps = values["steps"]
     trainer.generator.bit_generator.state = values["generators"]["learning"]
     trainer.collector.generator.bit_generator.state = values["generators"]["acting"]
-    if all(map(_replay, trainer.collector.players, values["players"])):
+    is_exact = trainer.replay(values["players"])
+    if is_exact:
         trainer.ledger.accounts = values["accounts"]
-        return True
-    for player in trainer.collector.players:
-        trainer.collector.begin_episode(player)
-    return False
-
-
-def _replay(player: Player, saved: dict[str, Any]) -> bool:
-    """Whether the same seed and actions give the same rewards, and lead to the same observation."""
-    player.reset(saved["seed"])
-    for row, reward in zip(saved["actions"], saved["rewards"]):
-        player.step(row)
-        if player.chunk.is_done or player.chunk.get_rewards(-1) != reward:
-            return False
-    player.chunk, player.memory = player.chunk.cut(), saved["memory"]
-    return np.array_equal(_flat_observation(player), saved["observation"])
+    return is_exact

@@ -27,7 +27,7 @@ class Run:
 
     def __init__(self, folder: Path, settings: Settings, checkpoint: Checkpoint | None) -> None:
         self.shown_folder, self.folder = folder, folder.absolute()  # an environment may change directory
-        self.trainer = make_trainer(settings)
+        self.trainer = make_trainer(settings, is_resumed=bool(checkpoint))
         self.settings = settings.model_copy(update={"seed": self.trainer.config.seed})
         self.agent = Agent(self.trainer.policy, self.settings)
         make_test_environment(self.agent).close()  # so that a mistake in it shows now, not at the end

@@ -1,5 +1,7 @@
 """Small trainers, chunks and policies whose numbers can be worked out on paper."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,8 +9,10 @@ from gymnasium import spaces
 
 from refppo import Config, Episode, Trainer
 from refppo.core.borrow import seeded_torch
+from refppo.core.episodes import read_episodes
 from refppo.core.policy import Policy
-from tests.environments import Drift
+from refppo.core.rollout import Steps
+from tests.environments import Drift, Scripted
 
 SMALL = {"num_envs": 2, "rollout_steps": 4, "epochs": 1, "hidden_sizes": (3,), "seed": 0}
 UNSCALED = {"standardize_advantages": False, "normalize_observations": False, "scale_rewards": False}
@@ -60,3 +64,21 @@ def near(expected, tolerance=1e-6):
     return pytest.approx(
         expected if isinstance(expected, list) and array.ndim == 1 else array, abs=tolerance, rel=0
     )
+
+
+def steps_of(policy, *chunks):
+    """As a signal sees them."""
+    rollout = read_episodes(chunks, policy)
+    return Steps(rollout, np.arange(len(rollout.rewards)))
+
+
+def scripted(*episodes, action_space=None, info=None, **settings):
+    """A trainer, and its first environment."""
+    environment = partial(Scripted, *episodes, action_space=action_space, info=info)
+    trainer = small_trainer(environment, **{"num_envs": 1} | settings)
+    return trainer, trainer.collector.players[0].environment
+
+
+def outline(chunk):
+    observations = [observation.tolist() for observation in chunk.observations]
+    return observations, list(chunk.rewards), (chunk.is_terminated, chunk.is_truncated)

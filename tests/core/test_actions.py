@@ -5,7 +5,8 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from refppo.core.actions import action_head, read_actions
+from refppo.core.actions import action_head
+from refppo.core.observations import read_together
 from tests.core.helpers import near
 from tests.helpers import refuses
 
@@ -28,15 +29,15 @@ PARTS = spaces.MultiDiscrete([2, 3])
 )
 def test_a_row_becomes_an_action_of_the_space_and_back(space, row, action):
     head = action_head(space)
-    made = head.for_environment(head.to_action(np.array(row)))
+    [made] = head.for_environments(np.array([row]))
     assert np.asarray(made).tolist() == action
     assert made in space
     assert head.to_rows([made, made]).tolist() == [row, row]
 
 
 def test_a_discrete_action_is_a_plain_int_and_others_have_their_spaces_dtype():
-    assert type(action_head(spaces.Discrete(2)).to_action(np.array([1]))) is int
-    assert action_head(spaces.MultiBinary(1)).to_action(np.array([1])).dtype == np.int8
+    assert type(action_head(spaces.Discrete(2)).to_actions(np.array([[1]]))[0]) is int
+    assert action_head(spaces.MultiBinary(1)).to_actions(np.array([[1]]))[0].dtype == np.int8
 
 
 def test_rows_have_the_dtypes_that_the_distributions_take():
@@ -55,8 +56,10 @@ def test_rows_have_the_dtypes_that_the_distributions_take():
     ],
 )
 def test_an_action_that_does_not_fit_is_refused(space, good, bad):
-    with refuses(f"here: the action {bad} does not fit {space}"):
-        read_actions(action_head(space), [good, bad, good], ["before", "here", "after"])
+    with refuses(f"here: the action {bad} does not fit {space}; correct the action or the action_space"):
+        read_together(
+            "action", space, action_head(space).to_rows, [good, bad, good], ["before", "here", "after"]
+        )
 
 
 def test_an_unsupported_action_space_is_refused():
@@ -124,13 +127,20 @@ def test_a_larger_log_std_widens_the_distribution():
 
 
 def test_the_environment_gets_box_actions_clipped_and_for_whole_numbers_rounded():
-    sample = np.array([-7, 1.75, 7])
-    assert action_head(spaces.Box(-2, 3, (3,))).for_environment(sample).tolist() == [-2, 1.75, 3]
-    assert action_head(spaces.Box(-2, 3, (3,), int)).for_environment(sample).tolist() == [-2, 2, 3]
+    sample = np.array([[-7, 1.75, 7]])
+    assert action_head(spaces.Box(-2, 3, (3,))).for_environments(sample)[0].tolist() == [-2, 1.75, 3]
+    assert action_head(spaces.Box(-2, 3, (3,), int)).for_environments(sample)[0].tolist() == [-2, 2, 3]
 
 
 @pytest.mark.parametrize("space", [PARTS, spaces.Box(-2, 2, (2,))])
 def test_an_environment_that_changes_its_action_does_not_change_ours(space):
-    action = np.ones(2, space.dtype)
-    action_head(space).for_environment(action)[:] = 0
-    assert action.tolist() == [1, 1]
+    rows = np.ones((1, 2), space.dtype)
+    action_head(space).for_environments(rows)[0][:] = 0
+    assert rows.tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize("space", [spaces.MultiDiscrete([2, 2], start=[5, -3]), spaces.MultiBinary(2)])
+def test_an_action_is_allowed_only_if_the_mask_has_each_of_its_parts(space):
+    head, info = action_head(space), {"action_mask": [0, 1, 1, 0]}
+    actions = head.to_actions(np.array([[1, 0], [1, 1], [0, 0]]))
+    assert [head.allows(action, info, "here") for action in actions] == [True, False, False]

@@ -6,11 +6,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from refppo import Config, NotFiniteError, Signal
-from refppo.core.batch import PADDING, make_targets, minibatches
-from refppo.core.steps import read_steps
+from refppo import Config, Signal
+from refppo.core.batch import make_targets, minibatches
+from refppo.core.episodes import read_episodes
+from refppo.core.recurrent import PADDING
 from tests.core.helpers import UNSCALED, chunk, near, set_layer, small_policy
-from tests.helpers import refuses
 
 
 def signal(gamma=0.5, outlives_termination=False):
@@ -26,9 +26,9 @@ def targets(*chunks, signals=None, **settings):
     policy = small_policy(None, None, len(signals), **settings)
     set_layer(policy.critic[0], [[number + 1.0, 0] for number in range(len(signals))])
     set_layer(policy.actor[0], 0.0)
-    steps = read_steps(list(chunks), policy)
-    rewards = steps.rewards[:, None].expand(-1, len(signals))
-    return make_targets(list(chunks), steps, rewards, signals, policy, Config(**settings))
+    rollout = read_episodes(chunks, policy)
+    rewards = rollout.rewards[:, None].repeat(len(signals), axis=1)
+    return make_targets(rollout, rewards, signals, policy, Config(**settings))
 
 
 @pytest.mark.parametrize(
@@ -74,8 +74,9 @@ def test_targets_are_constants_through_which_no_gradient_flows():
 def test_with_memory_the_bootstrap_sees_the_whole_chunk():
     policy = small_policy(memory_size=2)
     whole = chunk([0], [3, 5], extra_model_outputs={"memory": [policy.blank_memory]})
-    steps = read_steps([whole], policy)
-    result = make_targets([whole], steps, torch.zeros(1, 1), [signal(gamma=1)], policy, Config())
+    result = make_targets(
+        read_episodes([whole], policy), np.zeros((1, 1)), [signal(gamma=1)], policy, Config()
+    )
     values = policy.critic(policy.memory.lstm(torch.tensor([[3.0, 0], [5.0, 0]]))[0])
     assert [result.old_values.item(), result.returns.item()] == near(values.flatten().tolist())
 
@@ -83,18 +84,6 @@ def test_with_memory_the_bootstrap_sees_the_whole_chunk():
 def test_log_probabilities_are_those_kept_from_acting_or_else_the_policys_own():
     kept = chunk([0, 0], extra_model_outputs={"action_logp": [[-3.0], [-4.0]]})
     assert targets(chunk([0]), kept).old_log_probs.tolist() == near([math.log(0.5), -3, -4])
-
-
-def test_kept_log_probabilities_must_be_one_finite_number_a_step():
-    with refuses("episode a has action_logp of shape (1, 2); give one number a step"):
-        targets(chunk([0], extra_model_outputs={"action_logp": [[-1, -2]]}))
-    with refuses("episode a: a log-probability is NaN or infinite", NotFiniteError):
-        targets(chunk([0], extra_model_outputs={"action_logp": [math.nan]}))
-
-
-def test_an_action_that_its_mask_forbids_is_refused():
-    with refuses("episode a has an action that its action_mask forbids"):
-        targets(chunk([0, 0], infos=[{}, {"action_mask": [0, 1]}, {}]))
 
 
 def split(lengths, **settings):
@@ -127,3 +116,15 @@ def test_every_step_is_used_once_whatever_the_sizes(lengths, minibatch_size, len
     parts = split(lengths, minibatch_size=minibatch_size, memory_size=1, sequence_length=length)
     rows = [row for part in parts for sequence in part for row in sequence if row != PADDING]
     assert sorted(rows) == list(range(sum(lengths)))
+
+
+def test_values_are_the_same_however_many_blocks_they_take():
+    policy = small_policy(memory_size=1)
+    kept = {"memory": [[1, 2], [3, 4], [5, 6]]}
+    rollout = read_episodes([chunk([1, 2, 3], extra_model_outputs=kept)] * 2, policy)
+
+    def returns(block_size):
+        policy.block_size = block_size
+        return make_targets(rollout, np.ones((6, 1)), [signal()], policy, Config()).returns.tolist()
+
+    assert returns(1) == near(returns(4))

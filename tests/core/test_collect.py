@@ -7,21 +7,10 @@ import torch
 from gymnasium import spaces
 
 from refppo import InputError, NotFiniteError
-from tests.core.helpers import near, small_trainer
-from tests.environments import BOTH, TERMINATED, TRUNCATED, Scripted
+from refppo.core.timing import Stopwatch
+from tests.core.helpers import near, outline, scripted, small_trainer
+from tests.environments import BOTH, TERMINATED, TRUNCATED, Scripted, Showing
 from tests.helpers import refuses
-
-
-def scripted(*episodes, action_space=None, info=None, **settings):
-    """A trainer, and its first environment."""
-    environment = partial(Scripted, *episodes, action_space=action_space, info=info)
-    trainer = small_trainer(environment, **{"num_envs": 1} | settings)
-    return trainer, trainer.collector.players[0].environment
-
-
-def outline(chunk):
-    observations = [observation.tolist() for observation in chunk.observations]
-    return observations, list(chunk.rewards), (chunk.is_terminated, chunk.is_truncated)
 
 
 def test_each_way_of_ending_keeps_the_true_last_observation_and_adds_no_filler_step():
@@ -94,14 +83,6 @@ def test_an_environment_that_reuses_its_arrays_does_not_change_the_record():
     assert [info["action_mask"].tolist() for info in chunk.infos] == [[1, 0], [0, 1], [1, 0], [0, 1]]
 
 
-@pytest.mark.parametrize("ending", [TERMINATED, TRUNCATED])
-def test_a_repeated_action_sums_its_rewards_and_stops_at_the_end(ending):
-    trainer, environment = scripted(([1, 2, 4, 8], ending), action_repeat=3, rollout_steps=2)
-    [chunk] = trainer.collect()
-    assert outline(chunk) == ([[0, 0], [0, 3], [0, 4]], [7, 8], ending)
-    assert environment.actions == [chunk.actions[0]] * 3 + [chunk.actions[1]]
-
-
 def test_each_step_keeps_the_memory_from_before_it_which_is_blank_only_at_an_episodes_start():
     trainer, _ = scripted(([0, 0, 0], TERMINATED), memory_size=2, rollout_steps=2)
     chunks = trainer.collect() + trainer.collect()
@@ -126,57 +107,6 @@ def test_a_bad_mask_is_reported_with_its_episode_and_step():
         trainer.collect()
 
 
-def test_an_endless_episode_remembers_only_its_last_hundred_thousand_steps():
-    history = scripted()[0].collector.players[0].history
-    history.extend(range(100_001))
-    assert (len(history), history[0]) == (100_000, 1)
-
-
-def test_the_history_is_the_present_episodes_actions_and_rewards():
-    trainer, environment = scripted(([1], TERMINATED), ([2, 3, 4], TERMINATED), rollout_steps=3)
-    trainer.collect()
-    [player] = trainer.collector.players
-    assert player.seed == environment.seeds[1]
-    assert [(row.item(), reward) for row, reward in player.history] == [
-        (environment.actions[1], 2),
-        (environment.actions[2], 3),
-    ]
-
-
-class Alternating(Scripted):
-    """The second part of the action must be 0 at first, and 1 from the second frame on."""
-
-    def observe(self):
-        self.info = {"action_mask": [[1, 1, 1], [self.time < 2, self.time >= 2]]}
-        return super().observe()
-
-
-def test_a_repeat_ends_when_its_action_is_no_longer_legal():
-    make = partial(Alternating, ([1] * 9, TERMINATED), action_space=spaces.MultiDiscrete([3, 2]))
-    trainer = small_trainer(make, num_envs=1, action_repeat=3, rollout_steps=2)
-    assert list(trainer.collect()[0].rewards) == [2, 3]
-    assert [action[1] for action in trainer.collector.players[0].environment.actions] == [0, 0, 1, 1, 1]
-
-
-def test_a_repeat_may_end_after_its_first_frame():
-    make = partial(Alternating, ([1] * 9, TERMINATED), action_space=spaces.MultiDiscrete([3, 2]))
-    trainer = small_trainer(make, num_envs=1, action_repeat=2, rollout_steps=1)
-    trainer.collector.players[0].environment.time = 1
-    assert list(trainer.collect()[0].rewards) == [1]
-
-
-def test_a_box_action_is_repeated_in_full():
-    trainer, _ = scripted(action_space=spaces.Box(-1, 1), action_repeat=2, rollout_steps=1)
-    assert list(trainer.collect()[0].rewards) == [1 + 2]
-
-
-def test_a_mask_that_goes_bad_in_a_repeat_is_reported_with_its_step():
-    trainer, environment = scripted(action_repeat=2)
-    environment.info = {"action_mask": [0, 0]}
-    with pytest.raises(InputError, match=r"^episode env0-seed\d+, step 0: the action_mask leaves no"):
-        trainer.collect()
-
-
 @pytest.mark.parametrize("result", [np.zeros(2), (np.zeros(2), None), (np.zeros(2), 0, {})])
 def test_a_reset_in_the_manner_of_the_old_gym_is_refused(result):
     with refuses("the environment's reset must return (observation, info), with a dict as the info"):
@@ -189,3 +119,78 @@ def test_a_step_in_the_manner_of_the_old_gym_is_refused():
     form = "(observation, reward, terminated, truncated, info)"
     with refuses(f"the environment's step must return {form}, with a dict as the info"):
         trainer.collect()
+
+
+def test_environments_that_share_one_array_do_not_change_each_others_record():
+    buffer, starts = np.zeros(2), iter([10, 20])
+
+    class Shares(Scripted):
+        def __init__(self):
+            super().__init__()
+            self.start = next(starts)
+
+        def observe(self):
+            buffer[:] = self.start + self.time
+            return buffer
+
+    chunks = small_trainer(Shares, rollout_steps=2).collect()
+    assert [np.array(chunk.observations)[:, 0].tolist() for chunk in chunks] == [[10, 11, 12], [20, 21, 22]]
+
+
+def test_chunks_come_in_the_order_that_they_ended_each_with_its_own_environments_steps():
+    scripts = iter([([1, 2, 3], TERMINATED), ([10, 20], TRUNCATED)])
+    chunks = small_trainer(lambda: Scripted(next(scripts)), rollout_steps=5).collect()
+    assert [outline(chunk)[:2] for chunk in chunks] == [
+        ([[0, 0], [0, 1], [0, 2]], [10, 20]),
+        ([[0, 0], [0, 1], [0, 2], [0, 3]], [1, 2, 3]),
+        ([[1, 0], [1, 1], [1, 2]], [10, 20]),
+        ([[1, 0], [1, 1], [1, 2]], [1, 2]),
+        ([[2, 0], [2, 1]], [10]),
+    ]
+
+
+def test_the_table_has_room_for_every_step_to_end_an_episode_and_for_no_more():
+    trainer, _ = scripted(([1], TERMINATED), num_envs=2, rollout_steps=3)
+    rollout = trainer.collector.collect(3, Stopwatch())
+    assert sorted([*rollout.before, *rollout.after]) == list(range(len(rollout.observations)))
+
+
+def test_flags_that_come_in_a_reused_array_are_kept_as_they_were():
+    flag = np.zeros(1)
+
+    class Flagged(Scripted):
+        def step(self, action):
+            observation, reward, flag[0], _, info = super().step(action)
+            return observation, reward, flag, flag, info
+
+    chunks = small_trainer(Flagged, num_envs=1, rollout_steps=4).collect()
+    assert [(chunk.is_terminated, chunk.is_truncated) for chunk in chunks] == [(True, True), (False, False)]
+
+
+@pytest.mark.parametrize("time", [0, 1, 3])
+def test_a_bad_observation_is_reported_with_its_episode_and_step_even_if_it_is_the_last(time):
+    observations = [[math.nan if t == time else 0] for t in range(4)]
+    trainer = small_trainer(partial(Showing, spaces.Box(0, 1), *observations), num_envs=1, rollout_steps=3)
+    with pytest.raises(NotFiniteError, match=rf"^episode env0-seed\d+, step {time}: the observation is NaN"):
+        trainer.step()
+
+
+@pytest.mark.parametrize(("rewards", "then"), [([1, None, 3, 4], [3, 4]), ([1, None], [1])])
+def test_after_a_call_that_failed_the_next_goes_on_from_where_each_environment_is(rewards, then):
+    trainer, _ = scripted((rewards, TERMINATED), rollout_steps=2)
+    with pytest.raises(InputError):
+        trainer.step()
+    [chunk] = trainer.collector.collect(len(then), Stopwatch()).chunks
+    assert len(chunk) == len(then)
+
+
+def test_each_environment_has_its_own_mask_and_hidden_state():
+    infos = iter([{}, {"action_mask": [0, 1]}])
+    scripts = iter([([0] * 9, TERMINATED), ([0], TERMINATED)])
+    trainer = small_trainer(lambda: Scripted(next(scripts), info=next(infos)), memory_size=1, rollout_steps=8)
+    *short, long = trainer.collect()
+    assert {(chunk.actions[0], chunk.extra_model_outputs["memory"][0].any()) for chunk in short} == {
+        (1, False)
+    }
+    assert set(long.actions) == {0, 1}
+    assert all(memory.any() for memory in long.extra_model_outputs["memory"][2:])

@@ -1,10 +1,14 @@
+import math
 import sys
 from functools import partial
 
 import gymnasium
+import numpy as np
 import pytest
 
-from refppo.core.environments import make_environment, make_environments
+from refppo import NotFiniteError
+from refppo.core.environments import make_environment, read_reward
+from tests.core.helpers import small_trainer
 from tests.environments import Drift
 from tests.helpers import refuses
 
@@ -82,6 +86,22 @@ def test_an_environment_needs_both_spaces(only):
 
 
 def test_each_environment_must_be_a_new_one_even_under_new_wrappers():
-    assert len(make_environments(Drift, 3)) == 3
     with refuses("the function gave the same environment twice; make a new one at each call"):
-        make_environments(partial(gymnasium.Wrapper, Drift()), 2)
+        small_trainer(partial(gymnasium.Wrapper, Drift()))
+
+
+@pytest.mark.parametrize("reward", [2, np.float32(2), np.array([2.0])])
+def test_a_reward_is_one_number_of_any_type(reward):
+    assert repr(read_reward(reward, "here")) == "2.0"
+
+
+@pytest.mark.parametrize("reward", [None, [1, 2]])
+def test_anything_else_is_no_reward(reward):
+    with refuses(f"here: the reward is {reward}; give one number"):
+        read_reward(reward, "here")
+
+
+@pytest.mark.parametrize("reward", [math.nan, -math.inf])
+def test_a_reward_that_is_not_finite_is_refused_with_its_place(reward):
+    with refuses("here: the reward is NaN or infinite", NotFiniteError):
+        read_reward(reward, "here")

@@ -15,6 +15,8 @@ from refppo import discounted_returns, gae, plain
 from refppo.core import losses
 from refppo.core.actions import action_head
 from refppo.core.distributions import Categorical, Gaussian
+from refppo.core.normalize import RunningMoments
+from refppo.core.optimizer import clip_gradients
 from tests.core.helpers import UNSCALED, near, small_trainer, weights
 from tests.environments import BOTH, TERMINATED, TRUNCATED, Drift, Scripted
 from tests.helpers import costly
@@ -181,7 +183,7 @@ def test_a_gaussians_log_probability_and_entropy_add_up_over_its_dimensions(tabl
 def test_an_environment_gets_the_nearest_action_that_its_box_allows(table, fraction, dtype):
     low, high = np.sort(table[:2], axis=0).astype(dtype)
     space = spaces.Box(low, high + 1, dtype=dtype)
-    action = action_head(space).for_environment(np.float32(table[2] + fraction))
+    [action] = action_head(space).for_environments(np.float32([table[2] + fraction]))
     assert action in space
     unbounded = table[2] if dtype is int else table[2] + fraction
     assert action.tolist() == np.median([low, high + 1, unbounded], axis=0).tolist()
@@ -246,3 +248,35 @@ def test_each_episodes_return_is_reported_once_wherever_rollouts_cut_it(episodes
     while trainer.steps < sum(len(rewards) for rewards, _ in episodes):
         reported += [(episode.total_reward, episode.length) for episode in trainer.step().episodes]
     assert reported[: len(episodes)] == [(sum(rewards), len(rewards)) for rewards, _ in episodes]
+
+
+@costly
+@given(st.integers(1, 3), st.integers(1, 7), st.integers(0, 2), st.integers(1, 2), st.booleans(), SEEDS)
+def test_a_step_and_its_two_halves_give_the_same_bits(count, steps, memory_size, repeat, continuous, seed):
+    sizes = {"num_envs": count, "rollout_steps": steps, "memory_size": memory_size, "action_repeat": repeat}
+    make = partial(small_trainer, partial(Drift, continuous=continuous), minibatch_size=3, seed=seed, **sizes)
+    whole, halves = make(), make()
+    for _ in range(3):
+        assert whole.step()[:-1] == halves.update(halves.collect())[:-1]
+    assert weights(whole.policy).equal(weights(halves.policy))
+
+
+@given(rows(1), st.integers(0, 12))
+def test_normalised_observations_do_not_depend_on_an_offset_that_float64_can_hold(table, digits):
+    def normalised(numbers):
+        moments = RunningMoments(1)
+        moments.update(torch.tensor(numbers))
+        return moments.normalize(torch.tensor(numbers)).numpy()
+
+    whole_numbers = table.T.round()
+    assert normalised(whole_numbers + 10**digits) == near(normalised(whole_numbers), 1e-3)
+
+
+@given(rows(1), st.floats(0.01, 100))
+def test_clipping_keeps_a_gradients_direction_and_leaves_it_no_longer_than_the_limit(table, limit):
+    ours, theirs = ([torch.zeros((), requires_grad=True) for _ in table[0]] for _ in range(2))
+    for pair, gradient in zip(zip(ours, theirs), table[0]):
+        pair[0].grad, pair[1].grad = torch.tensor([gradient] * 2).float()
+    clip_gradients(ours, limit, "it")
+    torch.nn.utils.clip_grad_norm_(theirs, limit)
+    assert [each.grad.item() for each in ours] == near([each.grad.item() for each in theirs], 1e-4)

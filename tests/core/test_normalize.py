@@ -47,3 +47,17 @@ def test_a_feature_that_never_varied_is_divided_by_the_root_of_epsilon_and_clipp
 def test_rewards_that_differ_little_for_their_size_stay_apart_and_below_the_clip():
     moments = moments_of([[99.0], [101.0]])  # by the deviation alone, both would be clipped to 10
     assert moments.scale(tensor([[99.0], [101.0]])).tolist() == near([[99 / 20], [101 / 20]])
+
+
+def test_neither_statistics_nor_normalising_round_to_float32_or_change_their_input():
+    moments, rows = RunningMoments(1), tensor([[1e9], [1e9 + 2]], dtype=torch.float64)
+    moments.update(rows)
+    assert moments.normalize(rows).tolist() == near([[-1], [1]])
+    assert moments.scale(rows).tolist() == near([[5], [5]])
+    assert rows.tolist() == [[1e9], [1e9 + 2]]
+
+
+def test_statistics_of_narrow_numbers_are_taken_in_float64():
+    moments = RunningMoments(1)
+    moments.update(tensor([[60_000], [0], [0]], dtype=torch.float16))
+    assert (moments.mean.item(), moments.variance.item()) == (20_000, 8e8)

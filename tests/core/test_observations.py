@@ -1,25 +1,30 @@
 import math
+from decimal import Decimal
 
 import numpy as np
 import pytest
 from gymnasium import Space, spaces
 
 from refppo import InputError, NotFiniteError
-from refppo.core.observations import flatten, observation_size, one_line, read_reward
+from refppo.core.observations import Table, flatten, observation_size, read_observations
 from tests.helpers import refuses
 
 PAIR = spaces.Box(0, 1, (2,))
 NESTED = spaces.Dict({"a": spaces.Discrete(3, start=1), "b": spaces.Tuple([PAIR, spaces.MultiBinary(2)])})
 
 
+def rows(space, observations, places):
+    return flatten(space, read_observations(space, observations, places))
+
+
 def one_row(space, observation):
-    return flatten(space, [observation], ["here"])[0]
+    return rows(space, [observation], ["here"])[0]
 
 
 def test_a_nested_observation_becomes_one_row_with_discrete_parts_one_hot():
     row = one_row(NESTED, {"b": ([0.5, 0.25], np.array([1, 0])), "a": 3})
     assert row.tolist() == [0, 0, 1, 0.5, 0.25, 1, 0]
-    assert (len(row), row.dtype) == (observation_size(NESTED), np.float32)
+    assert len(row) == observation_size(NESTED)
 
 
 def test_an_observation_may_stray_from_the_bounds_and_dtype_of_its_box():
@@ -47,12 +52,10 @@ def test_an_observation_that_does_not_fit_is_refused_with_its_place(space, obser
         one_row(space, observation)
 
 
-@pytest.mark.parametrize("number", [math.nan, -math.inf])
+@pytest.mark.parametrize("number", [math.nan, -math.inf, 1e39, None])
 def test_a_number_that_is_not_finite_is_refused_with_its_place(number):
     with refuses("here: the observation is NaN or infinite", NotFiniteError):
         one_row(PAIR, [0, number])
-    with refuses("here: the reward is NaN or infinite", NotFiniteError):
-        read_reward(number, "here")
 
 
 @pytest.mark.parametrize("space", [spaces.Sequence(PAIR), Space(), spaces.Box(0, 1, (0,))])
@@ -60,21 +63,6 @@ def test_a_space_of_no_fixed_size_is_refused(space):
     remedy = "wrap the environment to give Box, Discrete, or a Tuple or Dict of them"
     with refuses(f"observations from {space} do not flatten to a fixed size; {remedy}"):
         observation_size(space)
-
-
-@pytest.mark.parametrize("reward", [2, np.float32(2), np.array([2.0])])
-def test_a_reward_is_one_number_of_any_type(reward):
-    assert repr(read_reward(reward, "here")) == "2.0"
-
-
-@pytest.mark.parametrize("reward", [None, [1, 2]])
-def test_anything_else_is_no_reward(reward):
-    with refuses(f"here: the reward is {reward}; give one number"):
-        read_reward(reward, "here")
-
-
-def test_an_array_is_shown_on_one_line():
-    assert one_line(np.array([[1], [2]])) == "array([[1], [2]])"
 
 
 def test_a_box_of_integers_neither_rounds_nor_wraps_nor_hides_a_nan():
@@ -86,7 +74,7 @@ def test_a_box_of_integers_neither_rounds_nor_wraps_nor_hides_a_nan():
 
 def test_each_observation_has_a_row_of_its_own():
     both = [{"a": 1, "b": ([2, 3], [0, 1])}, {"a": 2, "b": ([4, 5], [1, 1])}]
-    assert flatten(NESTED, both, "xy").tolist() == [[1, 0, 0, 2, 3, 0, 1], [0, 1, 0, 4, 5, 1, 1]]
+    assert rows(NESTED, both, "xy").tolist() == [[1, 0, 0, 2, 3, 0, 1], [0, 1, 0, 4, 5, 1, 1]]
 
 
 @pytest.mark.parametrize(
@@ -100,4 +88,58 @@ def test_each_observation_has_a_row_of_its_own():
 )
 def test_among_many_observations_the_first_bad_one_is_blamed(space, good, bad):
     with pytest.raises((InputError, NotFiniteError), match=r"^c: the observation"):
-        flatten(space, [good, good, bad, good, bad], "abcde")
+        rows(space, [good, good, bad, good, bad], "abcde")
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.Discrete(4, start=-2),
+        spaces.MultiDiscrete([[2, 3], [4, 5]], start=[[0, 1], [-2, 3]]),
+        spaces.MultiBinary([2, 2]),
+        spaces.Text(3),
+        spaces.OneOf([PAIR, spaces.Discrete(2)]),
+        spaces.Box(0, 1, ()),
+        spaces.Tuple([NESTED, spaces.Box(0, 1, (0,))]),
+    ],
+    ids=lambda space: type(space).__name__,
+)
+def test_rows_are_laid_out_as_by_gymnasium(space):
+    space.seed(0)
+    samples = [space.sample() for _ in range(5)]
+    assert rows(space, samples, "abcde").tolist() == [spaces.flatten(space, one).tolist() for one in samples]
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float16, np.float64])
+def test_observations_keep_the_dtype_that_they_came_in(dtype):
+    assert one_row(PAIR, np.ones(2, dtype)).dtype == dtype
+
+
+def test_discrete_observations_are_kept_as_numbers_and_made_one_hot_only_when_flattened():
+    stack = read_observations(spaces.Discrete(10**9), [5, 7], "ab")
+    assert (stack.tolist(), stack.dtype) == ([5, 7], int)
+
+
+@pytest.mark.parametrize("given", [[Decimal("1.5"), 2], np.array([1.5, 2], ">f8"), np.longdouble([1.5, 2])])
+def test_numbers_that_torch_cannot_take_become_float64(given):
+    row = one_row(PAIR, given)
+    assert (row.tolist(), row.dtype) == ([1.5, 2], np.float64)
+
+
+def test_the_largest_float32_is_finite():
+    largest = np.finfo(np.float32).max
+    assert one_row(PAIR, [largest, -largest]).tolist() == [largest, -largest]
+
+
+def test_no_part_rounds_another():
+    space = spaces.Tuple([spaces.Box(0, 1), spaces.Box(0, 2**40, (1,), np.int64)])
+    assert one_row(space, (np.float32([0.5]), np.array([2**40 - 1]))).tolist() == [0.5, 2**40 - 1]
+
+
+def test_a_table_has_the_dtype_of_its_first_rows_until_later_ones_need_a_wider():
+    table = Table(4)
+    table.write(0, {"a": np.uint8([[1], [2]])})
+    assert table.stack["a"].dtype == np.uint8
+    table.write(2, {"a": np.array([[0.5]])})
+    table.write(3, {"a": np.uint8([[4]])})
+    assert table.stack["a"].tolist() == [[1], [2], [0.5], [4]]

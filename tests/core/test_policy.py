@@ -6,9 +6,7 @@ import torch
 from gymnasium import spaces
 from torch import nn
 
-from refppo.core.policy import Situation
 from tests.core.helpers import near, set_layer, small_policy
-from tests.helpers import refuses
 
 
 def test_layers_start_orthogonal_with_gains_root_two_a_hundredth_and_one_and_no_bias():
@@ -34,32 +32,36 @@ def test_the_features_of_plain_ppo_are_the_normalised_observations(normalize, ex
     assert policy(torch.tensor([[7.0, 0.0]]), torch.empty(1, 0))[0].tolist() == near(expected)
 
 
-def situations(policy, *observations, info=None):
-    return [Situation(item, info or {}, policy.blank_memory, "here") for item in observations]
+def act(policy, *observations, info=None, memory=None, generator=None):
+    """The actions, their log-probabilities and the next memory."""
+    count = len(observations)
+    stack, legal = policy.read(observations, [info or {}] * count, ["here"] * count)
+    memory = np.array([policy.blank_memory] * count) if memory is None else memory
+    actions, outputs, memory = policy.act(stack, legal, memory, generator)
+    return actions, policy.log_probs(outputs, legal, actions), memory
 
 
 def test_without_a_generator_it_takes_the_likeliest_action_and_gives_its_log_probability():
     policy = small_policy(hidden_sizes=())
     set_layer(policy.actor[0], [[math.log(3), 0], [0, 0]])  # odds of 3 to 1, or of 1 to 9
-    first, second = policy.act(situations(policy, [1, 0], [-2, 0]), None)
-    assert (first.row.tolist(), second.row.tolist()) == ([0], [1])
-    assert [first.log_prob, second.log_prob] == near(np.log([0.75, 0.9]))
+    actions, log_probs, _ = act(policy, [1, 0], [-2, 0])
+    assert actions.tolist() == [[0], [1]]
+    assert log_probs.tolist() == near(np.log([0.75, 0.9]))
 
 
 def test_with_a_generator_it_samples_among_the_legal_actions():
-    policy = small_policy(None, spaces.Discrete(3))
-    asked = situations(policy, *[[0, 0]] * 30, info={"action_mask": [1, 0, 1]})
-    decisions = policy.act(asked, np.random.default_rng(0))
-    assert {decision.row.item() for decision in decisions} == {0, 2}
-    assert [decision.log_prob for decision in decisions] == near([math.log(0.5)] * 30)
+    policy, info = small_policy(None, spaces.Discrete(3)), {"action_mask": [1, 0, 1]}
+    actions, log_probs, _ = act(policy, *[[0, 0]] * 30, info=info, generator=np.random.default_rng(0))
+    assert set(actions.ravel()) == {0, 2}
+    assert log_probs.tolist() == near([math.log(0.5)] * 30)
 
 
-def test_a_situation_is_refused_with_its_place():
+def test_what_an_environment_gave_is_refused_with_its_place():
     policy = small_policy()
     with pytest.raises(ValueError, match=r"^here: the observation"):
-        policy.read(situations(policy, [1]))
+        policy.read([[1, 1], [1]], [{}, {}], ["before", "here"])
     with pytest.raises(ValueError, match=r"^here: the action_mask"):
-        policy.read(situations(policy, [1, 1], info={"action_mask": [1]}))
+        policy.read([[1, 1], [1, 1]], [{}, {"action_mask": [1]}], ["before", "here"])
 
 
 def test_memory_starts_blank_and_stepwise_outputs_equal_those_of_a_whole_sequence():
@@ -77,53 +79,8 @@ def test_memory_starts_blank_and_stepwise_outputs_equal_those_of_a_whole_sequenc
 
 def test_acting_hands_on_the_memory_so_that_the_same_observation_is_seen_differently():
     policy = small_policy(None, spaces.Box(-1, 1), memory_size=5)
-    [situation] = situations(policy, [1, 1])
-    [first] = policy.act([situation], None)
-    [second] = policy.act([situation._replace(memory=first.next_memory)], None)
-    assert first.row != second.row
-
-
-def test_an_encoder_gets_box_observations_in_their_own_shape_and_its_output_is_flattened():
-    policy = small_policy(spaces.Box(0, 9, (1, 2, 4)), None, 1, nn.MaxPool2d(2))
-    features, _ = policy(torch.tensor([[1.0, 2, 3, 4, 5, 6, 7, 8]]), torch.empty(1, 0))
-    assert features.tolist() == near([[6, 8]])
-    assert policy.critic(features).shape == (1, 1)
-
-
-def test_an_encoder_gets_other_observations_flat_and_a_function_gets_the_space():
-    policy = small_policy(spaces.MultiDiscrete([2, 3]), None, 1, lambda space: nn.Linear(sum(space.nvec), 7))
-    assert policy(torch.zeros(4, 5), torch.empty(4, 0))[0].shape == (4, 7)
-
-
-def test_the_users_module_is_copied_so_that_training_leaves_it_alone():
-    module = nn.Linear(2, 3)
-    policy = small_policy(None, None, 1, module)
-    assert policy.encoder.weight.equal(module.weight)
-    policy.encoder.weight.data += 1
-    assert not policy.encoder.weight.equal(module.weight)
-
-
-def test_dropout_is_off_so_that_learning_scores_the_policy_that_acted():
-    policy = small_policy(None, None, 1, nn.Dropout(0.5))
-    assert policy(torch.ones(1, 2), torch.empty(1, 0))[0].tolist() == [[1, 1]]
-
-
-def test_an_encoder_that_fails_is_refused_with_its_error():
-    remedy = "give a torch module, or a function that makes one from the observation space"
-    with refuses(f"the encoder failed on a batch of shape [2, 2] with KeyError(0); {remedy}"):
-        small_policy(None, None, 1, lambda space: {}[0])
-
-
-def test_an_encoder_that_works_in_place_leaves_the_observations_alone():
-    policy = small_policy(None, None, 1, nn.ReLU(inplace=True), normalize_observations=False)
-    observations = torch.tensor([[-1.0, 2.0]])
-    assert policy(observations, torch.zeros(1, 0))[0].tolist() == [[0, 2]]
-    assert observations.tolist() == [[-1, 2]]
-
-
-def test_putting_the_policy_in_training_mode_does_not_turn_dropout_on():
-    policy = small_policy(None, None, 1, nn.Dropout(1.0)).train()
-    assert policy(torch.ones(1, 2), torch.zeros(1, 0))[0].tolist() == [[1, 1]]
+    first, _, memory = act(policy, [1, 1])
+    assert act(policy, [1, 1], memory=memory)[0] != first
 
 
 def test_a_box_policy_starts_with_the_given_spread_in_halves_of_each_range():
@@ -131,3 +88,8 @@ def test_a_box_policy_starts_with_the_given_spread_in_halves_of_each_range():
     policy = small_policy(spaces.Box(0, 1, (3,)), actions, initial_std=0.5)
     distribution = policy.distribution(torch.zeros(1, 3), torch.empty(0))
     assert distribution.log_stds.exp().tolist() == [pytest.approx([0.5, 2])]
+
+
+@pytest.mark.parametrize(("size", "rows"), [(1, 1_000_000), (500_000, 2), (1_000_001, 1)])
+def test_a_block_is_as_many_observations_as_make_a_million_numbers_and_at_least_one(size, rows):
+    assert small_policy(spaces.Discrete(size), None, 1, nn.AdaptiveAvgPool1d(1)).block_size == rows

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from refppo import Config, NotFiniteError, Signal
+from refppo.core.episodes import read_episodes
 from refppo.core.signals import Ledger
-from refppo.core.steps import read_steps
 from tests.core.helpers import chunk, near, small_policy
 from tests.helpers import refuses
 
@@ -22,7 +22,7 @@ class Arrival(Signal):
 
 
 def pay(ledger, *chunks):
-    return ledger.pay(list(chunks), read_steps(list(chunks), small_policy()))
+    return ledger.pay(read_episodes(chunks, small_policy()))
 
 
 def test_a_signal_has_by_default_the_usual_discount_full_strength_and_nothing_to_learn():
@@ -104,7 +104,7 @@ def test_rewards_of_the_wrong_shape_are_refused_and_not_broadcast():
 
 def test_a_reward_that_is_not_finite_names_its_signal():
     with refuses("a reward of the signal arrival is NaN or infinite", NotFiniteError):
-        pay(paying(lambda: [1, math.nan]), chunk([0, 0]))
+        pay(paying(lambda: [1, -math.inf]), chunk([0, 0]))
 
 
 def test_a_signal_that_forgot_its_rewards_does_not_inherit_the_environments():
@@ -117,11 +117,24 @@ def test_a_class_is_refused_in_place_of_a_signal():
         Ledger(Config(), [Arrival])
 
 
+def losses(signal, rows):
+    return Ledger(Config(), [signal]).losses(
+        read_episodes([chunk([2, 4, 8])], small_policy()), np.array(rows)
+    )
+
+
+def test_a_loss_may_be_a_plain_number_or_none():
+    signal = Arrival()
+    assert losses(signal, [0]) == []
+    signal.loss = lambda steps: 0.5
+    assert losses(signal, [0])[0].item() == 0.5
+
+
 def test_a_loss_that_is_not_one_number_is_refused():
     signal = Arrival()
     signal.loss = lambda steps: torch.zeros(3)
     with refuses("a signal's loss has the shape [3]; give one number, such as the mean"):
-        Ledger(Config(), [signal]).loss(None)
+        losses(signal, [0])
 
 
 def test_a_signal_that_works_in_place_changes_no_other_reward():
@@ -140,4 +153,4 @@ def test_an_episode_whose_start_was_never_seen_is_learnt_from_but_not_reported()
 def test_a_signals_loss_is_of_the_steps_that_it_is_given():
     signal = Signal()
     signal.loss = lambda steps: steps.rewards.sum()
-    assert Ledger(Config(), [signal]).loss(read_steps([chunk([2, 3])], small_policy())) == 5
+    assert losses(signal, [0, 2]) == [2 + 8]

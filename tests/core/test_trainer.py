@@ -9,11 +9,10 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
 from refppo import Config, NotFiniteError, Signal, Trainer
 from tests.core.helpers import UNSCALED, chunk, near, set_layer, small_trainer, weights, zeroed
-from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
+from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted, Showing
 from tests.helpers import costly, refuses
 
 
@@ -384,30 +383,12 @@ def test_time_is_split_between_environment_acting_and_learning(monkeypatch):
             clock[0] += 1
             return observations
 
-    for module in ("trainer", "collect"):
-        monkeypatch.setattr(f"refppo.core.{module}.perf_counter", lambda: clock[0])
+    monkeypatch.setattr("refppo.core.timing.perf_counter", lambda: clock[0])
     trainer = small_trainer(Slow, encoder=Encoder())
     # Learning calls the encoder for the values, for the bootstraps, and for its one minibatch.
     assert [trainer.step().seconds for _ in range(2)] == [
         {"environment": 8000, "acting": 4, "learning": 3}
     ] * 2
-
-
-def test_an_adam_step_takes_no_more_operations_for_a_deeper_network():
-    def operations(hidden_sizes):
-        names = []
-
-        class Counter(TorchFunctionMode):
-            def __torch_function__(self, function, types, arguments=(), keywords=None):
-                names.append(function.__name__)
-                return function(*arguments, **keywords or {})
-
-        optimizer = trained(1, hidden_sizes=hidden_sizes).optimizer
-        with Counter():
-            optimizer.step()
-        return sum(name.endswith("_") and not name.endswith("__") for name in names)  # those that write
-
-    assert 0 < operations((2,)) == operations((2, 2, 2))
 
 
 def test_closing_closes_every_environment():
@@ -432,3 +413,39 @@ class Holder(Signal):
 def test_a_signal_that_holds_the_policy_does_not_make_adam_step_it_twice():
     trainer = trained(1, signals=[Holder()])
     assert {state["step"].item() for state in trainer.optimizer.state.values()} == {1}
+
+
+def test_a_kl_that_is_not_finite_is_an_error_even_where_it_stopped_the_update():
+    far = chunk([3], extra_model_outputs={"action_logp": [-1000.0]})
+    with refuses("the update after step 0: the approximate_kl is NaN or infinite", NotFiniteError):
+        paper_trainer(target_kl=1).update([far])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_observations_that_float32_could_not_tell_apart_reach_the_networks_apart(dtype):
+    seen = set()
+
+    class Witness(nn.Module):
+        def forward(self, observations):
+            seen.update(observations.ravel().tolist())
+            return observations
+
+    observations = np.array([[10**9], [10**9 + 2]], dtype)
+    environment = partial(Showing, spaces.Box(0, 2 * 10**9, dtype=dtype), *observations)
+    trainer = trained(1, env=environment, encoder=Witness(), rollout_steps=2)
+    seen.clear()
+    trainer.step()
+    assert sorted(seen) == near([-1, 1])
+
+
+def test_all_network_code_of_both_halves_runs_with_the_configured_threads():
+    seen = []
+
+    class Witness(nn.Module):
+        def forward(self, observations):
+            seen.append(torch.get_num_threads())
+            return observations
+
+    trainer = small_trainer(encoder=Witness(), threads=2)
+    trainer.update(trainer.collect())
+    assert set(seen) == {2}

@@ -18,7 +18,6 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import refppo
-from refppo.core.policy import Situation
 from refppo.runs.agent import Agent
 from refppo.runs.best import best_for, with_score
 from refppo.runs.building import make_trainer
@@ -181,13 +180,13 @@ def test_a_loaded_agent_takes_the_deterministic_actions_of_the_trainers_policy(f
     trainer = trained(chosen)
     write_checkpoint(folder / "agent", snapshot(trainer, chosen))
     agent, policy = refppo.load(folder / "agent"), trainer.policy
-    memory = policy.blank_memory
+    memory = policy.blank_memory[None]
     policy.observation_space.seed(0)
     for frame in range(5):
         observation = policy.observation_space.sample()
         if frame % chosen.action_repeat == 0:
-            [(row, _, memory)] = policy.act([Situation(observation, {}, memory, "")], None)
-        assert np.array_equal(agent.act(observation), policy.head.for_environment(policy.head.to_action(row)))
+            rows, _, memory = policy.act(*policy.read([observation], [{}], [""]), memory, None)
+        assert np.array_equal(agent.act(observation), policy.head.for_environments(rows)[0])
 
 
 @costly

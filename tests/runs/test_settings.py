@@ -1,7 +1,10 @@
+import sys
+
 import pytest
 
-from refppo import Curiosity
+from refppo import Curiosity, InputError
 from refppo.runs.settings import Settings, resumed_settings
+from refppo.runs.stopping import Stopper
 from tests.helpers import refuses
 
 
@@ -59,3 +62,9 @@ def test_a_resumed_run_keeps_its_settings_and_may_change_when_it_stops_saves_and
 def test_a_resumed_run_may_not_change_what_it_learns():
     with refuses("this run has gamma 0.5, not 0.9; go back to that value, or start another run"):
         resumed_settings(Settings(env="A", gamma=0.5), {"gamma": 0.9})
+
+
+def test_a_window_is_at_most_what_python_can_count():
+    assert Stopper(Settings(env="any", window=sys.maxsize)).reason(1) is None
+    with pytest.raises(InputError, match=r"^window is \d+: Input should be less than or equal to"):
+        Settings(env="any", window=sys.maxsize + 1)

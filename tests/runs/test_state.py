@@ -77,7 +77,7 @@ def test_one_environment_that_does_not_replay_is_enough_to_start_afresh():
 
 def test_a_checkpoint_holds_the_observation_that_each_environment_has_reached():
     trainer, checkpoint = after_one_step()
-    reached = [player.chunk.get_observations(-1).tolist() for player in trainer.collector.players]
+    reached = [player.observation.tolist() for player in trainer.collector.players]
     assert [saved["observation"].tolist() for saved in checkpoint.values["players"]] == reached
     assert any(reached[0])
 

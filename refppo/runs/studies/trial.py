@@ -11,8 +11,7 @@ import gymnasium
 from pydantic import BaseModel
 
 from refppo.arena.agents import ask
-from refppo.core.environments import Environment, make_environment, step
-from refppo.core.observations import read_reward
+from refppo.core.environments import Environment, make_environment, read_reward, step
 from refppo.names import find
 from refppo.runs.agent import Agent
 from refppo.runs.building import make_trainer

@@ -1,0 +1,52 @@
+"""A user's encoder. It acts and learns in evaluation mode, so that both see the same policy."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, TypeAlias
+
+import torch
+from gymnasium import Space
+from torch import nn
+
+from refppo.errors import InputError
+
+Encoder: TypeAlias = nn.Module | Callable[[Any], nn.Module]
+
+
+def build_encoder(encoder: Encoder, space: Space[Any], shape: tuple[int, ...]) -> tuple[nn.Module, int]:
+    """The policy's own instance of the encoder, and how many features it gives."""
+    batch = torch.zeros(2, *shape)
+    try:
+        module = deepcopy(encoder) if isinstance(encoder, nn.Module) else encoder(space)
+        with torch.no_grad():  # or a hook such as spectral_norm would keep a graph, which torch cannot copy
+            return module, module.eval()(batch).numel() // len(batch)
+    except Exception as error:
+        raise InputError(
+            f"the encoder failed on a batch of shape {list(batch.shape)} with {error!r}; "
+            "give a torch module, or a function that makes one from the observation space"
+        ) from error
+
+
+@torch.no_grad()
+def check_encoder(encoder: nn.Module, shape: tuple[int, ...]) -> None:
+    """Acting and learning see an observation in different batches, and its features must not change."""
+    if layer := next(filter(_lacks_statistics, encoder.modules()), None):
+        raise InputError(
+            f"the encoder's {type(layer).__name__} has no statistics yet, and cannot gather any during PPO; "
+            "use LayerNorm or GroupNorm, or load pretrained statistics"
+        )
+    zeros, ones = torch.zeros(shape), torch.ones(shape)
+    first, again = (encoder(torch.stack([ones, other])).reshape(2, -1)[0] for other in (zeros, ones))
+    if not torch.allclose(first, again, equal_nan=True):
+        raise InputError(
+            "the encoder's features depend on chance or on the rest of the batch, even in evaluation mode; "
+            "remove its noise, and use LayerNorm or GroupNorm in place of BatchNorm"
+        )
+
+
+def _lacks_statistics(layer: Any) -> bool:
+    """Whether its running mean is still mostly the first zeros, as after one pass to find a layer's size."""
+    if getattr(layer, "running_mean", None) is None:
+        return False
+    batches = getattr(layer, "num_batches_tracked", None)
+    return not layer.running_mean.any() or bool(batches and layer.momentum and batches * layer.momentum < 1)

@@ -1,0 +1,30 @@
+"""Action repeat: several frames of an environment count as one step, with the sum of their rewards."""
+
+from copy import copy
+from typing import Any
+
+from refppo.core.actions import Choices, Continuous
+from refppo.core.collect import Player
+from refppo.core.environments import Environment
+
+
+class RepeatingPlayer(Player):
+    def __init__(
+        self, number: int, environment: Environment, head: Choices | Continuous, frames: int
+    ) -> None:
+        super().__init__(number, environment)
+        self.head, self.frames = head, frames
+
+    def step(self, action: Any) -> float:
+        """The repeat ends early with the episode, or if a mask forbids the action."""
+        total = super().step(copy(action))
+        for _ in range(self.frames - 1):
+            if self.chunk.is_done or not self.head.allows(action, self.info, self):
+                break
+            total += super().step(copy(action))
+        return total
+
+
+def make_players(environments: list[Environment], head: Choices | Continuous, frames: int) -> list[Player]:
+    numbered = enumerate(environments)
+    return [Player(*pair) if frames == 1 else RepeatingPlayer(*pair, head, frames) for pair in numbered]
