@@ -80,11 +80,15 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.PHONY: bench bench-scores bench-learning bench-bug-costs bench-self-play bench-workers
+.PHONY: bench bench-sizes bench-scores bench-learning bench-bug-costs bench-self-play bench-workers
 .PHONY: bench-oracle bench-oracle-files bench-oracle-faults bench-probes
 
 bench: $(READY)
+	$(BIN)/pip install -q -c requirements.txt sbx-rl==0.28.0
 	$(BENCH).speed --out benchmarks/speed.json $(ARGS)
+
+bench-sizes: $(READY)
+	$(BENCH).sizes > benchmarks/sizes.json
 
 bench-scores: $(READY)
 	$(BIN)/pip install -q -r benchmarks/scores/requirements.txt
@@ -95,7 +99,7 @@ bench-scores: $(READY)
 	done
 
 bench-learning: $(READY)
-	$(BIN)/python benchmarks/learning.py $(SUITES)
+	$(BIN)/python -m benchmarks.learning $(SUITES)
 
 bench-bug-costs: $(READY)
 	$(BENCH).bug_costs

@@ -1,6 +1,6 @@
 """Train from the command line as a user would, and record each run's score, CPU time and peak memory.
 
-python benchmarks/learning.py [SUITE ...]
+python -m benchmarks.learning [SUITE ...]
 """
 
 import json
@@ -10,6 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from benchmarks.common import commit
 
 MEMORY = "--config examples/hidden_speeds.yaml"
 SPARSE = "FrozenLake-v1 --env-kwargs map_name=8x8 is_slippery=false --total-steps 50000"
@@ -23,6 +25,7 @@ SUITES = {
             "Pendulum-v1 --total-steps 200000",
         ],
     ),
+    "seeds": (range(100, 120), ["CartPole-v1"]),
     "memory": (range(3), [MEMORY, f"{MEMORY} --memory-size 0"]),
     "curiosity": (range(5), [f"{SPARSE} --curiosity 1", SPARSE]),
     "plain": (range(5), ["CartPole-v1", "Pendulum-v1"]),
@@ -58,7 +61,9 @@ def main(names):
         lines = []
         for arguments in rows:
             for seed in seeds:
-                lines.append(json.dumps({"format_version": 1} | measure(name, arguments, seed)))
+                lines.append(
+                    json.dumps({"format_version": 1, "commit": commit()} | measure(name, arguments, seed))
+                )
                 print(lines[-1], flush=True)
         (RESULTS / f"learning-{name}.jsonl").write_text("\n".join(lines) + "\n")
 

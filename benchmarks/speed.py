@@ -5,9 +5,7 @@ python -m benchmarks.speed [--rounds N] [--only NAME ...] [--out FILE]
 
 import argparse
 import json
-import multiprocessing
 import os
-import resource
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean, median
@@ -16,7 +14,7 @@ from typing import NamedTuple
 
 import gymnasium
 
-from benchmarks.common import commit
+from benchmarks.common import alone, commit, new_process, peak_megabytes
 
 TASK, SOLVED, WINDOW, PATIENCE = "CartPole-v1", 475, 100, 300_000
 TURNS = 10  # that are timed, after two updates that warm up and compile
@@ -40,7 +38,7 @@ SHAPES = {
 }
 
 
-def ours(shape, seed, make):
+def ours(shape, seed, make, **changes):
     """A function that does one update. With no shape, the library's own defaults apply."""
     import refppo
 
@@ -56,7 +54,7 @@ def ours(shape, seed, make):
         "normalize_observations": False,
         "scale_rewards": False,
     }
-    return refppo.Trainer(make, refppo.Config(seed=seed, **settings or {})).step
+    return refppo.Trainer(make, refppo.Config(seed=seed, **(settings or {}) | changes)).step
 
 
 def peer(algorithm, policy, shape, seed, make, **settings):
@@ -121,10 +119,6 @@ def time_updates(count):
     return process_time() - before
 
 
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts kilobytes
-
-
 def race(learners, shape, seed):
     """Each one's steps per CPU second, and peak memory. They take turns, since a machine's speed drifts."""
     with ExitStack() as stack:
@@ -160,15 +154,6 @@ def time_to_solve(learner, seed):
             return None
         update()
     return {"cpu_seconds": round(process_time() - before, 1), "steps_in_finished_episodes": sum(lengths)}
-
-
-def new_process():
-    return multiprocessing.get_context("spawn").Pool(1)
-
-
-def alone(function, *arguments):
-    with new_process() as pool:
-        return pool.apply(function, arguments)
 
 
 def compare(shape, rounds):

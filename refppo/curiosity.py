@@ -11,6 +11,7 @@ from torch.nn.functional import one_hot
 
 from refppo.core.actions import Choices
 from refppo.core.networks import network
+from refppo.core.observations import block_size
 from refppo.core.policy import Policy
 from refppo.core.rollout import Steps, blocks
 from refppo.core.signals import Signal
@@ -39,7 +40,6 @@ class Curiosity(Signal):
         self.encoder = network([policy.observation_size, size], size, gain=1)
         self.inverse_model = network([2 * size, size], actions, gain=1)
         self.forward_model = network([size + actions, size], size, gain=1)
-        self.block_size = policy.block_size
         # Kept in a tuple, or torch would count the policy's weights among this module's own.
         self.borrowed = policy.normalize, policy.head
 
@@ -63,7 +63,8 @@ class Curiosity(Signal):
 
     def rewards(self, steps: Steps) -> Tensor:
         """eta * forward error, where that is half the squared distance from the prediction (eq. 5 and 6)."""
-        parts = [self.errors(Steps(steps.rollout, rows))[1] for rows in blocks(steps.rows, self.block_size)]
+        size = block_size(steps.rollout.space)
+        parts = [self.errors(Steps(steps.rollout, rows))[1] for rows in blocks(steps.rows, size)]
         return self.eta * torch.cat(parts)
 
     def loss(self, steps: Steps) -> Tensor:

@@ -109,11 +109,12 @@ def test_one_curiosity_cannot_serve_two_trainers():
         small_trainer(signals=[curiosity])
 
 
-def test_it_sees_observations_at_their_full_precision_and_a_block_at_a_time():
+def test_it_sees_observations_at_their_full_precision_and_a_block_at_a_time(monkeypatch):
     def rewards(offset, block_size):
         policy, episode = small_policy(), chunk([0, 0])
         episode.set_observations(new_data=[np.array([offset + n, 0.0]) for n in (0, 1, 3)])
-        policy.moments.mean[0], policy.block_size = offset, block_size
+        policy.moments.mean[0] = offset
+        monkeypatch.setattr("refppo.core.observations.BLOCK", 2 * block_size)
         return prepared(policy).rewards(steps_of(policy, episode)).tolist()
 
     assert rewards(1e9, block_size=1) == near(rewards(0, block_size=2), 1e-5)

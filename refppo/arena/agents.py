@@ -45,7 +45,7 @@ class RandomAgent:
         head = action_head(self.space)
         legal = head.legal(info, "the random agent")
         row = [self.space.np_random.choice(np.flatnonzero(part)) for part in legal]
-        return head.to_actions(np.array(row))[0]
+        return head.to_actions(np.array([row]))[0]
 
 
 class FixedAgent:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from refppo.core.distributions import Categorical, Gaussian
 from refppo.core.environments import MASK
-from refppo.core.observations import stack_numbers
+from refppo.core.observations import as_rows, stack_numbers
 from refppo.errors import InputError, one_line
 
 # Environments often write a huge number where they mean no bound at all.
@@ -51,14 +51,14 @@ class Choices(nn.Module):
         return bool(self.legal(info, place)[np.arange(len(row)), row].all())
 
     def to_actions(self, rows: NDArray[Any]) -> list[Any]:
-        actions = (rows.reshape(-1, *self.start.shape) + self.start).astype(self.space.dtype)
+        actions = (rows.reshape(len(rows), *self.start.shape) + self.start).astype(self.space.dtype)
         return list(actions if self.start.shape else actions.tolist())  # Discrete's are plain integers
 
     def for_environments(self, rows: NDArray[Any]) -> list[Any]:
         return self.to_actions(rows)
 
     def to_rows(self, actions: Sequence[Any]) -> NDArray[Any]:
-        rows: NDArray[Any] = (stack_numbers(actions, self.start.shape) - self.start).reshape(len(actions), -1)
+        rows: NDArray[Any] = as_rows(stack_numbers(actions, self.start.shape) - self.start)
         if not ((rows == rows.round()) & (rows >= 0) & (rows < self.exists.sum(axis=1))).all():
             raise ValueError
         return rows.astype(np.int64)
@@ -101,7 +101,7 @@ class Continuous(nn.Module):
         return self.to_actions(clipped.astype(self.space.dtype))
 
     def to_rows(self, actions: Sequence[Any]) -> NDArray[Any]:
-        return stack_numbers(actions, self.space.shape).reshape(len(actions), -1).astype(np.float32)
+        return as_rows(stack_numbers(actions, self.space.shape)).astype(np.float32)
 
 
 def action_head(space: Space[Any], initial_std: float = 1) -> Choices | Continuous:

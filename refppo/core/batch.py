@@ -13,6 +13,7 @@ from torch import Tensor
 
 from refppo.core.config import Config
 from refppo.core.losses import standardize
+from refppo.core.observations import block_size
 from refppo.core.policy import Policy
 from refppo.core.recurrent import make_sequences
 from refppo.core.returns import gae
@@ -62,7 +63,7 @@ def _values(
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Of the observations at B positions: the values [B, C], and the hidden state after each."""
     values, next_memory = torch.empty(len(positions), policy.signal_count), torch.empty(memory.shape)
-    for rows in blocks(np.arange(len(positions)), policy.block_size):
+    for rows in blocks(np.arange(len(positions)), block_size(rollout.space)):
         features, next_memory[rows] = policy(rollout.flat(positions[rows]), take(memory, rows))
         values[rows] = policy.values(features)
     return values.numpy(), next_memory.numpy()

@@ -67,7 +67,7 @@ class Collector:
 
         # Row t * N + n is step t of environment n. Each chunk's last observation comes after all of those.
         size = steps * len(players)
-        table, columns, rewards = Table(2 * size), Table(size), np.empty(size)
+        table, columns, rewards = Table(size), Table(size), np.empty(size)
         infos, ends = [], []
         stopwatch.lap("environment")
         for start in range(0, size, len(players)):

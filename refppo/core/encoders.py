@@ -35,8 +35,8 @@ def check_encoder(encoder: nn.Module, shape: tuple[int, ...]) -> None:
             f"the encoder's {type(layer).__name__} has no statistics yet, and cannot gather any during PPO; "
             "use LayerNorm or GroupNorm, or load pretrained statistics"
         )
-    zeros, ones = torch.zeros(shape), torch.ones(shape)
-    first, again = (encoder(torch.stack([ones, other])).reshape(2, -1)[0] for other in (zeros, ones))
+    same, others = torch.rand(shape), (torch.zeros(shape), torch.ones(shape))
+    first, again = (encoder(torch.stack([same, other])).reshape(2, -1)[0] for other in others)
     if not torch.allclose(first, again, equal_nan=True):
         raise InputError(
             "the encoder's features depend on chance or on the rest of the batch, even in evaluation mode; "
@@ -45,8 +45,9 @@ def check_encoder(encoder: nn.Module, shape: tuple[int, ...]) -> None:
 
 
 def _lacks_statistics(layer: Any) -> bool:
-    """Whether its running mean is still mostly the first zeros, as after one pass to find a layer's size."""
+    """Whether it has seen no batch, or only one, as when an encoder is run once to find a layer's size."""
     if getattr(layer, "running_mean", None) is None:
         return False
-    batches = getattr(layer, "num_batches_tracked", None)
-    return not layer.running_mean.any() or bool(batches and layer.momentum and batches * layer.momentum < 1)
+    if not (batches := getattr(layer, "num_batches_tracked", None)):
+        return not layer.running_mean.any()
+    return bool(batches == 1) and getattr(layer, "momentum", None) not in (None, 1)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refppo.core.environments import read_reward
-from refppo.core.observations import read_observations, read_together, select
+from refppo.core.observations import block_size, read_observations, read_together, select
 from refppo.core.policy import Policy
 from refppo.core.rollout import Chunk, Rollout, blocks, spans
 from refppo.episode import Episode
@@ -46,7 +46,7 @@ def _observation(stack: Any, position: int) -> Any:
 def read_episodes(episodes: Iterable[Episode], policy: Policy) -> Rollout:
     given, space = _with_steps(episodes), policy.observation_space
     chunks = [Chunk(one.id_, one.t_started, one.t, one.is_terminated, one.is_truncated) for one in given]
-    places = [Chunk(one.id_, t, t) for one in given for t in range(one.t_started, one.t + 1)]
+    places = [f"episode {one.id_}, step {t}" for one in given for t in range(one.t_started, one.t + 1)]
     stack = read_observations(space, [each for one in given for each in one.observations], places)
     infos = [info for one in given for info in one.infos]
 
@@ -59,7 +59,7 @@ def read_episodes(episodes: Iterable[Episode], policy: Policy) -> Rollout:
     rewards = np.array(list(map(read_reward, [reward for one in given for reward in one.rewards], places)))
     memory = np.concatenate([_memories(one, policy) for one in given])
 
-    parts = blocks(np.arange(len(before)), policy.block_size)
+    parts = blocks(np.arange(len(before)), block_size(space))
     outputs = [policy.act(select(stack, before[rows]), legal[rows], memory[rows], None)[1] for rows in parts]
     own = policy.log_probs(np.concatenate(outputs), legal, actions)
     log_probs = np.concatenate([_acting_log_probs(one, own[rows]) for one, rows in spans(given)])

@@ -16,6 +16,7 @@ from refppo.episode.nested import map_leaves
 from refppo.errors import InputError, NotFiniteError, one_line
 
 LARGEST = np.finfo(np.float32).max  # to the networks, more is infinite
+BLOCK = 1_000_000  # numbers cast at a time, since a whole rollout of images would take eight times its size
 
 
 def observation_size(space: Space[Any]) -> int:
@@ -26,6 +27,10 @@ def observation_size(space: Space[Any]) -> int:
         f"observations from {one_line(space)} do not flatten to a fixed size; "
         "wrap the environment to give Box, Discrete, or a Tuple or Dict of them"
     )
+
+
+def block_size(space: Space[Any]) -> int:
+    return max(BLOCK // observation_size(space), 1)
 
 
 def read_observations(space: Space[Any], observations: Sequence[Any], places: Sequence[object]) -> Any:
@@ -52,30 +57,40 @@ def read_together(
 
 
 def _stack(space: Space[Any], observations: Sequence[Any]) -> Any:
-    if isinstance(space, spaces.Box):  # it needs only its shape, and keeps values that its dtype would round
-        return stack_numbers(observations, space.shape)
+    if isinstance(space, spaces.Box):
+        return _narrowed(stack_numbers(observations, space.shape), space.dtype)
     if isinstance(space, spaces.Dict):
         return {key: _stack(space[key], [each[key] for each in observations]) for key in space}
     if isinstance(space, spaces.Tuple):
         return tuple(_stack(*pair) for pair in zip(space, zip(*observations, strict=True), strict=True))
     if not all(map(space.contains, observations)):
         raise ValueError
-    return np.fromiter(observations, object) if space.shape is None else np.array(observations)
+    return np.fromiter(observations, object) if space.shape is None else np.asarray(observations, space.dtype)
 
 
 def stack_numbers(items: Sequence[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    """B arrays, each of this shape -> [B, *shape]. What is no plain number, such as a Decimal, is cast."""
-    array = np.array(items)
-    array = np.asarray(array, array.dtype.type if np.can_cast(array.dtype, float) else float)
+    """B arrays, each of this shape -> [B, *shape]. In a dtype that torch takes: a Decimal becomes a float."""
+    array = np.asarray(items)
+    array = np.asarray(array, array.dtype.str[1:] if np.can_cast(array.dtype, float) else float)
     if array.shape[1:] != shape:
         raise ValueError
-    if not (abs(array) <= LARGEST).all():
+    if array.size and not -LARGEST <= array.min() <= array.max() <= LARGEST:
         raise NotFiniteError
     return array
 
 
+def _narrowed(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """In its Box's dtype if that is smaller and rounds nothing, or one float64 frame would widen all."""
+    if np.dtype(dtype).itemsize < array.itemsize:
+        with np.errstate(all="ignore"):
+            narrow = array.astype(dtype)
+        if np.array_equal(narrow, array):
+            return narrow
+    return array
+
+
 class Table:
-    """A stack of `size` rows. Rows that are never written take no memory."""
+    """A stack that begins with `size` rows, and grows to hold any more."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -89,7 +104,9 @@ class Table:
 def _write(start: int, array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     """An environment may give integers at a reset and fractions later, so the dtype widens if it must."""
     array = np.asarray(array, np.promote_types(array.dtype, rows.dtype))
-    array[start : start + len(rows)] = rows
+    stop = start + len(rows)
+    array.resize((max(stop, len(array)), *array.shape[1:]), refcheck=False)  # in place, and so with no copy
+    array[start:stop] = rows
     return array
 
 
@@ -97,16 +114,20 @@ def select(stack: Any, positions: NDArray[Any]) -> Any:
     return map_leaves(lambda array: array.take(positions, axis=0), stack)
 
 
+def as_rows(array: NDArray[Any]) -> NDArray[Any]:
+    return array.reshape(len(array), array[0].size)
+
+
 def flatten(space: Space[Any], stack: Any) -> NDArray[Any]:
     """-> [B, D], laid out as by Gymnasium, where discrete parts are one-hot. No number is rounded."""
     if isinstance(space, spaces.Box | spaces.MultiBinary):
-        return np.asarray(stack).reshape(len(stack), -1)
+        return as_rows(stack)
     if isinstance(space, spaces.Dict):
         return np.hstack([flatten(space[key], stack[key]) for key in space])
     if isinstance(space, spaces.Tuple):
         return np.hstack([flatten(*pair) for pair in zip(space, stack)])
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-        parts = (stack - space.start).reshape(len(stack), -1).T
+        parts = as_rows(stack - space.start).T
         return np.hstack([part[:, None] == np.arange(size) for part, size in zip(parts, sizes)])
     return np.array([spaces.flatten(space, each) for each in stack])

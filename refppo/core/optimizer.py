@@ -8,9 +8,14 @@ from torch import Tensor
 from refppo.errors import check_finite
 
 
-def zero_grad(optimizer: torch.optim.Optimizer) -> None:
-    for parameter in optimizer.param_groups[0]["params"]:
+def backward(loss: Tensor, parameters: Sequence[Tensor]) -> None:
+    """Replace each gradient with that of this loss. Adam takes no sparse ones, as an embedding may give."""
+    for parameter in parameters:
         parameter.grad = None
+    loss.backward()
+    for parameter in parameters:
+        if parameter.grad is not None and parameter.grad.is_sparse:
+            parameter.grad = parameter.grad.to_dense()
 
 
 def clip_gradients(parameters: Sequence[Tensor], max_norm: float, what: str) -> None:
@@ -28,7 +33,7 @@ def step(optimizer: torch.optim.Optimizer) -> None:
     states = [optimizer.state[each] for each in weights]
     # The kernel takes memory to be dense. It would silently misread a slice of a larger tensor.
     is_dense = all(each.dtype == torch.float32 and each.is_contiguous() for each in weights)
-    if not (type(optimizer) is torch.optim.Adam and all(states) and is_dense):
+    if not (type(optimizer) is torch.optim.Adam and all(states) and is_dense) or group["amsgrad"]:
         optimizer.step()
         return
     means, squares, counts = ([state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "step"))

@@ -23,8 +23,6 @@ from refppo.core.normalize import RunningMoments
 from refppo.core.observations import flatten, observation_size, read_observations
 from refppo.core.recurrent import Memory
 
-BLOCK = 1_000_000  # numbers cast at a time, since a whole rollout of images would take eight times its size
-
 
 class Policy(nn.Module):
     def __init__(
@@ -38,8 +36,7 @@ class Policy(nn.Module):
         super().__init__()
         self.observation_space, self.action_space = observation_space, action_space
         self.observation_size = features = observation_size(observation_space)
-        self.signal_count, self.block_size = signal_count, max(BLOCK // self.observation_size, 1)
-        self.moments = RunningMoments(self.observation_size)
+        self.moments, self.signal_count = RunningMoments(self.observation_size), signal_count
         self.normalizes = config.normalize_observations
         is_box = isinstance(observation_space, spaces.Box)
         self.input_shape = (observation_space.shape if is_box else None) or (self.observation_size,)
@@ -66,7 +63,7 @@ class Policy(nn.Module):
         The memory has a row for each sequence: the state before it goes in, and the state after it comes out.
         """
         features = self.normalize(observations)
-        if self.encoder:
+        if self.encoder is not None:
             # Always in evaluation mode: with dropout, learning would score another policy than had acted.
             features = self.encoder.eval()(features.reshape(-1, *self.input_shape)).reshape(len(features), -1)
         return self.memory.forward(features, memory) if self.memory else (features, memory)

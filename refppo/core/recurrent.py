@@ -38,5 +38,7 @@ def unroll(policy: nn.Module, rollout: Rollout, sequences: NDArray[Any]) -> tupl
     """The features and rows of the real steps. Padding follows those, so it cannot affect them."""
     rows = sequences.ravel()
     features, _ = policy(rollout.flat(rollout.before[rows]), take(rollout.memory, sequences[:, 0]))
-    real = rows != PADDING
-    return (features, rows) if real.all() else (features[real], rows[real])
+    if PADDING in rows:
+        real = rows != PADDING
+        features, rows = features[real], rows[real]
+    return features, rows

@@ -26,5 +26,6 @@ class RepeatingPlayer(Player):
 
 
 def make_players(environments: list[Environment], head: Choices | Continuous, frames: int) -> list[Player]:
-    numbered = enumerate(environments)
-    return [Player(*pair) if frames == 1 else RepeatingPlayer(*pair, head, frames) for pair in numbered]
+    if frames == 1:
+        return [Player(*pair) for pair in enumerate(environments)]
+    return [RepeatingPlayer(*pair, head, frames) for pair in enumerate(environments)]

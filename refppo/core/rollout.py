@@ -6,12 +6,13 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from gymnasium import Space
 from numpy.typing import NDArray
 from torch import Tensor
 
-from refppo.core.observations import flatten, select
+from refppo.core.observations import block_size, flatten, observation_size, select
 
 AnyChunk = TypeVar("AnyChunk", bound=Sized)
 
@@ -78,8 +79,14 @@ class Steps:
 
     @cached_property
     def observations(self) -> Tensor:
-        return self.rollout.flat(self.rollout.before[self.rows]).float()
+        return self._cast(self.rollout.before[self.rows])
 
     @cached_property
     def next_observations(self) -> Tensor:
-        return self.rollout.flat(self.rollout.after[self.rows]).float()
+        return self._cast(self.rollout.after[self.rows])
+
+    def _cast(self, positions: NDArray[Any]) -> Tensor:
+        flat = torch.empty(len(positions), observation_size(self.rollout.space))
+        for rows in blocks(np.arange(len(positions)), block_size(self.rollout.space)):
+            flat[rows] = self.rollout.flat(positions[rows]).float()
+        return flat

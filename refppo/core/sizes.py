@@ -29,13 +29,14 @@ def check_fits(
     with suppress(NotImplementedError, ValueError):  # the policy refuses such actions in its own words
         outputs = flatdim(action_space)
     observation = sum(np.asarray(leaf).nbytes for leaf in leaves(create_empty_array(observation_space)))
+    length = config.sequence_length if memory else 1
     features = 0 if has_encoder else inputs
     widths = [memory or features, *config.hidden_sizes]
     lstm, hidden = 4 * memory * (features + memory), sum(map(math.prod, pairwise(widths)))
     needs = {  # A float32 takes 4 bytes. A weight takes 16, with its gradient and Adam's two moments.
         "num_envs or rollout_steps": steps * (observation + 4 * (2 * memory + outputs) + STEP_BYTES),
         "hidden_sizes or memory_size": 16 * (lstm + 2 * hidden + widths[-1] * outputs),
-        "minibatch_size": 4 * min(config.minibatch_size, steps) * inputs,
+        "minibatch_size or sequence_length": 4 * max(min(config.minibatch_size, steps), length) * inputs,
     }
     if not _is_available(total := sum(needs.values())):
         largest = max(needs, key=needs.__getitem__)

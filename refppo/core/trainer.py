@@ -19,6 +19,7 @@ from refppo.core.config import Config
 from refppo.core.encoders import Encoder, check_encoder
 from refppo.core.environments import Source, check_distinct, make_environment
 from refppo.core.episodes import read_episodes, to_episodes
+from refppo.core.observations import block_size
 from refppo.core.policy import Policy
 from refppo.core.recurrent import unroll
 from refppo.core.repeat import make_players
@@ -85,9 +86,9 @@ class Trainer:
         self.ledger = Ledger(config, signals)
         with seeded_torch(for_weights), torch_threads(config.threads):
             self.policy = Policy(*spaces, config, len(self.ledger.signals), encoder)
-            self.check_policy()
             for signal in signals:
                 signal.prepare(self.policy)
+            self.check_policy()
         # As one module, so that weights which a signal shares with the policy are stepped only once.
         parameters = torch.nn.ModuleList([self.policy, self.ledger]).parameters()
         self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon)
@@ -97,7 +98,7 @@ class Trainer:
         self.collector = Collector(players, self.policy, for_acting)
 
     def check_policy(self) -> None:
-        if self.policy.encoder:
+        if self.policy.encoder is not None:
             check_encoder(self.policy.encoder, self.policy.input_shape)
 
     def step(self) -> Report:
@@ -121,38 +122,38 @@ class Trainer:
         targets = make_targets(rollout, rewards, self.ledger.signals, self.policy, config)
         group["lr"] = self.learning_rate()
 
-        history, new, old = [], [], []
+        history, pairs = [], []
         for sequences in minibatches(rollout.chunks, config, self.generator):
-            loss, terms, log_probs, old_log_probs = self.loss(rollout, targets, sequences)
+            loss, terms, pair = self.loss(rollout, targets, sequences)
             history.append(terms)
-            new.append(log_probs)
-            old.append(old_log_probs)
-            if config.target_kl and losses.approximate_kl(log_probs, old_log_probs) > config.target_kl:
+            pairs.append(pair)
+            if config.target_kl and losses.approximate_kl(*pair) > config.target_kl:
                 break
             self.descend(loss)
 
         # Only now: a change any earlier would move the probability ratios with no gradient step.
-        for positions in blocks(rollout.before, self.policy.block_size):
+        for positions in blocks(rollout.before, block_size(rollout.space)):
             self.policy.moments.update(rollout.flat(positions))
-        approximate_kl = losses.approximate_kl(torch.cat(new), torch.cat(old))
+        (log_probs, old_log_probs), sizes = torch.hstack(pairs), [pair.shape[1] for pair in pairs]
+        approximate_kl = losses.approximate_kl(log_probs, old_log_probs)
         check_finite(approximate_kl, f"the update after step {self.steps}: the approximate_kl")
         self.steps += len(rewards)
         stopwatch.lap("learning")
         return Report(
             steps=self.steps,
             learning_rate=group["lr"],
-            **{name: fmean([terms[name] for terms in history], [*map(len, new)]) for name in history[0]},
+            **{name: fmean([terms[name] for terms in history], sizes) for name in history[0]},
             approximate_kl=approximate_kl,
-            clip_fraction=losses.clip_fraction(torch.cat(new), torch.cat(old), config.clip_range),
+            clip_fraction=losses.clip_fraction(log_probs, old_log_probs, config.clip_range),
             explained_variance=losses.explained_variance(targets.old_values[:, 0], targets.returns[:, 0]),
             episodes=finished,
-            seconds=dict(stopwatch.seconds),
+            seconds=stopwatch.seconds,
         )
 
     def loss(
         self, rollout: Rollout, targets: Targets, sequences: NDArray[Any]
-    ) -> tuple[Tensor, dict[str, float], Tensor, Tensor]:
-        """What one minibatch minimises (Schulman et al. 2017, eq. 9), its terms, and log π and log π_old."""
+    ) -> tuple[Tensor, dict[str, float], Tensor]:
+        """What one minibatch minimises (Schulman et al. 2017, eq. 9), its terms, and [log π, log π_old]."""
         config, policy = self.config, self.policy
         features, rows = unroll(policy, rollout, sequences)
         old_log_probs, old_values, advantages, returns = (take(each.numpy(), rows) for each in targets)
@@ -175,11 +176,10 @@ class Trainer:
         }
         for name, term in terms.items():
             check_finite(term, f"the update after step {self.steps}: the {name}")
-        return loss, terms, log_probs.detach(), old_log_probs
+        return loss, terms, torch.stack([log_probs.detach(), old_log_probs])
 
     def descend(self, loss: Tensor) -> None:
-        optimizer.zero_grad(self.optimizer)
-        torch.autograd.backward(loss)
+        optimizer.backward(loss, self.optimizer.param_groups[0]["params"])
         what = f"the update after step {self.steps}: the gradient"
         for parameters in self.clipped_groups:
             optimizer.clip_gradients(parameters, self.config.max_grad_norm, what)

@@ -14,6 +14,7 @@ from refppo.core.policy import Policy
 from refppo.names import find
 from refppo.runs.building import check_spaces
 from refppo.runs.folder import latest_checkpoint
+from refppo.runs.rounding import restore_rounding
 from refppo.runs.settings import Settings
 from refppo.runs.trust import Code, check_stored
 from refppo.runs.weights import load_weights
@@ -73,6 +74,7 @@ def load(
     with seeded_torch(for_weights):
         observation_space, action_space = values["spaces"]
         policy = Policy(observation_space, action_space, settings, len(values["signals"]), make_encoder)
+    restore_rounding(policy, checkpoint)
     load_weights(policy, "policy.", checkpoint)
     # Far along the stream, since an environment that is reset with this seed draws from its start.
     generator = np.random.Generator(np.random.PCG64(seed).jumped())

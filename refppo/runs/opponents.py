@@ -6,6 +6,7 @@ from refppo.arena.self_play import SelfPlay
 from refppo.core.trainer import Trainer
 from refppo.runs.agent import Agent
 from refppo.runs.checkpoint import Checkpoint
+from refppo.runs.rounding import restore_rounding
 from refppo.runs.settings import Settings
 from refppo.runs.weights import load_weights, save_weights
 
@@ -42,6 +43,7 @@ def restore_pool(trainer: Trainer, settings: Settings, checkpoint: Checkpoint) -
         for number in set(chain(*checkpoint.values["pools"])):
             add_snapshot(trainer, settings)
             agents[number] = pool.members[-1]
+            restore_rounding(agents[number].policy, checkpoint)
             load_weights(agents[number].policy, f"pool.{number}.", checkpoint)
         pool.members, *earlier = [tuple(map(agents.get, numbers)) for numbers in checkpoint.values["pools"]]
         for table, candidates in zip(tables, earlier):

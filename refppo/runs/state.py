@@ -7,6 +7,7 @@ import torch
 from refppo.runs.building import check_spaces
 from refppo.runs.checkpoint import Checkpoint
 from refppo.runs.replay import ReplayableTrainer
+from refppo.runs.rounding import restore_rounding, save_rounding
 from refppo.runs.settings import Settings
 from refppo.runs.weights import load_state, load_weights, save_state, save_weights
 
@@ -26,6 +27,7 @@ def snapshot(trainer: ReplayableTrainer, settings: Settings) -> Checkpoint:
         "players": [trainer.describe(player) for player in trainer.collector.players],
     }
     checkpoint = Checkpoint({}, values | {"state": {}, "module_versions": {}})
+    save_rounding(trainer.policy, checkpoint)
     save_weights(trainer.policy, "policy.", checkpoint)
     save_weights(trainer.ledger, "ledger.", checkpoint)
     for number, moments in trainer.optimizer.state_dict()["state"].items():
@@ -37,6 +39,7 @@ def restore(trainer: ReplayableTrainer, checkpoint: Checkpoint) -> bool:
     """Bring a new trainer to the checkpoint. False if its environments had to start fresh episodes."""
     values = checkpoint.values
     check_spaces(trainer.collector.players[0].environment, values["spaces"])
+    restore_rounding(trainer.policy, checkpoint)
     load_weights(trainer.policy, "policy.", checkpoint)
     load_weights(trainer.ledger, "ledger.", checkpoint)
     for number, parameter in enumerate(trainer.optimizer.param_groups[0]["params"]):

@@ -118,13 +118,13 @@ def test_every_step_is_used_once_whatever_the_sizes(lengths, minibatch_size, len
     assert sorted(rows) == list(range(sum(lengths)))
 
 
-def test_values_are_the_same_however_many_blocks_they_take():
+def test_values_are_the_same_however_many_blocks_they_take(monkeypatch):
     policy = small_policy(memory_size=1)
     kept = {"memory": [[1, 2], [3, 4], [5, 6]]}
     rollout = read_episodes([chunk([1, 2, 3], extra_model_outputs=kept)] * 2, policy)
 
     def returns(block_size):
-        policy.block_size = block_size
+        monkeypatch.setattr("refppo.core.observations.BLOCK", 2 * block_size)
         return make_targets(rollout, np.ones((6, 1)), [signal()], policy, Config()).returns.tolist()
 
     assert returns(1) == near(returns(4))

@@ -32,3 +32,8 @@ def test_seeds_fill_the_range_of_a_signed_32_bit_integer():
     generator = np.random.default_rng(0)
     seeds = [draw_seed(generator) for _ in range(50)]
     assert 0 <= min(seeds) < 2**30 < max(seeds) < 2**31
+
+
+def test_a_graphics_card_is_left_alone(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)  # which this torch could not start
+    assert draw(0) == draw(0)

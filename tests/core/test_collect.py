@@ -43,6 +43,7 @@ def test_every_episode_of_every_environment_has_a_seed_of_its_own_and_is_named_b
     first, second = (player.environment.seeds for player in trainer.collector.players)
     assert len({*first, *second}) == 4
     assert names == [f"env0-seed{first[0]}", f"env1-seed{second[0]}"]
+    assert [player.seed for player in trainer.collector.players] == [first[1], second[1]]
 
 
 def test_the_sample_and_its_probability_are_stored_while_the_environment_gets_it_clipped():
@@ -149,7 +150,7 @@ def test_chunks_come_in_the_order_that_they_ended_each_with_its_own_environments
     ]
 
 
-def test_the_table_has_room_for_every_step_to_end_an_episode_and_for_no_more():
+def test_the_table_holds_each_observation_once_and_nothing_else():
     trainer, _ = scripted(([1], TERMINATED), num_envs=2, rollout_steps=3)
     rollout = trainer.collector.collect(3, Stopwatch())
     assert sorted([*rollout.before, *rollout.after]) == list(range(len(rollout.observations)))

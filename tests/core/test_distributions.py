@@ -75,3 +75,8 @@ def test_a_gaussian_sample_is_the_mean_plus_the_deviation_times_unit_noise():
     noise = np.random.default_rng(0).standard_normal((3, 2))
     sample = Gaussian(MEANS, STDS.log()).sample(np.random.default_rng(0))
     assert sample.tolist() == near(MEANS.numpy() + STDS.numpy() * noise)
+
+
+def test_logits_that_are_being_learnt_can_be_sampled_from():
+    logits = tensor([[[0.0, 99.0]]], requires_grad=True)
+    assert Categorical(logits, tensor([[[True, True]]])).sample(np.random.default_rng(0)).tolist() == [[1]]

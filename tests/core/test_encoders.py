@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 import torch
 from gymnasium import spaces
@@ -69,8 +71,8 @@ def having_seen(batches, **options):
 
 @pytest.mark.parametrize(
     "layer",
-    [having_seen(0), having_seen(0).eval(), having_seen(1), having_seen(3, momentum=0.25)],
-    ids=["fresh", "in evaluation mode", "after a pass to find a size", "not yet settled"],
+    [having_seen(0), having_seen(0).eval(), having_seen(1)],
+    ids=["fresh", "in evaluation mode", "after a pass to find a size"],
 )
 def test_a_batch_norm_without_statistics_is_refused(layer):
     remedy = "use LayerNorm or GroupNorm, or load pretrained statistics"
@@ -80,14 +82,19 @@ def test_a_batch_norm_without_statistics_is_refused(layer):
         small_trainer(encoder=nn.Sequential(nn.Tanh(), layer))
 
 
-def loaded():
-    """As from a file that has no count of batches, into a layer that keeps none."""
+def loaded(batches=None):
+    """A layer of one's own, which has no momentum and perhaps no count of batches."""
     layer = nn.Tanh()
     layer.register_buffer("running_mean", torch.ones(2))
+    if batches:
+        layer.num_batches_tracked = batches
     return layer
 
 
-@pytest.mark.parametrize("layer", [having_seen(4, momentum=0.25), having_seen(1, momentum=None), loaded()])
+@pytest.mark.parametrize(
+    "layer",
+    [having_seen(2), having_seen(1, momentum=None), having_seen(1, momentum=1), loaded(), loaded(batches=1)],
+)
 def test_statistics_that_a_layer_came_with_stay_as_they_are(layer):
     trainer = small_trainer(encoder=layer)
     trainer.step()
@@ -106,8 +113,9 @@ class Calls(nn.Module):
         nn.BatchNorm1d(2, track_running_stats=False),
         Calls(lambda rows: nn.functional.dropout(rows.repeat(1, 16))),
         Calls(torch.rand_like),
+        Calls(lambda rows: rows / rows.max()),
     ],
-    ids=["the batch's own statistics", "dropout in any mode", "noise"],
+    ids=["the batch's own statistics", "dropout in any mode", "noise", "the batch's maximum"],
 )
 def test_an_encoder_whose_features_are_not_the_observations_own_is_refused(encoder):
     with refuses(
@@ -120,3 +128,11 @@ def test_an_encoder_whose_features_are_not_the_observations_own_is_refused(encod
 def test_an_encoder_need_not_be_defined_at_the_observations_that_it_is_tried_on():
     trainer = small_trainer(encoder=Calls(lambda rows: (rows - 2).sqrt()))
     assert trainer.policy(torch.tensor([[3.0, 6.0]]), torch.empty(1, 0))[0].tolist() == near([[1, 2]])
+
+
+def test_a_new_policy_can_be_copied_though_its_encoder_has_a_hook_that_computes_weights():
+    def encoder(space):
+        return nn.utils.spectral_norm(nn.Linear(2, 2))
+
+    for policy in small_policy(None, None, 1, encoder), small_trainer(encoder=encoder).policy:
+        assert weights(deepcopy(policy)).equal(weights(policy))

@@ -6,7 +6,8 @@ import pytest
 from gymnasium import spaces
 
 from refppo import Episode, InputError, NotFiniteError
-from refppo.core.episodes import read_episodes
+from refppo.core.episodes import read_episodes, to_episodes
+from refppo.episode.nested import same
 from tests.core.helpers import chunk, scripted, small_policy, small_trainer, steps_of, weights
 from tests.environments import Drift, Showing
 from tests.helpers import refuses
@@ -56,7 +57,7 @@ def test_a_chunk_whose_columns_disagree_is_refused():
     [
         ({"rewards": [0, math.inf]}, "reward"),
         ({"observations": [0, math.nan, 0]}, "observation"),
-        ({"actions": [0, 7]}, "action 7"),
+        ({"actions": [0, 7]}, r"action 7 does not fit Discrete\(2\);"),
         ({"infos": [{}, {"action_mask": [0, 0]}, {}]}, "action_mask"),
     ],
 )
@@ -82,8 +83,9 @@ def test_a_policy_with_memory_refuses_a_chunk_without_it(outputs):
 def test_kept_log_probabilities_must_be_one_finite_number_a_step():
     with refuses("episode a has action_logp of shape (1, 2); give one number a step"):
         read(chunk([0], extra_model_outputs={"action_logp": [[-1, -2]]}))
-    with refuses("episode a: a log-probability is NaN or infinite", NotFiniteError):
-        read(chunk([0], extra_model_outputs={"action_logp": [math.nan]}))
+    for bad in math.nan, -math.inf:
+        with refuses("episode a: a log-probability is NaN or infinite", NotFiniteError):
+            read(chunk([0, 0], extra_model_outputs={"action_logp": [-1, bad]}))
 
 
 def test_an_action_that_its_mask_forbids_is_refused():
@@ -123,3 +125,10 @@ def test_changing_a_collected_episode_changes_no_other_and_no_later_step():
     [second] = trainer.collect()
     assert list(second.actions) == [0]
     assert all(observation.base is None for observation in first.observations)  # it holds no table alive
+
+
+def test_episodes_come_back_out_of_a_rollout_as_they_went_in():
+    trainer, _ = scripted(info={"action_mask": [1, 1]}, memory_size=1, rollout_steps=5)
+    given = trainer.collect()
+    again = to_episodes(read_episodes(given, trainer.policy), trainer.policy)
+    assert same([each.get_state() for each in again], [each.get_state() for each in given])

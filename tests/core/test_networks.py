@@ -28,3 +28,11 @@ def test_the_bits_are_numpys_unless_a_gradient_is_wanted_of_few_numbers(size, is
     expected = np.tanh(inputs.numpy()) if is_numpy else inputs.tanh()
     inputs.requires_grad_(bool(is_learning))
     assert tanh(inputs).tolist() == run(nn.Sequential(nn.Tanh()), inputs).tolist() == expected.tolist()
+
+
+def test_the_second_derivative_is_that_of_tanh_too():
+    inputs = torch.linspace(-2, 2, 10_000, requires_grad=True)
+    [first] = torch.autograd.grad(tanh(inputs).sum(), inputs, create_graph=True)
+    [second] = torch.autograd.grad(first.sum(), inputs)
+    value = inputs.detach().tanh()
+    assert second.numpy() == near(-2 * value * (1 - value.square()))

@@ -3,10 +3,11 @@ from decimal import Decimal
 
 import numpy as np
 import pytest
+import torch
 from gymnasium import Space, spaces
 
 from refppo import InputError, NotFiniteError
-from refppo.core.observations import Table, flatten, observation_size, read_observations
+from refppo.core.observations import Table, block_size, flatten, observation_size, read_observations
 from tests.helpers import refuses
 
 PAIR = spaces.Box(0, 1, (2,))
@@ -52,7 +53,7 @@ def test_an_observation_that_does_not_fit_is_refused_with_its_place(space, obser
         one_row(space, observation)
 
 
-@pytest.mark.parametrize("number", [math.nan, -math.inf, 1e39, None])
+@pytest.mark.parametrize("number", [math.nan, -math.inf, 1e39, -1e39, None])
 def test_a_number_that_is_not_finite_is_refused_with_its_place(number):
     with refuses("here: the observation is NaN or infinite", NotFiniteError):
         one_row(PAIR, [0, number])
@@ -112,7 +113,7 @@ def test_rows_are_laid_out_as_by_gymnasium(space):
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float16, np.float64])
 def test_observations_keep_the_dtype_that_they_came_in(dtype):
-    assert one_row(PAIR, np.ones(2, dtype)).dtype == dtype
+    assert one_row(spaces.Box(0, 1, (2,), np.float64), np.ones(2, dtype)).dtype == dtype
 
 
 def test_discrete_observations_are_kept_as_numbers_and_made_one_hot_only_when_flattened():
@@ -122,7 +123,7 @@ def test_discrete_observations_are_kept_as_numbers_and_made_one_hot_only_when_fl
 
 @pytest.mark.parametrize("given", [[Decimal("1.5"), 2], np.array([1.5, 2], ">f8"), np.longdouble([1.5, 2])])
 def test_numbers_that_torch_cannot_take_become_float64(given):
-    row = one_row(PAIR, given)
+    row = one_row(spaces.Box(0, 1, (2,), np.float64), given)
     assert (row.tolist(), row.dtype) == ([1.5, 2], np.float64)
 
 
@@ -136,10 +137,41 @@ def test_no_part_rounds_another():
     assert one_row(space, (np.float32([0.5]), np.array([2**40 - 1]))).tolist() == [0.5, 2**40 - 1]
 
 
-def test_a_table_has_the_dtype_of_its_first_rows_until_later_ones_need_a_wider():
-    table = Table(4)
+def test_a_table_has_the_dtype_of_its_first_rows_and_widens_and_grows_for_later_ones():
+    table = Table(3)
     table.write(0, {"a": np.uint8([[1], [2]])})
     assert table.stack["a"].dtype == np.uint8
     table.write(2, {"a": np.array([[0.5]])})
     table.write(3, {"a": np.uint8([[4]])})
     assert table.stack["a"].tolist() == [[1], [2], [0.5], [4]]
+
+
+@pytest.mark.parametrize(("size", "count"), [(1, 1_000_000), (500_000, 2), (1_000_001, 1)])
+def test_a_block_is_as_many_observations_as_make_a_million_numbers_and_at_least_one(size, count):
+    assert block_size(spaces.Discrete(size)) == count
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [(np.float64([0, 255]), np.uint8), (np.float64([0, 1e30]), np.float64), (np.int8([0, 1]), np.int8)],
+)
+def test_a_wider_observation_takes_the_dtype_of_its_box_only_if_that_changes_no_number(given, kept):
+    row = one_row(spaces.Box(0, 255, (2,), np.uint8), given)
+    assert (row.tolist(), row.dtype) == (given.tolist(), kept)
+
+
+@pytest.mark.parametrize(
+    ("space", "given"),
+    [
+        (spaces.Box(0, 1, (2,), np.float64), [2**63 + 1, 2**63]),
+        (spaces.MultiBinary(2), np.array([1, 0], object)),
+    ],
+)
+def test_torch_takes_every_row(space, given):
+    assert torch.from_numpy(one_row(space, given)).tolist() == list(given)
+
+
+@pytest.mark.parametrize("space", [spaces.Discrete(3), spaces.MultiDiscrete([2, 3])])
+def test_a_one_hot_row_takes_a_byte_for_each_choice(space):
+    assert one_row(space, space.start).nbytes == observation_size(space)

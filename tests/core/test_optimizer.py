@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -6,7 +7,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from refppo import NotFiniteError
-from refppo.core.optimizer import clip_gradients, step, zero_grad
+from refppo.core.optimizer import backward, clip_gradients, step
 from tests.core.helpers import near, small_trainer, weights
 from tests.helpers import refuses
 
@@ -31,9 +32,15 @@ def test_a_gradient_that_is_not_finite_is_named():
 
 
 def test_no_gradient_outlives_its_step():
-    parameters = with_gradients(1.0, 2.0)
-    zero_grad(torch.optim.Adam(parameters))
-    assert [each.grad for each in parameters] == [None, None]
+    used, unused = with_gradients(1.0, 2.0)
+    backward(3 * used.sum(), [used, unused])
+    assert (used.grad.item(), unused.grad) == (3, None)
+
+
+def test_a_sparse_gradient_becomes_dense():
+    table = nn.Embedding(3, 1, sparse=True)
+    backward(table(torch.tensor([2, 2, 0])).sum(), [table.weight])
+    assert table.weight.grad.tolist() == [[1], [0], [2]]
 
 
 LAYOUTS = {
@@ -47,7 +54,9 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("kind", [torch.optim.Adam, torch.optim.AdamW])
+@pytest.mark.parametrize(
+    "kind", [torch.optim.Adam, torch.optim.AdamW, partial(torch.optim.Adam, amsgrad=True)]
+)
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 def test_steps_are_torchs_own_for_any_weights_even_one_that_is_first_used_late(layout, kind):
     def after_steps(take_step):
@@ -85,7 +94,7 @@ def test_an_adam_step_takes_no_more_operations_for_a_deeper_network():
                 names.append(function.__name__)
                 return function(*arguments, **keywords or {})
 
-        trainer = small_trainer(hidden_sizes=hidden_sizes)
+        trainer = small_trainer(hidden_sizes=hidden_sizes, encoder=nn.Linear(2, 2).requires_grad_(False))
         trainer.step()
         with Counter():
             step(trainer.optimizer)

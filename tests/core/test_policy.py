@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from torch import nn
 
 from tests.core.helpers import near, set_layer, small_policy
 
@@ -90,6 +89,8 @@ def test_a_box_policy_starts_with_the_given_spread_in_halves_of_each_range():
     assert distribution.log_stds.exp().tolist() == [pytest.approx([0.5, 2])]
 
 
-@pytest.mark.parametrize(("size", "rows"), [(1, 1_000_000), (500_000, 2), (1_000_001, 1)])
-def test_a_block_is_as_many_observations_as_make_a_million_numbers_and_at_least_one(size, rows):
-    assert small_policy(spaces.Discrete(size), None, 1, nn.AdaptiveAvgPool1d(1)).block_size == rows
+def test_without_normalising_any_dtype_reaches_the_networks_as_float32():
+    features = small_policy(normalize_observations=False).normalize(
+        torch.tensor([[0, 255]], dtype=torch.uint8)
+    )
+    assert (features.tolist(), features.dtype) == ([[0, 255]], torch.float32)

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from torch import nn
 
 from refppo import Episode, Signal
-from refppo.core.rollout import blocks
+from refppo.core.rollout import Chunk, blocks
 from tests.core.helpers import chunk, small_policy, small_trainer, steps_of
 from tests.environments import Showing
 
@@ -37,7 +37,7 @@ def test_a_signal_may_change_its_steps_in_place_and_the_rollout_stays_as_it_was(
     assert (rollout.observations[:, 0].tolist(), rollout.rewards, rollout.actions) == ([2, 3], 1, 0)
 
 
-def test_no_array_ever_holds_all_the_images_as_floats_even_with_a_signal():
+def test_no_array_ever_holds_all_the_images_as_floats_even_with_a_signal(monkeypatch):
     class Constant(Signal):
         def rewards(self, steps):
             return steps.rewards
@@ -46,7 +46,7 @@ def test_no_array_ever_holds_all_the_images_as_floats_even_with_a_signal():
     environment = partial(Showing, space, np.zeros(space.shape, np.uint8))
     sizes = {"num_envs": 4, "rollout_steps": 32, "minibatch_size": 8}
     trainer = small_trainer(environment, signals=[Constant()], encoder=nn.AvgPool2d(50), **sizes)
-    trainer.policy.block_size = 4
+    monkeypatch.setattr("refppo.core.observations.BLOCK", 40_000)
     trainer.step()  # the first loads modules
     tracemalloc.start()
     try:
@@ -54,4 +54,14 @@ def test_no_array_ever_holds_all_the_images_as_floats_even_with_a_signal():
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 4 * (4 * 32 * 100 * 100)
+    assert peak < 3 * (4 * 32 * 100 * 100)
+
+
+def test_a_signals_observations_are_whole_however_many_blocks_they_take(monkeypatch):
+    monkeypatch.setattr("refppo.core.observations.BLOCK", 4)
+    assert steps_of(small_policy(), chunk([0] * 5)).observations[:, 0].tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_new_chunk_has_neither_steps_nor_an_end():
+    new = Chunk("a", 3, 3)
+    assert (len(new), new.is_terminated, new.is_truncated) == (0, False, False)

@@ -94,7 +94,8 @@ def test_rewards_may_come_straight_from_a_network():
 
 
 def test_rewards_may_be_any_numbers_that_convert_to_floats():
-    assert pay(paying(lambda: [Fraction(1, 2)]), chunk([1]))[0].tolist() == [[1, 0.5]]
+    rewards, _ = pay(paying(lambda: [Fraction(1, 2)]), chunk([1]))
+    assert (rewards.tolist(), rewards.dtype) == ([[1, 0.5]], np.float64)
 
 
 def test_rewards_of_the_wrong_shape_are_refused_and_not_broadcast():

@@ -1,3 +1,4 @@
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -32,6 +33,14 @@ def container(monkeypatch):
     ("settings", "has_encoder", "rollout", "weights", "minibatch"),
     [
         ({}, False, 10 * (18 + 4 * 3 + 200), 2 * (12 * 5 + 5 * 7) + 7 * 3, 10 * 12),
+        ({"minibatch_size": 1}, True, 10 * (18 + 4 * 3 + 200), 2 * 5 * 7 + 7 * 3, 12),
+        (
+            {"memory_size": 1, "sequence_length": 99},
+            True,
+            10 * (18 + 4 * 5 + 200),
+            4 + 2 * 40 + 7 * 3,
+            99 * 12,
+        ),
         ({"minibatch_size": 4}, True, 10 * (18 + 4 * 3 + 200), 2 * 5 * 7 + 7 * 3, 4 * 12),
         ({"memory_size": 6}, False, 10 * (18 + 4 * 15 + 200), 24 * 18 + 2 * (6 * 5 + 5 * 7) + 7 * 3, 10 * 12),
     ],
@@ -54,7 +63,7 @@ def test_training_needs_its_rollout_its_weights_and_a_minibatch(
         (1, {"rollout_steps": 10**12}, 220_000_000, "num_envs or rollout_steps"),
         (1, {"rollout_steps": 10**18}, 220 * 10**12, "num_envs or rollout_steps"),
         (10**14, {"rollout_steps": 1}, (32 + 4) * 10**8, "hidden_sizes or memory_size"),
-        (10**14, {"rollout_steps": 100}, (32 + 400) * 10**8, "minibatch_size"),
+        (10**14, {"rollout_steps": 100}, (32 + 400) * 10**8, "minibatch_size or sequence_length"),
     ],
 )
 def test_what_no_machine_holds_is_refused_with_its_size_and_its_largest_part(
@@ -110,3 +119,13 @@ def test_memory_that_runs_out_later_gets_one_line_too(allocate):
 def test_other_errors_of_torch_pass_as_they_are():
     with pytest.raises(RuntimeError, match="negative dimension"):
         small_trainer(lambda: torch.empty(-1))
+
+
+def test_the_system_is_asked_for_as_many_bytes_as_are_needed():
+    tracemalloc.start()
+    try:
+        check_fits(Config(num_envs=1, rollout_steps=10**6), spaces.Discrete(1), THREE, has_encoder=False)
+        _, asked = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert asked == pytest.approx(10**6 * (8 + 4 * 3 + 200), rel=0.1)

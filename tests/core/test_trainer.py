@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from torch import nn
 
 from refppo import Config, NotFiniteError, Signal, Trainer
+from refppo.core.batch import make_targets
+from refppo.core.episodes import read_episodes
 from tests.core.helpers import UNSCALED, chunk, near, set_layer, small_trainer, weights, zeroed
 from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted, Showing
 from tests.helpers import costly, refuses
@@ -386,9 +388,8 @@ def test_time_is_split_between_environment_acting_and_learning(monkeypatch):
     monkeypatch.setattr("refppo.core.timing.perf_counter", lambda: clock[0])
     trainer = small_trainer(Slow, encoder=Encoder())
     # Learning calls the encoder for the values, for the bootstraps, and for its one minibatch.
-    assert [trainer.step().seconds for _ in range(2)] == [
-        {"environment": 8000, "acting": 4, "learning": 3}
-    ] * 2
+    for _ in range(2):
+        assert [*trainer.step().seconds.items()] == [("environment", 8000), ("acting", 4), ("learning", 3)]
 
 
 def test_closing_closes_every_environment():
@@ -449,3 +450,11 @@ def test_all_network_code_of_both_halves_runs_with_the_configured_threads():
     trainer = small_trainer(encoder=Witness(), threads=2)
     trainer.update(trainer.collect())
     assert set(seen) == {2}
+
+
+def test_what_is_kept_of_a_minibatch_holds_no_graph():
+    trainer = paper_trainer()
+    rollout = read_episodes([paper_chunk()], trainer.policy)
+    targets = make_targets(rollout, np.zeros((3, 1)), trainer.ledger.signals, trainer.policy, trainer.config)
+    *_, pair = trainer.loss(rollout, targets, np.array([[0]]))
+    assert (pair.exp().tolist(), pair.requires_grad) == (near([[0.5], [0.25]]), False)

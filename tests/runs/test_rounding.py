@@ -1,0 +1,37 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from refppo import load
+from refppo.runs.rounding import RoundingMoments
+from tests.runs.helpers import resume, train
+
+RELEASE = Path(__file__).parents[1] / "data/released/22a71da"
+
+
+def rounds(policy):
+    """Whether it takes 1e9 + 1 for 1e9."""
+    policy.moments.mean[:] = 1e9
+    return not policy.normalize(torch.from_numpy(np.full((1, policy.observation_size), 1e9 + 1))).any()
+
+
+def test_a_constant_that_float32_rounds_is_its_own_mean():
+    moments, rows = RoundingMoments(1), torch.tensor([[100_000.1]], dtype=torch.float64)
+    moments.update(rows)
+    assert (moments.mean.item(), moments.normalize(rows).item()) == (float(np.float32(100_000.1)), 0)
+
+
+def test_a_released_run_and_its_opponents_go_on_rounding_however_often_it_is_resumed(tmp_path):
+    folder = shutil.copytree(RELEASE / "selfplay", tmp_path / "run")
+    assert rounds(load(folder).policy)
+    trainer = resume(folder, total_steps=128).trainer
+    opponents = trainer.collector.players[0].environment.pool.members
+    assert {rounds(each.policy) for each in [*opponents, trainer, load(folder)]} == {True}
+
+
+def test_a_new_run_does_not_round_when_it_is_loaded_or_resumed(tmp_path):
+    train(tmp_path, 1)
+    assert not rounds(load(tmp_path).policy)
+    assert not rounds(resume(tmp_path).trainer.policy)
