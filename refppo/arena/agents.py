@@ -43,7 +43,7 @@ class RandomAgent:
         from refppo.core.actions import action_head  # here, since it loads torch
 
         head = action_head(self.space)
-        legal = head.legal(info, "the random agent")
+        legal = head.legal(info[MASK], "the random agent")
         row = [self.space.np_random.choice(np.flatnonzero(part)) for part in legal]
         return head.to_actions(np.array([row]))[0]
 

@@ -31,14 +31,14 @@ class Choices(nn.Module):
     def forward(self, outputs: Tensor, legal: Tensor) -> Categorical:
         return Categorical(outputs.reshape_as(legal), legal)
 
-    def legal(self, info: dict[str, Any], place: object) -> NDArray[np.bool_]:
+    def legal(self, mask: Any, place: object) -> NDArray[np.bool_]:
         """[K, M], from a mask with a flag for each choice of each part: flat, or a tuple of the parts."""
-        if info.get(MASK) is None:
+        if mask is None:
             return self.exists
-        flags, legal = _flat(info[MASK]), np.zeros_like(self.exists)
+        flags, legal = _flat(mask), np.zeros_like(self.exists)
         if len(flags) != self.exists.sum() or not {*flags.tolist()} <= {0, 1}:
             raise InputError(
-                f"{place}: the {MASK} is {one_line(info[MASK])}; "
+                f"{place}: the {MASK} is {one_line(mask)}; "
                 f"give {self.exists.sum()} flags of 0 or 1, one for each choice of each part of the action"
             )
         legal[self.exists] = flags
@@ -46,9 +46,9 @@ class Choices(nn.Module):
             raise InputError(f"{place}: the {MASK} leaves no legal action; allow one, or end the episode")
         return legal
 
-    def allows(self, action: Any, info: dict[str, Any], place: object) -> bool:
+    def allows(self, action: Any, mask: Any, place: object) -> bool:
         row = np.ravel(action - self.start)
-        return bool(self.legal(info, place)[np.arange(len(row)), row].all())
+        return bool(self.legal(mask, place)[np.arange(len(row)), row].all())
 
     def to_actions(self, rows: NDArray[Any]) -> list[Any]:
         actions = (rows.reshape(len(rows), *self.start.shape) + self.start).astype(self.space.dtype)
@@ -82,12 +82,12 @@ class Continuous(nn.Module):
     def forward(self, outputs: Tensor, legal: Tensor) -> Gaussian:
         return Gaussian(self.center + self.radius * outputs, self.log_std + self.radius.log())
 
-    def legal(self, info: dict[str, Any], place: object) -> NDArray[np.bool_]:
-        if info.get(MASK) is not None:
+    def legal(self, mask: Any, place: object) -> NDArray[np.bool_]:
+        if mask is not None:
             raise InputError(f"{place}: Box actions cannot obey an {MASK}; remove it from the info")
         return self.exists
 
-    def allows(self, action: Any, info: dict[str, Any], place: object) -> bool:
+    def allows(self, action: Any, mask: Any, place: object) -> bool:
         return True
 
     def to_actions(self, rows: NDArray[Any]) -> list[Any]:

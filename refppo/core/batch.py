@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from refppo.core.config import Config
 from refppo.core.losses import standardize
@@ -24,10 +23,10 @@ from refppo.core.signals import Signal
 class Targets(NamedTuple):
     """Fixed before the first gradient step, and held through every epoch."""
 
-    old_log_probs: Tensor  # [N]
-    old_values: Tensor  # [N, C]
-    advantages: Tensor  # [N]
-    returns: Tensor  # [N, C]
+    old_log_probs: NDArray[np.float32]  # [N]
+    old_values: NDArray[np.float32]  # [N, C]
+    advantages: NDArray[np.float32]  # [N]
+    returns: NDArray[np.float32]  # [N, C]
 
 
 def make_targets(
@@ -53,8 +52,7 @@ def make_targets(
     if config.standardize_advantages:
         combined = standardize(combined)
     returns = advantages + values
-    old_log_probs = torch.from_numpy(rollout.log_probs)
-    return Targets(old_log_probs, torch.from_numpy(values), combined, torch.from_numpy(returns))
+    return Targets(rollout.log_probs, values, combined.numpy(), returns)
 
 
 @torch.no_grad()

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from refppo.core.borrow import draw_seed
 from refppo.core.environments import MASK, Environment, read_reward, reset, step
-from refppo.core.observations import Table, read_observations, select
+from refppo.core.observations import Table, read_observations
 from refppo.core.policy import Policy
 from refppo.core.rollout import Chunk, Rollout
 from refppo.core.timing import Stopwatch
@@ -43,7 +44,7 @@ class Player:
 
     def observe(self, observation: Any, info: dict[str, Any]) -> None:
         """Keep a copy of what learning needs, since environments may write to the same arrays again."""
-        self.observation, self.info = clone(observation), {MASK: clone(info[MASK])} if MASK in info else {}
+        self.observation, self.mask = clone(observation), clone(info[MASK]) if MASK in info else None
 
 
 class Collector:
@@ -65,17 +66,20 @@ class Collector:
                 self.begin_episode(player)
             player.begin_chunk(player.chunk.id_, player.chunk.t)
 
-        # Row t * N + n is step t of environment n. Each chunk's last observation comes after all of those.
+        # Row t * N + n is step t of environment n. Chunks' last observations follow, at most as many again.
         size = steps * len(players)
-        table, columns, rewards = Table(size), Table(size), np.empty(size)
-        infos, ends = [], []
+        table, rewards, masks, ends = Table(2 * size), np.empty(size), [], []
+        columns: list[NDArray[Any]] = []
         stopwatch.lap("environment")
         for start in range(0, size, len(players)):
-            infos += [player.info for player in players]
-            stack, legal = policy.read([player.observation for player in players], infos[start:], players)
+            masks += [player.mask for player in players]
+            stack, legal = policy.read([player.observation for player in players], masks[start:], players)
             table.write(start, stack)
             actions, outputs, next_memory = policy.act(stack, legal, self.memory, self.generator)
-            columns.write(start, (legal, self.memory, actions, outputs))
+            decisions = legal, self.memory, actions, outputs
+            columns = columns or [np.empty((size, *each.shape[1:]), each.dtype) for each in decisions]
+            for column, each in zip(columns, decisions):
+                column[start : start + len(players)] = each
             self.memory = next_memory
             stopwatch.lap("acting")
             for row, (player, action) in enumerate(
@@ -85,15 +89,15 @@ class Collector:
                 player.rows.append(row)
                 player.chunk.t += 1
                 if player.chunk.is_done:
-                    ends.append((player.chunk, player.rows, player.observation, player.info))
+                    ends.append((player.chunk, player.rows, player.observation, player.mask))
                     self.begin_episode(player)
             stopwatch.lap("environment")
-        ends += [(each.chunk, each.rows, each.observation, each.info) for each in players if each.rows]
+        ends += [(each.chunk, each.rows, each.observation, each.mask) for each in players if each.rows]
 
-        chunks, rows, last_observations, last_infos = zip(*ends)
+        chunks, rows, last_observations, last_masks = zip(*ends)
         table.write(size, read_observations(space, last_observations, chunks))
         before = np.concatenate(rows)
         after = np.concatenate([[*each[1:], last] for last, each in enumerate(rows, size)])
-        legal, memory, actions, outputs = select(columns.stack, before)
+        legal, memory, actions, outputs = (column[before] for column in columns)
         by_step = legal, memory, actions, policy.log_probs(outputs, legal, actions), rewards[before]
-        return Rollout(chunks, space, table.stack, [*infos, *last_infos], before, after, *by_step)
+        return Rollout(chunks, space, table.stack, [*masks, *last_masks], before, after, *by_step)

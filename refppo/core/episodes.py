@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from refppo.core.environments import read_reward
+from refppo.core.environments import MASK, read_reward
 from refppo.core.observations import block_size, read_observations, read_together, select
 from refppo.core.policy import Policy
 from refppo.core.rollout import Chunk, Rollout, blocks, spans
@@ -22,10 +22,11 @@ def to_episodes(rollout: Rollout, policy: Policy) -> list[Episode]:
     episodes = []
     for chunk, rows in spans(rollout.chunks):
         positions = [rollout.before[rows.start], *rollout.after[rows]]
+        masks = [rollout.masks[position] for position in positions]
         episode = Episode(
             chunk.id_,
             observations=[_observation(rollout.observations, position) for position in positions],
-            infos=[clone(rollout.infos[position]) for position in positions],
+            infos=[{} if mask is None else {MASK: clone(mask)} for mask in masks],
             actions=policy.head.to_actions(rollout.actions[rows]),
             rewards=rollout.rewards[rows].tolist(),
             terminated=chunk.is_terminated,
@@ -48,12 +49,12 @@ def read_episodes(episodes: Iterable[Episode], policy: Policy) -> Rollout:
     chunks = [Chunk(one.id_, one.t_started, one.t, one.is_terminated, one.is_truncated) for one in given]
     places = [f"episode {one.id_}, step {t}" for one in given for t in range(one.t_started, one.t + 1)]
     stack = read_observations(space, [each for one in given for each in one.observations], places)
-    infos = [info for one in given for info in one.infos]
+    masks = [info.get(MASK) for one in given for info in one.infos]
 
     # Each chunk has one more observation than steps.
     before = np.concatenate([np.r_[rows] + number for number, (_, rows) in enumerate(spans(given))])
     places = [places[position] for position in before]
-    legal = np.array([policy.head.legal(infos[position], place) for position, place in zip(before, places)])
+    legal = np.array([policy.head.legal(masks[position], place) for position, place in zip(before, places)])
     taken = [action for one in given for action in one.actions]
     actions = read_together("action", policy.action_space, policy.head.to_rows, taken, places)
     rewards = np.array(list(map(read_reward, [reward for one in given for reward in one.rewards], places)))
@@ -64,7 +65,7 @@ def read_episodes(episodes: Iterable[Episode], policy: Policy) -> Rollout:
     own = policy.log_probs(np.concatenate(outputs), legal, actions)
     log_probs = np.concatenate([_acting_log_probs(one, own[rows]) for one, rows in spans(given)])
     return Rollout(
-        chunks, space, stack, infos, before, before + 1, legal, memory, actions, log_probs, rewards
+        chunks, space, stack, masks, before, before + 1, legal, memory, actions, log_probs, rewards
     )
 
 

@@ -90,7 +90,7 @@ def _narrowed(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
 
 
 class Table:
-    """A stack that begins with `size` rows, and grows to hold any more."""
+    """A stack of `size` rows. Those that are never written cost only address space."""
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -104,9 +104,7 @@ class Table:
 def _write(start: int, array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     """An environment may give integers at a reset and fractions later, so the dtype widens if it must."""
     array = np.asarray(array, np.promote_types(array.dtype, rows.dtype))
-    stop = start + len(rows)
-    array.resize((max(stop, len(array)), *array.shape[1:]), refcheck=False)  # in place, and so with no copy
-    array[start:stop] = rows
+    array[start : start + len(rows)] = rows
     return array
 
 

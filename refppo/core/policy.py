@@ -17,7 +17,6 @@ from refppo.core.actions import action_head
 from refppo.core.config import Config
 from refppo.core.distributions import Categorical, Gaussian
 from refppo.core.encoders import Encoder, build_encoder
-from refppo.core.environments import MASK
 from refppo.core.networks import network, run
 from refppo.core.normalize import RunningMoments
 from refppo.core.observations import flatten, observation_size, read_observations
@@ -75,13 +74,13 @@ class Policy(nn.Module):
         return run(self.critic, features)
 
     def read(
-        self, observations: Sequence[Any], infos: Sequence[Any], places: Sequence[object]
+        self, observations: Sequence[Any], masks: Sequence[Any], places: Sequence[object]
     ) -> tuple[Any, NDArray[Any]]:
         """What environments gave, checked: a stack of observations, and the legal actions [B, K, M]."""
-        legal = self.head.exists[None].repeat(len(infos), axis=0)
-        for number, info in enumerate(infos):
-            if MASK in info:
-                legal[number] = self.head.legal(info, places[number])
+        legal = self.head.exists[None].repeat(len(masks), axis=0)
+        for number, mask in enumerate(masks):
+            if mask is not None:
+                legal[number] = self.head.legal(mask, places[number])
         return read_observations(self.observation_space, observations, places), legal
 
     @torch.inference_mode()

@@ -19,7 +19,7 @@ class RepeatingPlayer(Player):
         """The repeat ends early with the episode, or if a mask forbids the action."""
         total = super().step(copy(action))
         for _ in range(self.frames - 1):
-            if self.chunk.is_done or not self.head.allows(action, self.info, self):
+            if self.chunk.is_done or not self.head.allows(action, self.mask, self):
                 break
             total += super().step(copy(action))
         return total

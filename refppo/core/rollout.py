@@ -48,7 +48,7 @@ class Rollout(NamedTuple):
     chunks: Sequence[Chunk]
     space: Space[Any]
     observations: Any  # a stack that holds each once, in its own dtype
-    infos: list[dict[str, Any]]  # the action mask that came with each of those, if any
+    masks: list[Any]  # the action mask that came with each of those, or None
     before: NDArray[Any]  # [N], where in the stack each step's observation is
     after: NDArray[Any]  # [N], and its successor, which is the true one even at an episode's end
     legal: NDArray[Any]  # [N, K, M]

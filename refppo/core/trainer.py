@@ -138,6 +138,7 @@ class Trainer:
         approximate_kl = losses.approximate_kl(log_probs, old_log_probs)
         check_finite(approximate_kl, f"the update after step {self.steps}: the approximate_kl")
         self.steps += len(rewards)
+        values, returns = (torch.from_numpy(each[:, 0]) for each in (targets.old_values, targets.returns))
         stopwatch.lap("learning")
         return Report(
             steps=self.steps,
@@ -145,7 +146,7 @@ class Trainer:
             **{name: fmean([terms[name] for terms in history], sizes) for name in history[0]},
             approximate_kl=approximate_kl,
             clip_fraction=losses.clip_fraction(log_probs, old_log_probs, config.clip_range),
-            explained_variance=losses.explained_variance(targets.old_values[:, 0], targets.returns[:, 0]),
+            explained_variance=losses.explained_variance(values, returns),
             episodes=finished,
             seconds=stopwatch.seconds,
         )
@@ -156,7 +157,7 @@ class Trainer:
         """What one minibatch minimises (Schulman et al. 2017, eq. 9), its terms, and [log π, log π_old]."""
         config, policy = self.config, self.policy
         features, rows = unroll(policy, rollout, sequences)
-        old_log_probs, old_values, advantages, returns = (take(each.numpy(), rows) for each in targets)
+        old_log_probs, old_values, advantages, returns = (take(each, rows) for each in targets)
         distribution = policy.distribution(features, take(rollout.legal, rows))
         log_probs, values = distribution.log_prob(take(rollout.actions, rows)), policy.values(features)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from refppo.arena.agents import Seat
 from refppo.core.borrow import seeded_torch, torch_threads
+from refppo.core.environments import MASK
 from refppo.core.episodes import LOG_PROB, MEMORY
 from refppo.core.policy import Policy
 from refppo.names import find
@@ -43,9 +44,9 @@ class Agent:
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """An action for `env.step`. Pass the environment's info too, if it holds an action_mask."""
-        info, place, policy = info or {}, f"frame {self.frames}", self.policy
-        if self.frames == self.next_decision or not policy.head.allows(self.refppo_decision[0], info, place):
-            (stack, legal), memory = policy.read([observation], [info], [place]), self.memory
+        mask, place, policy = (info or {}).get(MASK), f"frame {self.frames}", self.policy
+        if self.frames == self.next_decision or not policy.head.allows(self.refppo_decision[0], mask, place):
+            (stack, legal), memory = policy.read([observation], [mask], [place]), self.memory
             with torch_threads(self.config.threads):
                 self.rows, outputs, [self.memory] = policy.act(stack, legal, memory[None], self.generator)
             # Only now, so that an observation that is refused leaves the agent as it was.

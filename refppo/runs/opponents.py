@@ -21,7 +21,7 @@ def add_snapshot(trainer: Trainer, settings: Settings) -> None:
     if tables := _tables(trainer):
         # Acting clears the graph that a hook such as spectral_norm keeps, and that torch cannot copy.
         policy, [player, *_] = trainer.policy, trainer.collector.players
-        policy.act(*policy.read([player.observation], [{}], [player]), policy.blank_memory[None], None)
+        policy.act(*policy.read([player.observation], [None], [player]), policy.blank_memory[None], None)
         # With a generator it samples its moves, so that the learner meets more than one line of play.
         tables[0].pool.add(Agent(trainer.policy, settings, trainer.generator))
 

@@ -67,10 +67,6 @@ def test_each_signal_has_its_own_head_gamma_and_rule_at_termination_and_their_ad
     assert result.advantages.tolist() == [((1 - 2) + (7 - 4)) / 2]
 
 
-def test_targets_are_constants_through_which_no_gradient_flows():
-    assert not any(column.requires_grad for column in targets(chunk([1])))
-
-
 def test_with_memory_the_bootstrap_sees_the_whole_chunk():
     policy = small_policy(memory_size=2)
     whole = chunk([0], [3, 5], extra_model_outputs={"memory": [policy.blank_memory]})

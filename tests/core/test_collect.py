@@ -150,7 +150,7 @@ def test_chunks_come_in_the_order_that_they_ended_each_with_its_own_environments
     ]
 
 
-def test_the_table_holds_each_observation_once_and_nothing_else():
+def test_the_table_has_room_for_every_step_to_end_an_episode_and_for_no_more():
     trainer, _ = scripted(([1], TERMINATED), num_envs=2, rollout_steps=3)
     rollout = trainer.collector.collect(3, Stopwatch())
     assert sorted([*rollout.before, *rollout.after]) == list(range(len(rollout.observations)))

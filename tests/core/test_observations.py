@@ -137,8 +137,8 @@ def test_no_part_rounds_another():
     assert one_row(space, (np.float32([0.5]), np.array([2**40 - 1]))).tolist() == [0.5, 2**40 - 1]
 
 
-def test_a_table_has_the_dtype_of_its_first_rows_and_widens_and_grows_for_later_ones():
-    table = Table(3)
+def test_a_table_has_the_dtype_of_its_first_rows_and_widens_for_later_ones():
+    table = Table(4)
     table.write(0, {"a": np.uint8([[1], [2]])})
     assert table.stack["a"].dtype == np.uint8
     table.write(2, {"a": np.array([[0.5]])})

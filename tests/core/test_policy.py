@@ -31,10 +31,10 @@ def test_the_features_of_plain_ppo_are_the_normalised_observations(normalize, ex
     assert policy(torch.tensor([[7.0, 0.0]]), torch.empty(1, 0))[0].tolist() == near(expected)
 
 
-def act(policy, *observations, info=None, memory=None, generator=None):
+def act(policy, *observations, mask=None, memory=None, generator=None):
     """The actions, their log-probabilities and the next memory."""
     count = len(observations)
-    stack, legal = policy.read(observations, [info or {}] * count, ["here"] * count)
+    stack, legal = policy.read(observations, [mask] * count, ["here"] * count)
     memory = np.array([policy.blank_memory] * count) if memory is None else memory
     actions, outputs, memory = policy.act(stack, legal, memory, generator)
     return actions, policy.log_probs(outputs, legal, actions), memory
@@ -49,8 +49,8 @@ def test_without_a_generator_it_takes_the_likeliest_action_and_gives_its_log_pro
 
 
 def test_with_a_generator_it_samples_among_the_legal_actions():
-    policy, info = small_policy(None, spaces.Discrete(3)), {"action_mask": [1, 0, 1]}
-    actions, log_probs, _ = act(policy, *[[0, 0]] * 30, info=info, generator=np.random.default_rng(0))
+    policy, mask = small_policy(None, spaces.Discrete(3)), [1, 0, 1]
+    actions, log_probs, _ = act(policy, *[[0, 0]] * 30, mask=mask, generator=np.random.default_rng(0))
     assert set(actions.ravel()) == {0, 2}
     assert log_probs.tolist() == near([math.log(0.5)] * 30)
 
@@ -58,9 +58,9 @@ def test_with_a_generator_it_samples_among_the_legal_actions():
 def test_what_an_environment_gave_is_refused_with_its_place():
     policy = small_policy()
     with pytest.raises(ValueError, match=r"^here: the observation"):
-        policy.read([[1, 1], [1]], [{}, {}], ["before", "here"])
+        policy.read([[1, 1], [1]], [None, None], ["before", "here"])
     with pytest.raises(ValueError, match=r"^here: the action_mask"):
-        policy.read([[1, 1], [1, 1]], [{}, {"action_mask": [1]}], ["before", "here"])
+        policy.read([[1, 1], [1, 1]], [None, [1]], ["before", "here"])
 
 
 def test_memory_starts_blank_and_stepwise_outputs_equal_those_of_a_whole_sequence():

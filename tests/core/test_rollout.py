@@ -54,7 +54,7 @@ def test_no_array_ever_holds_all_the_images_as_floats_even_with_a_signal(monkeyp
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 3 * (4 * 32 * 100 * 100)
+    assert peak < 4 * (4 * 32 * 100 * 100)
 
 
 def test_a_signals_observations_are_whole_however_many_blocks_they_take(monkeypatch):

@@ -32,17 +32,23 @@ def container(monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "has_encoder", "rollout", "weights", "minibatch"),
     [
-        ({}, False, 10 * (18 + 4 * 3 + 200), 2 * (12 * 5 + 5 * 7) + 7 * 3, 10 * 12),
-        ({"minibatch_size": 1}, True, 10 * (18 + 4 * 3 + 200), 2 * 5 * 7 + 7 * 3, 12),
+        ({}, False, 10 * (2 * 18 + 4 * 3 + 200), 2 * (12 * 5 + 5 * 7) + 7 * 3, 10 * 12),
+        ({"minibatch_size": 1}, True, 10 * (2 * 18 + 4 * 3 + 200), 2 * 5 * 7 + 7 * 3, 12),
         (
             {"memory_size": 1, "sequence_length": 99},
             True,
-            10 * (18 + 4 * 5 + 200),
+            10 * (2 * 18 + 4 * 5 + 200),
             4 + 2 * 40 + 7 * 3,
             99 * 12,
         ),
-        ({"minibatch_size": 4}, True, 10 * (18 + 4 * 3 + 200), 2 * 5 * 7 + 7 * 3, 4 * 12),
-        ({"memory_size": 6}, False, 10 * (18 + 4 * 15 + 200), 24 * 18 + 2 * (6 * 5 + 5 * 7) + 7 * 3, 10 * 12),
+        ({"minibatch_size": 4}, True, 10 * (2 * 18 + 4 * 3 + 200), 2 * 5 * 7 + 7 * 3, 4 * 12),
+        (
+            {"memory_size": 6},
+            False,
+            10 * (2 * 18 + 4 * 15 + 200),
+            24 * 18 + 2 * (6 * 5 + 5 * 7) + 7 * 3,
+            10 * 12,
+        ),
     ],
 )
 def test_training_needs_its_rollout_its_weights_and_a_minibatch(
@@ -60,8 +66,8 @@ def test_training_needs_its_rollout_its_weights_and_a_minibatch(
 @pytest.mark.parametrize(
     ("inputs", "settings", "megabytes", "remedy"),
     [
-        (1, {"rollout_steps": 10**12}, 220_000_000, "num_envs or rollout_steps"),
-        (1, {"rollout_steps": 10**18}, 220 * 10**12, "num_envs or rollout_steps"),
+        (1, {"rollout_steps": 10**12}, 228_000_000, "num_envs or rollout_steps"),
+        (1, {"rollout_steps": 10**18}, 228 * 10**12, "num_envs or rollout_steps"),
         (10**14, {"rollout_steps": 1}, (32 + 4) * 10**8, "hidden_sizes or memory_size"),
         (10**14, {"rollout_steps": 100}, (32 + 400) * 10**8, "minibatch_size or sequence_length"),
     ],
@@ -94,7 +100,7 @@ def test_an_encoder_may_make_a_wide_observation_fit(container):
 
 @pytest.mark.parametrize("space", [spaces.Space(), spaces.Sequence(THREE)])
 def test_actions_of_no_size_are_refused_for_what_they_are(container, space):
-    container(8 * (8 + 200) + 16 * 2 * 2 * 3 + 4 * 8 * 2)
+    container(8 * (2 * 8 + 200) + 16 * 2 * 2 * 3 + 4 * 8 * 2)
     with pytest.raises(InputError, match=r"^actions from .* are not supported"):
         small_trainer(
             partial(type("Odd", (Scripted,), {"__init__": lambda self: None, "action_space": space}))
@@ -128,4 +134,4 @@ def test_the_system_is_asked_for_as_many_bytes_as_are_needed():
         _, asked = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert asked == pytest.approx(10**6 * (8 + 4 * 3 + 200), rel=0.1)
+    assert asked == pytest.approx(10**6 * (2 * 8 + 4 * 3 + 200), rel=0.1)

@@ -185,7 +185,7 @@ def test_a_loaded_agent_takes_the_deterministic_actions_of_the_trainers_policy(f
     for frame in range(5):
         observation = policy.observation_space.sample()
         if frame % chosen.action_repeat == 0:
-            rows, _, memory = policy.act(*policy.read([observation], [{}], [""]), memory, None)
+            rows, _, memory = policy.act(*policy.read([observation], [None], [""]), memory, None)
         assert np.array_equal(agent.act(observation), policy.head.for_environments(rows)[0])
 
 
