@@ -92,7 +92,7 @@ bench-sizes: $(READY)
 
 bench-scores: $(READY)
 	$(BIN)/pip install -q -r benchmarks/scores/requirements.txt
-	set -e; for study in $(or $(STUDIES),classic walkers); do \
+	set -e; for study in $(or $(STUDIES),classic hopper walkers); do \
 		$(BIN)/refppo study benchmarks/scores/$$study.yaml --out runs/scores/$$study; \
 		cp runs/scores/$$study/summary.json benchmarks/results/scores-$$study.json; \
 		cp runs/scores/$$study/curves.png docs/pictures/scores-$$study.png; \

@@ -1,4 +1,4 @@
-environments: [Hopper-v4, HalfCheetah-v4, Walker2d-v4]
+environments: [HalfCheetah-v4, Walker2d-v4]
 seeds: 3
 settings: {window: 100} # the published scores are of the last training episodes
 variants:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from refppo.core.borrow import draw_seed
 from refppo.core.environments import MASK, Environment, read_reward, reset, step
@@ -69,7 +68,6 @@ class Collector:
         # Row t * N + n is step t of environment n. Chunks' last observations follow, at most as many again.
         size = steps * len(players)
         table, rewards, masks, ends = Table(2 * size), np.empty(size), [], []
-        columns: list[NDArray[Any]] = []
         stopwatch.lap("environment")
         for start in range(0, size, len(players)):
             masks += [player.mask for player in players]
@@ -77,7 +75,8 @@ class Collector:
             table.write(start, stack)
             actions, outputs, next_memory = policy.act(stack, legal, self.memory, self.generator)
             decisions = legal, self.memory, actions, outputs
-            columns = columns or [np.empty((size, *each.shape[1:]), each.dtype) for each in decisions]
+            if start == 0:
+                columns = [np.empty((size, *each.shape[1:]), each.dtype) for each in decisions]
             for column, each in zip(columns, decisions):
                 column[start : start + len(players)] = each
             self.memory = next_memory

@@ -85,7 +85,7 @@ def test_a_batch_norm_without_statistics_is_refused(layer):
 def loaded(batches=None):
     """A layer of one's own, which has no momentum and perhaps no count of batches."""
     layer = nn.Tanh()
-    layer.register_buffer("running_mean", torch.ones(2))
+    layer.register_buffer("running_mean", torch.tensor([1.0, 0.0]))
     if batches:
         layer.num_batches_tracked = batches
     return layer

@@ -116,6 +116,7 @@ def test_collected_observations_are_nested_and_typed_as_the_environment_gave_the
     given = [{"image": np.uint8([[n, 7]]), "rest": (n, "a" * n)} for n in (1, 2)]
     [episode] = small_trainer(partial(Showing, space, *given), num_envs=1, rollout_steps=1).collect()
     assert repr(list(episode.observations)) == repr(given)
+    assert list(episode.infos) == [{}, {}]
 
 
 def test_changing_a_collected_episode_changes_no_other_and_no_later_step():
