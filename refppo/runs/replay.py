@@ -63,7 +63,7 @@ class ReplayableTrainer(Trainer):
             "seed": player.seed if len(actions.rows) == player.chunk.t else None,
             "actions": actions.rows,
             "rewards": rewards.rows,
-            "observation": self._flat_observation(player).astype(np.float64),
+            "observation": np.asarray(self._flat_observation(player), np.float64),
             "memory": self.collector.memory[player.number].copy(),
         }
 

@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 import torch
 
+from refppo import InputError
+from refppo.runs.building import make_trainer
 from refppo.runs.folder import latest_checkpoint
+from refppo.runs.opponents import add_snapshot
 from tests.core.helpers import weights
-from tests.runs.helpers import outcome, resume, train
+from tests.runs.helpers import outcome, resume, settings, train
 
 # A game lasts longer than an update, so unfinished ones have opponents that have since left the pool.
 GAME = {"env": "tests.arena.helpers:Bids", "env_kwargs": {"rounds": 7}, "snapshot_every": 8, "pool_size": 1}
@@ -46,3 +49,10 @@ def test_a_run_on_an_ordinary_environment_has_no_pool(tmp_path):
     train(tmp_path, 1, snapshot_every=1)
     assert "pools" not in latest_checkpoint(tmp_path).values
     assert resume(tmp_path).trainer.steps == 24
+
+
+def test_a_snapshot_refuses_a_first_observation_that_does_not_fit_with_its_place():
+    trainer = make_trainer(settings(**GAME))
+    trainer.collector.players[0].observation = "none"
+    with pytest.raises(InputError, match=r"^episode env0-seed\d+, step 0: the observation"):
+        add_snapshot(trainer, settings(**GAME))

@@ -89,6 +89,7 @@ def test_an_observation_is_compared_as_precisely_as_it_was_stored():
 
     [saved] = described(trainer(1e9))
     assert not trainer(1e9 + 1).replay([saved])
+    assert not trainer(1.5).replay(described(trainer(1)))
     assert trainer(1e9 + 1).replay([saved | {"observation": np.float32([1e9])}])
 
 
@@ -115,3 +116,17 @@ def test_a_stored_run_resumes_with_an_encoder_that_a_new_one_is_refused(project)
     ):
         with pytest.raises(InputError, match="no statistics"):
             start()
+
+
+def test_a_description_keeps_the_hidden_state_though_the_episode_ends():
+    trainer = make_trainer(settings(memory_size=1, num_envs=1))
+    trainer.step()
+    [saved] = described(trainer)
+    trainer.collector.begin_episode(*trainer.collector.players)
+    assert saved["memory"].any()
+
+
+def test_a_first_observation_that_does_not_fit_is_refused_with_its_place_and_not_stored():
+    trainer = make_trainer(settings(env=f"{__name__}:large", env_kwargs={"number": "one"}))
+    with pytest.raises(InputError, match=r"^episode env0-seed\d+, step 0: the observation"):
+        described(trainer)
