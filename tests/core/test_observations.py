@@ -7,7 +7,14 @@ import torch
 from gymnasium import Space, spaces
 
 from refppo import InputError, NotFiniteError
-from refppo.core.observations import Table, block_size, flatten, observation_size, read_observations
+from refppo.core.observations import (
+    Table,
+    block_size,
+    flatten,
+    observation_size,
+    read_observations,
+    read_together,
+)
 from tests.helpers import refuses
 
 PAIR = spaces.Box(0, 1, (2,))
@@ -175,3 +182,8 @@ def test_torch_takes_every_row(space, given):
 @pytest.mark.parametrize("space", [spaces.Discrete(3), spaces.MultiDiscrete([2, 3])])
 def test_a_one_hot_row_takes_a_byte_for_each_choice(space):
     assert one_row(space, space.start).nbytes == observation_size(space)
+
+
+def test_items_that_fit_only_apart_are_refused_at_the_last():
+    with refuses(f"b: the action [1, 2] does not fit {PAIR}; correct the action or the action_space"):
+        read_together("action", PAIR, np.array, [[1], [1, 2]], "ab")
