@@ -93,7 +93,8 @@ class Policy(nn.Module):
         outputs = run(self.actor, features)
         distribution = self.head.forward(outputs, torch.from_numpy(legal))
         actions = distribution.sample(generator) if generator else distribution.mode()
-        return actions.numpy(), outputs.numpy(), next_memory.numpy()
+        # A copy, or an empty memory would be a view of the last, and keep every earlier one alive.
+        return actions.numpy(), outputs.numpy(), next_memory.numpy().copy()
 
     @torch.no_grad()
     def log_probs(self, outputs: NDArray[Any], legal: NDArray[Any], actions: NDArray[Any]) -> NDArray[Any]:

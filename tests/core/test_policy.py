@@ -1,4 +1,5 @@
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -94,3 +95,10 @@ def test_without_normalising_any_dtype_reaches_the_networks_as_float32():
         torch.tensor([[0, 255]], dtype=torch.uint8)
     )
     assert (features.tolist(), features.dtype) == ([[0, 255]], torch.float32)
+
+
+def test_the_next_memory_does_not_keep_the_last_one_alive():
+    memory = np.zeros((1, 0), np.float32)
+    last = weakref.ref(memory)
+    *_, memory = act(small_policy(), [1, 1], memory=memory)
+    assert last() is None
