@@ -55,7 +55,7 @@ class Curiosity(Signal):
             inverse_errors = -head(guess, steps.legal).log_prob(steps.actions)
         else:
             # The outcome depends on the action that the environment got, which was clipped.
-            actions = (steps.actions.clamp(head.low, head.high) - head.center) / head.radius
+            actions = ((steps.actions.clamp(head.low, head.high) - head.center) / head.radius).float()
             inverse_errors = (guess - actions).square().sum(dim=1)
         # Detached, or the encoder could erase the forward error by giving the same features for everything.
         prediction = self.forward_model(torch.hstack([before.detach(), actions]))

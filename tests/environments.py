@@ -1,9 +1,11 @@
 """Environments whose every step is known beforehand."""
 
+import random
 from itertools import cycle
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
 
 TERMINATED, TRUNCATED, BOTH = (True, False), (False, True), (True, True)
@@ -74,3 +76,70 @@ class Showing(Scripted):
 
     def observe(self):
         return next(self.observations)
+
+
+class Careless(gymnasium.Env):
+    """Ignores its seed, and draws from the three global generators, even as it is made."""
+
+    observation_space, action_space = spaces.Box(0, 9, (2,)), spaces.Discrete(2)
+
+    def __init__(self):
+        self.offset = self.draw()
+
+    def draw(self):
+        return random.random() + np.random.rand() + torch.rand(()).item()
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return np.float32([self.draw(), 0]), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.float32([self.draw(), self.time]), self.offset + self.draw(), self.time == 3, False, {}
+
+
+def global_states():
+    _, key, *rest = np.random.get_state()
+    return random.getstate(), key.tolist(), rest, torch.get_rng_state().tolist()
+
+
+class Arcade(gymnasium.Env):
+    """A game of three lives, each of two steps. Every step pays 10."""
+
+    observation_space, action_space = spaces.Box(0, 9, (2,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return np.float32([0, 0]), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.float32([self.time, 0]), 10.0, self.time == 6, False, {}
+
+
+class Lives(gymnasium.Wrapper):
+    """As is usual for Atari: rewards are clipped, a lost life ends an episode, and its game goes on."""
+
+    is_over = True
+
+    def reset(self, **keywords):
+        if self.is_over:
+            return self.env.reset(**keywords)
+        return np.float32([self.unwrapped.time, 1]), {}
+
+    def step(self, action):
+        observation, _, self.is_over, truncated, info = self.env.step(action)
+        return observation, 1.0, self.unwrapped.time % 2 == 0, truncated, info
+
+
+class OwnRecorder(gymnasium.Wrapper):
+    def step(self, action):
+        *outcome, terminated, truncated, info = self.env.step(action)
+        record = {"episode": {"r": 60, "l": 6}} if terminated else {}
+        return *outcome, terminated, truncated, info | record
+
+
+def arcade(recorder="gymnasium", limit=None):
+    recorders = {"gymnasium": gymnasium.wrappers.RecordEpisodeStatistics, "own": OwnRecorder}
+    game = Lives(recorders[recorder](Arcade()))
+    return gymnasium.wrappers.TimeLimit(game, limit) if limit else game

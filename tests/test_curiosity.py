@@ -6,14 +6,14 @@ import torch
 from gymnasium import spaces
 
 from refppo import Curiosity
-from refppo.core.borrow import seeded_torch
+from refppo.core.seeding import seeded_globals
 from tests.core.helpers import chunk, near, set_layer, small_policy, small_trainer, steps_of, weights
 from tests.helpers import refuses
 
 
 def prepared(policy, **options):
     curiosity = Curiosity(**options)
-    with seeded_torch(np.random.default_rng(0)):
+    with seeded_globals(0):
         curiosity.prepare(policy)
     return curiosity
 

@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import Space
 
 from refppo.arena.games import Game
-from refppo.core.environments import MASK
+from refppo.core.masks import find_masks
 from refppo.errors import InputError, one_line
 
 Agent: TypeAlias = Any
@@ -38,12 +38,12 @@ class RandomAgent:
         return agent
 
     def act(self, observation: Any, info: dict[str, Any]) -> Any:
-        if info.get(MASK) is None:
+        if not (masks := find_masks(observation, info)):
             return self.space.sample()
         from refppo.core.actions import action_head  # here, since it loads torch
 
         head = action_head(self.space)
-        legal = head.legal(info[MASK], "the random agent")
+        legal = head.legal(masks, "the random agent")
         row = [self.space.np_random.choice(np.flatnonzero(part)) for part in legal]
         return head.to_actions(np.array([row]))[0]
 

@@ -14,6 +14,7 @@ from refppo.arena.matches import Schedule, check_population, play_match, tally
 from refppo.arena.play import check_seat_count
 from refppo.arena.time_limits import CUT_OFF, EndlessError
 from refppo.core.environments import Source
+from refppo.core.seeding import seeded_globals
 from refppo.errors import InputError
 from refppo.extras import require
 
@@ -56,17 +57,22 @@ def benchmark(
 
 
 def _as_game(source: Source, schedule: Schedule) -> Game:
-    task = make_task(source, **schedule.env_kwargs)
+    with seeded_globals(schedule.seed):
+        task = make_task(source, **schedule.env_kwargs)
     return Solo(task, schedule.max_steps) if isinstance(task, gymnasium.Env) else task
 
 
 def _play(game: Game, lineup: Sequence[Agent], schedule: Schedule, rotate: bool) -> list[Score]:
     play = partial(play_match, game, lineup, schedule, rotate)
     try:
-        return _scores(game, play())
+        returns = play()
     except EndlessError:
         game.max_steps = CUT_OFF
-        return _scores(game, play())
+        returns = play()
+    if isinstance(game, Solo) and game.environment.mistook_lives():
+        game.cut_off = 0
+        returns = play()
+    return _scores(game, returns)
 
 
 def _scores(game: Game, returns: Any) -> list[Score]:

@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from refppo.arena.time_limits import EndlessError, longest_episode
-from refppo.core.environments import Environment, Source, find_function, make_environment, reset, step
+from refppo.arena.whole_games import WholeGames
+from refppo.core.environments import Environment, Source, find_function, make_environment
 from refppo.errors import InputError
 from refppo.extras import require
 from refppo.names import import_named, is_module
@@ -68,13 +69,13 @@ class Solo:
     possible_agents = (agent_selection,)
 
     def __init__(self, environment: Environment, max_steps: int | None) -> None:
-        self.environment, self.close = environment, environment.close
+        self.environment, self.close = WholeGames(environment), environment.close
         self.max_steps, self.longest, self.cut_off = max_steps, longest_episode(environment), 0
         self.observation_space = {self.agent_selection: environment.observation_space}.get
         self.action_space = {self.agent_selection: environment.action_space}.get
 
     def reset(self, seed: int) -> None:
-        observation, info = reset(self.environment, seed)
+        observation, info = self.environment.reset(seed=seed)
         self.outcome: tuple[Any, ...] = observation, 0, False, False, info
         self.agents, self.steps = [self.agent_selection], 0
 
@@ -85,7 +86,7 @@ class Solo:
         if action is None:
             self.agents.clear()
             return
-        observation, reward, terminated, truncated, info = step(self.environment, action)
+        observation, reward, terminated, truncated, info = self.environment.step(action)
         self.steps += 1
         if self.steps == (self.max_steps or self.longest) and not (terminated or truncated):
             if not self.max_steps:

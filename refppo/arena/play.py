@@ -8,7 +8,9 @@ import numpy as np
 
 from refppo.arena.agents import Agent, ask, take_seats
 from refppo.arena.games import Game, Solo
-from refppo.core.environments import MASK, read_reward
+from refppo.core.environments import read_reward
+from refppo.core.masks import MASK
+from refppo.core.seeding import seeded_globals
 from refppo.episode import Episode
 from refppo.errors import InputError
 
@@ -38,7 +40,7 @@ class Turn(NamedTuple):
 def read_turn(game: Game) -> Turn:
     """A copy, since a game may write to the same arrays again. A game's mask goes into the info."""
     observation, reward, terminated, truncated, info = deepcopy(game.last())
-    # Gymnasium's place for a mask is the info, and a one-agent task is played here as it was trained.
+    # A one-agent task is played here just as it was trained.
     if isinstance(observation, dict) and MASK in observation and not isinstance(game, Solo):
         info[MASK] = observation[MASK]
     return Turn(observation, read_reward(reward, f"seat {game.agent_selection}"), terminated, truncated, info)
@@ -64,6 +66,16 @@ def play_game(
     `kept` gives the part of a turn that is recorded.
     """
     check_seat_count(game, agents)
+    with seeded_globals(seed):
+        episodes = _play(game, agents, seed, max_steps, kept)
+    if isinstance(game, Solo) and (score := game.environment.score()):
+        episodes[0].custom_data[RETURN] = score.total_reward
+    return episodes
+
+
+def _play(
+    game: Game, agents: Sequence[Agent], seed: int, max_steps: float, kept: Callable[[Turn], Turn]
+) -> list[Episode]:
     seated = take_seats(game, agents, np.random.default_rng(seed))
     episodes = {seat: _blank_episode(game, seat, seed) for seat in seated}
     moves: dict[Any, tuple[Any, Any]] = {}

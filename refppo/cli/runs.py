@@ -58,7 +58,7 @@ def train(
 
 def _train_with_progress(run: "Run") -> Counter[str]:
     if not run.is_exact:
-        print("The environment does not replay from its seed, so fresh episodes begin here.")
+        print(f"From here on the run may differ from an unbroken one: {run.why_inexact}.")
     seconds: Counter[str] = Counter()
     # The bar appears with the first step, so that bad input leaves nothing on the screen but its one line.
     progress = Progress(console=Console())

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from refppo.core.distributions import Categorical, Gaussian
-from refppo.core.environments import MASK
+from refppo.core.masks import MASK
 from refppo.core.observations import as_rows, stack_numbers
 from refppo.errors import InputError, one_line
 
-# Environments often write a huge number where they mean no bound at all.
-WIDEST_RANGE = 1e6
+# Environments often write the largest float32 where they mean no bound, and some write 1e20 or 1e30.
+NO_BOUND, DOUBTFUL_BOUND = 1e38, 1e20
 
 
 class Choices(nn.Module):
@@ -31,24 +31,37 @@ class Choices(nn.Module):
     def forward(self, outputs: Tensor, legal: Tensor) -> Categorical:
         return Categorical(outputs.reshape_as(legal), legal)
 
-    def legal(self, mask: Any, place: object) -> NDArray[np.bool_]:
-        """[K, M], from a mask with a flag for each choice of each part: flat, or a tuple of the parts."""
-        if mask is None:
-            return self.exists
-        flags, legal = _flat(mask), np.zeros_like(self.exists)
-        if len(flags) != self.exists.sum() or not {*flags.tolist()} <= {0, 1}:
-            raise InputError(
-                f"{place}: the {MASK} is {one_line(mask)}; "
-                f"give {self.exists.sum()} flags of 0 or 1, one for each choice of each part of the action"
-            )
-        legal[self.exists] = flags
+    def legal(self, masks: Sequence[Any], place: object) -> NDArray[np.bool_]:
+        """[K, M]: the choices that every one of the masks allows."""
+        legal = self.exists.copy()
+        for mask in masks:
+            if (flags := self.flags(mask)) is None:
+                bits = " (or for each bit 0, 1, or 2 for either)" * isinstance(self.space, spaces.MultiBinary)
+                raise InputError(
+                    f"{place}: the {MASK} is {one_line(mask)}; give {self.exists.sum()} flags of 0 or 1, "
+                    f"one for each choice of each part of the action{bits}"
+                )
+            legal[self.exists] &= flags
         if not legal.any(axis=1).all():
             raise InputError(f"{place}: the {MASK} leaves no legal action; allow one, or end the episode")
         return legal
 
-    def allows(self, action: Any, mask: Any, place: object) -> bool:
+    def flags(self, mask: Any) -> NDArray[np.bool_] | None:
+        """One for each choice of each part, from a mask that is flat or a tuple of the parts. Else None."""
+        numbers = _flat(mask)
+        # Gymnasium's own form gives each bit its value, or 2 if it is free. Booleans could mean "may be 1".
+        if isinstance(self.space, spaces.MultiBinary) and len(numbers) == len(self.exists):
+            is_valid = numbers.dtype != bool and np.isin(numbers, [0, 1, 2]).all()
+            return np.column_stack([numbers != 1, numbers != 0]).ravel() if is_valid else None
+        is_valid = len(numbers) == self.exists.sum() and ((numbers == 0) | (numbers == 1)).all()
+        return numbers == 1 if is_valid else None
+
+    def fits(self, mask: Any) -> bool:
+        return self.flags(mask) is not None
+
+    def allows(self, action: Any, masks: Sequence[Any], place: object) -> bool:
         row = np.ravel(action - self.start)
-        return bool(self.legal(mask, place)[np.arange(len(row)), row].all())
+        return bool(self.legal(masks, place)[np.arange(len(row)), row].all())
 
     def to_actions(self, rows: NDArray[Any]) -> list[Any]:
         actions = (rows.reshape(len(rows), *self.start.shape) + self.start).astype(self.space.dtype)
@@ -71,23 +84,42 @@ class Continuous(nn.Module):
         super().__init__()
         self.space, self.outputs = space, space.low.size
         self.exists = np.zeros(0, bool)
-        self.low, self.high = (torch.tensor(bound.ravel()).float() for bound in (space.low, space.high))
+        self.log_std = nn.Parameter(torch.full([self.outputs], math.log(initial_std)))
+        self.extent = abs(np.array([space.low.ravel(), space.high.ravel()], float)).max(axis=0)
+        self.set_units(self.extent < _no_bound(space.dtype), torch.float64)
+        # Far from 0, float32 would round away the differences between actions.
+        if (self.center.abs() <= 1000 * self.radius).all():
+            self.set_units(self.extent < _no_bound(space.dtype), torch.float32)
+
+    def set_units(self, has_bounds: NDArray[np.bool_], dtype: torch.dtype) -> None:
+        self.low, self.high = (
+            torch.tensor(each.ravel()).to(dtype) for each in (self.space.low, self.space.high)
+        )
         width = self.high - self.low
-        bounded = (width > 0) & (width < WIDEST_RANGE)
+        bounded = (width > 0) & torch.from_numpy(has_bounds)
         self.radius = torch.where(bounded, width / 2, 1)
         nearest_to_zero = torch.zeros_like(width).clamp(self.low, self.high)
         self.center = torch.where(bounded, self.low + self.radius, nearest_to_zero)
-        self.log_std = nn.Parameter(torch.full([self.outputs], math.log(initial_std)))
+
+    def check_bounds(self) -> None:
+        if ((self.extent >= DOUBTFUL_BOUND) & (self.extent < NO_BOUND)).any():
+            raise InputError(
+                f"the actions from {one_line(self.space)} have a bound so large that it may stand for none; "
+                "write inf if it does, and otherwise use gymnasium.wrappers.RescaleAction"
+            )
 
     def forward(self, outputs: Tensor, legal: Tensor) -> Gaussian:
         return Gaussian(self.center + self.radius * outputs, self.log_std + self.radius.log())
 
-    def legal(self, mask: Any, place: object) -> NDArray[np.bool_]:
-        if mask is not None:
-            raise InputError(f"{place}: Box actions cannot obey an {MASK}; remove it from the info")
+    def legal(self, masks: Sequence[Any], place: object) -> NDArray[np.bool_]:
+        if masks:
+            raise InputError(f"{place}: Box actions cannot obey an {MASK}; remove it from the environment")
         return self.exists
 
-    def allows(self, action: Any, mask: Any, place: object) -> bool:
+    def fits(self, mask: Any) -> bool:
+        return False
+
+    def allows(self, action: Any, masks: Sequence[Any], place: object) -> bool:
         return True
 
     def to_actions(self, rows: NDArray[Any]) -> list[Any]:
@@ -101,7 +133,7 @@ class Continuous(nn.Module):
         return self.to_actions(clipped.astype(self.space.dtype))
 
     def to_rows(self, actions: Sequence[Any]) -> NDArray[Any]:
-        return as_rows(stack_numbers(actions, self.space.shape)).astype(np.float32)
+        return as_rows(stack_numbers(actions, self.space.shape)).astype(self.center.numpy().dtype)
 
 
 def action_head(space: Space[Any], initial_std: float = 1) -> Choices | Continuous:
@@ -117,6 +149,11 @@ def action_head(space: Space[Any], initial_std: float = 1) -> Choices | Continuo
         f"actions from {one_line(space)} are not supported; "
         "wrap the environment to take Discrete, MultiDiscrete, MultiBinary or Box"
     )
+
+
+def _no_bound(dtype: Any) -> float:
+    """Among integers, Gymnasium puts about the largest in the place of infinity. That of a byte is real."""
+    return np.iinfo(dtype).max * 0.999 if dtype in (np.int32, np.int64) else NO_BOUND
 
 
 def _flat(mask: Any) -> NDArray[Any]:

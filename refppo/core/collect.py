@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from refppo.core.borrow import draw_seed
-from refppo.core.environments import MASK, Environment, read_reward, reset, step
+from refppo.core.environments import Environment, read_reward, reset, step
 from refppo.core.observations import Table, read_observations
 from refppo.core.policy import Policy
 from refppo.core.rollout import Chunk, Rollout
+from refppo.core.scores import read_ending
+from refppo.core.seeding import draw_seed
 from refppo.core.timing import Stopwatch
 from refppo.episode.nested import clone
 
@@ -21,29 +22,36 @@ from refppo.episode.nested import clone
 class Player:
     """One environment, and the chunk of an episode that it is in. In a message, it prints as that place."""
 
-    def __init__(self, number: int, environment: Environment) -> None:
-        self.number, self.environment = number, environment
+    def __init__(self, number: int, environment: Environment, policy: Policy) -> None:
+        self.number, self.environment, self.policy = number, environment, policy
+        self.begin_chunk("", 0)
 
     def __str__(self) -> str:
         return str(self.chunk)
 
     def reset(self, seed: int) -> None:
-        self.seed = seed
+        self.seed, ending = seed, self.chunk.ending
         self.begin_chunk(f"env{self.number}-seed{seed}", 0)
         self.observe(*reset(self.environment, seed))
+        if ending:
+            ending.settle(self.environment)
 
     def begin_chunk(self, id_: str, t: int) -> None:
         self.chunk, self.rows = Chunk(id_, t, t), list[int]()
 
     def step(self, action: Any) -> float:
         observation, reward, terminated, truncated, info = step(self.environment, action)
-        self.chunk.is_terminated, self.chunk.is_truncated = bool(terminated), bool(truncated)
+        self.chunk.is_terminated, self.chunk.is_truncated = terminated, truncated
         self.observe(observation, info)
-        return read_reward(reward, self)
+        number = read_reward(reward, self)
+        if terminated or truncated:
+            self.chunk.ending = read_ending(self.environment, terminated, info, self.chunk.t + 1, self)
+        return number
 
     def observe(self, observation: Any, info: dict[str, Any]) -> None:
         """Keep a copy of what learning needs, since environments may write to the same arrays again."""
-        self.observation, self.mask = clone(observation), clone(info[MASK]) if MASK in info else None
+        self.observation = clone(observation)
+        self.masks = tuple(map(clone, self.policy.masking.find(observation, info, self)))
 
 
 class Collector:
@@ -70,7 +78,7 @@ class Collector:
         table, rewards, masks, ends = Table(2 * size), np.empty(size), [], []
         stopwatch.lap("environment")
         for start in range(0, size, len(players)):
-            masks += [player.mask for player in players]
+            masks += [player.masks for player in players]
             stack, legal = policy.read([player.observation for player in players], masks[start:], players)
             table.write(start, stack)
             actions, outputs, next_memory = policy.act(stack, legal, self.memory, self.generator)
@@ -88,10 +96,10 @@ class Collector:
                 player.rows.append(row)
                 player.chunk.t += 1
                 if player.chunk.is_done:
-                    ends.append((player.chunk, player.rows, player.observation, player.mask))
+                    ends.append((player.chunk, player.rows, player.observation, player.masks))
                     self.begin_episode(player)
             stopwatch.lap("environment")
-        ends += [(each.chunk, each.rows, each.observation, each.mask) for each in players if each.rows]
+        ends += [(each.chunk, each.rows, each.observation, each.masks) for each in players if each.rows]
 
         chunks, rows, last_observations, last_masks = zip(*ends)
         table.write(size, read_observations(space, last_observations, chunks))

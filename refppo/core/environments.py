@@ -1,18 +1,25 @@
 """Make and call an environment that the user gave, or say why not."""
 
 import math
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import gymnasium
 import numpy as np
 
+from refppo.core.masks import METHOD
 from refppo.errors import InputError, NotFiniteError, one_line
 from refppo.names import import_named
 
 Environment: TypeAlias = gymnasium.Env[Any, Any]
 Source: TypeAlias = str | Callable[..., Environment]
-MASK = "action_mask"  # in an info: which actions are legal
+FLAGS = {False: False, True: True, None: False}  # and whatever equals these keys, such as 1 or np.True_
+# For each method: what it takes, and what it gives.
+FORMS = {
+    "reset": ("self, *, seed=None, options=None", "observation, info"),
+    "step": ("self, action", "observation, reward, terminated, truncated, info"),
+}
 
 
 def find_function(name: str) -> Callable[..., Any] | None:
@@ -48,7 +55,35 @@ def make_environment(source: Source, /, **keywords: Any) -> Environment:
         raise InputError(f"got a {type(made).__name__}; give an id, or a function that makes a gymnasium.Env")
     if not (hasattr(made, "observation_space") and hasattr(made, "action_space")):
         raise InputError(f"{type(made).__name__} must set both its observation_space and its action_space")
-    return made
+    owners = [layer for layer in layers(made) if METHOD in dir(layer)]
+    return AskingForMasks(made, owners[0]) if owners else made
+
+
+def layers(environment: Environment) -> Iterator[Any]:
+    """Its wrappers from the outside in, and then the environment itself."""
+    yield environment
+    if isinstance(environment, gymnasium.Wrapper):
+        yield from layers(environment.env)
+
+
+class AskingForMasks(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Puts what `owner.action_masks()` gives into the info, except once the episode is over."""
+
+    def __init__(self, environment: Environment, owner: Environment) -> None:
+        super().__init__(environment)
+        self.owner = owner
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        observation, info = reset(self.env, seed, **{"options": options} if options else {})
+        return observation, self._with_mask(info)
+
+    def step(self, action: Any) -> Any:
+        *outcome, terminated, truncated, info = step(self.env, action)
+        return *outcome, terminated, truncated, info if terminated or truncated else self._with_mask(info)
+
+    def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
+        mask = getattr(self.owner, METHOD)
+        return {**info, METHOD: mask() if callable(mask) else mask}
 
 
 def check_distinct(environments: Sequence[Environment]) -> None:
@@ -56,28 +91,77 @@ def check_distinct(environments: Sequence[Environment]) -> None:
         raise InputError("the function gave the same environment twice; make a new one at each call")
 
 
-def reset(environment: Environment, seed: int) -> Any:
-    match environment.reset(seed=seed):
-        case (_, {}) as result:  # as a pattern, {} is any mapping
+def reset(environment: Environment, seed: int | None, **more: Any) -> Any:
+    try:
+        result = environment.reset(seed=seed, **more)
+    except (NotImplementedError, TypeError, ValueError) as error:
+        _blame(environment, "reset", error)
+        raise
+    match result:
+        case (_, {}):  # as a pattern, {} is any mapping
             return result
-    raise _wrong_form("reset", "observation, info")
+    raise _wrong_form("reset", f"returned {_outline(result)}")
 
 
 def step(environment: Environment, action: Any) -> Any:
-    match environment.step(action):
-        case (_, _, _, _, {}) as result:
-            return result
-    raise _wrong_form("step", "observation, reward, terminated, truncated, info")
+    try:
+        result = environment.step(action)
+    except (NotImplementedError, TypeError, ValueError) as error:
+        _blame(environment, "step", error)
+        raise
+    match result:
+        case (observation, reward, terminated, truncated, {} as info):
+            return observation, reward, _flag(terminated, "terminated"), _flag(truncated, "truncated"), info
+    raise _wrong_form("step", f"returned {_outline(result)}")
 
 
-def _wrong_form(method: str, form: str) -> InputError:
-    return InputError(f"the environment's {method} must return ({form}), with a dict as the info")
+def _blame(environment: Environment, method: str, error: Exception) -> None:
+    """Refuse a method that has the wrong form. Any other error is the user's own, and keeps its traceback."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    for layer in layers(environment):
+        function = getattr(type(layer), method)
+        if str(error).startswith(f"{function.__qualname__}() "):
+            raise _wrong_form(method, f"cannot be called ({error})") from error
+        if frame.f_code is gymnasium.Env.step.__code__:
+            raise _wrong_form(method, "is missing") from error
+        # A wrapper meets what the environment returned before we do.
+        is_wrapper = isinstance(layer, gymnasium.Wrapper) and frame.f_code is getattr(
+            function, "__code__", None
+        )
+        if is_wrapper and "unpack" in str(error):
+            raise _wrong_form(method, f"returned what {type(layer).__name__} cannot use ({error})") from error
+
+
+def _outline(result: Any) -> str:
+    if isinstance(result, tuple):
+        return f"({', '.join(type(part).__name__ for part in result)})"
+    return f"one {type(result).__name__}"
+
+
+def _wrong_form(method: str, cause: str) -> InputError:
+    takes, gives = FORMS[method]
+    return InputError(
+        f"the environment's {method} {cause}; define {method}({takes}), "
+        f"and return ({gives}), with a dict as the info"
+    )
+
+
+def _flag(flag: Any, name: str) -> bool:
+    try:
+        return FLAGS[flag]
+    except (KeyError, TypeError):  # it may yet be an array or a tensor that holds one flag
+        try:
+            return FLAGS[np.asarray(flag).item()]
+        except (KeyError, TypeError, ValueError):
+            raise InputError(
+                f"the environment's step gave {one_line(flag)} as {name}; give one bool"
+            ) from None
 
 
 def read_reward(reward: Any, place: object) -> float:
     try:
         number = float(np.asarray(reward).item())
-    except (TypeError, ValueError):
+    except (OverflowError, RuntimeError, TypeError, ValueError):
         raise InputError(f"{place}: the reward is {one_line(reward)}; give one number") from None
     if not math.isfinite(number):
         raise NotFiniteError(f"{place}: the reward is NaN or infinite")

@@ -6,27 +6,33 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from refppo.core.environments import MASK, read_reward
+from refppo.core.environments import read_reward
+from refppo.core.masks import NAMES
 from refppo.core.observations import block_size, read_observations, read_together, select
 from refppo.core.policy import Policy
 from refppo.core.rollout import Chunk, Rollout, blocks, spans
+from refppo.core.scores import RECORD, Ending, read_score
 from refppo.episode import Episode
 from refppo.episode.nested import clone, map_leaves
 from refppo.errors import InputError, check_finite
 
 # What an episode keeps from acting time, among its extra model outputs. The first is RLlib's name.
 LOG_PROB, MEMORY = "action_logp", "memory"
+GOES_ON = "game_goes_on"  # in the custom data of an episode that ended with a lost life
 
 
 def to_episodes(rollout: Rollout, policy: Policy) -> list[Episode]:
     episodes = []
     for chunk, rows in spans(rollout.chunks):
         positions = [rollout.before[rows.start], *rollout.after[rows]]
-        masks = [rollout.masks[position] for position in positions]
+        infos = [dict(zip(NAMES, clone(rollout.masks[position]))) for position in positions]
+        match chunk.ending:
+            case Ending(score=(total, length), game_goes_on=False):
+                infos[-1][RECORD] = {"r": total, "l": length}
         episode = Episode(
             chunk.id_,
             observations=[_observation(rollout.observations, position) for position in positions],
-            infos=[{} if mask is None else {MASK: clone(mask)} for mask in masks],
+            infos=infos,
             actions=policy.head.to_actions(rollout.actions[rows]),
             rewards=rollout.rewards[rows].tolist(),
             terminated=chunk.is_terminated,
@@ -35,6 +41,8 @@ def to_episodes(rollout: Rollout, policy: Policy) -> list[Episode]:
             t_started=chunk.t_started,
             len_lookback_buffer=0,
         )
+        if chunk.ending and chunk.ending.game_goes_on:
+            episode.custom_data[GOES_ON] = True
         episodes.append(episode)
     return episodes
 
@@ -46,10 +54,13 @@ def _observation(stack: Any, position: int) -> Any:
 
 def read_episodes(episodes: Iterable[Episode], policy: Policy) -> Rollout:
     given, space = _with_steps(episodes), policy.observation_space
-    chunks = [Chunk(one.id_, one.t_started, one.t, one.is_terminated, one.is_truncated) for one in given]
+    chunks = [_chunk(one) for one in given]
     places = [f"episode {one.id_}, step {t}" for one in given for t in range(one.t_started, one.t + 1)]
-    stack = read_observations(space, [each for one in given for each in one.observations], places)
-    masks = [info.get(MASK) for one in given for info in one.infos]
+    observations = [each for one in given for each in one.observations]
+    stack = read_observations(space, observations, places)
+    masks = list(
+        map(policy.masking.find, observations, [info for one in given for info in one.infos], places)
+    )
 
     # Each chunk has one more observation than steps.
     before = np.concatenate([np.r_[rows] + number for number, (_, rows) in enumerate(spans(given))])
@@ -67,6 +78,14 @@ def read_episodes(episodes: Iterable[Episode], policy: Policy) -> Rollout:
     return Rollout(
         chunks, space, stack, masks, before, before + 1, legal, memory, actions, log_probs, rewards
     )
+
+
+def _chunk(episode: Episode) -> Chunk:
+    chunk = Chunk(episode.id_, episode.t_started, episode.t, episode.is_terminated, episode.is_truncated)
+    if chunk.is_done:
+        score = read_score(episode.infos[-1], chunk.t, chunk)
+        chunk.ending = Ending(chunk.is_terminated, score, GOES_ON in episode.custom_data)
+    return chunk
 
 
 def _with_steps(episodes: Iterable[Episode]) -> list[Episode]:

@@ -11,6 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+EPSILON, CLIP = 1e-8, 10
+
 
 class RunningMoments(nn.Module):
     """The mean and variance of each column, over all rows so far. Before any, 0 and 1.
@@ -22,6 +24,7 @@ class RunningMoments(nn.Module):
     (2.0, 4.0)
     """
 
+    precision = torch.float64  # in which an observation meets the mean
     count: Tensor
     mean: Tensor
     variance: Tensor
@@ -44,14 +47,18 @@ class RunningMoments(nn.Module):
     def normalize(self, rows: Tensor) -> Tensor:
         """For observations: subtract the mean, and divide by the standard deviation."""
         centred = np.subtract(rows.numpy(), self.mean.numpy(), out=np.empty(rows.shape, np.float32))
-        return _divide(centred, self.variance)
+        return _divide(centred, np.sqrt(self.variance.numpy() + EPSILON))
+
+    def reward_unit(self) -> NDArray[Any]:
+        """The standard deviation, but at least a fifth of the mean, or 100 and 101 would clip alike."""
+        return (torch.maximum(self.variance, (self.mean / 5).square()) + EPSILON).sqrt().numpy()
 
     def scale(self, rows: Tensor) -> Tensor:
-        """For rewards: only divide, and by at least a fifth of the mean, or 100 and 101 would clip alike."""
-        return _divide(rows.numpy().copy(), torch.maximum(self.variance, (self.mean / 5).square()))
+        """For rewards: only divide."""
+        return _divide(rows.numpy().copy(), self.reward_unit())
 
 
-def _divide(rows: NDArray[Any], variance: Tensor) -> Tensor:
+def _divide(rows: NDArray[Any], unit: NDArray[Any]) -> Tensor:
     """In place. The clip tames what has hardly varied yet (as in CleanRL)."""
-    rows /= np.sqrt(variance.numpy() + 1e-8)
-    return torch.from_numpy(rows).clamp_(-10, 10)
+    rows /= unit
+    return torch.from_numpy(rows).clamp_(-CLIP, CLIP)

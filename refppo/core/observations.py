@@ -15,6 +15,13 @@ from numpy.typing import NDArray
 from refppo.episode.nested import map_leaves
 from refppo.errors import InputError, NotFiniteError, one_line
 
+MISFITS = (
+    LookupError,
+    OverflowError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)  # a tensor in a graph gives the third
 LARGEST = np.finfo(np.float32).max  # to the networks, more is infinite
 BLOCK = 1_000_000  # numbers cast at a time, since a whole rollout of images would take eight times its size
 
@@ -41,14 +48,14 @@ def read_together(
     what: str, space: Space[Any], convert: Callable[..., Any], items: Sequence[Any], places: Sequence[object]
 ) -> Any:
     """Items are converted together, which is quick. Only if that fails is one of `places` put into words."""
-    with suppress(LookupError, TypeError, ValueError, NotFiniteError):
+    with suppress(*MISFITS, NotFiniteError):
         return convert(items)
     for item, place in zip(items, places):
         try:
             convert([item])
         except NotFiniteError:
             raise NotFiniteError(f"{place}: the {what} is NaN or infinite") from None
-        except (LookupError, TypeError, ValueError):
+        except MISFITS:
             break
     raise InputError(
         f"{place}: the {what} {one_line(item)} does not fit {one_line(space)}; "

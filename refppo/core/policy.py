@@ -5,7 +5,7 @@ B is the number of steps, D the size of a flat observation and F that of its fea
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -17,10 +17,12 @@ from refppo.core.actions import action_head
 from refppo.core.config import Config
 from refppo.core.distributions import Categorical, Gaussian
 from refppo.core.encoders import Encoder, build_encoder
+from refppo.core.masks import Masking
 from refppo.core.networks import network, run
 from refppo.core.normalize import RunningMoments
 from refppo.core.observations import flatten, observation_size, read_observations
 from refppo.core.recurrent import Memory
+from refppo.errors import InputError
 
 
 class Policy(nn.Module):
@@ -45,10 +47,15 @@ class Policy(nn.Module):
         self.memory = Memory(features, config.memory_size) if config.memory_size else None
         self.blank_memory = np.zeros(2 * config.memory_size, np.float32)
         self.head = action_head(action_space, config.initial_std)
+        self.masking = Masking(self.head.fits)
         sizes = [config.memory_size or features, *config.hidden_sizes]
         # The small gain makes the first policy nearly uniform, so that it tries everything.
         self.actor = network(sizes, self.head.outputs, gain=0.01)
         self.critic = network(sizes, signal_count, gain=1)
+
+    def forward(self, *inputs: Any, **more: Any) -> NoReturn:
+        """Exporters call this. Part of the work here is NumPy's, which their graphs would leave out."""
+        raise InputError("a policy cannot be called or exported; use agent.act, or export agent.as_module()")
 
     def normalize(self, observations: Tensor) -> Tensor:
         """[B, D] of any dtype -> float32."""
@@ -56,7 +63,7 @@ class Policy(nn.Module):
             return self.moments.normalize(observations)
         return torch.from_numpy(np.asarray(observations.numpy(), np.float32))
 
-    def forward(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    def features(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """S sequences of L steps, end to end: [S * L, D] -> features [S * L, F].
 
         The memory has a row for each sequence: the state before it goes in, and the state after it comes out.
@@ -78,9 +85,9 @@ class Policy(nn.Module):
     ) -> tuple[Any, NDArray[Any]]:
         """What environments gave, checked: a stack of observations, and the legal actions [B, K, M]."""
         legal = self.head.exists[None].repeat(len(masks), axis=0)
-        for number, mask in enumerate(masks):
-            if mask is not None:
-                legal[number] = self.head.legal(mask, places[number])
+        for number, given in enumerate(masks):
+            if given:
+                legal[number] = self.head.legal(given, places[number])
         return read_observations(self.observation_space, observations, places), legal
 
     @torch.inference_mode()
@@ -89,7 +96,7 @@ class Policy(nn.Module):
     ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """Actions [B, K], the actor's outputs and the next memory. Without a generator, the modes."""
         observations = torch.from_numpy(flatten(self.observation_space, stack))
-        features, next_memory = self.forward(observations, torch.from_numpy(memory))
+        features, next_memory = self.features(observations, torch.from_numpy(memory))
         outputs = run(self.actor, features)
         distribution = self.head.forward(outputs, torch.from_numpy(legal))
         actions = distribution.sample(generator) if generator else distribution.mode()

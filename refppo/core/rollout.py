@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from refppo.core.observations import block_size, flatten, observation_size, select
+from refppo.core.scores import Ending
 
 AnyChunk = TypeVar("AnyChunk", bound=Sized)
 
@@ -26,6 +27,7 @@ class Chunk:
     t: int
     is_terminated: bool = False
     is_truncated: bool = False
+    ending: Ending | None = None  # once it is done
 
     def __len__(self) -> int:
         return self.t - self.t_started
@@ -48,7 +50,7 @@ class Rollout(NamedTuple):
     chunks: Sequence[Chunk]
     space: Space[Any]
     observations: Any  # a stack that holds each once, in its own dtype
-    masks: list[Any]  # the action mask that came with each of those, or None
+    masks: list[Any]  # the action masks that came with each of those
     before: NDArray[Any]  # [N], where in the stack each step's observation is
     after: NDArray[Any]  # [N], and its successor, which is the true one even at an episode's end
     legal: NDArray[Any]  # [N, K, M]

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from refppo.core.config import Config
-from refppo.core.normalize import RunningMoments
 from refppo.core.policy import Policy
 from refppo.core.returns import discounted_returns
 from refppo.core.rollout import Chunk, Rollout, Steps, spans
+from refppo.core.scaling import LARGEST_REWARD, RewardMoments
 from refppo.errors import InputError, check_finite
 
 
@@ -49,11 +49,11 @@ class EnvironmentReward(Signal):
 
 
 class Finished(NamedTuple):
-    """A whole episode, however many rollouts it spanned."""
+    """A whole episode, however many rollouts it spanned. With `info["episode"]`, a whole game."""
 
     total_reward: float
     length: int
-    signals: dict[str, float]  # each signal's sum, before scaling and strength
+    signals: dict[str, float]  # each signal's sum before scaling and strength; of a game, in its last life
 
 
 class Ledger(nn.Module):
@@ -71,18 +71,21 @@ class Ledger(nn.Module):
         if len(set(self.names)) < len(self.names):
             raise InputError(f"the signals are named {self.names}; give each a name of its own")
         self.networks = nn.ModuleList(self.signals)
-        self.moments, self.scale_rewards = RunningMoments(len(self.signals)), config.scale_rewards
+        self.moments, self.scale_rewards = RewardMoments(len(self.signals)), config.scale_rewards
         # For each episode that was cut: the sums so far, filed under the step at which it will go on.
         self.accounts: dict[tuple[Any, int], tuple[list[float], list[float]]] = {}
+        self.has_scores = False  # whether any episode has ended with one
 
     @torch.no_grad()
     def pay(self, rollout: Rollout) -> tuple[NDArray[np.float64], list[Finished]]:
         """The rewards to learn from, [N, C], and the episodes that ended."""
         rewards = np.stack([_checked_rewards(signal, rollout) for signal in self.signals], axis=1)
+        self.has_scores |= any(chunk.ending and chunk.ending.score for chunk in rollout.chunks)
         running_sums, finished = self._tally(rollout.chunks, rewards)
         if self.scale_rewards:
             # No probability depends on this scale, so unlike the observations' it can change now.
             self.moments.update(torch.from_numpy(running_sums))
+            self.moments.forget_outliers(rewards, running_sums, [signal.gamma for signal in self.signals])
             rewards = self.moments.scale(torch.from_numpy(rewards)).numpy()
         return rewards * [signal.strength for signal in self.signals], finished
 
@@ -107,14 +110,16 @@ class Ledger(nn.Module):
             totals, discounted = self.accounts.pop((chunk.id_, chunk.t_started), (opening, blank))
             totals = (totals + rewards[rows].sum(axis=0)).tolist()
             running_sums.append(self._running_sums(rewards[rows], discounted))
-            if not chunk.is_done:
+            if not chunk.ending:
                 self.accounts[chunk.id_, chunk.t] = totals, running_sums[-1][-1].tolist()
-            elif not math.isnan(totals[0]):
-                finished.append(Finished(totals[0], chunk.t, dict(zip(self.names, totals))))
+            elif not (math.isnan(totals[0]) or chunk.ending.is_lost_life(self.has_scores)):
+                total_reward, length = chunk.ending.score or (totals[0], chunk.t)
+                finished.append(Finished(total_reward, length, dict(zip(self.names, totals))))
         return np.concatenate(running_sums), finished
 
     def _running_sums(self, rewards: NDArray[Any], before: list[float]) -> NDArray[Any]:
         """R[t] = rewards[t] + gamma * R[t - 1]: a discounted return with time reversed. [T, C] -> [T, C]."""
+        rewards = rewards.clip(-LARGEST_REWARD, LARGEST_REWARD)
         columns = [
             discounted_returns(rewards[::-1, column], before[column], signal.gamma)[::-1]
             for column, signal in enumerate(self.signals)

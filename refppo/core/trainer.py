@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -12,20 +13,22 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from refppo.core import losses, optimizer
+from refppo.core.actions import Continuous
 from refppo.core.batch import Targets, make_targets, minibatches
-from refppo.core.borrow import draw_seed, seeded_torch, torch_threads
-from refppo.core.collect import Collector
+from refppo.core.collect import Collector, Player
 from refppo.core.config import Config
 from refppo.core.encoders import Encoder, check_encoder
-from refppo.core.environments import Source, check_distinct, make_environment
+from refppo.core.environments import Environment, Source, check_distinct, make_environment
 from refppo.core.episodes import read_episodes, to_episodes
 from refppo.core.observations import block_size
 from refppo.core.policy import Policy
 from refppo.core.recurrent import unroll
 from refppo.core.repeat import make_players
 from refppo.core.rollout import Rollout, blocks, take
+from refppo.core.seeding import GlobalGenerators, draw_seed, seeded_globals
 from refppo.core.signals import Finished, Ledger, Signal
 from refppo.core.sizes import check_fits, refusing_too_large
+from refppo.core.threads import torch_threads
 from refppo.core.timing import Stopwatch
 from refppo.episode import Episode
 from refppo.errors import InputError, check_finite
@@ -76,15 +79,17 @@ class Trainer:
     ) -> None:
         config = with_seed(config or Config())
         self.config, self.steps = config, 0
-        for_weights, for_acting, self.generator = np.random.default_rng(config.seed).spawn(3)
+        for_weights, for_acting, self.generator, for_globals = np.random.default_rng(config.seed).spawn(4)
+        self.globals = GlobalGenerators(for_globals)
 
-        first = make_environment(env)
-        spaces = first.observation_space, first.action_space
-        check_fits(config, *spaces, has_encoder=bool(encoder))
-        environments = [first, *(make_environment(env) for _ in range(config.num_envs - 1))]
+        with self.globals.in_use():
+            first = self.make_environment(env)
+            spaces = first.observation_space, first.action_space
+            check_fits(config, *spaces, has_encoder=bool(encoder))
+            environments = [first, *(self.make_environment(env) for _ in range(config.num_envs - 1))]
         check_distinct(environments)
         self.ledger = Ledger(config, signals)
-        with seeded_torch(for_weights), torch_threads(config.threads):
+        with seeded_globals(for_weights), torch_threads(config.threads):
             self.policy = Policy(*spaces, config, len(self.ledger.signals), encoder)
             for signal in signals:
                 signal.prepare(self.policy)
@@ -94,25 +99,40 @@ class Trainer:
         self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon)
         # The signals' networks are clipped apart, so that their gradients cannot crowd out the policy's.
         self.clipped_groups = [*self.policy.parameters()], [*self.ledger.parameters()]
-        players = make_players(environments, self.policy.head, config.action_repeat)
-        self.collector = Collector(players, self.policy, for_acting)
+        players = make_players(environments, self.policy, config.action_repeat)
+        with self.working():
+            self.collector = self.make_collector(players, for_acting)
+
+    def make_environment(self, source: Source) -> Environment:
+        return make_environment(source)
+
+    def make_collector(self, players: list[Player], generator: np.random.Generator) -> Collector:
+        return Collector(players, self.policy, generator)
 
     def check_policy(self) -> None:
         if self.policy.encoder is not None:
             check_encoder(self.policy.encoder, self.policy.input_shape)
+        if isinstance(self.policy.head, Continuous):
+            self.policy.head.check_bounds()
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """With our own threads and global generators. The caller's are put back afterwards."""
+        with torch_threads(self.config.threads), self.globals.in_use(), refusing_too_large():
+            yield
 
     def step(self) -> Report:
-        with torch_threads(self.config.threads), refusing_too_large():
+        with self.working():
             stopwatch = Stopwatch()
             return self.learn(self.collector.collect(self.config.rollout_steps, stopwatch), stopwatch)
 
     def collect(self) -> list[Episode]:
-        with torch_threads(self.config.threads), refusing_too_large():
+        with self.working():
             return to_episodes(self.collector.collect(self.config.rollout_steps, Stopwatch()), self.policy)
 
     def update(self, episodes: Iterable[Episode]) -> Report:
         """Learn from chunks of episodes, wherever they were collected."""
-        with torch_threads(self.config.threads), refusing_too_large():
+        with self.working():
             stopwatch = Stopwatch()
             return self.learn(read_episodes(episodes, self.policy), stopwatch)
 
@@ -134,6 +154,7 @@ class Trainer:
         # Only now: a change any earlier would move the probability ratios with no gradient step.
         for positions in blocks(rollout.before, block_size(rollout.space)):
             self.policy.moments.update(rollout.flat(positions))
+        self.policy.masking.in_training |= {bool(rollout.masks[position]) for position in rollout.before}
         (log_probs, old_log_probs), sizes = torch.hstack(pairs), [pair.shape[1] for pair in pairs]
         approximate_kl = losses.approximate_kl(log_probs, old_log_probs)
         check_finite(approximate_kl, f"the update after step {self.steps}: the approximate_kl")

@@ -8,14 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refppo.arena.agents import Seat
-from refppo.core.borrow import seeded_torch, torch_threads
-from refppo.core.environments import MASK
 from refppo.core.episodes import LOG_PROB, MEMORY
 from refppo.core.policy import Policy
+from refppo.core.seeding import seeded_globals
+from refppo.core.threads import torch_threads
+from refppo.errors import InputError
 from refppo.names import find
 from refppo.runs.building import check_spaces
+from refppo.runs.export import AgentModule
 from refppo.runs.folder import latest_checkpoint
-from refppo.runs.rounding import restore_rounding
+from refppo.runs.released import restore_ways
 from refppo.runs.settings import Settings
 from refppo.runs.trust import Code, check_stored
 from refppo.runs.weights import load_weights
@@ -44,9 +46,10 @@ class Agent:
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:
         """An action for `env.step`. Pass the environment's info too, if it holds an action_mask."""
-        mask, place, policy = (info or {}).get(MASK), f"frame {self.frames}", self.policy
-        if self.frames == self.next_decision or not policy.head.allows(self.refppo_decision[0], mask, place):
-            (stack, legal), memory = policy.read([observation], [mask], [place]), self.memory
+        place, policy = f"frame {self.frames}", self.policy
+        masks = policy.masking.require(observation, info, place)
+        if self.frames == self.next_decision or not policy.head.allows(self.refppo_decision[0], masks, place):
+            (stack, legal), memory = policy.read([observation], [masks], [place]), self.memory
             with torch_threads(self.config.threads):
                 self.rows, outputs, [self.memory] = policy.act(stack, legal, memory[None], self.generator)
             # Only now, so that an observation that is refused leaves the agent as it was.
@@ -55,6 +58,14 @@ class Agent:
             self.refppo_decision = policy.head.to_actions(self.rows)[0], kept
         self.frames += 1
         return policy.head.for_environments(self.rows)[0]
+
+    def as_module(self) -> AgentModule:
+        """A torch module from raw observations to deterministic actions, for torch.export and ONNX."""
+        if self.generator:
+            raise InputError(
+                "a module takes only deterministic actions; load the agent without stochastic=True"
+            )
+        return AgentModule(self.policy).eval()
 
 
 def load(
@@ -72,10 +83,10 @@ def load(
     # Seeded as in training, for any random numbers that the encoder keeps outside its state_dict.
     [for_weights] = np.random.default_rng(settings.seed).spawn(1)
     make_encoder = find(name) if name else None
-    with seeded_torch(for_weights):
+    with seeded_globals(for_weights):
         observation_space, action_space = values["spaces"]
         policy = Policy(observation_space, action_space, settings, len(values["signals"]), make_encoder)
-    restore_rounding(policy, checkpoint)
+    restore_ways(policy, checkpoint)
     load_weights(policy, "policy.", checkpoint)
     # Far along the stream, since an environment that is reset with this seed draws from its start.
     generator = np.random.Generator(np.random.PCG64(seed).jumped())

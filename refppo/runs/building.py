@@ -5,12 +5,11 @@ from functools import partial
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from refppo.arena.agents import Seat
 from refppo.arena.self_play import Pool, make_single
-from refppo.core.borrow import seeded_torch
 from refppo.core.environments import Environment
+from refppo.core.seeding import seeded_globals
 from refppo.core.signals import Signal
 from refppo.core.trainer import with_seed
 from refppo.curiosity import Curiosity
@@ -32,7 +31,7 @@ def make_signal(name: str) -> Signal:
 
 def make_trainer(settings: Settings, is_resumed: bool = False) -> ReplayableTrainer:
     config = with_seed(settings)
-    with seeded_torch(np.random.default_rng(config.seed)):  # a signal may build its layers at once
+    with seeded_globals(config.seed):  # a signal may build its layers at once
         signals = [make_signal(name) for name in settings.signals]
     if settings.curiosity:
         numbers = settings.curiosity_gamma, settings.curiosity_eta, settings.curiosity_beta

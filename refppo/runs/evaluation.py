@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from refppo.arena.self_play import Pool, make_single
 from refppo.arena.time_limits import CUT_OFF, EndlessError, longest_episode
-from refppo.core.environments import Environment, read_reward, reset, step
+from refppo.arena.whole_games import WholeGames
+from refppo.core.environments import Environment, read_reward
 from refppo.core.episodes import MEMORY
+from refppo.core.seeding import seeded_globals
 from refppo.episode import Episode, save_episodes
 from refppo.runs.agent import Agent
 from refppo.runs.building import check_spaces
@@ -32,7 +34,7 @@ def make_test_environment(agent: Agent, **more: Any) -> Environment:
     return environment
 
 
-def play(agent: Agent, environment: Environment, seed: int, max_steps: float, is_recorded: bool) -> Episode:
+def play(agent: Agent, environment: WholeGames, seed: int, max_steps: float, is_recorded: bool) -> Episode:
     """An episode that is not recorded keeps only its rewards, since its frames could fill the memory."""
 
     def kept(value: Any) -> Any:
@@ -40,13 +42,15 @@ def play(agent: Agent, environment: Environment, seed: int, max_steps: float, is
 
     episode = Episode(f"seed{seed}")
     agent.reset()
-    observation, info = reset(environment, seed)
+    observation, info = environment.reset(seed=seed)
     episode.add_env_reset(kept(observation), kept(info))
     while not episode.is_done and len(episode) < max_steps:
         # With its memory, a recording can be learnt from by a policy that has one.
         outputs = {MEMORY: kept(agent.memory)} if agent.config.memory_size else None
         action = agent.act(observation, info)
-        observation, reward, terminated, truncated, info = step(environment, deepcopy(action))
+        observation, reward, terminated, truncated, info = environment.step(deepcopy(action))
+        if environment.lost_life:
+            agent.reset()  # as in training
         episode.add_env_step(
             kept(observation),
             kept(action),
@@ -75,18 +79,29 @@ def evaluate(
 def _evaluate(
     agent: Agent, seed: int, max_steps: int | None, record: Path | None, video: Path | None
 ) -> Evaluation:
-    episodes = []
     with ExitStack() as stack:
+        stack.enter_context(seeded_globals(seed))
         rendering = {"render_mode": "rgb_array"} if video else {}
         environment = stack.enter_context(make_test_environment(agent, **rendering))
         if video:
             environment = stack.enter_context(filmed(environment, video))
-        limit = max_steps or longest_episode(environment)
-        for number in range(agent.config.eval_episodes):
-            episodes.append(play(agent, environment, seed + number, limit, bool(record)))
-            if not (max_steps or episodes[-1].is_done):
-                raise EndlessError
+        games, seeds = WholeGames(environment), range(seed, seed + agent.config.eval_episodes)
+        played = [_game(agent, games, each, max_steps, bool(record)) for each in seeds]
+        if games.mistook_lives():
+            played = [_game(agent, games, each, max_steps, bool(record)) for each in seeds]
+    episodes, returns, lengths = map(list, zip(*played))
     if record:
         save_episodes(record, episodes)
-    returns, cut_off = [each.get_return() for each in episodes], sum(not each.is_done for each in episodes)
-    return Evaluation(fmean(returns), pstdev(returns), returns, [*map(len, episodes)], cut_off)
+    cut_off = sum(not each.is_done for each in episodes)
+    return Evaluation(fmean(returns), pstdev(returns), returns, lengths, cut_off)
+
+
+def _game(
+    agent: Agent, environment: WholeGames, seed: int, max_steps: int | None, is_recorded: bool
+) -> tuple[Episode, float, int]:
+    """An episode, with its true return and length."""
+    with seeded_globals(seed):
+        episode = play(agent, environment, seed, max_steps or longest_episode(environment), is_recorded)
+    if not (max_steps or episode.is_done):
+        raise EndlessError
+    return episode, *(environment.score() or (episode.get_return(), len(episode)))

@@ -6,7 +6,7 @@ from refppo.arena.self_play import SelfPlay
 from refppo.core.trainer import Trainer
 from refppo.runs.agent import Agent
 from refppo.runs.checkpoint import Checkpoint
-from refppo.runs.rounding import restore_rounding
+from refppo.runs.released import restore_ways
 from refppo.runs.settings import Settings
 from refppo.runs.weights import load_weights, save_weights
 
@@ -21,7 +21,7 @@ def add_snapshot(trainer: Trainer, settings: Settings) -> None:
     if tables := _tables(trainer):
         # Acting clears the graph that a hook such as spectral_norm keeps, and that torch cannot copy.
         policy, [player, *_] = trainer.policy, trainer.collector.players
-        policy.act(*policy.read([player.observation], [None], [player]), policy.blank_memory[None], None)
+        policy.act(*policy.read([player.observation], [()], [player]), policy.blank_memory[None], None)
         # With a generator it samples its moves, so that the learner meets more than one line of play.
         tables[0].pool.add(Agent(trainer.policy, settings, trainer.generator))
 
@@ -43,7 +43,7 @@ def restore_pool(trainer: Trainer, settings: Settings, checkpoint: Checkpoint) -
         for number in set(chain(*checkpoint.values["pools"])):
             add_snapshot(trainer, settings)
             agents[number] = pool.members[-1]
-            restore_rounding(agents[number].policy, checkpoint)
+            restore_ways(agents[number].policy, checkpoint)
             load_weights(agents[number].policy, f"pool.{number}.", checkpoint)
         pool.members, *earlier = [tuple(map(agents.get, numbers)) for numbers in checkpoint.values["pools"]]
         for table, candidates in zip(tables, earlier):

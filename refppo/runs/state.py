@@ -3,17 +3,22 @@
 from copy import deepcopy
 
 import torch
+from torch import nn
 
 from refppo.runs.building import check_spaces
 from refppo.runs.checkpoint import Checkpoint
+from refppo.runs.released import restore_ways, save_ways
 from refppo.runs.replay import ReplayableTrainer
-from refppo.runs.rounding import restore_rounding, save_rounding
+from refppo.runs.resuming import resume_environments, resume_released, resume_signals
 from refppo.runs.settings import Settings
 from refppo.runs.weights import load_state, load_weights, save_state, save_weights
 
 
 def snapshot(trainer: ReplayableTrainer, settings: Settings) -> Checkpoint:
     """A copy, which later steps leave alone."""
+    with trainer.working():  # in which a method of a global generator, kept by name, is of ours
+        players = [trainer.describe(player) for player in trainer.collector.players]
+        signal_holdings = trainer.signal_holders.save()
     values = {
         "settings": settings.model_dump(),
         "steps": trainer.steps,
@@ -23,25 +28,31 @@ def snapshot(trainer: ReplayableTrainer, settings: Settings) -> Checkpoint:
         "generators": {
             "learning": trainer.generator.bit_generator.state,
             "acting": trainer.collector.generator.bit_generator.state,
+            "global": trainer.globals.states,
         },
-        "players": [trainer.describe(player) for player in trainer.collector.players],
+        "players": players,
+        "signal_holdings": signal_holdings,
+        "reward_doubt": trainer.ledger.moments.doubt.copy(),
+        "has_scores": trainer.ledger.has_scores,
     }
     checkpoint = Checkpoint({}, values | {"state": {}, "module_versions": {}})
-    save_rounding(trainer.policy, checkpoint)
+    save_ways(trainer.policy, checkpoint)
     save_weights(trainer.policy, "policy.", checkpoint)
-    save_weights(trainer.ledger, "ledger.", checkpoint)
+    for prefix, module in _ledger_parts(trainer).items():
+        save_weights(module, prefix, checkpoint)
     for number, moments in trainer.optimizer.state_dict()["state"].items():
         save_state(moments, f"adam.{number}.", checkpoint)
     return checkpoint
 
 
-def restore(trainer: ReplayableTrainer, checkpoint: Checkpoint) -> bool:
-    """Bring a new trainer to the checkpoint. False if its environments had to start fresh episodes."""
+def restore(trainer: ReplayableTrainer, checkpoint: Checkpoint) -> str | None:
+    """Bring a new trainer to the checkpoint. If it may not go on as an unbroken one would, say why."""
     values = checkpoint.values
     check_spaces(trainer.collector.players[0].environment, values["spaces"])
-    restore_rounding(trainer.policy, checkpoint)
+    restore_ways(trainer.policy, checkpoint)
     load_weights(trainer.policy, "policy.", checkpoint)
-    load_weights(trainer.ledger, "ledger.", checkpoint)
+    for prefix, module in _ledger_parts(trainer).items():
+        load_weights(module, prefix, checkpoint)
     for number, parameter in enumerate(trainer.optimizer.param_groups[0]["params"]):
         moments = load_state(f"adam.{number}.", checkpoint)
         for name in moments.keys() - {"step"}:
@@ -51,7 +62,23 @@ def restore(trainer: ReplayableTrainer, checkpoint: Checkpoint) -> bool:
     trainer.steps = values["steps"]
     trainer.generator.bit_generator.state = values["generators"]["learning"]
     trainer.collector.generator.bit_generator.state = values["generators"]["acting"]
-    is_exact = trainer.replay(values["players"])
-    if is_exact:
-        trainer.ledger.accounts = values["accounts"]
-    return is_exact
+    trainer.ledger.moments.doubt += values.get("reward_doubt", 0)
+    trainer.ledger.has_scores = "has_scores" in values and values["has_scores"]
+    with trainer.working():
+        if "signal_holdings" in values:
+            goes_on, doubt = resume_environments(trainer, values["players"], values["generators"]["global"])
+            signal_doubt = resume_signals(trainer, values["signal_holdings"])
+        else:
+            (goes_on, doubt), signal_doubt = resume_released(trainer, values["players"]), None
+        if goes_on:
+            trainer.go_on(values["players"])
+            trainer.ledger.accounts = values["accounts"]
+        else:
+            trainer.start_afresh()
+    return doubt or signal_doubt
+
+
+def _ledger_parts(trainer: ReplayableTrainer) -> dict[str, nn.Module]:
+    """Each by itself, since a signal's own state_dict may not take the arguments that torch would give it."""
+    signals = {f"ledger.networks.{number}.": each for number, each in enumerate(trainer.ledger.signals)}
+    return {"ledger.moments.": trainer.ledger.moments, **signals}

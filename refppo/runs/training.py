@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from refppo.core.seeding import seeded_globals
 from refppo.errors import InputError
 from refppo.runs import best, trust
 from refppo.runs import folder as files
@@ -30,11 +31,13 @@ class Run:
         self.trainer = make_trainer(settings, is_resumed=bool(checkpoint))
         self.settings = settings.model_copy(update={"seed": self.trainer.config.seed})
         self.agent = Agent(self.trainer.policy, self.settings)
-        make_test_environment(self.agent).close()  # so that a mistake in it shows now, not at the end
+        with seeded_globals(self.settings.seed):
+            make_test_environment(self.agent).close()  # so that a mistake in it shows now, not at the end
         self.board = Board(self.folder) if settings.tensorboard else None
         if checkpoint:
             restore_pool(self.trainer, self.settings, checkpoint)
-        self.is_exact = restore(self.trainer, checkpoint) if checkpoint else True
+        self.why_inexact = restore(self.trainer, checkpoint) if checkpoint else None
+        self.is_exact = self.why_inexact is None
         # Rows past the checkpoint are from steps that are about to be taken again.
         rows = read_log(self.folder) if checkpoint and (self.folder / LOG).exists() else []
         self.earlier_rows = [row for row in rows if row["steps"] <= self.trainer.steps]

@@ -26,14 +26,14 @@ def save_state(state: Mapping[str, Any], prefix: str, checkpoint: Checkpoint) ->
         if isinstance(value, Tensor) and value.dtype in ORDINARY and value.layout == torch.strided:
             checkpoint.tensors[prefix + name] = value.numpy(force=True).copy()  # which is in row order
         else:
-            checkpoint.values["state"][prefix + name] = _pack(value)
+            checkpoint.values["state"][prefix + name] = pack(value)
 
 
 def load_state(prefix: str, checkpoint: Checkpoint) -> OrderedDict[str, Any]:
     tensors, others = _under(prefix, checkpoint.tensors), _under(prefix, checkpoint.values["state"])
     return OrderedDict(
         {name: torch.tensor(array) for name, array in tensors.items()}
-        | {name: _unpack(packed) for name, packed in others.items()}
+        | {name: unpack(packed) for name, packed in others.items()}
     )
 
 
@@ -42,7 +42,7 @@ def _under(prefix: str, stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def save_weights(module: nn.Module, prefix: str, checkpoint: Checkpoint) -> None:
-    state = module.state_dict()
+    state = nn.Module.state_dict(module)
     save_state(state, prefix, checkpoint)
     # Torch hangs each submodule's version on the state_dict. Without it, a module assumes its oldest format.
     checkpoint.values["module_versions"][prefix] = vars(state)["_metadata"]
@@ -52,25 +52,25 @@ def load_weights(module: nn.Module, prefix: str, checkpoint: Checkpoint) -> None
     state = load_state(prefix, checkpoint)
     vars(state)["_metadata"] = checkpoint.values["module_versions"].get(prefix)
     try:
-        module.load_state_dict(state)
+        nn.Module.load_state_dict(module, state)
     except RuntimeError:
         raise InputError(
             "the saved weights do not fit; restore the encoder and signals that were trained"
         ) from None
 
 
-def _pack(value: Any) -> tuple[Any, ...]:
+def pack(value: Any) -> tuple[Any, ...]:
     """A tag, then parts that hold nothing of torch's."""
     if isinstance(value, Tensor) and (parts := _parts(value)):
-        return parts[0], *map(_pack, parts[1:])
+        return parts[0], *map(pack, parts[1:])
     if isinstance(value, torch.dtype | torch.layout):
         return "constant", str(value)
     if isinstance(value, torch.Size):
         return "size", [*value]
     if type(value) in (dict, OrderedDict):
-        return "mapping", type(value)({key: _pack(part) for key, part in value.items()})
+        return "mapping", type(value)({key: pack(part) for key, part in value.items()})
     if type(value) in (list, tuple):
-        return "sequence", type(value)(map(_pack, value))
+        return "sequence", type(value)(map(pack, value))
     return "plain", deepcopy(value)
 
 
@@ -111,7 +111,7 @@ def _parts(tensor: Tensor) -> tuple[Any, ...] | None:
     return "dense", flat.view(torch.uint8).numpy(), tensor.dtype, tensor.shape
 
 
-def _unpack(packed: tuple[Any, ...]) -> Any:
+def unpack(packed: tuple[Any, ...]) -> Any:
     match packed:
         case "plain", value:
             return value
@@ -120,10 +120,10 @@ def _unpack(packed: tuple[Any, ...]) -> Any:
         case "size", sizes:
             return torch.Size(sizes)
         case "mapping", mapping:
-            return type(mapping)({key: _unpack(part) for key, part in mapping.items()})
+            return type(mapping)({key: unpack(part) for key, part in mapping.items()})
         case "sequence", parts:
-            return type(parts)(map(_unpack, parts))
-    return TENSORS[packed[0]](*map(_unpack, packed[1:]))
+            return type(parts)(map(unpack, parts))
+    return TENSORS[packed[0]](*map(unpack, packed[1:]))
 
 
 def _dense(content: Any, dtype: torch.dtype, shape: torch.Size) -> Tensor:

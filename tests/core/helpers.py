@@ -8,10 +8,10 @@ import torch
 from gymnasium import spaces
 
 from refppo import Config, Episode, Trainer
-from refppo.core.borrow import seeded_torch
 from refppo.core.episodes import read_episodes
 from refppo.core.policy import Policy
 from refppo.core.rollout import Steps
+from refppo.core.seeding import seeded_globals
 from tests.environments import Drift, Scripted
 
 SMALL = {"num_envs": 2, "rollout_steps": 4, "epochs": 1, "hidden_sizes": (3,), "seed": 0}
@@ -23,7 +23,7 @@ def small_trainer(env=Drift, *, signals=(), encoder=None, **settings):
 
 
 def small_policy(observation_space=None, action_space=None, *arguments, **settings):
-    with seeded_torch(np.random.default_rng(0)):
+    with seeded_globals(0):
         both = observation_space or spaces.Box(-9, 9, (2,)), action_space or spaces.Discrete(2)
         return Policy(*both, Config(**SMALL | settings), *arguments)
 

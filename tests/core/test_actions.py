@@ -73,32 +73,32 @@ def test_an_unsupported_action_space_is_refused():
 )
 def test_equal_logits_spread_evenly_over_the_actions_that_exist(space, count):
     head = action_head(space)
-    distribution = head(torch.zeros(1, head.outputs), torch.tensor(head.legal(None, "here")[None]))
+    distribution = head(torch.zeros(1, head.outputs), torch.tensor(head.legal([], "here")[None]))
     assert distribution.entropy().item() == near(math.log(count))
 
 
 @pytest.mark.parametrize("mask", [[0, 1, 1, 0, 1], np.bool_([0, 1, 1, 0, 1]), ([0, 1], np.int8([1, 0, 1]))])
 def test_a_mask_is_flat_or_a_tuple_of_parts(mask):
-    assert action_head(PARTS).legal(mask, "here").tolist() == [[0, 1, 0], [1, 0, 1]]
+    assert action_head(PARTS).legal([mask], "here").tolist() == [[0, 1, 0], [1, 0, 1]]
 
 
 @pytest.mark.parametrize("mask", [[1, 1, 1, 1], [1, 1, 1, 1, 2], ()])
 def test_a_mask_of_the_wrong_form_is_refused(mask):
     remedy = "give 5 flags of 0 or 1, one for each choice of each part of the action"
     with refuses(f"here: the action_mask is {mask}; {remedy}"):
-        action_head(PARTS).legal(mask, "here")
+        action_head(PARTS).legal([mask], "here")
 
 
 def test_a_mask_must_leave_a_choice_in_every_part():
     with refuses("here: the action_mask leaves no legal action; allow one, or end the episode"):
-        action_head(PARTS).legal([0, 0, 1, 1, 1], "here")
+        action_head(PARTS).legal([[0, 0, 1, 1, 1]], "here")
 
 
 def test_a_mask_on_box_actions_is_refused_and_not_ignored():
     head = action_head(spaces.Box(0, 1))
-    assert (head.legal(None, "here").size, head.legal(None, "here").dtype) == (0, bool)
-    with refuses("here: Box actions cannot obey an action_mask; remove it from the info"):
-        head.legal([1], "here")
+    assert (head.legal([], "here").size, head.legal([], "here").dtype) == (0, bool)
+    with refuses("here: Box actions cannot obey an action_mask; remove it from the environment"):
+        head.legal([[1]], "here")
 
 
 @pytest.mark.parametrize(
@@ -143,4 +143,4 @@ def test_an_environment_that_changes_its_action_does_not_change_ours(space):
 def test_an_action_is_allowed_only_if_the_mask_has_each_of_its_parts(space):
     head, mask = action_head(space), [0, 1, 1, 0]
     actions = head.to_actions(np.array([[1, 0], [1, 1], [0, 0]]))
-    assert [head.allows(action, mask, "here") for action in actions] == [True, False, False]
+    assert [head.allows(action, [mask], "here") for action in actions] == [True, False, False]

@@ -3,14 +3,14 @@ import pytest
 import torch
 from torch import nn
 
-from refppo.core.borrow import seeded_torch
 from refppo.core.networks import network, run, tanh
+from refppo.core.seeding import seeded_globals
 from tests.core.helpers import near
 
 
 @pytest.mark.parametrize("rows", [3, 2500])
 def test_running_a_network_gives_torchs_outputs_and_gradients(rows):
-    with seeded_torch(np.random.default_rng(0)):
+    with seeded_globals(0):
         layers, inputs = network([3, 4, 4], 2, gain=1).append(nn.ELU()), torch.randn(rows, 3)
     ours, theirs = run(layers, inputs), layers(inputs)
     assert ours.detach().numpy() == near(theirs.detach())

@@ -29,7 +29,7 @@ def test_hidden_layers_are_tanh_and_the_last_is_linear():
 def test_the_features_of_plain_ppo_are_the_normalised_observations(normalize, expected):
     policy = small_policy(normalize_observations=normalize)
     policy.moments.update(torch.tensor([[1.0, 0.0], [5.0, 2.0]]))  # means 3 and 1, deviations 2 and 1
-    assert policy(torch.tensor([[7.0, 0.0]]), torch.empty(1, 0))[0].tolist() == near(expected)
+    assert policy.features(torch.tensor([[7.0, 0.0]]), torch.empty(1, 0))[0].tolist() == near(expected)
 
 
 def act(policy, *observations, mask=None, memory=None, generator=None):
@@ -68,11 +68,11 @@ def test_memory_starts_blank_and_stepwise_outputs_equal_those_of_a_whole_sequenc
     policy = small_policy(memory_size=5)
     observations = torch.linspace(-1, 1, 3 * 4 * 2).reshape(3, 4, 2)
     memory = torch.from_numpy(policy.blank_memory).expand(3, -1)
-    end_to_end, last_memory = policy(observations.reshape(12, 2), memory)
+    end_to_end, last_memory = policy.features(observations.reshape(12, 2), memory)
     whole = end_to_end.reshape(3, 4, 5)
     assert whole.tolist() == near(policy.memory.lstm(observations)[0].tolist())  # torch starts from zeros
     for time in range(4):
-        features, memory = policy(observations[:, time], memory)
+        features, memory = policy.features(observations[:, time], memory)
         assert features.tolist() == near(whole[:, time].tolist())
     assert memory.tolist() == near(last_memory.tolist())
 

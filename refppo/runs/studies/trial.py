@@ -12,13 +12,15 @@ from pydantic import BaseModel
 
 from refppo.arena.agents import ask
 from refppo.core.environments import Environment, make_environment, read_reward, step
+from refppo.core.scores import Ending, read_ending
+from refppo.core.seeding import seeded_globals
 from refppo.names import find
 from refppo.runs.agent import Agent
 from refppo.runs.building import make_trainer
 from refppo.runs.evaluation import evaluate
 from refppo.runs.settings import Settings
 
-# Torch seeds new weights through a global, so runs on two threads of one worker would change each other.
+# A run borrows the global generators, so runs on two threads of one worker would change each other.
 ONE_AT_A_TIME = Lock()
 
 
@@ -51,7 +53,16 @@ class Meter:
 
     def __init__(self, max_seconds: float | None) -> None:
         self.max_seconds, self.started, self.steps = max_seconds or math.inf, monotonic(), 0
-        self.episodes: list[tuple[int, float]] = []
+        self.ends: list[tuple[int, float, Ending]] = []  # of episodes: the step, and the sum of the rewards
+
+    @property
+    def episodes(self) -> list[tuple[int, float]]:
+        has_scores = any(ending.score for *_, ending in self.ends)
+        return [
+            (steps, ending.score.total_reward if ending.score else total)
+            for steps, total, ending in self.ends
+            if not ending.is_lost_life(has_scores)
+        ]
 
     def checked_seconds(self) -> float:
         if (seconds := monotonic() - self.started) > self.max_seconds:
@@ -69,17 +80,22 @@ class Metered(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, environment: Environment, meter: Meter) -> None:
         super().__init__(environment)
         self.meter, self.total = meter, 0.0
+        self.ending: Ending | None = None
 
     def reset(self, **keywords: Any) -> Any:
-        self.total = 0.0
-        return self.env.reset(**keywords)
+        start, self.total = self.env.reset(**keywords), 0.0
+        if self.ending:
+            self.ending.settle(self.env)
+        self.ending = None
+        return start
 
     def step(self, action: Any) -> Any:
         self.meter.count_step()
-        _, reward, terminated, truncated, _ = outcome = step(self.env, action)
+        _, reward, terminated, truncated, info = outcome = step(self.env, action)
         self.total += read_reward(reward, f"step {self.meter.steps}")
         if terminated or truncated:
-            self.meter.episodes.append((self.meter.steps, self.total))
+            self.ending = read_ending(self.env, terminated, info, 0, f"step {self.meter.steps}")
+            self.meter.ends.append((self.meter.steps, self.total, self.ending))
         return outcome
 
 
@@ -107,7 +123,7 @@ def _train_ppo(settings: Settings, meter: Meter) -> Agent:
 
 
 def _train_guest(learner: str, keywords: dict[str, Any], settings: Settings, meter: Meter) -> Agent:
-    with ExitStack() as stack:
+    with seeded_globals(settings.seed), ExitStack() as stack:
 
         def make() -> Environment:
             return stack.enter_context(Metered(make_environment(settings.env, **settings.env_kwargs), meter))

@@ -6,7 +6,7 @@ import torch
 
 from refppo import load
 from refppo.runs.folder import latest_checkpoint
-from refppo.runs.rounding import RoundingMoments
+from refppo.runs.released import RoundingMoments
 from tests.runs.helpers import resume, train
 
 RELEASE = Path(__file__).parents[1] / "data/released/22a71da"
@@ -34,6 +34,6 @@ def test_a_released_run_and_its_opponents_go_on_rounding_however_often_it_is_res
 
 def test_a_new_run_does_not_round_when_it_is_loaded_or_resumed(tmp_path):
     train(tmp_path, 1)
-    assert latest_checkpoint(tmp_path).values["exact_observations"] is True
+    assert latest_checkpoint(tmp_path).values["acts_as_0.1.0"] is False
     assert not rounds(load(tmp_path).policy)
     assert not rounds(resume(tmp_path).trainer.policy)

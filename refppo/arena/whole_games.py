@@ -1,0 +1,51 @@
+"""Play on after a lost life, so that an episode is a whole game with its true score."""
+
+from typing import Any
+
+import gymnasium
+
+from refppo.core.environments import Environment, reset, step
+from refppo.core.scores import Ending, Score, find_recorder, read_ending, running_score
+from refppo.episode.nested import clone
+
+
+class WholeGames(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, environment: Environment) -> None:
+        super().__init__(environment)
+        self.endings: list[Ending] = []  # of the games so far
+        self.is_abandoned = False  # whether a reset now would leave a game unfinished
+
+    @property
+    def has_scores(self) -> bool:
+        return any(ending.score for ending in self.endings)
+
+    def mistook_lives(self) -> bool:
+        """Whether a life was taken for a game, before the first score showed that there is a recorder."""
+        return any(ending.is_lost_life(self.has_scores) for ending in self.endings)
+
+    def score(self) -> Score | None:
+        """Of the latest game, even one that is cut off. None if there is only the sum of its rewards."""
+        return running_score(self.env) if self.is_abandoned else self.endings[-1].score
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        if self.is_abandoned and (recorder := find_recorder(self.env)):
+            reset(recorder, seed)  # or a wrapper that cuts lives would go on with the last game
+        self.is_abandoned, self.steps = True, 0
+        return reset(self.env, seed)
+
+    def step(self, action: Any) -> Any:
+        _, reward, terminated, truncated, info = outcome = step(self.env, action)
+        self.steps, self.lost_life = self.steps + 1, False
+        if terminated or truncated:
+            ending = read_ending(self.env, terminated, info, self.steps, f"step {self.steps}")
+            if ending.is_lost_life(self.has_scores):
+                if truncated:  # a time limit ends the game for us, or one that is never lost would not end
+                    return outcome
+                outcome, (observation, info) = clone(outcome), reset(self.env, None)
+                ending.settle(self.env)
+                self.lost_life = ending.is_lost_life(self.has_scores)
+                if self.lost_life:
+                    return observation, reward, False, False, info
+            self.endings.append(ending)
+            self.is_abandoned = False
+        return outcome

@@ -1,0 +1,62 @@
+"""Where environments say which actions are legal: in the info, in a Dict observation, or by a method."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from refppo.errors import InputError
+
+MASK = "action_mask"
+METHOD = "action_masks"  # as sb3-contrib calls it. It may be a key too
+NAMES = MASK, METHOD
+LIKE_A_MASK = re.compile("mask|legal|valid|avail", re.IGNORECASE)
+
+
+def _entries(observation: Any, info: dict[str, Any]) -> Iterable[tuple[Any, Any]]:
+    return [*info.items(), *observation.items()] if isinstance(observation, dict) else info.items()
+
+
+def find_masks(observation: Any, info: dict[str, Any]) -> list[Any]:
+    """All that were given. An action is legal if each of them allows it.
+
+    >>> find_masks({"board": 0, "action_mask": [1, 0]}, {"action_masks": [1, 1]})
+    [[1, 1], [1, 0]]
+    """
+    return [value for key, value in _entries(observation, info) if key in NAMES and value is not None]
+
+
+class Masking:
+    """A policy's dealings with masks. `fits` says whether a value could be a mask of its actions."""
+
+    def __init__(self, fits: Callable[[Any], bool]) -> None:
+        self.fits = fits
+        self.in_training: set[bool] = set()  # whether the steps that it learnt from had a mask
+
+    def given(self, observation: Any, info: dict[str, Any]) -> list[Any]:
+        return find_masks(observation, info)
+
+    def find(self, observation: Any, info: dict[str, Any], place: object) -> list[Any]:
+        """A mask under another name is refused, since its ones could as well mark the illegal actions."""
+        if masks := self.given(observation, info):
+            return masks
+        for key, value in _entries(observation, info):
+            if LIKE_A_MASK.search(str(key)) and self.fits(value):
+                raise InputError(
+                    f"{place}: {key!r} looks like a mask of the actions, and would be ignored; "
+                    f"give the legal actions as {MASK!r}, or rename it if it is no such mask"
+                )
+        return []
+
+    def require(self, observation: Any, info: dict[str, Any] | None, place: object) -> list[Any]:
+        """For a trained policy, which has learnt nothing of the actions that masks kept from it.
+
+        If some steps in training had no mask, an info without one still means that all actions are legal.
+        """
+        masks = self.find(observation, info or {}, place)
+        is_optional = info is not None and False in self.in_training
+        if True in self.in_training and not (masks or is_optional):
+            raise InputError(
+                f"{place}: this agent was trained with masks, and got none; give the environment's info, "
+                f"or {{{MASK!r}: flags}}, as the second argument of act"
+            )
+        return masks

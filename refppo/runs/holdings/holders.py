@@ -1,0 +1,208 @@
+"""Save the attributes of some objects, put them back, and compare.
+
+An attribute that is as its constructor left it is a constant. Only its fingerprint is saved, so a data set
+costs no room, and an edit to the user's code is not undone by a resume.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeAlias
+
+from torch import nn
+
+from refppo.runs.holdings.fingerprints import Fingerprint, Glance, fields, is_own
+from refppo.runs.holdings.graphs import (
+    LostError,
+    Reader,
+    Writer,
+    has_state_dict,
+    load_state_dict,
+    write_state_dict,
+)
+
+Place: TypeAlias = tuple[str, str]  # a holder's name, and that of an attribute
+Saved: TypeAlias = dict[str, Any]
+SMALLEST_HANDLE = 1024  # a port, a process id or an address is no smaller
+
+
+class First(NamedTuple):
+    """An attribute as its constructor left it."""
+
+    value: Any
+    glance: str | None
+    fingerprint: Fingerprint
+
+
+class Difference(NamedTuple):
+    place: Place
+    opaque: str | None  # the class of what cannot be saved, if all else is as it was
+
+
+class Holders:
+    """Make this when the objects are new. `shared` are others that they may refer to, and that are saved."""
+
+    def __init__(self, objects: Iterable[Any], shared: Iterable[Any] = ()) -> None:
+        self.holders, self.counts = dict[str, Any](), Counter[str]()
+        for each in objects:
+            self.add(each)
+        kinds = dict.fromkeys(kind for each in self.holders.values() for kind in type(each).__mro__)
+        self.holders |= {f"class {kind.__qualname__}": kind for kind in kinds if is_own(kind.__module__)}
+        self.shared = dict(enumerate(shared))
+        self.skipped = {*map(id, self.holders.values()), *map(id, self.shared.values())}
+        self.first = {
+            place: First(value, Glance(value, self.skipped).digest, Fingerprint(value, self.skipped))
+            for place, value in self._values().items()
+        }
+        self.constants = {place for place, first in self.first.items() if first.glance}
+        self.opaque: set[Place] = set()  # where the last save met something that it could not save
+
+    def add(self, holder: Any) -> None:
+        """Once this is made, all of a further holder's attributes count as changing."""
+        name = type(holder).__name__
+        self.counts[name] += 1
+        self.holders[name if self.counts[name] == 1 else f"{name} {self.counts[name]}"] = holder
+
+    def _values(self) -> dict[Place, Any]:
+        return {
+            (key, name): each for key, holder in self.holders.items() for name, each in fields(holder).items()
+        }
+
+    def _known(self, constants: Iterable[Place]) -> dict[Any, Any]:
+        """By a name that holds in any process: the objects that are there without being saved."""
+        parts = {
+            (place, number): part
+            for place in sorted(self.first.keys() & constants)
+            for number, part in enumerate(self.first[place].fingerprint.parts.values())
+        }
+        return {**parts, **self.shared, **self.holders}
+
+    def _with_state_dicts(self) -> dict[str, Any]:
+        """Torch's own methods do not count, since a signal's weights are saved with the rest."""
+        return {
+            key: holder
+            for key, holder in self.holders.items()
+            if has_state_dict(holder) and type(holder).load_state_dict is not nn.Module.load_state_dict
+        }
+
+    def save(self) -> Saved:
+        """A copy, which later steps leave alone."""
+        values = self._values()
+        self.constants = {
+            place
+            for place in self.constants & values.keys()
+            if Glance(values[place], self.skipped).digest == self.first[place].glance
+        }
+        return self._write_all()
+
+    def save_start(self) -> Saved | None:
+        """Before a reset: what a replay would start from. None if all can be saved without one."""
+        return self._write(self.opaque) if self.opaque else None
+
+    def _write_all(self) -> Saved:
+        saved = self._write(set())
+        self.opaque = {place for place in saved["changing"] if any(map(_is_opaque, _nodes(saved, place)))}
+        return saved
+
+    def _write(self, omitted: set[Place]) -> Saved:
+        known = {id(each): name for name, each in self._known(self.constants).items()}
+        writer, values, changing = (
+            Writer(known, lambda value: Fingerprint(value, self.skipped)),
+            self._values(),
+            {},
+        )
+        for place in values:
+            if place not in self.constants and place not in omitted:
+                start = len(writer.nodes)
+                changing[place] = writer.write(values[place]), start, len(writer.nodes)
+        return {
+            "constants": {place: self.first[place].fingerprint.digest for place in sorted(self.constants)},
+            "changing": changing,
+            "nodes": writer.nodes,
+            "state_dicts": {key: write_state_dict(each) for key, each in self._with_state_dicts().items()},
+        }
+
+    def load(self, saved: Saved) -> None:
+        """Put back all that can be. `differences` tells the rest."""
+        self.constants = self.first.keys() & saved["constants"].keys()
+        for place in self.constants:  # a reset or a replay may have put something else there
+            self._set(place, self.first[place].value)
+        values, reader = self._values(), Reader(saved["nodes"], self._known(self.constants))
+        for place, (reference, *_) in saved["changing"].items():
+            with suppress(LostError):
+                self._set(place, reader.read(reference, values.get(place)))
+        for key, holder in self._with_state_dicts().items():
+            with suppress(LostError):
+                if key in saved["state_dicts"]:
+                    load_state_dict(holder, saved["state_dicts"][key])
+
+    def drop_unsaved(self, saved: Saved) -> None:
+        """Remove the attributes that our own resets and steps have made, and the saved objects lacked."""
+        for key, name in self._values().keys() - {*saved["changing"], *self.first}:
+            delattr(self.holders[key], name)
+
+    def _set(self, place: Place, value: Any) -> None:
+        key, name = place
+        if key in self.holders:  # the user may have removed a wrapper
+            holder = self.holders[key]
+            (setattr if isinstance(holder, type) else object.__setattr__)(holder, name, value)
+
+    def differences(self, saved: Saved) -> list[Difference]:
+        """After a load: where these objects are not as they were saved, or cannot be shown to be."""
+        values, now = self._values(), self._write_all()
+        digests = {place: Fingerprint(values[place], self.skipped).digest for place in self.constants}
+        unlike = {place for place, digest in saved["constants"].items() if digests.get(place) != digest}
+        unlike |= now["changing"].keys() ^ saved["changing"].keys()
+        unlike |= {
+            (key, "state_dict()")
+            for key in {*now["state_dicts"], *saved["state_dicts"]}
+            if not _same(now["state_dicts"].get(key), saved["state_dicts"].get(key))
+        }
+        found = [Difference(place, None) for place in sorted(unlike)]
+        for place in saved["changing"]:
+            if place not in unlike:
+                found += _compare(place, now, saved)
+        return found
+
+    def vouches_for(self, difference: Difference) -> bool:
+        """An object that has a state_dict is taken to have put into it whatever outlives an episode."""
+        key, _ = difference.place
+        extra_state = getattr(type(self.holders.get(key)), "get_extra_state", nn.Module.get_extra_state)
+        has_methods = key in self._with_state_dicts() or extra_state is not nn.Module.get_extra_state
+        return bool(difference.opaque) and has_methods
+
+
+def note_drawn(copies: Sequence[Holders]) -> None:
+    """What a constructor makes differently each time is saved, unless it may name a file or a process."""
+    for place in set.intersection(*(copy.constants for copy in copies)):
+        firsts = [copy.first[place] for copy in copies]
+        if len({first.glance for first in firsts}) > 1 and not any(
+            _is_handle(first.value) for first in firsts
+        ):
+            for copy in copies:
+                copy.constants.remove(place)
+
+
+def _is_handle(value: Any) -> bool:
+    return isinstance(value, str) or (type(value) is int and value >= SMALLEST_HANDLE)
+
+
+def _compare(place: Place, now: Saved, saved: Saved) -> list[Difference]:
+    ours, theirs = ([each["changing"][place][0], *_nodes(each, place)] for each in (now, saved))
+    if not _same(*([part for part in each if not _is_opaque(part)] for each in (ours, theirs))):
+        return [Difference(place, None)]
+    pairs = zip(filter(_is_opaque, ours), filter(_is_opaque, theirs))
+    return [Difference(place, other[1]) for one, other in pairs if one != other or not other[2]]
+
+
+def _nodes(saved: Saved, place: Place) -> Any:
+    _, start, stop = saved["changing"][place]
+    return saved["nodes"][start:stop]
+
+
+def _is_opaque(part: Any) -> bool:
+    return isinstance(part, tuple) and part[0] == "opaque"
+
+
+def _same(one: Any, other: Any) -> bool:
+    return Fingerprint(one, ()).digest == Fingerprint(other, ()).digest
