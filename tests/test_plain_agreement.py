@@ -136,10 +136,11 @@ def test_from_the_same_weights_rollouts_and_minibatches_the_trainer_reaches_the_
     trainer = trainer_like(first, make, SMALL)
     # plain.py numbers its samples step by step, and the trainer chunk by chunk.
     rows = np.arange(SMALL.num_envs * SMALL.rollout_steps).reshape(SMALL.num_envs, -1).T.ravel()
-    trainer.generator = SimpleNamespace(permutation=lambda size: rows[torch.randperm(size)])
+    theirs = torch.Generator()
+    trainer.generator = SimpleNamespace(permutation=lambda size: rows[torch.randperm(size, generator=theirs)])
     clip_fractions, seen = [], set()
     for _, rollout, random_state in history:
-        torch.set_rng_state(random_state)
+        theirs.set_state(random_state)
         seen |= endings(chunks_of(rollout))
         clip_fractions.append(trainer.update(chunks_of(rollout)).clip_fraction)
 

@@ -27,11 +27,11 @@ class WholeGames(gymnasium.Wrapper[Any, Any, Any, Any]):
         """Of the latest game, even one that is cut off. None if there is only the sum of its rewards."""
         return running_score(self.env) if self.is_abandoned else self.endings[-1].score
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+    def reset(self, **keywords: Any) -> Any:
         if self.is_abandoned and (recorder := find_recorder(self.env)):
-            reset(recorder, seed)  # or a wrapper that cuts lives would go on with the last game
+            reset(recorder, **keywords)  # or a wrapper that cuts lives would go on with the last game
         self.is_abandoned, self.steps = True, 0
-        return reset(self.env, seed)
+        return reset(self.env, **keywords)
 
     def step(self, action: Any) -> Any:
         _, reward, terminated, truncated, info = outcome = step(self.env, action)
@@ -41,7 +41,7 @@ class WholeGames(gymnasium.Wrapper[Any, Any, Any, Any]):
             if ending.is_lost_life(self.has_scores):
                 if truncated:  # a time limit ends the game for us, or one that is never lost would not end
                     return outcome
-                outcome, (observation, info) = clone(outcome), reset(self.env, None)
+                outcome, (observation, info) = clone(outcome), reset(self.env)
                 ending.settle(self.env)
                 self.lost_life = ending.is_lost_life(self.has_scores)
                 if self.lost_life:

@@ -112,7 +112,7 @@ class Continuous(nn.Module):
         return Gaussian(self.center + self.radius * outputs, self.log_std + self.radius.log())
 
     def legal(self, masks: Sequence[Any], place: object) -> NDArray[np.bool_]:
-        if masks:
+        if not all(_flat(mask).all() for mask in masks):
             raise InputError(f"{place}: Box actions cannot obey an {MASK}; remove it from the environment")
         return self.exists
 

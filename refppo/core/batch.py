@@ -62,7 +62,7 @@ def _values(
     """Of the observations at B positions: the values [B, C], and the hidden state after each."""
     values, next_memory = torch.empty(len(positions), policy.signal_count), torch.empty(memory.shape)
     for rows in blocks(np.arange(len(positions)), block_size(rollout.space)):
-        features, next_memory[rows] = policy.features(rollout.flat(positions[rows]), take(memory, rows))
+        features, next_memory[rows] = policy(rollout.flat(positions[rows]), take(memory, rows))
         values[rows] = policy.values(features)
     return values.numpy(), next_memory.numpy()
 

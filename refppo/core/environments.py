@@ -73,8 +73,8 @@ class AskingForMasks(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(environment)
         self.owner = owner
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        observation, info = reset(self.env, seed, **{"options": options} if options else {})
+    def reset(self, **keywords: Any) -> Any:
+        observation, info = reset(self.env, **keywords)
         return observation, self._with_mask(info)
 
     def step(self, action: Any) -> Any:
@@ -91,10 +91,10 @@ def check_distinct(environments: Sequence[Environment]) -> None:
         raise InputError("the function gave the same environment twice; make a new one at each call")
 
 
-def reset(environment: Environment, seed: int | None, **more: Any) -> Any:
+def reset(environment: Environment, seed: int | None = None, **more: Any) -> Any:
     try:
         result = environment.reset(seed=seed, **more)
-    except (NotImplementedError, TypeError, ValueError) as error:
+    except (TypeError, ValueError) as error:
         _blame(environment, "reset", error)
         raise
     match result:
@@ -118,18 +118,15 @@ def step(environment: Environment, action: Any) -> Any:
 def _blame(environment: Environment, method: str, error: Exception) -> None:
     """Refuse a method that has the wrong form. Any other error is the user's own, and keeps its traceback."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    for layer in layers(environment):
-        function = getattr(type(layer), method)
-        if str(error).startswith(f"{function.__qualname__}() "):
-            raise _wrong_form(method, f"cannot be called ({error})") from error
-        if frame.f_code is gymnasium.Env.step.__code__:
-            raise _wrong_form(method, "is missing") from error
-        # A wrapper meets what the environment returned before we do.
-        is_wrapper = isinstance(layer, gymnasium.Wrapper) and frame.f_code is getattr(
-            function, "__code__", None
-        )
-        if is_wrapper and "unpack" in str(error):
-            raise _wrong_form(method, f"returned what {type(layer).__name__} cannot use ({error})") from error
+    names = tuple(f"{getattr(type(layer), method).__qualname__}() " for layer in layers(environment))
+    if str(error).startswith(names):
+        raise _wrong_form(method, f"cannot be called ({error})") from error
+    if frame.f_code is gymnasium.Env.step.__code__:
+        raise _wrong_form(method, "is missing") from error
+    # A wrapper meets what the environment returned before we do.
+    wrapper = frame.f_locals.get("self")
+    if isinstance(wrapper, gymnasium.Wrapper) and frame.f_code.co_name == method and "unpack" in str(error):
+        raise _wrong_form(method, f"returned what {type(wrapper).__name__} cannot use ({error})") from error
 
 
 def _outline(result: Any) -> str:

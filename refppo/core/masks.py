@@ -1,7 +1,7 @@
 """Where environments say which actions are legal: in the info, in a Dict observation, or by a method."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from refppo.errors import InputError
@@ -30,7 +30,14 @@ class Masking:
 
     def __init__(self, fits: Callable[[Any], bool]) -> None:
         self.fits = fits
-        self.in_training: set[bool] = set()  # whether the steps that it learnt from had a mask
+        self.in_training: set[bool] = set()  # True once a mask has forbidden an action, False once none came
+
+    def note(self, masks: Sequence[Any], has_forbidden: bool) -> None:
+        """Of steps that were learnt from: the masks of each, and whether any forbade an action."""
+        if has_forbidden:
+            self.in_training.add(True)
+        if not all(masks):
+            self.in_training.add(False)
 
     def given(self, observation: Any, info: dict[str, Any]) -> list[Any]:
         return find_masks(observation, info)

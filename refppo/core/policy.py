@@ -5,7 +5,7 @@ B is the number of steps, D the size of a flat observation and F that of its fea
 """
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from refppo.core.networks import network, run
 from refppo.core.normalize import RunningMoments
 from refppo.core.observations import flatten, observation_size, read_observations
 from refppo.core.recurrent import Memory
+from refppo.core.rollout import Rollout
 from refppo.errors import InputError
 
 
@@ -53,21 +54,19 @@ class Policy(nn.Module):
         self.actor = network(sizes, self.head.outputs, gain=0.01)
         self.critic = network(sizes, signal_count, gain=1)
 
-    def forward(self, *inputs: Any, **more: Any) -> NoReturn:
-        """Exporters call this. Part of the work here is NumPy's, which their graphs would leave out."""
-        raise InputError("a policy cannot be called or exported; use agent.act, or export agent.as_module()")
-
     def normalize(self, observations: Tensor) -> Tensor:
         """[B, D] of any dtype -> float32."""
         if self.normalizes:
             return self.moments.normalize(observations)
         return torch.from_numpy(np.asarray(observations.numpy(), np.float32))
 
-    def features(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """S sequences of L steps, end to end: [S * L, D] -> features [S * L, F].
 
         The memory has a row for each sequence: the state before it goes in, and the state after it comes out.
         """
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+            raise InputError("a policy's graph would give features, not actions; export agent.as_module()")
         features = self.normalize(observations)
         if self.encoder is not None:
             # Always in evaluation mode: with dropout, learning would score another policy than had acted.
@@ -90,13 +89,17 @@ class Policy(nn.Module):
                 legal[number] = self.head.legal(given, places[number])
         return read_observations(self.observation_space, observations, places), legal
 
+    def note_masks(self, rollout: Rollout) -> None:
+        masks = [rollout.masks[position] for position in rollout.before]
+        self.masking.note(masks, has_forbidden=bool((rollout.legal != self.head.exists).any()))
+
     @torch.inference_mode()
     def act(
         self, stack: Any, legal: NDArray[Any], memory: NDArray[Any], generator: np.random.Generator | None
     ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
         """Actions [B, K], the actor's outputs and the next memory. Without a generator, the modes."""
         observations = torch.from_numpy(flatten(self.observation_space, stack))
-        features, next_memory = self.features(observations, torch.from_numpy(memory))
+        features, next_memory = self.forward(observations, torch.from_numpy(memory))
         outputs = run(self.actor, features)
         distribution = self.head.forward(outputs, torch.from_numpy(legal))
         actions = distribution.sample(generator) if generator else distribution.mode()

@@ -1,7 +1,7 @@
 """Hidden state: an LSTM, and the sequences that it learns on. Without one, a sequence is a single step."""
 
 from collections.abc import Sequence, Sized
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,9 +9,6 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from refppo.core.rollout import Rollout, spans, take
-
-if TYPE_CHECKING:
-    from refppo.core.policy import Policy
 
 PADDING = -1  # a row number that any table has, so that padding can be looked up like the rest
 
@@ -37,10 +34,10 @@ def make_sequences(chunks: Sequence[Sized], length: int) -> NDArray[Any]:
     return np.where(grid < edges[1:], grid, PADDING)
 
 
-def unroll(policy: "Policy", rollout: Rollout, sequences: NDArray[Any]) -> tuple[Tensor, NDArray[Any]]:
+def unroll(policy: nn.Module, rollout: Rollout, sequences: NDArray[Any]) -> tuple[Tensor, NDArray[Any]]:
     """The features and rows of the real steps. Padding follows those, so it cannot affect them."""
     rows = sequences.ravel()
-    features, _ = policy.features(rollout.flat(rollout.before[rows]), take(rollout.memory, sequences[:, 0]))
+    features, _ = policy(rollout.flat(rollout.before[rows]), take(rollout.memory, sequences[:, 0]))
     if PADDING in rows:
         real = rows != PADDING
         features, rows = features[real], rows[real]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from refppo.core.normalize import RunningMoments
 
-LARGEST_REWARD = 1e100  # a larger one is scaled as this, so that the squares of its sums stay finite
+LARGEST_REWARD = 1e100  # in a running sum a larger one counts as this, so that squares stay finite
 PATIENCE = 4096  # steps with a scale that is 10 times too large, or half as many at 100 times, and so on
 
 
@@ -20,14 +20,21 @@ class RewardMoments(RunningMoments):
         super().__init__(size)
         self.doubt = np.zeros(size)
 
-    def forget_outliers(self, rewards: NDArray[Any], sums: NDArray[Any], gammas: Sequence[float]) -> None:
-        """Compare the scale with that of one rollout's rewards and running sums, [N, C] each."""
+    def forget_outliers(
+        self, rewards: NDArray[Any], sums: NDArray[Any], gammas: Sequence[float]
+    ) -> list[int]:
+        """Compare the scale with that of one rollout's rewards and running sums, [N, C] each.
+
+        Returns the signals whose moments start afresh.
+        """
         largest, own = abs(rewards).max(axis=0), RunningMoments(len(gammas))
         # A sum beyond largest / (1 - gamma) is an echo of some earlier reward.
         own.update(torch.from_numpy(np.where(abs(sums) * np.subtract(1, gammas) > largest, rewards, sums)))
         excess = np.log10(self.reward_unit() / own.reward_unit())
         doubt = np.where(excess >= 1, self.doubt + excess * len(rewards), 0)
         self.doubt = np.where(largest > 0, doubt, self.doubt)  # rewards of 0 say nothing of the scale
-        for column in np.flatnonzero(self.doubt >= PATIENCE):
+        stale = [column for column, each in enumerate(self.doubt) if each >= PATIENCE]
+        for column in stale:
             self.mean[column], self.variance[column] = own.mean[column], own.variance[column]
             self.count, self.doubt[column] = own.count, 0
+        return stale

@@ -35,12 +35,12 @@ class GlobalGenerators:
     def __init__(self, generator: np.random.Generator) -> None:
         self.states = _get_states()
         with self.in_use():
+            # All three are Mersenne Twisters, which could draw alike from one seed.
+            for_torch, for_python, for_numpy = (draw_seed(generator) for _ in range(3))
+            random.seed(for_python)
+            np.random.seed(for_numpy)
             if "torch" in self.states:
-                sys.modules["torch"].default_generator.manual_seed(draw_seed(generator))
-            # All three are Mersenne Twisters, which would draw alike from one seed.
-            others = np.random.Generator(generator.bit_generator.jumped())  # type: ignore[attr-defined]
-            random.seed(draw_seed(others))
-            np.random.seed(draw_seed(others))
+                sys.modules["torch"].default_generator.manual_seed(for_torch)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

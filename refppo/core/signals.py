@@ -85,7 +85,7 @@ class Ledger(nn.Module):
         if self.scale_rewards:
             # No probability depends on this scale, so unlike the observations' it can change now.
             self.moments.update(torch.from_numpy(running_sums))
-            self.moments.forget_outliers(rewards, running_sums, [signal.gamma for signal in self.signals])
+            self._forget_outliers(rewards, running_sums)
             rewards = self.moments.scale(torch.from_numpy(rewards)).numpy()
         return rewards * [signal.strength for signal in self.signals], finished
 
@@ -99,6 +99,13 @@ class Ledger(nn.Module):
                     f"a signal's loss has the shape {list(loss.shape)}; give one number, such as the mean"
                 )
         return losses
+
+    def _forget_outliers(self, rewards: NDArray[Any], running_sums: NDArray[Any]) -> None:
+        """Unfinished episodes' sums start afresh with the moments, or they would bring an outlier back."""
+        gammas = [signal.gamma for signal in self.signals]
+        for column in self.moments.forget_outliers(rewards, running_sums, gammas):
+            for _, discounted in self.accounts.values():
+                discounted[column] = 0
 
     def _tally(self, chunks: Sequence[Chunk], rewards: NDArray[Any]) -> tuple[NDArray[Any], list[Finished]]:
         """The running discounted sums, [N, C], and each ended episode's totals. Both outlive a cut."""

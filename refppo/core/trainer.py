@@ -154,7 +154,7 @@ class Trainer:
         # Only now: a change any earlier would move the probability ratios with no gradient step.
         for positions in blocks(rollout.before, block_size(rollout.space)):
             self.policy.moments.update(rollout.flat(positions))
-        self.policy.masking.in_training |= {bool(rollout.masks[position]) for position in rollout.before}
+        self.policy.note_masks(rollout)
         (log_probs, old_log_probs), sizes = torch.hstack(pairs), [pair.shape[1] for pair in pairs]
         approximate_kl = losses.approximate_kl(log_probs, old_log_probs)
         check_finite(approximate_kl, f"the update after step {self.steps}: the approximate_kl")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import TimeLimit
 
+from refppo import InputError
 from refppo.arena.agents import FixedAgent
 from refppo.arena.benchmark import benchmark, interval
 from tests.arena.helpers import Bids, Turns
@@ -52,7 +53,7 @@ def test_a_one_agent_episode_is_cut_off_at_max_steps_and_counted():
 )
 def test_an_environment_in_the_manner_of_the_old_gym_is_refused(method, result, form):
     old = type("Old", (Scripted,), {method: lambda *_, **__: result})
-    with refuses(f"the environment's {method} must return ({form}), with a dict as the info"):
+    with pytest.raises(InputError, match=rf"^the environment's {method} returned .* return \({form}\)"):
         benchmark([old], [ONE])
 
 

@@ -8,7 +8,7 @@ from refppo.arena.games import Solo, make_game
 from refppo.arena.play import Turn, play_game, read_turn
 from refppo.errors import InputError, NotFiniteError
 from tests.arena.helpers import Bids, Counter, Turns
-from tests.environments import TERMINATED, TRUNCATED
+from tests.environments import TERMINATED, TRUNCATED, Scripted
 from tests.helpers import refuses
 
 TWO = [FixedAgent(1), FixedAgent(2)]
@@ -138,7 +138,7 @@ def test_a_reward_that_is_no_number_is_refused():
 
 
 def test_a_one_agent_task_has_no_mask_but_that_of_its_info():
-    task = Solo(SimpleNamespace(close=None, observation_space=None, action_space=None), max_steps=1)
+    task = Solo(Scripted(), max_steps=1)
     task.outcome = {"action_mask": [0, 1]}, 0, False, False, {}
     assert read_turn(task).info == {}
 

@@ -108,20 +108,6 @@ def test_a_bad_mask_is_reported_with_its_episode_and_step():
         trainer.collect()
 
 
-@pytest.mark.parametrize("result", [np.zeros(2), (np.zeros(2), None), (np.zeros(2), 0, {})])
-def test_a_reset_in_the_manner_of_the_old_gym_is_refused(result):
-    with refuses("the environment's reset must return (observation, info), with a dict as the info"):
-        small_trainer(type("Old", (Scripted,), {"reset": lambda self, seed: result}))
-
-
-def test_a_step_in_the_manner_of_the_old_gym_is_refused():
-    trainer, environment = scripted()
-    environment.step = lambda action: (np.zeros(2), 1.0, False, {})
-    form = "(observation, reward, terminated, truncated, info)"
-    with refuses(f"the environment's step must return {form}, with a dict as the info"):
-        trainer.collect()
-
-
 def test_environments_that_share_one_array_do_not_change_each_others_record():
     buffer, starts = np.zeros(2), iter([10, 20])
 

@@ -11,14 +11,14 @@ from tests.helpers import refuses
 
 def test_an_encoder_gets_box_observations_in_their_own_shape_and_its_output_is_flattened():
     policy = small_policy(spaces.Box(0, 9, (1, 2, 4)), None, 1, nn.MaxPool2d(2))
-    features, _ = policy.features(torch.tensor([[1.0, 2, 3, 4, 5, 6, 7, 8]]), torch.empty(1, 0))
+    features, _ = policy(torch.tensor([[1.0, 2, 3, 4, 5, 6, 7, 8]]), torch.empty(1, 0))
     assert features.tolist() == near([[6, 8]])
     assert policy.critic(features).shape == (1, 1)
 
 
 def test_an_encoder_gets_other_observations_flat_and_a_function_gets_the_space():
     policy = small_policy(spaces.MultiDiscrete([2, 3]), None, 1, lambda space: nn.Linear(sum(space.nvec), 7))
-    assert policy.features(torch.zeros(4, 5), torch.empty(4, 0))[0].shape == (4, 7)
+    assert policy(torch.zeros(4, 5), torch.empty(4, 0))[0].shape == (4, 7)
 
 
 def test_the_users_module_is_copied_so_that_training_leaves_it_alone():
@@ -31,7 +31,7 @@ def test_the_users_module_is_copied_so_that_training_leaves_it_alone():
 
 def test_dropout_is_off_so_that_learning_scores_the_policy_that_acted():
     policy = small_policy(None, None, 1, nn.Dropout(0.5))
-    assert policy.features(torch.ones(1, 2), torch.empty(1, 0))[0].tolist() == [[1, 1]]
+    assert policy(torch.ones(1, 2), torch.empty(1, 0))[0].tolist() == [[1, 1]]
 
 
 def test_an_encoder_that_fails_is_refused_with_its_error():
@@ -42,7 +42,7 @@ def test_an_encoder_that_fails_is_refused_with_its_error():
 
 def test_putting_the_policy_in_training_mode_does_not_turn_dropout_on():
     policy = small_policy(None, None, 1, nn.Dropout(1.0)).train()
-    assert policy.features(torch.ones(1, 2), torch.zeros(1, 0))[0].tolist() == [[1, 1]]
+    assert policy(torch.ones(1, 2), torch.zeros(1, 0))[0].tolist() == [[1, 1]]
 
 
 def test_an_encoder_that_works_in_place_learns_the_same():
@@ -127,9 +127,7 @@ def test_an_encoder_whose_features_are_not_the_observations_own_is_refused(encod
 
 def test_an_encoder_need_not_be_defined_at_the_observations_that_it_is_tried_on():
     trainer = small_trainer(encoder=Calls(lambda rows: (rows - 2).sqrt()))
-    assert trainer.policy.features(torch.tensor([[3.0, 6.0]]), torch.empty(1, 0))[0].tolist() == near(
-        [[1, 2]]
-    )
+    assert trainer.policy(torch.tensor([[3.0, 6.0]]), torch.empty(1, 0))[0].tolist() == near([[1, 2]])
 
 
 def test_a_new_policy_can_be_copied_though_its_encoder_has_a_hook_that_computes_weights():

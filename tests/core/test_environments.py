@@ -5,11 +5,12 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
+import torch
 
 from refppo import NotFiniteError
-from refppo.core.environments import make_environment, read_reward
+from refppo.core.environments import make_environment, read_reward, reset, step
 from tests.core.helpers import small_trainer
-from tests.environments import Drift
+from tests.environments import Drift, Scripted
 from tests.helpers import refuses
 
 REMEDY = "give a Gymnasium id, module:Id or module:function, and arguments that it takes"
@@ -95,9 +96,9 @@ def test_a_reward_is_one_number_of_any_type(reward):
     assert repr(read_reward(reward, "here")) == "2.0"
 
 
-@pytest.mark.parametrize("reward", [None, [1, 2]])
+@pytest.mark.parametrize("reward", [None, [1, 2], 10**400, torch.ones((), requires_grad=True)])
 def test_anything_else_is_no_reward(reward):
-    with refuses(f"here: the reward is {reward}; give one number"):
+    with refuses(f"here: the reward is {reward!r}; give one number"):
         read_reward(reward, "here")
 
 
@@ -105,3 +106,134 @@ def test_anything_else_is_no_reward(reward):
 def test_a_reward_that_is_not_finite_is_refused_with_its_place(reward):
     with refuses("here: the reward is NaN or infinite", NotFiniteError):
         read_reward(reward, "here")
+
+
+RESET = (
+    "define reset(self, *, seed=None, options=None), and return (observation, info), with a dict as the info"
+)
+STEP = (
+    "define step(self, action), and return (observation, reward, terminated, truncated, info), "
+    "with a dict as the info"
+)
+
+
+def giving(result):
+    return type("Odd", (Scripted,), {"reset": lambda *_, **__: result, "step": lambda *_: result})()
+
+
+@pytest.mark.parametrize(
+    ("result", "outline"),
+    [(np.zeros(2), "one ndarray"), ((0, None), "(int, NoneType)"), ((0, 0.0, {}), "(int, float, dict)")],
+)
+def test_a_result_of_another_form_is_refused_with_its_outline(result, outline):
+    with refuses(f"the environment's reset returned {outline}; {RESET}"):
+        reset(giving(result), 0)
+    with refuses(f"the environment's step returned {outline}; {STEP}"):
+        step(giving(result), 0)
+
+
+class Old(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, seed=None):
+        return 0, {}
+
+
+def test_a_reset_without_options_is_refused_only_under_a_wrapper_that_gives_them():
+    assert reset(Old(), 0) == (0, {})
+    cause = "Old.reset() got an unexpected keyword argument 'options'"
+    with refuses(f"the environment's reset cannot be called ({cause}); {RESET}"):
+        reset(gymnasium.Wrapper(Old()), 0)
+
+
+def test_a_step_that_is_missing_or_takes_no_action_is_refused():
+    class Idle(Old):
+        def step(self): ...
+
+    with refuses(f"the environment's step is missing; {STEP}"):
+        step(Old(), 0)
+    with pytest.raises(
+        ValueError, match=r"^the environment's step cannot be called \(.*Idle.step\(\) takes 1"
+    ):
+        step(Idle(), 0)
+
+
+def test_the_old_form_is_refused_even_where_a_wrapper_meets_it_first():
+    cause = "TimeLimit cannot use (not enough values to unpack (expected 5, got 4))"
+    with refuses(f"the environment's step returned what {cause}; {STEP}"):
+        step(gymnasium.wrappers.TimeLimit(giving((0, 0, False, {})), 9), 0)
+    with pytest.raises(ValueError, match=r"^the environment's reset returned what RecordEpisodeStatistics"):
+        reset(gymnasium.wrappers.RecordEpisodeStatistics(giving(np.zeros(3))), 0)
+
+
+class Buggy(gymnasium.ActionWrapper):
+    def action(self, action):
+        _, _ = action
+
+    def reset(self, **keywords):
+        raise TypeError("my own")
+
+
+class BuggyInside(Old):
+    def step(self, action):
+        _, _ = action
+
+
+def test_an_error_of_the_users_own_is_left_as_it_is():
+    for environment in Buggy(Drift()), BuggyInside():
+        with pytest.raises(TypeError, match=r"^cannot unpack"):
+            step(environment, 0)
+    with pytest.raises(TypeError, match=r"^my own"):
+        reset(Buggy(Drift()), 0)
+
+
+@pytest.mark.parametrize(
+    ("given", "flag"),
+    [
+        (np.True_, True),
+        (0, False),
+        (None, False),
+        ([False], False),
+        (np.ones(1), True),
+        (torch.ones(()), True),
+    ],
+)
+def test_an_ending_is_one_flag_of_any_type(given, flag):
+    assert repr(step(giving((0, 0, given, given, {})), 0)[2:4]) == repr((flag, flag))
+
+
+@pytest.mark.parametrize("given", [{"player": False}, [False, False], "False", 0.5])
+def test_anything_else_is_no_flag(given):
+    for name, flags in [("terminated", (given, False)), ("truncated", (False, given))]:
+        with refuses(f"the environment's step gave {given!r} as {name}; give one bool"):
+            step(giving((0, 0, *flags, {})), 0)
+
+
+class Asked(Scripted):
+    def action_masks(self):
+        return [1, [0, 1, 0][self.time]]  # which fails once the episode is over
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0], {"options": options}
+
+
+@pytest.mark.parametrize("ending", [(True, False), (False, True)])
+def test_a_mask_method_is_asked_through_wrappers_until_the_episode_is_over(ending):
+    environment = make_environment(lambda: gymnasium.Wrapper(Asked(([1, 2, 3], ending), info={"a": 1})))
+    assert environment.reset(options=5)[1] == {"options": 5, "action_masks": [1, 0]}
+    assert environment.unwrapped.seeds == [None]
+    assert [environment.step(7)[1:] for _ in range(3)] == [
+        (1, False, False, {"a": 1, "action_masks": [1, 1]}),
+        (2, False, False, {"a": 1, "action_masks": [1, 0]}),
+        (3, *ending, {"a": 1}),
+    ]
+    assert environment.unwrapped.actions == [7] * 3
+
+
+def test_the_outermost_mask_counts_and_may_be_an_attribute():
+    def make():
+        wrapper = gymnasium.Wrapper(Asked())
+        wrapper.action_masks = [0, 1]
+        return wrapper
+
+    assert make_environment(make).reset()[1]["action_masks"] == [0, 1]

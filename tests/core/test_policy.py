@@ -7,6 +7,7 @@ import torch
 from gymnasium import spaces
 
 from tests.core.helpers import near, set_layer, small_policy
+from tests.helpers import refuses
 
 
 def test_layers_start_orthogonal_with_gains_root_two_a_hundredth_and_one_and_no_bias():
@@ -29,13 +30,13 @@ def test_hidden_layers_are_tanh_and_the_last_is_linear():
 def test_the_features_of_plain_ppo_are_the_normalised_observations(normalize, expected):
     policy = small_policy(normalize_observations=normalize)
     policy.moments.update(torch.tensor([[1.0, 0.0], [5.0, 2.0]]))  # means 3 and 1, deviations 2 and 1
-    assert policy.features(torch.tensor([[7.0, 0.0]]), torch.empty(1, 0))[0].tolist() == near(expected)
+    assert policy(torch.tensor([[7.0, 0.0]]), torch.empty(1, 0))[0].tolist() == near(expected)
 
 
 def act(policy, *observations, mask=None, memory=None, generator=None):
     """The actions, their log-probabilities and the next memory."""
     count = len(observations)
-    stack, legal = policy.read(observations, [mask] * count, ["here"] * count)
+    stack, legal = policy.read(observations, [[mask] if mask else []] * count, ["here"] * count)
     memory = np.array([policy.blank_memory] * count) if memory is None else memory
     actions, outputs, memory = policy.act(stack, legal, memory, generator)
     return actions, policy.log_probs(outputs, legal, actions), memory
@@ -61,18 +62,18 @@ def test_what_an_environment_gave_is_refused_with_its_place():
     with pytest.raises(ValueError, match=r"^here: the observation"):
         policy.read([[1, 1], [1]], [None, None], ["before", "here"])
     with pytest.raises(ValueError, match=r"^here: the action_mask"):
-        policy.read([[1, 1], [1, 1]], [None, [1]], ["before", "here"])
+        policy.read([[1, 1], [1, 1]], [[], [[1]]], ["before", "here"])
 
 
 def test_memory_starts_blank_and_stepwise_outputs_equal_those_of_a_whole_sequence():
     policy = small_policy(memory_size=5)
     observations = torch.linspace(-1, 1, 3 * 4 * 2).reshape(3, 4, 2)
     memory = torch.from_numpy(policy.blank_memory).expand(3, -1)
-    end_to_end, last_memory = policy.features(observations.reshape(12, 2), memory)
+    end_to_end, last_memory = policy(observations.reshape(12, 2), memory)
     whole = end_to_end.reshape(3, 4, 5)
     assert whole.tolist() == near(policy.memory.lstm(observations)[0].tolist())  # torch starts from zeros
     for time in range(4):
-        features, memory = policy.features(observations[:, time], memory)
+        features, memory = policy(observations[:, time], memory)
         assert features.tolist() == near(whole[:, time].tolist())
     assert memory.tolist() == near(last_memory.tolist())
 
@@ -102,3 +103,10 @@ def test_the_next_memory_does_not_keep_the_last_one_alive():
     last = weakref.ref(memory)
     *_, memory = act(small_policy(), [1, 1], memory=memory)
     assert last() is None
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("export", [torch.export.export, torch.jit.trace])
+def test_a_policy_refuses_to_be_exported(export):
+    with refuses("a policy's graph would give features, not actions; export agent.as_module()"):
+        export(small_policy(), (torch.zeros(1, 2), torch.zeros(1, 0)))

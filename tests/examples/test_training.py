@@ -45,3 +45,14 @@ def test_each_example_config_learns_its_task(tmp_path, name, target):
 )
 def test_the_defaults_learn_the_classic_tasks(tmp_path, env, total_steps, target):
     assert evaluated(tmp_path, env=env, total_steps=total_steps).mean_return >= target
+
+
+@pytest.mark.slow
+def test_the_atari_example_reports_the_scores_of_whole_games(tmp_path):
+    pytest.importorskip("ale_py")
+    brief = {"total_steps": 2048, "num_envs": 1, "epochs": 1, "eval_episodes": 1, "seed": 0}
+    with open_run(tmp_path, read_config(EXAMPLES / "atari.yaml") | brief) as run:
+        scores = [episode["total_reward"] for row in run for episode in row["episodes"]]
+        recorded = run.trainer.collector.players[0].environment.get_wrapper_attr("return_queue")
+    assert scores == list(recorded) != []
+    assert evaluate(run.agent).mean_return % 5 == 0  # as every score in Space Invaders is

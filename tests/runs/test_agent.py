@@ -14,6 +14,7 @@ from refppo.arena.play import play_game
 from refppo.runs.agent import Agent
 from refppo.runs.building import make_trainer
 from tests.core.helpers import set_layer, small_policy, weights
+from tests.helpers import refuses
 from tests.runs.helpers import forge, settings, train
 
 CONTINUOUS = {"env_kwargs": {"continuous": True}}
@@ -157,3 +158,18 @@ def test_an_agent_refuses_a_seat_with_other_spaces():
     seat = Seat(policy.observation_space, spaces.Discrete(9), np.random.default_rng(0))
     with pytest.raises(InputError, match=r"Discrete\(9\)\), but the policy needs"):
         Agent(policy, settings()).seated(seat)
+
+
+def test_an_agent_that_was_trained_with_masks_needs_one_after_it_is_loaded(tmp_path):
+    train(tmp_path, 1, env="tests.environments:Scripted", env_kwargs={"info": {"action_mask": [0, 1]}})
+    with pytest.raises(InputError, match=r"^frame 0: this agent was trained with masks"):
+        load(tmp_path).act([0, 0], {})
+    assert load(tmp_path).act([0, 0], {"action_masks": [1, 0]}) == 0
+
+
+def test_only_a_deterministic_agent_becomes_a_module():
+    policy = small_policy()
+    module = Agent(policy, settings()).as_module()
+    assert (module(torch.ones(2)), module.training) == (Agent(policy, settings()).act([1, 1]), False)
+    with refuses("a module takes only deterministic actions; load the agent without stochastic=True"):
+        Agent(policy, settings(), np.random.default_rng(0)).as_module()

@@ -6,11 +6,12 @@ from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit
 
 from refppo import InputError, NotFiniteError
+from refppo.arena.whole_games import WholeGames
 from refppo.episode import load_episodes
 from refppo.runs.agent import Agent
 from refppo.runs.building import make_trainer
 from refppo.runs.evaluation import evaluate, play
-from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
+from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted, global_states
 from tests.helpers import refuses
 from tests.runs.helpers import settings
 
@@ -163,7 +164,9 @@ def test_an_evaluation_that_starts_again_keeps_its_seed_and_records_and_films_on
 
 
 def test_an_episode_that_is_not_recorded_holds_no_observations():
-    assert set(play(agent(), Drift(), 0, math.inf, is_recorded=False).get_observations()) == {None}
+    assert set(play(agent(), WholeGames(Drift()), 0, math.inf, is_recorded=False).get_observations()) == {
+        None
+    }
 
 
 def test_a_stochastic_evaluation_that_starts_again_gives_what_the_same_cut_off_gives_at_once(short_limits):
@@ -173,3 +176,31 @@ def test_a_stochastic_evaluation_that_starts_again_gives_what_the_same_cut_off_g
     for player in players:
         player.generator = np.random.default_rng(0)
     assert evaluate(players[0]) == evaluate(players[1])
+
+
+@pytest.mark.parametrize("recorder", ["gymnasium", "own"])
+def test_whole_games_are_played_and_their_true_scores_reported(recorder, tmp_path):
+    chosen = agent(env="tests.environments:arcade", env_kwargs={"recorder": recorder}, eval_episodes=3)
+    result = evaluate(chosen, record=tmp_path / "games")
+    assert (result.returns, result.lengths, result.cut_off) == ([60] * 3, [6] * 3, 0)
+    assert [each.observations[-1][0] for each in load_episodes(tmp_path / "games")] == [6] * 3
+
+
+def test_a_game_that_is_cut_off_has_its_true_score_so_far():
+    result = evaluate(agent(env="tests.environments:arcade", eval_max_steps=3))
+    assert (result.returns, result.cut_off) == ([30, 30], 2)
+
+
+def test_the_hidden_state_is_cleared_at_each_life_as_in_training(tmp_path):
+    evaluate(agent(env="tests.environments:arcade", memory_size=1), record=tmp_path / "games")
+    memories = load_episodes(tmp_path / "games")[0].get_extra_model_outputs("memory")
+    assert [each.any() for each in memories] == [False, True] * 3
+
+
+def test_an_environment_that_draws_from_the_globals_repeats_and_leaves_them_as_they_were():
+    chosen = agent(env="tests.environments:Careless")
+    first = evaluate(chosen).returns
+    np.random.rand()
+    before = global_states()
+    assert first == evaluate(chosen).returns
+    assert (len(set(first)), global_states()) == (2, before)

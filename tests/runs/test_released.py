@@ -2,11 +2,15 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
+from gymnasium import spaces
 
 from refppo import load
+from refppo.runs.checkpoint import Checkpoint
 from refppo.runs.folder import latest_checkpoint
-from refppo.runs.released import RoundingMoments
+from refppo.runs.released import RoundingMoments, restore_ways
+from tests.core.helpers import small_policy
 from tests.runs.helpers import resume, train
 
 RELEASE = Path(__file__).parents[1] / "data/released/22a71da"
@@ -37,3 +41,23 @@ def test_a_new_run_does_not_round_when_it_is_loaded_or_resumed(tmp_path):
     assert latest_checkpoint(tmp_path).values["acts_as_0.1.0"] is False
     assert not rounds(load(tmp_path).policy)
     assert not rounds(resume(tmp_path).trainer.policy)
+
+
+def released(action_space=None):
+    policy = small_policy(None, action_space)
+    restore_ways(policy, Checkpoint({}, {}))
+    return policy
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "radius"), [(1, 1_000_000, 499_999.5), (-5e5, 5e5, 1), (1e4, 1e4 + 4, 2)]
+)
+def test_a_released_run_takes_a_range_of_a_million_for_none_and_acts_in_float32(low, high, radius):
+    head = released(spaces.Box(low, high)).head
+    assert (head.radius.item(), head.radius.dtype) == (radius, torch.float32)
+
+
+def test_a_released_run_obeys_only_the_infos_mask_and_needs_none():
+    masking, others = released().masking, {"action_masks": [0, 1], "mask": [0, 1]}
+    assert masking.require({"action_mask": [0, 1]}, others, "here") == []
+    assert masking.require(0, {"action_mask": [1, 0]}, "here") == [[1, 0]]

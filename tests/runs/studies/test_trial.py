@@ -1,11 +1,13 @@
+import random
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from threading import Event
 from types import SimpleNamespace
 
 import pytest
+from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
 
-from refppo import NotFiniteError
+from refppo import InputError, NotFiniteError
 from refppo.runs.evaluation import evaluate
 from refppo.runs.log import read_log
 from refppo.runs.studies import trial as module
@@ -83,8 +85,7 @@ def test_a_reward_that_is_no_number_fails_the_run():
 def test_a_step_in_the_manner_of_the_old_gym_fails_the_run_with_its_cause():
     inner = Scripted()
     inner.step = lambda action: ([0, 0], 1, False, {})
-    form = "(observation, reward, terminated, truncated, info)"
-    with refuses(f"the environment's step must return {form}, with a dict as the info"):
+    with pytest.raises(InputError, match=r"^the environment's step returned \(list, int, bool, dict\)"):
         Metered(inner, Meter(None)).step(0)
 
 
@@ -182,3 +183,34 @@ def test_two_threads_of_one_worker_take_turns(monkeypatch):
     with ThreadPoolExecutor(2) as executor:
         list(executor.map(run_trial, [trial(learner=f"{__name__}:plugged")] * 2))
     assert order == ["in", "out", "in", "out"]
+
+
+@pytest.mark.parametrize("recorder", ["gymnasium", "own"])
+def test_a_study_counts_whole_games_at_their_true_scores(recorder):
+    chosen = settings(
+        env="tests.environments:arcade", env_kwargs={"recorder": recorder}, num_envs=1, total_steps=16
+    )
+    assert run_trial(Trial(chosen, None, {}, {})).episodes == [(6, 60), (12, 60)]
+
+
+def test_a_game_that_ends_above_its_recorder_is_counted_whatever_resets_follow():
+    meter = Meter(None)
+    environment = Metered(TimeLimit(RecordEpisodeStatistics(Scripted()), 1), meter)
+    environment.reset(), environment.step(0), environment.reset(), environment.reset()
+    assert meter.episodes == [(1, 1)]
+    environment = Metered(Scripted(([1], TERMINATED), info={"episode": {"r": None}}), meter)
+    with pytest.raises(InputError, match=r"^step 2, in info"):
+        environment.reset(), environment.step(0)
+
+
+def test_a_learner_repeats_on_an_environment_that_draws_from_the_globals(run_with):
+    def learner(make_environment, total_steps, seed):
+        environment = make_environment()
+        environment.reset()
+        for _ in range(3):
+            environment.step(0)
+        return Fixed(0)
+
+    first = run_with(learner, env="tests.environments:Careless").episodes
+    random.random()
+    assert first == run_with(learner, env="tests.environments:Careless").episodes != []
