@@ -125,10 +125,10 @@ def test_a_box_action_is_stored_as_sampled_and_sent_clipped_in_its_own_shape():
 
 @pytest.mark.parametrize(
     ("low", "high", "sent"),
-    [(10, 20, 17.5), (0, 2.0**66, 0.75 * 2**66), (0, 1.0001e20, 0.5), (-np.inf, 3, 0.5)],
+    [(10, 20, 17.5), (0, 2.0**66, 0.75 * 2**66), (0, 1e20, 0.5), (-np.inf, 3, 0.5)],
 )
 def test_minus_one_and_one_stand_for_the_bounds_of_a_box_unless_one_is_huge(low, high, sent):
-    assert plain.to_env(spaces.Box(low, high, (2,)), np.float32([0.5, 0.5])).tolist() == [sent, sent]
+    assert plain.to_env(spaces.Box(low, high, (2,), float), np.float32([0.5, 0.5])).tolist() == [sent, sent]
 
 
 def test_a_box_with_one_unbounded_dimension_gets_the_sample_as_it_is():

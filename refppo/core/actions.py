@@ -16,7 +16,7 @@ from refppo.core.observations import as_rows, stack_numbers
 from refppo.errors import InputError, one_line
 
 # Environments often write the largest float32 where they mean no bound, and some write 1e20 or 1e30.
-NO_BOUND, DOUBTFUL_BOUND = 1e38, 1e20
+NO_BOUND, DOUBTFUL_BOUND = float(10**38), float(10**20)
 
 
 class Choices(nn.Module):
@@ -86,10 +86,11 @@ class Continuous(nn.Module):
         self.exists = np.zeros(0, bool)
         self.log_std = nn.Parameter(torch.full([self.outputs], math.log(initial_std)))
         self.extent = abs(np.array([space.low.ravel(), space.high.ravel()], float)).max(axis=0)
-        self.set_units(self.extent < _no_bound(space.dtype), torch.float64)
+        has_bounds = self.extent < _no_bound(space.dtype)
+        self.set_units(has_bounds, torch.float64)
         # Far from 0, float32 would round away the differences between actions.
         if (self.center.abs() <= 1000 * self.radius).all():
-            self.set_units(self.extent < _no_bound(space.dtype), torch.float32)
+            self.set_units(has_bounds, torch.float32)
 
     def set_units(self, has_bounds: NDArray[np.bool_], dtype: torch.dtype) -> None:
         self.low, self.high = (

@@ -13,7 +13,7 @@ from refppo.core.environments import Environment, read_reward, reset, step
 from refppo.core.observations import Table, read_observations
 from refppo.core.policy import Policy
 from refppo.core.rollout import Chunk, Rollout
-from refppo.core.scores import read_ending
+from refppo.core.scores import Ending, read_ending
 from refppo.core.seeding import draw_seed
 from refppo.core.timing import Stopwatch
 from refppo.episode.nested import clone
@@ -24,17 +24,18 @@ class Player:
 
     def __init__(self, number: int, environment: Environment, policy: Policy) -> None:
         self.number, self.environment, self.policy = number, environment, policy
-        self.begin_chunk("", 0)
+        self.ending: Ending | None = None  # of the last episode, until the next reset has settled it
 
     def __str__(self) -> str:
         return str(self.chunk)
 
     def reset(self, seed: int) -> None:
-        self.seed, ending = seed, self.chunk.ending
+        self.seed = seed
         self.begin_chunk(f"env{self.number}-seed{seed}", 0)
         self.observe(*reset(self.environment, seed))
-        if ending:
-            ending.settle(self.environment)
+        if self.ending:
+            self.ending.settle(self.environment)
+        self.ending = None
 
     def begin_chunk(self, id_: str, t: int) -> None:
         self.chunk, self.rows = Chunk(id_, t, t), list[int]()
@@ -45,7 +46,8 @@ class Player:
         self.observe(observation, info)
         number = read_reward(reward, self)
         if terminated or truncated:
-            self.chunk.ending = read_ending(self.environment, terminated, info, self.chunk.t + 1, self)
+            self.ending = read_ending(self.environment, terminated, info, self.chunk.t + 1, self)
+            self.chunk.ending = self.ending
         return number
 
     def observe(self, observation: Any, info: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from refppo.errors import InputError
 MASK = "action_mask"
 METHOD = "action_masks"  # as sb3-contrib calls it. It may be a key too
 NAMES = MASK, METHOD
-LIKE_A_MASK = re.compile("mask|legal|valid|avail", re.IGNORECASE)
+LIKE_A_MASK = re.compile("mask|legal|valid|avail")
 
 
 def _entries(observation: Any, info: dict[str, Any]) -> Iterable[tuple[Any, Any]]:
@@ -47,7 +47,7 @@ class Masking:
         if masks := self.given(observation, info):
             return masks
         for key, value in _entries(observation, info):
-            if LIKE_A_MASK.search(str(key)) and self.fits(value):
+            if LIKE_A_MASK.search(str(key).lower()) and self.fits(value):
                 raise InputError(
                     f"{place}: {key!r} looks like a mask of the actions, and would be ignored; "
                     f"give the legal actions as {MASK!r}, or rename it if it is no such mask"

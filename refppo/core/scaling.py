@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from refppo.core.normalize import RunningMoments
 
-LARGEST_REWARD = 1e100  # in a running sum a larger one counts as this, so that squares stay finite
+LARGEST_REWARD = float(10**100)  # in a running sum a larger one counts as this, so that squares stay finite
 PATIENCE = 4096  # steps with a scale that is 10 times too large, or half as many at 100 times, and so on
 
 

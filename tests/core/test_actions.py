@@ -191,7 +191,7 @@ def test_a_mask_that_forbids_nothing_does_no_harm_to_box_actions():
     ("space", "radius"),
     [
         (spaces.Box(-np.inf, np.inf, dtype=np.int32), 1),
-        (spaces.Box(0, np.inf, dtype=np.int64), 1),
+        (spaces.Box(-(2**63), 0, dtype=np.int64), 1),
         (spaces.Box(0, 2_140_000_000, dtype=np.int32), 1.07e9),
         (spaces.Box(0, 255, dtype=np.uint8), 127.5),
         (spaces.Box(-1e38, 0, dtype=float), 1),
@@ -237,3 +237,9 @@ def test_a_trainer_refuses_a_bound_that_may_stand_for_none(bound):
 def test_a_trainer_takes_a_bound_on_either_side_of_those(bound, radius):
     trainer, _ = scripted(action_space=spaces.Box(0, bound, dtype=float))
     assert trainer.policy.head.radius.item() == pytest.approx(radius)
+
+
+def test_every_whole_number_of_a_box_far_from_zero_can_be_taken():
+    head = action_head(spaces.Box(10**12, 10**12 + 2, dtype=np.int64))
+    means = head(torch.tensor([[-1.0], [0.0], [1.0]]), torch.empty(0)).means.numpy()
+    assert [action.item() - 10**12 for action in head.for_environments(means)] == [0, 1, 2]

@@ -89,3 +89,8 @@ def test_the_running_sums_start_afresh_with_the_scale():
 @given(st.floats(1e12, 1e308), st.sampled_from([-1, 1]))
 def test_after_any_huge_reward_the_scale_comes_back_to_within_ten_times(size, sign):
     assert scaled_after(sign * size, 3, 400) > scaled_after(1, 1, 400) / 10
+
+
+def test_each_signal_is_judged_by_its_own_rewards():
+    moments, rewards = with_units(1e50, 1e50), np.tile([[-1.0, 0], [1.0, 0]], (50, 1))
+    assert moments.forget_outliers(rewards, rewards, [0, 0]) == [0]

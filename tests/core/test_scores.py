@@ -93,3 +93,10 @@ def test_a_record_may_hold_arrays_but_only_of_one_number():
             read_score({"episode": record}, 1, "here")
     with pytest.raises(ValueError, match=r"^episode env0-seed\d+, step 2, in info"):
         reported(partial(Scripted, info={"episode": {"r": None}}), 3)
+
+
+def test_a_recorder_that_has_counted_a_nan_is_named():
+    recorder = RecordEpisodeStatistics(Scripted(([np.nan, 1], TERMINATED)))
+    recorder.reset(), recorder.step(0)
+    with refuses("RecordEpisodeStatistics: the reward is NaN or infinite", ArithmeticError):
+        running_score(recorder)
