@@ -15,7 +15,7 @@ def draw_seed(generator: np.random.Generator) -> int:
 
 
 def _get_states() -> dict[str, Any]:
-    states: dict[str, Any] = {"random": random.getstate(), "numpy": np.random.get_state(legacy=False)}
+    states: dict[str, Any] = {"random": random.getstate(), "numpy": np.random.get_state()}
     if torch := sys.modules.get("torch"):  # a game between simple agents need not wait for it to load
         states["torch"] = torch.get_rng_state().numpy()
     return states

@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import random
 from functools import partial
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from refppo.arena.agents import FixedAgent, RandomAgent
 from refppo.arena.tournament import map_on, win_rates
 from tests.arena.helpers import Bids, Counter, Turns
+from tests.environments import global_states
 from tests.helpers import refuses
 
 ROCK, PAPER, SCISSORS = map(FixedAgent, range(3))
@@ -74,3 +76,22 @@ def test_workers_are_fresh_processes_as_many_as_asked_for_and_results_keep_their
 def test_the_numbers_are_the_same_with_any_number_of_workers():
     play = partial(win_rates, Bids, [RandomAgent(), PAPER, SCISSORS], episodes=8)
     assert play(workers=1) == play(workers=2) != play(seed=50)
+
+
+class Tossing(Bids):
+    """Draws from a global generator as it is made."""
+
+    def __init__(self):
+        super().__init__(bonuses=(random.uniform(-3, 3), 0))
+
+
+def test_a_game_that_draws_from_the_globals_repeats_and_leaves_them_as_they_were():
+    def rate(seed):
+        before = global_states()
+        matrix = win_rates(Tossing, [FixedAgent(1), FixedAgent(2)], episodes=2, seed=seed)
+        assert global_states() == before
+        random.random()
+        return matrix[0][1]
+
+    rates = [rate(seed) for seed in range(8)]
+    assert (rates, len(set(rates))) == ([rate(seed) for seed in range(8)], 2)

@@ -50,6 +50,7 @@ def test_rewards_that_fit_the_scale_clear_the_doubt_and_rewards_of_0_leave_it():
     for moments, size in [(cleared, 50), (left, 0)]:
         meet(moments, 2044)
         assert meet(moments, 10_000, size) == near([100.01])
+    assert cleared.doubt == 0
     assert (meet(cleared, 2044), meet(left, 4)) == (near([100.01]), near([1]))
 
 

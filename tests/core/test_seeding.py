@@ -41,6 +41,7 @@ def test_the_callers_generators_are_put_back_even_after_an_error():
         draw()
 
 
+@pytest.mark.filterwarnings("ignore:get_state and legacy")
 def test_a_caller_may_have_given_numpy_another_kind_of_generator():
     usual = np.random.get_bit_generator()
     np.random.set_bit_generator(np.random.PCG64(5))
