@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from refppo.arena.agents import Agent, take_seats
-from refppo.arena.games import make_game
+from refppo.arena.games import Game, make_game
 from refppo.arena.matches import Schedule, check_population, play_match, tally
 from refppo.core.environments import Source
 from refppo.core.seeding import seeded_globals
@@ -28,7 +28,7 @@ def win_rates(
     """
     plan = Schedule(**schedule)
     check_population(agents)
-    with seeded_globals(plan.seed), closing(make_game(game, **plan.env_kwargs)) as trial:
+    with _seeded_game(game, plan) as trial:
         if (seats := len(trial.possible_agents)) != 2:
             raise InputError(f"a tournament needs a game of 2 seats, and this has {seats}; use benchmark")
         for agent in agents:  # so that a misfit is refused before any game, and even if it has no rival
@@ -43,8 +43,14 @@ def win_rates(
     return matrix
 
 
-def _score(source: Source, schedule: Schedule, pair: Sequence[Agent]) -> float:
+@contextmanager
+def _seeded_game(source: Source, schedule: Schedule) -> Iterator[Game]:
     with seeded_globals(schedule.seed), closing(make_game(source, **schedule.env_kwargs)) as game:
+        yield game
+
+
+def _score(source: Source, schedule: Schedule, pair: Sequence[Agent]) -> float:
+    with _seeded_game(source, schedule) as game:
         wins, draws, _ = tally(play_match(game, pair, schedule, rotate=True), agent=0)
     return (wins + draws / 2) / schedule.episodes
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium
 
+from refppo.arena.time_limits import LONGEST_HIDDEN_LIMIT
 from refppo.core.environments import Environment, reset, step
 from refppo.core.scores import Ending, Score, find_recorder, read_ending, running_score
 from refppo.episode.nested import clone
@@ -13,7 +14,7 @@ class WholeGames(gymnasium.Wrapper[Any, Any, Any, Any]):
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
         self.endings: list[Ending] = []  # of the games so far
-        self.is_abandoned = False  # whether a reset now would leave a game unfinished
+        self.steps = 0  # of a game that has not ended
 
     @property
     def has_scores(self) -> bool:
@@ -25,12 +26,12 @@ class WholeGames(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def score(self) -> Score | None:
         """Of the latest game, even one that is cut off. None if there is only the sum of its rewards."""
-        return running_score(self.env) if self.is_abandoned else self.endings[-1].score
+        return running_score(self.env) if self.steps else self.endings[-1].score
 
     def reset(self, **keywords: Any) -> Any:
-        if self.is_abandoned and (recorder := find_recorder(self.env)):
+        if self.steps and (recorder := find_recorder(self.env)):
             reset(recorder, **keywords)  # or a wrapper that cuts lives would go on with the last game
-        self.is_abandoned, self.steps = True, 0
+        self.steps = 0
         return reset(self.env, **keywords)
 
     def step(self, action: Any) -> Any:
@@ -39,7 +40,7 @@ class WholeGames(gymnasium.Wrapper[Any, Any, Any, Any]):
         if terminated or truncated:
             ending = read_ending(self.env, terminated, info, self.steps, f"step {self.steps}")
             if ending.is_lost_life(self.has_scores):
-                if truncated:  # a time limit ends the game for us, or one that is never lost would not end
+                if self.steps >= LONGEST_HIDDEN_LIMIT:  # a time limit on each life puts none on the game
                     return outcome
                 outcome, (observation, info) = clone(outcome), reset(self.env)
                 ending.settle(self.env)
@@ -47,5 +48,5 @@ class WholeGames(gymnasium.Wrapper[Any, Any, Any, Any]):
                 if self.lost_life:
                     return observation, reward, False, False, info
             self.endings.append(ending)
-            self.is_abandoned = False
+            self.steps = 0
         return outcome

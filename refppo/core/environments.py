@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 import gymnasium
 import numpy as np
 
-from refppo.core.masks import METHOD
+from refppo.core.masks import MASK, METHOD
 from refppo.errors import InputError, NotFiniteError, one_line
-from refppo.names import import_named
+from refppo.names import import_named, is_installed
 
 Environment: TypeAlias = gymnasium.Env[Any, Any]
 Source: TypeAlias = str | Callable[..., Environment]
 FLAGS = {False: False, True: True, None: False}  # and whatever equals these keys, such as 1 or np.True_
+MISMATCHES = AssertionError, AttributeError, NotImplementedError, TypeError, ValueError
 # For each method: what it takes, and what it gives.
 FORMS = {
     "reset": ("self, *, seed=None, options=None", "observation, info"),
@@ -83,7 +84,37 @@ class AskingForMasks(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
         mask = getattr(self.owner, METHOD)
-        return {**info, METHOD: mask() if callable(mask) else mask}
+        if not callable(mask):
+            return {**info, METHOD: mask}
+        try:
+            return {**info, METHOD: mask()}
+        except TypeError as error:
+            if f"{METHOD}() missing" in str(error):
+                raise InputError(f"{error}; let it take no argument but self") from error
+            raise
+
+
+def check_no_hidden_mask(environment: Environment) -> None:
+    """Of an environment whose reset gave no mask: refuse it if it seems to have one that we cannot read."""
+    if isinstance(environment, AskingForMasks):  # whose method may give None where all actions are legal
+        return
+    for layer in layers(environment):
+        for name in [*dir(layer), *_keys(layer.observation_space)]:
+            if "action" in name and "mask" in name:
+                raise InputError(
+                    f"{type(layer).__name__} has {name!r}, but no mask reaches the agent; give it from a "
+                    f"method {METHOD}(), or as {MASK!r} in the info or at the top of a Dict observation, "
+                    "unflattened"
+                )
+
+
+def _keys(space: Any) -> Iterator[str]:
+    if isinstance(space, gymnasium.spaces.Dict):
+        for key, part in space.items():
+            yield from (str(key), *_keys(part))
+    if isinstance(space, gymnasium.spaces.Tuple):
+        for part in space:
+            yield from _keys(part)
 
 
 def check_distinct(environments: Sequence[Environment]) -> None:
@@ -94,7 +125,7 @@ def check_distinct(environments: Sequence[Environment]) -> None:
 def reset(environment: Environment, seed: int | None = None, **more: Any) -> Any:
     try:
         result = environment.reset(seed=seed, **more)
-    except (TypeError, ValueError) as error:
+    except MISMATCHES as error:
         _blame(environment, "reset", error)
         raise
     match result:
@@ -106,7 +137,7 @@ def reset(environment: Environment, seed: int | None = None, **more: Any) -> Any
 def step(environment: Environment, action: Any) -> Any:
     try:
         result = environment.step(action)
-    except (NotImplementedError, TypeError, ValueError) as error:
+    except MISMATCHES as error:
         _blame(environment, "step", error)
         raise
     match result:
@@ -117,16 +148,20 @@ def step(environment: Environment, action: Any) -> Any:
 
 def _blame(environment: Environment, method: str, error: Exception) -> None:
     """Refuse a method that has the wrong form. Any other error is the user's own, and keeps its traceback."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if isinstance(error, InputError):  # one of our own wrappers has named the cause
+        return
     names = tuple(f"{getattr(type(layer), method).__qualname__}() " for layer in layers(environment))
     if str(error).startswith(names):
         raise _wrong_form(method, f"cannot be called ({error})") from error
-    if frame.f_code is gymnasium.Env.step.__code__:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if frames[-1].f_code is gymnasium.Env.step.__code__:
         raise _wrong_form(method, "is missing") from error
     # A wrapper meets what the environment returned before we do.
-    wrapper = frame.f_locals.get("self")
-    if isinstance(wrapper, gymnasium.Wrapper) and frame.f_code.co_name == method and "unpack" in str(error):
-        raise _wrong_form(method, f"returned what {type(wrapper).__name__} cannot use ({error})") from error
+    *_, call = (frame for frame in frames if frame.f_code.co_name == method)
+    wrapper, has_failed_to_unpack = call.f_locals.get("self"), call is frames[-1] and "unpack" in str(error)
+    is_in_library = all(is_installed(frame.f_code.co_filename) for frame in frames[frames.index(call) :])
+    if isinstance(wrapper, gymnasium.Wrapper) and (has_failed_to_unpack or is_in_library):
+        raise _wrong_form(method, f"returned what {type(wrapper).__name__} cannot use ({error!r})") from error
 
 
 def _outline(result: Any) -> str:
@@ -149,7 +184,7 @@ def _flag(flag: Any, name: str) -> bool:
     except (KeyError, TypeError):  # it may yet be an array or a tensor that holds one flag
         try:
             return FLAGS[np.asarray(flag).item()]
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, RuntimeError, TypeError, ValueError):
             raise InputError(
                 f"the environment's step gave {one_line(flag)} as {name}; give one bool"
             ) from None

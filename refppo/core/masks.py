@@ -1,7 +1,7 @@
 """Where environments say which actions are legal: in the info, in a Dict observation, or by a method."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from refppo.errors import InputError
@@ -9,7 +9,7 @@ from refppo.errors import InputError
 MASK = "action_mask"
 METHOD = "action_masks"  # as sb3-contrib calls it. It may be a key too
 NAMES = MASK, METHOD
-LIKE_A_MASK = re.compile("mask|legal|valid|avail")
+LIKE_A_MASK = re.compile("mask|legal|valid|avail|allowed")
 
 
 def _entries(observation: Any, info: dict[str, Any]) -> Iterable[tuple[Any, Any]]:
@@ -59,11 +59,15 @@ class Masking:
 
         If some steps in training had no mask, an info without one still means that all actions are legal.
         """
+        if not isinstance(info, Mapping | None):
+            raise InputError(
+                f"{place}: the info is a {type(info).__name__}; give a mask as {{{MASK!r}: flags}}"
+            )
         masks = self.find(observation, info or {}, place)
         is_optional = info is not None and False in self.in_training
         if True in self.in_training and not (masks or is_optional):
             raise InputError(
-                f"{place}: this agent was trained with masks, and got none; give the environment's info, "
-                f"or {{{MASK!r}: flags}}, as the second argument of act"
+                f"{place}: this agent was trained with masks, and got none; give act an info that holds "
+                f"one as its second argument, such as {{{MASK!r}: env.{METHOD}()}}"
             )
         return masks

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from gymnasium import Wrapper
 from gymnasium.wrappers import RecordEpisodeStatistics
 
 from refppo.core.environments import Environment, layers, read_reward
@@ -29,9 +30,10 @@ def read_score(info: Mapping[str, Any], length: int, place: object) -> Score | N
 
 
 def find_recorder(environment: Environment) -> Any:
-    """Gymnasium's RecordEpisodeStatistics or Stable-Baselines3's Monitor, if it is among the wrappers."""
-    for layer in layers(environment):
-        if isinstance(layer, RecordEpisodeStatistics) or type(layer).__name__ == "Monitor":
+    """Gymnasium's RecordEpisodeStatistics or Stable-Baselines3's Monitor, the innermost of several."""
+    for layer in reversed([*layers(environment)]):
+        is_monitor = isinstance(layer, Wrapper) and hasattr(layer, "get_episode_rewards")
+        if is_monitor or isinstance(layer, RecordEpisodeStatistics):
             return layer
     return None
 

@@ -18,7 +18,13 @@ from refppo.core.batch import Targets, make_targets, minibatches
 from refppo.core.collect import Collector, Player
 from refppo.core.config import Config
 from refppo.core.encoders import Encoder, check_encoder
-from refppo.core.environments import Environment, Source, check_distinct, make_environment
+from refppo.core.environments import (
+    Environment,
+    Source,
+    check_distinct,
+    check_no_hidden_mask,
+    make_environment,
+)
 from refppo.core.episodes import read_episodes, to_episodes
 from refppo.core.observations import block_size
 from refppo.core.policy import Policy
@@ -93,7 +99,6 @@ class Trainer:
             self.policy = Policy(*spaces, config, len(self.ledger.signals), encoder)
             for signal in signals:
                 signal.prepare(self.policy)
-            self.check_policy()
         # As one module, so that weights which a signal shares with the policy are stepped only once.
         parameters = torch.nn.ModuleList([self.policy, self.ledger]).parameters()
         self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon)
@@ -102,6 +107,8 @@ class Trainer:
         players = make_players(environments, self.policy, config.action_repeat)
         with self.working():
             self.collector = self.make_collector(players, for_acting)
+        with seeded_globals(for_weights), torch_threads(config.threads):
+            self.check_policy()
 
     def make_environment(self, source: Source) -> Environment:
         return make_environment(source)
@@ -114,6 +121,8 @@ class Trainer:
             check_encoder(self.policy.encoder, self.policy.input_shape)
         if isinstance(self.policy.head, Continuous):
             self.policy.head.check_bounds()
+        elif not (player := self.collector.players[0]).masks:
+            check_no_hidden_mask(player.environment)
 
     @contextmanager
     def working(self) -> Iterator[None]:

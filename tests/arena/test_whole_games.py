@@ -27,12 +27,20 @@ def test_a_game_goes_on_through_its_lives_and_has_the_recorded_score():
     assert (games.score(), games.mistook_lives()) == ((60, 6), False)
 
 
-@pytest.mark.parametrize(("limit", "steps"), [(None, 3), (1, 1)])
-def test_a_game_that_is_cut_off_has_the_score_so_far_and_the_next_starts_anew(limit, steps):
-    games = WholeGames(arcade(limit=limit))
+def test_a_game_that_is_cut_off_has_the_score_so_far_and_the_next_starts_anew():
+    games = WholeGames(arcade())
     for _ in range(2):
         play(games, 3)
-        assert games.score() == (10 * steps, steps)
+        assert games.score() == (30, 3)
+
+
+def test_a_game_outlives_a_time_limit_on_each_life_but_only_for_the_longest_episode():
+    games = WholeGames(arcade(limit=1))
+    assert (len(play(games)), games.score()) == (6, (60, 6))
+    games.reset()
+    games.steps = 108_000 - 2
+    assert [games.step(0)[3] for _ in range(2)] == [False, True]
+    assert games.score() == (20, 2)
 
 
 def test_each_game_is_reset_once_with_its_seed_unless_one_was_abandoned():

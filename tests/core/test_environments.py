@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from refppo import NotFiniteError
+from refppo import InputError, NotFiniteError
 from refppo.core.environments import make_environment, read_reward, reset, step
 from tests.core.helpers import small_trainer
 from tests.environments import Drift, Scripted
@@ -159,7 +159,7 @@ def test_a_step_that_is_missing_or_takes_no_action_is_refused():
 
 
 def test_the_old_form_is_refused_even_where_a_wrapper_meets_it_first():
-    cause = "TimeLimit cannot use (not enough values to unpack (expected 5, got 4))"
+    cause = "TimeLimit cannot use (ValueError('not enough values to unpack (expected 5, got 4)'))"
     with refuses(f"the environment's step returned what {cause}; {STEP}"):
         step(gymnasium.wrappers.TimeLimit(giving((0, 0, False, {})), 9), 0)
     with pytest.raises(ValueError, match=r"^the environment's reset returned what RecordEpisodeStatistics"):
@@ -237,3 +237,35 @@ def test_the_outermost_mask_counts_and_may_be_an_attribute():
         return wrapper
 
     assert make_environment(make).reset()[1]["action_masks"] == [0, 1]
+
+
+@pytest.mark.parametrize("result", [(0, None, False, False, {}), (0, 0, True, False, {"episode": 3})])
+def test_whatever_a_librarys_wrapper_cannot_use_is_refused(result):
+    with pytest.raises(InputError, match=r"^the environment's step returned what RecordEpisodeStatistics"):
+        step(gymnasium.wrappers.RecordEpisodeStatistics(giving(result)), 0)
+
+
+def test_a_wrapper_of_the_users_that_expects_the_old_form_is_named():
+    class Mine(gymnasium.Wrapper):
+        def step(self, action):
+            _, _, _, _ = self.env.step(action)
+
+    with pytest.raises(InputError, match=r"^the environment's step returned what Mine cannot use"):
+        step(Mine(giving((0, 0, False, False, {}))), 0)
+
+
+def test_an_error_in_a_function_that_a_librarys_wrapper_calls_is_the_users_own():
+    with pytest.raises(TypeError):
+        step(gymnasium.wrappers.TransformReward(giving((0, 0, False, False, {})), lambda each: len(each)), 0)
+
+
+def test_a_mask_method_that_needs_an_argument_is_refused_and_its_own_errors_are_left():
+    class Needy(Scripted):
+        def action_masks(self, player): ...
+
+    with pytest.raises(
+        InputError, match=r"^\S+action_masks\(\) missing .*'; let it take no argument but self$"
+    ):
+        reset(make_environment(Needy))
+    with pytest.raises(TypeError):
+        reset(make_environment(type("Own", (Scripted,), {"action_masks": lambda self: len(self)})))

@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -9,7 +10,7 @@ from tests.helpers import refuses
 
 NONE_GIVEN = (
     "here: this agent was trained with masks, and got none; "
-    "give the environment's info, or {'action_mask': flags}, as the second argument of act"
+    "give act an info that holds one as its second argument, such as {'action_mask': env.action_masks()}"
 )
 
 
@@ -41,7 +42,7 @@ def test_episodes_keep_each_of_several_masks():
     assert (episodes[0].infos[0], environment.actions) == (info, [1] * 4)
 
 
-@pytest.mark.parametrize("key", ["mask", "legal_moves", "Valid", "avail_actions"])
+@pytest.mark.parametrize("key", ["mask", "legal_moves", "Valid", "avail_actions", "allowed"])
 def test_what_may_be_a_mask_under_another_name_is_refused_unless_a_mask_is_given(key):
     masking = small_policy().masking
     remedy = "give the legal actions as 'action_mask', or rename it if it is no such mask"
@@ -88,3 +89,32 @@ def test_if_some_steps_had_no_mask_it_is_enough_to_give_the_info():
 @pytest.mark.parametrize("info", [{}, {"action_mask": [1, 1]}])
 def test_none_is_required_if_nothing_was_ever_forbidden(info):
     assert masking_after(info).require(0, None, "here") == []
+
+
+def test_a_bare_mask_in_place_of_the_info_is_refused():
+    with refuses("here: the info is a ndarray; give a mask as {'action_mask': flags}"):
+        small_policy().masking.require(0, np.ones(2), "here")
+
+
+NESTED = spaces.Tuple([spaces.Dict({1: spaces.Dict(action_mask=spaces.MultiBinary(2))})])
+
+
+@pytest.mark.parametrize(
+    ("make", "sign"),
+    [
+        (lambda: gymnasium.wrappers.FlattenObservation(in_observation()), "Showing has 'action_mask'"),
+        (lambda: Showing(NESTED, ({1: {"action_mask": np.int8([0, 1])}},)), "Showing has 'action_mask'"),
+        (type("Own", (Scripted,), {"valid_action_mask": list}), "Own has 'valid_action_mask'"),
+    ],
+)
+def test_an_environment_that_seems_to_have_a_mask_but_gives_none_is_refused(make, sign):
+    with refuses(
+        f"{sign}, but no mask reaches the agent; give it from a method action_masks(), "
+        "or as 'action_mask' in the info or at the top of a Dict observation, unflattened"
+    ):
+        small_trainer(make, num_envs=1)
+
+
+@pytest.mark.parametrize("members", [{"action_masks": lambda self: None}, {"wall_mask": 0}])
+def test_a_method_may_give_no_mask_and_other_masks_are_of_no_concern(members):
+    assert small_trainer(type("Own", (Scripted,), members)).step().steps == 8

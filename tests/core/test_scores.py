@@ -44,8 +44,13 @@ def test_stable_baselines_monitor_is_a_recorder():
     assert reported(lambda: TimeLimit(halved(monitor(Arcade())), 4), 4) == [(40, 4)]
 
 
-def test_another_wrapper_of_that_name_is_no_recorder():
-    assert running_score(type("Monitor", (gymnasium.Wrapper,), {})(Arcade())) is None
+def test_what_only_resembles_a_monitor_is_no_recorder():
+    assert running_score(type("Monitor", (gymnasium.Wrapper,), {"rewards": [1]})(Arcade())) is None
+    assert running_score(type("Game", (Arcade,), {"rewards": [1], "get_episode_rewards": list})()) is None
+
+
+def test_of_two_recorders_the_inner_one_counts():
+    assert reported(lambda: RecordEpisodeStatistics(arcade(), stats_key="outer"), 6) == [(60, 6)]
 
 
 def test_a_game_that_a_wrapper_above_the_recorder_ends_has_the_score_so_far():
