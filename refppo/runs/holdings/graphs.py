@@ -158,12 +158,14 @@ def _generator_state(generator: Any) -> Any:
 
 
 def _set_generator_state(generator: Any, state: Any) -> None:
-    if isinstance(generator, torch.Generator):
+    if isinstance(generator, random.Random):
+        generator.setstate(state)
+    elif isinstance(generator, torch.Generator):
         generator.set_state(torch.tensor(state))
-    elif isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
     else:
-        generator.__setstate__(state)
+        generator.bit_generator.state = state
 
 
 class Reader:
@@ -213,7 +215,7 @@ class Reader:
         if isinstance(base, Tensor):
             return base.as_strided(*layout)
         shape, dtype, offset, strides = layout
-        return np.ndarray(shape, dtype, by_stride(base), offset, strides)
+        return _plain(np.ndarray(shape, dtype, by_stride(_plain(base)), offset, strides))
 
     def _read_array(self, row: int, present: Any, saved: Any, strides: Any, owns_memory: bool) -> Any:
         """One that does not own its memory may be a simulator's, and goes back into that."""
@@ -226,7 +228,7 @@ class Reader:
             and not as_view(present)
         ):
             array = present
-        array[...] = saved
+        array[...] = _plain(saved)
         return array
 
     def _read_objects(self, row: int, present: Any, shape: Any, references: list[Any]) -> Any:
@@ -315,6 +317,13 @@ class Reader:
         for field, value in values.items():
             object.__setattr__(made, field, value)
         return made
+
+
+def _plain(array: Any) -> Any:
+    """With objects, the strides in a damaged file could have any bytes taken for addresses."""
+    if not is_plain_array(array):
+        raise LostError
+    return array
 
 
 def _array_form(array: Any) -> tuple[Any, ...]:

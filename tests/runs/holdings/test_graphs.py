@@ -361,6 +361,19 @@ def test_a_view_is_a_window_on_its_base_again_even_if_it_comes_first(arange):
     assert view.tolist() == [1, 30, 5]
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [("view", [1], ((2,), "O", 0, (8,))), ("array", np.zeros(2), (8,), True)],
+        [("view", [1], ((2,), "<i8", 0, (8,))), ("objects", (2,), [2, 3])],
+        [("array", np.array([2, 3], object), (8,), True)],
+    ],
+)
+def test_a_damaged_table_cannot_mix_bytes_with_the_addresses_of_objects(nodes):
+    with pytest.raises(LostError):
+        read(([0], nodes))
+
+
 def test_a_view_of_a_known_array_takes_no_room():
     old, new = np.zeros(1000), np.arange(1000.0)
     assert read(table(old[2:4], known=[old]), known=[new]).tolist() == [2, 3]
