@@ -1,7 +1,8 @@
 """An agent as a torch module, from raw observations to actions, in operations that exporters can follow.
 
 The policy leaves flattening, normalising and tanh to NumPy, so this does them again in torch. Tests compare
-the two. B is the number of observations.
+the two. Only constructors may read a NumPy array, since a strict export would silently lose its values.
+K is the number of parts in an action, M the most choices in a part, and D the size of a flat observation.
 """
 
 import math
@@ -25,7 +26,11 @@ class AgentModule(nn.Module):
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self.policy = policy
+        self.policy, self.flatten = policy, Flatten(policy.observation_space)
+        head = policy.head
+        self.decide = Choose(head) if isinstance(head, Choices) else Steer(head)
+        self.action_shape: Any = head.space.shape
+        self.action_dtype = getattr(torch, np.dtype(head.space.dtype).name)
 
     def initial_state(self, *batch: int) -> Tensor:
         """The hidden state at the start of an episode."""
@@ -39,31 +44,37 @@ class AgentModule(nn.Module):
         policy = self.policy
         if policy.memory and hidden_state is None:
             mask, hidden_state = None, mask
-        flat = flatten(policy.observation_space, observation)
+        flat = self.flatten(observation)
         batch = flat.shape[:-1]
         masks = policy.masking.given(observation, {MASK: mask})
-        state_shape = (*batch, len(policy.blank_memory)) if policy.memory else None
-        if getattr(hidden_state, "shape", None) != state_shape:
-            raise InputError(
-                "give a hidden_state if, and only if, the agent has an LSTM; start from initial_state"
-            )
         if True in policy.masking.in_training and not masks:
-            raise InputError("this agent was trained with masks; give the module one after the observation")
+            inputs = "observation, mask, hidden_state" if policy.memory else "observation, mask"
+            raise InputError(f"this agent was trained with masks; call module({inputs})")
 
         features = self._normalize(flat.reshape(-1, policy.observation_size))
         if policy.encoder is not None:
             features = policy.encoder.eval()(features.reshape(-1, *policy.input_shape))
         features = features.reshape(*batch, -1)
-        if policy.memory is None or hidden_state is None:
-            return self._decide(features, masks)
+        if policy.memory is None:
+            if hidden_state is not None:
+                raise InputError("this agent has no LSTM; give the module no hidden_state")
+            return self._act(features, masks)
+        shape = (*batch, len(policy.blank_memory))
+        # The dtype tells it from a mask of the same size.
+        if not isinstance(hidden_state, Tensor) or (hidden_state.shape, hidden_state.dtype) != (
+            shape,
+            torch.float32,
+        ):
+            raise InputError(
+                f"this agent has an LSTM; give a float32 tensor of shape {list(shape)} as the hidden_state, "
+                "starting from initial_state"
+            )
         features, cell = lstm_step(policy.memory.lstm, features, *hidden_state.chunk(2, dim=-1))
-        return self._decide(features, masks), torch.cat([features, cell], -1).detach()
+        return self._act(features, masks), torch.cat([features, cell], -1).detach()
 
-    def _decide(self, features: Tensor, masks: list[Any]) -> Tensor:
-        head, outputs = self.policy.head, self.policy.actor(features).detach()
-        rows = choose(head, outputs, masks) if isinstance(head, Choices) else steer(head, outputs, masks)
-        dtype = getattr(torch, np.dtype(head.space.dtype).name)
-        return rows.reshape(outputs.shape[:-1] + head.space.shape).to(dtype)
+    def _act(self, features: Tensor, masks: list[Any]) -> Tensor:
+        rows = self.decide(self.policy.actor(features).detach(), masks)
+        return rows.reshape(rows.shape[:-1] + self.action_shape).to(self.action_dtype)
 
     def _normalize(self, flat: Tensor) -> Tensor:
         if not self.policy.normalizes:
@@ -73,71 +84,98 @@ class AgentModule(nn.Module):
         return (centred / (moments.variance + EPSILON).sqrt()).float().clamp(-CLIP, CLIP)
 
 
-def choose(head: Choices, outputs: Tensor, masks: list[Any]) -> Tensor:
+class Choose:
     """The likeliest legal choice of each part. [..., K * M] -> [..., K]."""
-    batch, (parts, _) = outputs.shape[:-1], head.exists.shape
-    # Where each choice has its flag in a flat mask. One that does not exist borrows the flag before it.
-    positions = torch.tensor((head.exists.cumsum() - 1).tolist())
-    legal = torch.tensor(head.exists.ravel().tolist())
-    for mask in masks:
-        flags = _flat(mask, batch)
-        if (
-            isinstance(head.space, spaces.MultiBinary)
-            and flags.shape[-1] == parts
-            and flags.dtype != torch.bool
-        ):
-            flags = torch.stack([flags != 1, flags != 0], -1).flatten(-2)
-        if flags.shape[-1] != head.exists.sum():
-            raise InputError(
-                f"the mask has {flags.shape[-1]} flags for each observation; give {head.exists.sum()}"
-            )
-        legal = legal & flags.bool().index_select(-1, positions)
-    choices = outputs.where(legal, -math.inf).unflatten(-1, head.exists.shape).argmax(-1)
-    return torch.tensor(head.start.ravel().tolist()).add(choices)
+
+    def __init__(self, head: Choices) -> None:
+        self.has_bits, self.flag_count = isinstance(head.space, spaces.MultiBinary), int(head.exists.sum())
+        self.exists, self.start = torch.tensor(head.exists), torch.tensor(head.start.ravel().tolist())
+        # Where each choice has its flag in a flat mask. One that does not exist borrows the flag before it.
+        self.positions = torch.tensor(head.exists.cumsum() - 1)
+
+    def __call__(self, outputs: Tensor, masks: list[Any]) -> Tensor:
+        batch, legal = outputs.shape[:-1], self.exists.flatten()
+        for mask in masks:
+            flags = _flat(mask, batch)
+            # Gymnasium's own form gives each bit its value, or 2 if it is free.
+            if self.has_bits and flags.shape[-1] == len(self.start) and flags.dtype != torch.bool:
+                flags = torch.stack([flags != 1, flags != 0], -1).flatten(-2)
+            if flags.shape[-1] != self.flag_count:
+                raise InputError(
+                    f"the mask has {flags.shape[-1]} flags for each observation; give {self.flag_count}"
+                )
+            legal = legal & flags.bool().index_select(-1, self.positions)
+        # Not `unflatten`, which the older ONNX exporter ties to one batch size.
+        logits = outputs.where(legal, -math.inf).reshape(batch + self.exists.shape)
+        return self.start + logits.argmax(-1)
 
 
 def _flat(mask: Any, batch: torch.Size) -> Tensor:
     if isinstance(mask, tuple):
         return torch.cat([_flat(part, batch) for part in mask], -1)
-    return torch.as_tensor(mask).reshape(*batch, -1)
-
-
-def steer(head: Continuous, outputs: Tensor, masks: list[Any]) -> Tensor:
-    """The mean, within the bounds. [..., K] -> [..., K]."""
-    head.legal(masks, "the module")
-    means = head.center + head.radius * outputs
-    return (means if np.issubdtype(head.space.dtype, np.floating) else means.round()).clamp(
-        head.low, head.high
-    )
-
-
-def flatten(space: Space[Any], observation: Any) -> Tensor:
-    """-> [..., D] in float64, laid out as by Gymnasium."""
-    if isinstance(space, spaces.Dict):
-        return torch.cat([flatten(space[key], observation[key]) for key in space], -1)
-    if isinstance(space, spaces.Tuple):
-        return torch.cat([flatten(*pair) for pair in zip(space, observation, strict=True)], -1)
-    if space.shape is None:
-        raise InputError(f"a tensor cannot hold observations from {one_line(space)}; use agent.act")
-    tensor = torch.as_tensor(observation)
-    edge = tensor.ndim - len(space.shape)
-    if tensor.shape[edge:] != space.shape:
-        raise InputError(f"an observation of shape {list(tensor.shape)} does not fit {one_line(space)}")
-    rows = tensor.reshape(*tensor.shape[:edge], -1)
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
-        parts = zip(rows.split(1, -1), np.ravel(space.start).tolist(), sizes)
-        rows = torch.cat(
-            [part.long() == torch.arange(start, start + size) for part, start, size in parts], -1
+    flags = torch.as_tensor(mask)
+    if flags.shape[: len(batch)] != batch:
+        raise InputError(
+            f"a mask of shape {list(flags.shape)} does not fit a batch of shape {list(batch)}; "
+            "give one for each observation"
         )
-    return rows.double()
+    return flags.reshape(*batch, -1)
+
+
+class Steer:
+    """The mean, within the bounds. [..., K] -> [..., K]."""
+
+    def __init__(self, head: Continuous) -> None:
+        self.head, self.rounds = head, not np.issubdtype(head.space.dtype, np.floating)
+        # The head's own bounds may be in float32, where 0.1 rounds to a number outside a Box of float64.
+        self.low, self.high = (
+            torch.tensor(each.ravel()).double() for each in (head.space.low, head.space.high)
+        )
+
+    def __call__(self, outputs: Tensor, masks: list[Any]) -> Tensor:
+        if masks:
+            raise InputError("Box actions cannot obey a mask; give the module none")
+        means = (self.head.center + self.head.radius * outputs).double()
+        return (means.round() if self.rounds else means).clamp(self.low, self.high)
+
+
+class Flatten:
+    """-> [..., D] in float64, laid out as by Gymnasium, where discrete parts are one-hot."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        self.space = space
+        if isinstance(space, spaces.Dict | spaces.Tuple):
+            parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+            self.parts: dict[Any, Flatten] = {key: Flatten(part) for key, part in parts}
+        elif space.shape is None:
+            raise InputError(f"a tensor cannot hold observations from {one_line(space)}; use agent.act")
+        elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+            # For each column, the part that it is about, and the value that sets it.
+            self.sources = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes.tolist()))
+            pairs = zip(np.ravel(space.start).tolist(), sizes.tolist())
+            self.values = torch.cat([start + torch.arange(size) for start, size in pairs])
+
+    def __call__(self, observation: Any) -> Tensor:
+        space = self.space
+        if space.shape is None:
+            if isinstance(space, spaces.Tuple) and len(observation) != len(self.parts):
+                raise InputError(f"an observation of {len(observation)} parts does not fit {one_line(space)}")
+            return torch.cat([part(observation[key]) for key, part in self.parts.items()], -1)
+        tensor = torch.as_tensor(observation, dtype=torch.float64)
+        edge = tensor.ndim - len(space.shape)
+        if tensor.shape[edge:] != space.shape:
+            raise InputError(f"an observation of shape {list(tensor.shape)} does not fit {one_line(space)}")
+        rows = tensor.reshape(*tensor.shape[:edge], -1)
+        if isinstance(space, spaces.Box | spaces.MultiBinary):
+            return rows
+        return (rows.index_select(-1, self.sources) == self.values).double()
 
 
 def lstm_step(lstm: Any, inputs: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
     """One step of `nn.LSTM`, whose own graph is tied to one batch size. -> the next two states."""
-    gates = linear(inputs, lstm.weight_ih_l0, lstm.bias_ih_l0) + linear(
-        hidden, lstm.weight_hh_l0, lstm.bias_hh_l0
-    )
+    gates = linear(inputs, lstm.weight_ih_l0, lstm.bias_ih_l0)
+    gates = gates + linear(hidden, lstm.weight_hh_l0, lstm.bias_hh_l0)
     write, keep, content, show = gates.chunk(4, dim=-1)
     cell = keep.sigmoid() * cell + write.sigmoid() * content.tanh()
     return show.sigmoid() * cell.tanh(), cell
