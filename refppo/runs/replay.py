@@ -5,7 +5,6 @@ its episode, the seed, and the actions.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import closing, suppress
 from typing import Any
 
@@ -17,9 +16,10 @@ from refppo.core.environments import Environment, Source, layers, make_environme
 from refppo.core.observations import flatten, read_observations
 from refppo.core.rollout import Rollout, spans
 from refppo.core.scores import find_recorder
+from refppo.core.seeding import seeded_globals
 from refppo.core.timing import Stopwatch
 from refppo.core.trainer import Report, Trainer
-from refppo.runs.holdings.holders import Holders, Saved, note_drawn
+from refppo.runs.holdings.holders import Holders, Saved, loose_buffers, note_drawn
 from refppo.runs.normalizers import check_normalizers
 
 LONGEST_REPLAY = 100_000  # steps, so that an endless episode cannot fill the memory
@@ -63,16 +63,26 @@ class ReplayableTrainer(Trainer):
         self.logs = defaultdict[str, tuple[Log, Log]](lambda: (Log(), Log()))
         super().__init__(env, *arguments, **keywords)
         with self.working():
-            signals = [module for signal in self.ledger.signals[1:] for module in signal.modules()]
-            shared = *self.policy.modules(), *self.optimizer.param_groups[0]["params"], *self.ledger.buffers()
-            self.signal_holders = Holders(signals, shared)
+            self.signal_holders = self._signal_holders()
             note_drawn(self.holders if len(self.holders) > 1 else [*self.holders, self._spare(env)])
             for holders, player in zip(self.holders, self.collector.players):
                 holders.add(player)
                 holders.save()  # which finds what a reset changes
 
+    def _signal_holders(self) -> Holders:
+        """What is saved among the weights is only referred to."""
+        modules = [module for signal in self.ledger.signals[1:] for module in signal.modules()]
+        buffers = [
+            buffer
+            for module in modules
+            for name, buffer in module.named_buffers(recurse=False)
+            if name not in loose_buffers(module)
+        ]
+        return Holders(modules, [*self.policy.modules(), *self.optimizer.param_groups[0]["params"], *buffers])
+
     def _spare(self, source: Source) -> Holders:
-        with closing(make_environment(source)) as environment:
+        """A second environment to compare with. It draws nothing from the generators of the run."""
+        with seeded_globals(self.config.seed), closing(make_environment(source)) as environment:
             return Holders(layers(environment))
 
     def make_environment(self, source: Source) -> Environment:
@@ -118,8 +128,7 @@ class ReplayableTrainer(Trainer):
     def go_on(self, descriptions: list[dict[str, Any]]) -> None:
         """Take up the episodes, once each environment is where it was."""
         for player, saved in zip(self.collector.players, descriptions):
-            if saved["seed"] is not None:
-                self._note(player.chunk.id_, saved["actions"], saved["rewards"])
+            self._note(player.chunk.id_, saved["actions"], saved["rewards"])
             self.collector.memory[player.number] = saved["memory"]
             self.collector.starts[player.number] = saved.get("start")
 
@@ -133,15 +142,22 @@ class ReplayableTrainer(Trainer):
         if recorder := find_recorder(player.environment):
             reset(recorder, player.seed)
 
-    def replay(self, player: Player, saved: dict[str, Any], is_begun: bool) -> bool:
+    def replay(self, player: Player, saved: dict[str, Any]) -> bool:
         """Whether the same seed and actions give the same rewards, and lead to the same observation."""
-        if saved["seed"] is None:
-            return False
-        rewards = []
-        with suppress(Exception):  # an episode that goes another way may not be able to take these actions
-            if not is_begun:
+        if saved["seed"] is not None:
+            with suppress(Exception):  # what was put back may not suit a reset
                 player.reset(saved["seed"])
-            for action in _each_action(player, saved["actions"]):
+                return self.follow(player, saved)
+        return False
+
+    def follow(self, player: Player, saved: dict[str, Any]) -> bool:
+        """The same for an episode that has just begun."""
+        head, rewards = self.policy.head, []
+        with suppress(Exception):  # an episode that goes another way may not be able to take these actions
+            for row in saved["actions"]:
+                [action] = head.for_environments(row[None])
+                if not head.allows(action, player.masks, None):
+                    return False
                 rewards.append(player.step(action))
                 if player.chunk.is_done:
                     return False
@@ -151,16 +167,15 @@ class ReplayableTrainer(Trainer):
             return np.array_equal(rewards, saved["rewards"]) and np.array_equal(reached, saved["observation"])
         return False
 
+    def try_step(self, player: Player) -> tuple[float, bytes] | None:
+        """The reward and the observation after a legal action. None if the environment fails."""
+        policy = self.policy
+        seen = policy.read([player.observation], [player.masks], [player])
+        rows, *_ = policy.act(*seen, policy.blank_memory[None], None)
+        with suppress(Exception):
+            return player.step(*policy.head.for_environments(rows)), self._flat_observation(player).tobytes()
+        return None
+
     def _flat_observation(self, player: Player) -> NDArray[Any]:
         space = self.policy.observation_space
         return flatten(space, read_observations(space, [player.observation], [player])).ravel()
-
-
-def _each_action(player: Player, rows: NDArray[Any]) -> Iterable[Any]:
-    """Up to the first that a mask forbids, which the environment must never get."""
-    head = player.policy.head
-    for row in rows:
-        [action] = head.for_environments(row[None])
-        if not head.allows(action, player.masks, player):
-            return
-        yield action

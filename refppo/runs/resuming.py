@@ -1,54 +1,59 @@
 """Bring a new trainer's environments and signals to a checkpoint, and say if they did not get there."""
 
-from collections.abc import Iterator
 from typing import Any
 
+from refppo.core.collect import Player
 from refppo.core.environments import layers
 from refppo.core.seeding import set_states
 from refppo.runs.holdings.fingerprints import is_own
 from refppo.runs.holdings.holders import Difference, Holders, Saved
 from refppo.runs.replay import ReplayableTrainer
 
-AFRESH = "fresh episodes begin here"
+AFRESH = "episodes do not replay from their seeds, so fresh episodes begin here"
 
 
 def resume_environments(
     trainer: ReplayableTrainer, descriptions: list[dict[str, Any]], global_states: dict[str, Any]
 ) -> tuple[bool, str | None]:
     """Whether their episodes go on, and why the run may differ from an unbroken one, if it may."""
-    players, pairs = (
-        trainer.collector.players,
-        [*zip(trainer.holders, (each["holdings"] for each in descriptions))],
-    )
-    # A new trainer has just begun its first episodes, from a state that nothing else can bring back.
-    are_begun = [player.seed == saved["seed"] for player, saved in zip(players, descriptions)]
-    replays = [False] * len(players)
-
-    def replay(number: int) -> None:
-        if start := descriptions[number]["start"]:
-            trainer.holders[number].load(start)
-        replays[number] = trainer.replay(players[number], descriptions[number], are_begun[number])
-
-    for number, (holders, saved) in enumerate(pairs):
-        if not are_begun[number]:
-            _load(holders, saved)
-        if are_begun[number] or holders.differences(saved):
-            replay(number)
-    for pair in pairs:  # after every replay, since environments may share objects
-        _load(*pair)
+    players = trainer.collector.players
+    # Even where all seems to be plain data, since a library or another process may hold the simulator.
+    replays = [_replay(trainer, *pair) for pair in zip(players, descriptions)]
+    holdings = [saved["holdings"] for saved in descriptions]
+    for holders, saved in zip(trainer.holders, holdings):  # only now, since environments may share objects
+        holders.restore(saved)
     set_states(global_states)
 
-    left = [
-        (holders.differences(saved), holders, replayed) for (holders, saved), replayed in zip(pairs, replays)
-    ]
-    for differences, _, replayed in left:
-        if differences and not replayed:
-            return (
-                False,
-                f"{_explain(differences[0])}. The episodes do not replay from their seeds, so {AFRESH}",
-            )
-    doubts = (each for differences, holders, _ in left for each in _unvouched(holders, differences))
-    return True, next(map(_explain, doubts), None)
+    doubts = []
+    for player, holders, saved, is_replayed in zip(players, trainer.holders, holdings, replays):
+        if not (is_replayed or holders.opaque or _is_all_saved(trainer, player, saved, global_states)):
+            return False, f"the environment depends on more than its attributes. The {AFRESH}"
+        differences = holders.differences(saved)
+        if differences and not is_replayed:
+            return False, f"{_explain(differences[0])}. The {AFRESH}"
+        doubts += _doubts(holders, differences)
+    return True, next(iter(doubts), None)
+
+
+def _replay(trainer: ReplayableTrainer, player: Player, saved: dict[str, Any]) -> bool:
+    # A new trainer has just begun its first episodes, from a state that nothing else can bring back.
+    if player.seed == saved["seed"]:
+        return trainer.follow(player, saved)
+    trainer.holders[player.number].load(saved["start"] or saved["holdings"])
+    return trainer.replay(player, saved)
+
+
+def _is_all_saved(
+    trainer: ReplayableTrainer, player: Player, saved: Saved, global_states: dict[str, Any]
+) -> bool:
+    """If it is, then a step that is taken back and taken again comes out the same."""
+    outcomes = []
+    for _ in range(2):
+        outcomes.append(trainer.try_step(player))
+        trainer.holders[player.number].restore(saved)
+        set_states(global_states)
+    first, again = outcomes
+    return first is not None and first == again
 
 
 def resume_released(
@@ -56,8 +61,8 @@ def resume_released(
 ) -> tuple[bool, str | None]:
     """The same from a checkpoint of version 0.1.0, which has only the seeds and actions."""
     players = trainer.collector.players
-    if not all(trainer.replay(*pair, is_begun=False) for pair in zip(players, descriptions)):
-        return False, f"the episodes do not replay from their seeds, so {AFRESH}"
+    if not all(trainer.replay(*pair) for pair in zip(players, descriptions)):
+        return False, f"the {AFRESH}"
     for each in [*layers(players[0].environment), *trainer.ledger.signals]:
         if is_own(type(each).__module__):
             return True, f"version 0.1.0 did not save what {type(each).__name__} keeps between episodes"
@@ -66,17 +71,12 @@ def resume_released(
 
 def resume_signals(trainer: ReplayableTrainer, saved: Saved) -> str | None:
     holders = trainer.signal_holders
-    _load(holders, saved)
-    return next(map(_explain, _unvouched(holders, holders.differences(saved))), None)
+    holders.restore(saved)
+    return next(iter(_doubts(holders, holders.differences(saved))), None)
 
 
-def _load(holders: Holders, saved: Saved) -> None:
-    holders.load(saved)
-    holders.drop_unsaved(saved)
-
-
-def _unvouched(holders: Holders, differences: list[Difference]) -> Iterator[Difference]:
-    return (each for each in differences if not holders.vouches_for(each))
+def _doubts(holders: Holders, differences: list[Difference]) -> list[str]:
+    return [_explain(each) for each in differences if not holders.vouches_for(each)]
 
 
 def _explain(difference: Difference) -> str:

@@ -63,7 +63,7 @@ def restore(trainer: ReplayableTrainer, checkpoint: Checkpoint) -> str | None:
     trainer.generator.bit_generator.state = values["generators"]["learning"]
     trainer.collector.generator.bit_generator.state = values["generators"]["acting"]
     trainer.ledger.moments.doubt += values.get("reward_doubt", 0)
-    trainer.ledger.has_scores = "has_scores" in values and values["has_scores"]
+    trainer.ledger.has_scores = values.get("has_scores", False)
     with trainer.working():
         if "signal_holdings" in values:
             goes_on, doubt = resume_environments(trainer, values["players"], values["generators"]["global"])

@@ -73,7 +73,11 @@ def test_resuming_a_finished_run_needs_only_its_folder_and_only_evaluates(refppo
 def test_resuming_says_when_the_environment_does_not_replay(refppo):
     train(Path("run"), 1, env="tests.runs.helpers:Unrepeatable")
     errors = refppo("train --resume --out run")[2]
-    assert errors.startswith("The environment does not replay from its seed, so fresh episodes begin here.\n")
+    assert errors.startswith(
+        "From here on the run may differ from an unbroken one: class Unrepeatable.seeds has a count, "
+        "which cannot be saved; if its state outlives an episode, save it with methods state_dict and "
+        "load_state_dict. The episodes do not replay from their seeds, so fresh episodes begin here.\n"
+    )
 
 
 @pytest.mark.parametrize("line", ["train", "train --resume", "train --out run"])

@@ -170,7 +170,7 @@ def next_update(trainer):
 def test_any_trainer_comes_back_from_a_checkpoint_and_goes_on_bit_for_bit(folder, chosen):
     original, restored = trained(chosen), make_trainer(chosen)
     write_checkpoint(folder / "trainer", snapshot(original, chosen))
-    assert restore(restored, read_checkpoint(folder / "trainer", ""))
+    assert restore(restored, read_checkpoint(folder / "trainer", "")) is None
     assert next_update(restored) == next_update(original)
 
 

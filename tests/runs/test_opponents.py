@@ -38,9 +38,10 @@ def test_a_checkpoint_holds_each_opponent_once_with_the_pool_of_each_unfinished_
     "more",
     [{}, {"pool_size": 2, "num_envs": 1, "rollout_steps": 8}, {"encoder": "tests.runs.helpers:Unusual"}],
 )
-def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(tmp_path, more):
+@pytest.mark.parametrize("updates", [1, 2])
+def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(tmp_path, more, updates):
     train(tmp_path / "whole", **GAME | BOLD | more)
-    train(tmp_path / "broken", 2, **GAME | BOLD | more)
+    train(tmp_path / "broken", updates, **GAME | BOLD | more)
     assert resume(tmp_path / "broken").is_exact
     assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
 

@@ -1,6 +1,7 @@
 from itertools import pairwise
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -10,8 +11,9 @@ from refppo import InputError
 from refppo.core.rollout import Chunk
 from refppo.names import import_named
 from refppo.runs.building import make_trainer
-from refppo.runs.replay import Log
-from tests.environments import TERMINATED, Scripted, Showing
+from refppo.runs.replay import Log, ReplayableTrainer
+from tests.core.helpers import small_trainer
+from tests.environments import TERMINATED, Careless, Drift, Scripted, Showing
 from tests.runs.helpers import resume, settings, train
 
 
@@ -43,6 +45,10 @@ def described(trainer):
     return [trainer.describe(player) for player in trainer.collector.players]
 
 
+def replays(trainer, descriptions):
+    return all(trainer.replay(*pair) for pair in zip(trainer.collector.players, descriptions))
+
+
 def test_only_the_unfinished_episode_is_kept_with_its_seed_actions_and_rewards():
     trainer = make_trainer(settings(env=f"{__name__}:two_episodes", num_envs=1, rollout_steps=2))
     trainer.step()
@@ -66,16 +72,17 @@ def test_an_episode_of_over_a_hundred_thousand_steps_is_forgotten_and_not_replay
     assert saved["seed"] is None
     restored = make_trainer(chosen)
     saved["observation"] = restored.collector.players[0].observation
-    assert restored.replay([saved]) is False
+    assert restored.replay(*restored.collector.players, saved) is False
 
 
 def test_a_replayed_episode_can_be_replayed_again():
     chosen = settings(env_kwargs={"length": 99})
     first, second, third = (make_trainer(chosen) for _ in range(3))
     first.step()
-    assert second.replay(described(first))
+    assert replays(second, described(first))
+    second.go_on(described(first))
     second.step()
-    assert third.replay(described(second))
+    assert replays(third, described(second))
     assert [player.chunk.t for player in third.collector.players] == [8, 8]
 
 
@@ -88,9 +95,9 @@ def test_an_observation_is_compared_as_precisely_as_it_was_stored():
         return make_trainer(settings(env=f"{__name__}:large", env_kwargs={"number": number}, num_envs=1))
 
     [saved] = described(trainer(1e9))
-    assert not trainer(1e9 + 1).replay([saved])
-    assert not trainer(1.5).replay(described(trainer(1)))
-    assert trainer(1e9 + 1).replay([saved | {"observation": np.float32([1e9])}])
+    assert not replays(trainer(1e9 + 1), [saved])
+    assert not replays(trainer(1.5), described(trainer(1)))
+    assert replays(trainer(1e9 + 1), [saved | {"observation": np.float32([1e9])}])
 
 
 def test_a_stored_run_resumes_with_an_encoder_that_a_new_one_is_refused(project):
@@ -116,6 +123,76 @@ def test_a_stored_run_resumes_with_an_encoder_that_a_new_one_is_refused(project)
     ):
         with pytest.raises(InputError, match="no statistics"):
             start()
+
+
+def test_a_stored_run_resumes_with_a_normalizing_wrapper_that_a_new_one_is_refused(project, monkeypatch):
+    project("ours.py", "from tests.runs.test_replay import normalized")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("refppo.runs.replay.check_normalizers", lambda environment: None)
+        train(Path("run"), 1, env="ours:normalized")
+    assert resume(Path("run")).trainer.steps == 24
+    with pytest.raises(InputError, match=r"^the wrapper NormalizeObservation learns from the observations"):
+        train(Path("new"), env="ours:normalized", num_envs=1)
+
+
+def normalized():
+    return gymnasium.wrappers.NormalizeObservation(Drift())
+
+
+@pytest.mark.parametrize(("num_envs", "closed"), [(1, [False, True]), (2, [False, False])])
+def test_only_a_lone_environment_gets_a_second_to_compare_with_which_is_closed(num_envs, closed):
+    made = []
+
+    def make():
+        made.append(Scripted())
+        return made[-1]
+
+    ReplayableTrainer(make, settings(num_envs=num_envs), is_resumed=False)
+    assert [each.closed for each in made] == closed
+
+
+def test_an_environment_that_draws_from_global_generators_gets_what_a_plain_trainer_gives_it():
+    ours = make_trainer(settings(env="tests.environments:Careless", num_envs=1))
+    assert ours.step()[:-1] == small_trainer(Careless, num_envs=1, total_steps=24).step()[:-1]
+
+
+def test_a_replay_never_gives_an_action_that_a_mask_forbids():
+    def trainer(mask):
+        chosen = settings(num_envs=1, rollout_steps=2)
+        return ReplayableTrainer(lambda: Scripted(info={"action_mask": mask}), chosen, is_resumed=False)
+
+    original, other = trainer([0, 1]), trainer([1, 0])
+    original.step()
+    assert not replays(other, described(original))
+    assert other.collector.players[0].environment.actions == []
+
+
+class Fixed(Drift):
+    """Shows the same observation throughout, and pays the same."""
+
+    def __init__(self, length=5, reward=1, fails_in=None):
+        super().__init__(length)
+        self.reward, self.fails_in = reward, fails_in
+
+    def reset(self, *, seed=None, options=None):
+        assert self.fails_in != "reset" or not hasattr(self, "time")
+        super().reset(seed=seed)
+        return np.zeros(2), {}
+
+    def step(self, action):
+        assert self.fails_in != "step"
+        return np.zeros(2), self.reward, *super().step(action)[2:]
+
+
+@pytest.mark.parametrize(
+    "change", [{}, {"length": 4}, {"reward": 2}, {"fails_in": "reset"}, {"fails_in": "step"}], ids=str
+)
+def test_a_replay_fails_at_an_early_end_another_reward_or_an_error(change):
+    original, other = (
+        make_trainer(settings(env=f"{__name__}:Fixed", env_kwargs=each)) for each in ({}, change)
+    )
+    original.step()
+    assert replays(other, described(original)) == (not change)
 
 
 def test_a_description_keeps_the_hidden_state_though_the_episode_ends():

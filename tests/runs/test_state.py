@@ -42,7 +42,7 @@ def test_a_restored_trainer_goes_on_bit_for_bit_though_the_original_went_on_firs
     original, checkpoint = after_one_step(**changes)
     expected = [original.step()[:-1] for _ in range(2)]
     restored = make_trainer(settings(**changes))
-    assert restore(restored, checkpoint) is True
+    assert restore(restored, checkpoint) is None
     assert [restored.step()[:-1] for _ in range(2)] == expected
     assert weights(restored.policy).equal(weights(original.policy))
 
@@ -58,10 +58,8 @@ def test_a_restored_trainer_goes_on_bit_for_bit_though_the_original_went_on_firs
 )
 def test_where_the_replay_differs_the_weights_are_kept_and_fresh_episodes_begin(before, after):
     original, checkpoint = after_one_step(**before)
-    for saved in checkpoint.values["players"]:
-        saved["observation"][0] += "env_kwargs" in after  # Paid counts its resets, and a replay is one more
     restored = make_trainer(settings(**before | after))
-    assert restore(restored, checkpoint) is False
+    assert restore(restored, checkpoint).endswith("so fresh episodes begin here")
     assert weights(restored.policy).equal(weights(original.policy))
     assert ([player.chunk.t for player in restored.collector.players], restored.ledger.accounts) == (
         [0, 0],
@@ -69,10 +67,22 @@ def test_where_the_replay_differs_the_weights_are_kept_and_fresh_episodes_begin(
     )
 
 
-def test_one_environment_that_does_not_replay_is_enough_to_start_afresh():
+def test_what_the_ledger_has_learnt_of_scores_and_of_its_scale_comes_back_as_it_was_then():
+    original = make_trainer(settings())
+    original.ledger.has_scores, original.ledger.moments.doubt[:] = True, 7
+    checkpoint = snapshot(original, settings())
+    original.ledger.moments.doubt[:] = 9
+    restored = make_trainer(settings())
+    restore(restored, checkpoint)
+    assert (restored.ledger.has_scores, restored.ledger.moments.doubt.tolist()) == (True, [7])
+
+
+def test_a_checkpoint_from_before_scores_and_doubts_has_neither():
     _, checkpoint = after_one_step()
-    checkpoint.values["players"][1]["seed"] += 1
-    assert not restore(make_trainer(settings()), checkpoint)
+    del checkpoint.values["has_scores"], checkpoint.values["reward_doubt"]
+    restored = make_trainer(settings())
+    restore(restored, checkpoint)
+    assert (restored.ledger.has_scores, restored.ledger.moments.doubt.tolist()) == (False, [0])
 
 
 def test_a_checkpoint_holds_the_observation_that_each_environment_has_reached():

@@ -4,7 +4,7 @@ An attribute that is as its constructor left it is a constant. Only its fingerpr
 costs no room, and an edit to the user's code is not undone by a resume.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
@@ -32,6 +32,7 @@ class First(NamedTuple):
     value: Any
     glance: str | None
     fingerprint: Fingerprint
+    is_empty: bool
 
 
 class Difference(NamedTuple):
@@ -50,12 +51,13 @@ class Holders:
         self.holders |= {f"class {kind.__qualname__}": kind for kind in kinds if is_own(kind.__module__)}
         self.shared = dict(enumerate(shared))
         self.skipped = {*map(id, self.holders.values()), *map(id, self.shared.values())}
-        self.first = {
-            place: First(value, Glance(value, self.skipped).digest, Fingerprint(value, self.skipped))
-            for place, value in self._values().items()
-        }
-        self.constants = {place for place, first in self.first.items() if first.glance}
+        self.first = {place: self._first(value) for place, value in self._values().items()}
+        self.constants = {place: first for place, first in self.first.items() if first.glance}
         self.opaque: set[Place] = set()  # where the last save met something that it could not save
+
+    def _first(self, value: Any) -> First:
+        is_empty = isinstance(value, list | dict | set | deque) and not value
+        return First(value, Glance(value, self.skipped).digest, Fingerprint(value, self.skipped), is_empty)
 
     def add(self, holder: Any) -> None:
         """Once this is made, all of a further holder's attributes count as changing."""
@@ -65,15 +67,17 @@ class Holders:
 
     def _values(self) -> dict[Place, Any]:
         return {
-            (key, name): each for key, holder in self.holders.items() for name, each in fields(holder).items()
+            (key, name): each
+            for key, holder in self.holders.items()
+            for name, each in (fields(holder) | loose_buffers(holder)).items()
         }
 
-    def _known(self, constants: Iterable[Place]) -> dict[Any, Any]:
+    def _known(self) -> dict[Any, Any]:
         """By a name that holds in any process: the objects that are there without being saved."""
         parts = {
             (place, number): part
-            for place in sorted(self.first.keys() & constants)
-            for number, part in enumerate(self.first[place].fingerprint.parts.values())
+            for place, first in self.constants.items()
+            for number, part in enumerate(first.fingerprint.parts.values())
         }
         return {**parts, **self.shared, **self.holders}
 
@@ -85,38 +89,41 @@ class Holders:
             if has_state_dict(holder) and type(holder).load_state_dict is not nn.Module.load_state_dict
         }
 
+    def _is_unchanged(self, place: Place, value: Any) -> bool:
+        return Glance(value, self.skipped).digest == self.first[place].glance
+
     def save(self) -> Saved:
         """A copy, which later steps leave alone."""
         values = self._values()
         self.constants = {
-            place
-            for place in self.constants & values.keys()
-            if Glance(values[place], self.skipped).digest == self.first[place].glance
+            place: first
+            for place, first in self.constants.items()
+            if place in values and self._is_unchanged(place, values[place])
         }
-        return self._write_all()
+        saved = self._write(values)
+        self.opaque = _opaque_places(saved)
+        return saved
 
     def save_start(self) -> Saved | None:
         """Before a reset: what a replay would start from. None if all can be saved without one."""
-        return self._write(self.opaque) if self.opaque else None
+        if not self.opaque:
+            return None
+        values = self._values()
+        # Only what was assigned anew is looked at, since hashing a data set at every reset would be slow.
+        for place in self.constants.keys() & values.keys():
+            if values[place] is not self.first[place].value and not self._is_unchanged(place, values[place]):
+                del self.constants[place]
+        return self._write({place: value for place, value in values.items() if place not in self.opaque})
 
-    def _write_all(self) -> Saved:
-        saved = self._write(set())
-        self.opaque = {place for place in saved["changing"] if any(map(_is_opaque, _nodes(saved, place)))}
-        return saved
-
-    def _write(self, omitted: set[Place]) -> Saved:
-        known = {id(each): name for name, each in self._known(self.constants).items()}
-        writer, values, changing = (
-            Writer(known, lambda value: Fingerprint(value, self.skipped)),
-            self._values(),
-            {},
-        )
-        for place in values:
-            if place not in self.constants and place not in omitted:
+    def _write(self, values: dict[Place, Any]) -> Saved:
+        known = {id(each): name for name, each in self._known().items()}
+        writer, changing = Writer(known, lambda value: Fingerprint(value, self.skipped)), {}
+        for place, value in values.items():
+            if place not in self.constants:
                 start = len(writer.nodes)
-                changing[place] = writer.write(values[place]), start, len(writer.nodes)
+                changing[place] = writer.write(value), start, len(writer.nodes)
         return {
-            "constants": {place: self.first[place].fingerprint.digest for place in sorted(self.constants)},
+            "constants": {place: first.fingerprint.digest for place, first in self.constants.items()},
             "changing": changing,
             "nodes": writer.nodes,
             "state_dicts": {key: write_state_dict(each) for key, each in self._with_state_dicts().items()},
@@ -124,10 +131,11 @@ class Holders:
 
     def load(self, saved: Saved) -> None:
         """Put back all that can be. `differences` tells the rest."""
-        self.constants = self.first.keys() & saved["constants"].keys()
-        for place in self.constants:  # a reset or a replay may have put something else there
-            self._set(place, self.first[place].value)
-        values, reader = self._values(), Reader(saved["nodes"], self._known(self.constants))
+        self.constants = {place: first for place, first in self.first.items() if place in saved["constants"]}
+        self.opaque = _opaque_places(saved)
+        for place, first in self.constants.items():  # a reset or a replay may have put something else there
+            self._set(place, first.value)
+        values, reader = self._values(), Reader(saved["nodes"], self._known())
         for place, (reference, *_) in saved["changing"].items():
             with suppress(LostError):
                 self._set(place, reader.read(reference, values.get(place)))
@@ -136,20 +144,31 @@ class Holders:
                 if key in saved["state_dicts"]:
                     load_state_dict(holder, saved["state_dicts"][key])
 
-    def drop_unsaved(self, saved: Saved) -> None:
-        """Remove the attributes that our own resets and steps have made, and the saved objects lacked."""
+    def restore(self, saved: Saved) -> None:
+        """Load, and undo what our own resets and steps added: attributes, and a container's first items."""
+        for place, first in self.first.items():
+            if first.is_empty and place in saved["constants"]:
+                first.value.clear()
         for key, name in self._values().keys() - {*saved["changing"], *self.first}:
             delattr(self.holders[key], name)
+        self.load(saved)
 
     def _set(self, place: Place, value: Any) -> None:
         key, name = place
         if key in self.holders:  # the user may have removed a wrapper
             holder = self.holders[key]
-            (setattr if isinstance(holder, type) else object.__setattr__)(holder, name, value)
+            if isinstance(holder, type) or name in loose_buffers(holder):
+                setattr(holder, name, value)
+            else:  # past any hook, such as torch's, which would take a module for a new part of this one
+                object.__setattr__(holder, name, value)
 
     def differences(self, saved: Saved) -> list[Difference]:
         """After a load: where these objects are not as they were saved, or cannot be shown to be."""
-        values, now = self._values(), self._write_all()
+        values = self._values()
+        # Nodes are numbered as they are met, and attributes may have been made in another order this time.
+        now = self._write(
+            {place: values[place] for place in [*saved["changing"], *values] if place in values}
+        )
         digests = {place: Fingerprint(values[place], self.skipped).digest for place in self.constants}
         unlike = {place for place, digest in saved["constants"].items() if digests.get(place) != digest}
         unlike |= now["changing"].keys() ^ saved["changing"].keys()
@@ -172,15 +191,24 @@ class Holders:
         return bool(difference.opaque) and has_methods
 
 
+def loose_buffers(holder: Any) -> dict[str, Any]:
+    """Those of a torch module that are not persistent, and so are not saved with its weights."""
+    if not isinstance(holder, nn.Module):
+        return {}
+    return {
+        name: each for name, each in holder._buffers.items() if name in holder._non_persistent_buffers_set
+    }
+
+
 def note_drawn(copies: Sequence[Holders]) -> None:
     """What a constructor makes differently each time is saved, unless it may name a file or a process."""
-    for place in set.intersection(*(copy.constants for copy in copies)):
+    for place in set.intersection(*(set(copy.constants) for copy in copies)):
         firsts = [copy.first[place] for copy in copies]
         if len({first.glance for first in firsts}) > 1 and not any(
             _is_handle(first.value) for first in firsts
         ):
             for copy in copies:
-                copy.constants.remove(place)
+                del copy.constants[place]
 
 
 def _is_handle(value: Any) -> bool:
@@ -193,6 +221,10 @@ def _compare(place: Place, now: Saved, saved: Saved) -> list[Difference]:
         return [Difference(place, None)]
     pairs = zip(filter(_is_opaque, ours), filter(_is_opaque, theirs))
     return [Difference(place, other[1]) for one, other in pairs if one != other or not other[2]]
+
+
+def _opaque_places(saved: Saved) -> set[Place]:
+    return {place for place in saved["changing"] if any(map(_is_opaque, _nodes(saved, place)))}
 
 
 def _nodes(saved: Saved, place: Place) -> Any:
