@@ -227,6 +227,13 @@ def test_what_cannot_be_read_is_never_taken_for_a_constant():
     assert found == [(("Thing", "part"), "Sealed")]
 
 
+def test_the_places_of_what_cannot_be_saved_are_known_from_the_first_save():
+    _, holders = held(simulator=Sealed(), stage=0)
+    assert holders.opaque == set()
+    holders.save()
+    assert holders.opaque == {("Thing", "simulator")}
+
+
 def test_plain_data_needs_no_start():
     thing, holders = held(stage=0)
     thing.stage = [1]
