@@ -24,7 +24,6 @@ class RunningMoments(nn.Module):
     (2.0, 4.0)
     """
 
-    precision = torch.float64  # in which an observation meets the mean
     count: Tensor
     mean: Tensor
     variance: Tensor

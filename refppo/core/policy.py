@@ -26,6 +26,10 @@ from refppo.core.rollout import Rollout
 from refppo.errors import InputError
 
 
+def is_exporting() -> bool:
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+
+
 class Policy(nn.Module):
     def __init__(
         self,
@@ -65,7 +69,7 @@ class Policy(nn.Module):
 
         The memory has a row for each sequence: the state before it goes in, and the state after it comes out.
         """
-        if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        if is_exporting():
             raise InputError("a policy's graph would give features, not actions; export agent.as_module()")
         features = self.normalize(observations)
         if self.encoder is not None:

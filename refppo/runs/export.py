@@ -17,8 +17,9 @@ from torch.nn.functional import linear
 from refppo.core.actions import Choices, Continuous
 from refppo.core.masks import MASK
 from refppo.core.normalize import CLIP, EPSILON
-from refppo.core.policy import Policy
+from refppo.core.policy import Policy, is_exporting
 from refppo.errors import InputError, one_line
+from refppo.runs.released import RoundingMoments
 
 
 class AgentModule(nn.Module):
@@ -80,7 +81,7 @@ class AgentModule(nn.Module):
         if not self.policy.normalizes:
             return flat.float()
         moments = self.policy.moments
-        centred = flat.to(moments.precision) - moments.mean
+        centred = (flat.float() if isinstance(moments, RoundingMoments) else flat) - moments.mean
         return (centred / (moments.variance + EPSILON).sqrt()).float().clamp(-CLIP, CLIP)
 
 
@@ -104,7 +105,12 @@ class Choose:
                 raise InputError(
                     f"the mask has {flags.shape[-1]} flags for each observation; give {self.flag_count}"
                 )
-            legal = legal & flags.bool().index_select(-1, self.positions)
+            legal = legal & (flags == 1).index_select(-1, self.positions)
+        # A graph cannot do this. It finds a mask of 0 and -inf too, which must not be read as flags.
+        if not (is_exporting() or legal.unflatten(-1, self.exists.shape).any(-1).all()):
+            raise InputError(
+                "the mask leaves no legal action; give 1 for each that is legal, and 0 for the rest"
+            )
         # Not `unflatten`, which the older ONNX exporter ties to one batch size.
         logits = outputs.where(legal, -math.inf).reshape(batch + self.exists.shape)
         return self.start + logits.argmax(-1)

@@ -23,8 +23,6 @@ RELEASED, MASKED = "acts_as_0.1.0", "masked"
 class RoundingMoments(RunningMoments):
     """Their statistics are of the rounded numbers. A constant would otherwise look far from its mean."""
 
-    precision = torch.float32
-
     def update(self, rows: Tensor) -> None:
         super().update(_rounded(rows))
 

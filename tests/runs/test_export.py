@@ -17,6 +17,7 @@ from refppo.runs.agent import Agent
 from refppo.runs.export import Flatten
 from refppo.runs.released import RoundingMoments
 from tests.core.helpers import set_layer, small_policy
+from tests.helpers import refuses
 from tests.runs.helpers import settings
 
 ROOT = Path(__file__).parents[2]
@@ -389,6 +390,13 @@ def test_a_graph_may_take_one_observation_with_no_batch(tmp_path, name, way):
     "way", [way if way == "trace" else pytest.param(way, marks=pytest.mark.slow) for way in WAYS]
 )
 def test_the_policy_itself_is_never_exported(tmp_path, way):
-    with pytest.raises(Exception, match="a policy cannot be called or exported"):
+    with pytest.raises(Exception, match="a policy's graph would give features"):
         WAYS[way](Case().agent.policy, (torch.zeros(2, 3),), tmp_path / "policy", is_dynamic=False)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("bad", [[0, 0, 1, 1], [1, 1, -np.inf, 0]])
+def test_a_mask_that_leaves_a_part_no_choice_is_refused_even_if_it_was_meant_to_be_added(bad):
+    module = Agent(small_policy(None, spaces.MultiDiscrete([2, 2])), settings()).as_module()
+    with refuses("the mask leaves no legal action; give 1 for each that is legal, and 0 for the rest"):
+        module(torch.zeros(2, 2), torch.tensor([[1.0, 0, 0, 1], bad]))

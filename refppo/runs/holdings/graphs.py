@@ -23,6 +23,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from refppo.episode.nested import same
 from refppo.errors import InputError
 from refppo.runs.holdings.fingerprints import (
     ATOMS,
@@ -106,7 +107,7 @@ class Writer:
         if isinstance(value, Enum):
             return "member", name, write(value.value)
         if kind in GENERATORS:
-            return "generator", name, _generator_state(value)
+            return "generator", name, _generator_state(value), _spawning(value)
         if kind in SEQUENCES:
             items = in_order(value) if kind in (set, frozenset) else value
             return "sequence", name, [*map(write, items)], getattr(value, "maxlen", None)
@@ -155,6 +156,12 @@ def _generator_state(generator: Any) -> Any:
     if isinstance(generator, torch.Generator):
         return generator.get_state().numpy()
     return generator.bit_generator.state
+
+
+def _spawning(generator: Any) -> Any:
+    """A NumPy generator's seed sequence, if it has spawned others. The next that it spawns depends on it."""
+    sequence = getattr(getattr(generator, "bit_generator", None), "seed_seq", None)
+    return sequence.state if sequence and sequence.n_children_spawned else None
 
 
 def _set_generator_state(generator: Any, state: Any) -> None:
@@ -256,14 +263,17 @@ class Reader:
     def _read_member(self, row: int, present: Any, name: str, reference: Any) -> Any:
         return Enum.__new__(_find_class(name, present), self.read(reference))
 
-    def _read_generator(self, row: int, present: Any, name: str, state: Any) -> Any:
+    def _read_generator(self, row: int, present: Any, name: str, state: Any, spawning: Any) -> Any:
         kind = KINDS[name]
         if kind in (random.Random, torch.Generator):
             generator = present if self._take(present, name) else kind()
         else:
             [bits] = [each for each in BIT_GENERATORS if each.__name__ == state["bit_generator"]]
             fits = self._take(present, name) and _generator_state(present)["bit_generator"] == bits.__name__
-            generator = present if fits else kind(bits())
+            if fits and same(_spawning(present), spawning):
+                generator = present
+            else:
+                generator = kind(bits(np.random.SeedSequence(**spawning or {})))
         _set_generator_state(generator, state)
         return generator
 

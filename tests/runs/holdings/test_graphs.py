@@ -661,3 +661,16 @@ DATA = st.recursive(
 @given(DATA, DATA)
 def test_any_plain_data_comes_back_whatever_stands_in_its_place(value, present):
     assert same(revive(value, present), value)
+
+
+@pytest.mark.parametrize("present", [None, np.random.default_rng(0)])
+def test_a_generator_goes_on_to_spawn_what_it_would_have(present):
+    generator = np.random.default_rng(0)
+    generator.spawn(2)
+    assert revive(generator, present).spawn(1)[0].random() == np.random.default_rng(0).spawn(3)[2].random()
+
+
+def test_a_generator_that_has_spawned_as_many_stays_in_its_place():
+    saved, present = np.random.default_rng(0), np.random.default_rng(0)
+    saved.spawn(1), present.spawn(1)
+    assert revive(saved, present) is present
