@@ -72,12 +72,8 @@ class ReplayableTrainer(Trainer):
     def _signal_holders(self) -> Holders:
         """What is saved among the weights is only referred to."""
         modules = [module for signal in self.ledger.signals[1:] for module in signal.modules()]
-        buffers = [
-            buffer
-            for module in modules
-            for name, buffer in module.named_buffers(recurse=False)
-            if name not in loose_buffers(module)
-        ]
+        loose = {id(buffer) for module in modules for buffer in loose_buffers(module).values()}
+        buffers = [buffer for buffer in self.ledger.buffers() if id(buffer) not in loose]
         return Holders(modules, [*self.policy.modules(), *self.optimizer.param_groups[0]["params"], *buffers])
 
     def _spare(self, source: Source) -> Holders:

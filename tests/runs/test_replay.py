@@ -151,6 +151,36 @@ def test_only_a_lone_environment_gets_a_second_to_compare_with_which_is_closed(n
     assert [each.closed for each in made] == closed
 
 
+def test_even_the_environment_to_compare_with_draws_by_the_seed():
+    made = []
+
+    def make():
+        made.append(Careless())
+        return made[-1]
+
+    for _ in range(2):
+        ReplayableTrainer(make, settings(num_envs=1), is_resumed=False)
+    assert made[1].offset == made[3].offset
+
+
+def test_a_game_that_is_given_up_is_reset_with_a_seed():
+    def make():
+        return gymnasium.wrappers.RecordEpisodeStatistics(Scripted())
+
+    trainer = ReplayableTrainer(make, settings(num_envs=1), is_resumed=False)
+    trainer.start_afresh()
+    assert None not in trainer.collector.players[0].environment.unwrapped.seeds
+
+
+def test_a_first_episode_that_raises_an_error_is_not_followed():
+    original, other = (
+        make_trainer(settings(env=f"{__name__}:Fixed", env_kwargs={"fails_in": each}))
+        for each in (None, "step")
+    )
+    original.step()
+    assert not other.follow(other.collector.players[0], described(original)[0])
+
+
 def test_an_environment_that_draws_from_global_generators_gets_what_a_plain_trainer_gives_it():
     ours = make_trainer(settings(env="tests.environments:Careless", num_envs=1))
     assert ours.step()[:-1] == small_trainer(Careless, num_envs=1, total_steps=24).step()[:-1]

@@ -77,6 +77,19 @@ def test_what_the_ledger_has_learnt_of_scores_and_of_its_scale_comes_back_as_it_
     assert (restored.ledger.has_scores, restored.ledger.moments.doubt.tolist()) == (True, [7])
 
 
+def test_a_checkpoint_names_the_signals_and_has_the_ledgers_weights_under_torchs_own_names():
+    trainer, checkpoint = after_one_step(curiosity=0.5)
+    assert checkpoint.values["signals"] == ["environment", "curiosity"]
+    assert trainer.ledger.state_dict(prefix="ledger.").keys() <= checkpoint.tensors.keys()
+
+
+def test_a_restored_policy_knows_that_it_was_trained_with_masks():
+    masked = {"env": "tests.environments:Scripted", "env_kwargs": {"info": {"action_mask": [1, 0]}}}
+    restored = make_trainer(settings(**masked))
+    restore(restored, after_one_step(**masked)[1])
+    assert restored.policy.masking.in_training == {True}
+
+
 def test_a_checkpoint_from_before_scores_and_doubts_has_neither():
     _, checkpoint = after_one_step()
     del checkpoint.values["has_scores"], checkpoint.values["reward_doubt"]

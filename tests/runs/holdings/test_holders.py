@@ -123,6 +123,10 @@ def test_an_attribute_of_the_users_class_comes_back_on_the_class():
     assert (left_after_restoring(others, holders.save()), other.count) == ([], 4)
 
 
+def test_an_attribute_of_a_class_is_named_apart_from_those_of_its_objects():
+    assert ("class Thing", "__init__") in held()[1].save()["constants"]
+
+
 def test_the_classes_of_libraries_are_not_looked_into():
     saved = Holders([SimpleNamespace(), nn.Identity()]).save()
     assert (saved["constants"], saved["changing"]) == ({}, {})
