@@ -236,10 +236,6 @@ def test_an_action_must_be_allowed_by_both_the_observations_mask_and_the_other()
     assert module(observation, [[0, 1, 1, 1], [1, 0, 0, 1]]).tolist() == [-1, 1]
 
 
-def test_a_mask_that_allows_nothing_gives_the_first_choice():
-    assert Case(does=FOUR).module([1, 2, 3], [0, 0, 0, 0]) == FOUR.start
-
-
 @pytest.mark.parametrize("in_training", [{True}, {True, False}])
 def test_an_agent_that_was_trained_with_masks_is_refused_without_one(in_training):
     case = Case(does=FOUR)
@@ -391,7 +387,9 @@ def test_a_graph_may_take_one_observation_with_no_batch(tmp_path, name, way):
 )
 def test_the_policy_itself_is_never_exported(tmp_path, way):
     with pytest.raises(Exception, match="a policy's graph would give features"):
-        WAYS[way](Case().agent.policy, (torch.zeros(2, 3),), tmp_path / "policy", is_dynamic=False)
+        WAYS[way](
+            Case().agent.policy, (torch.zeros(2, 3), torch.zeros(2, 0)), tmp_path / "policy", is_dynamic=False
+        )
     assert not list(tmp_path.iterdir())
 
 

@@ -257,7 +257,7 @@ def test_a_simulator_that_is_seen_to_be_where_it_was_needs_no_state_dict_nor_the
     code = """
     class Env(Bonus):
         def make(self):
-            self.simulator = bytearray()
+            self.simulator = array("b")
         def begin(self, seed):
             self.simulator[:] = [seed % 7]
         def bonus(self, action):

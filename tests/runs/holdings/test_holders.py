@@ -1,3 +1,4 @@
+from array import array
 from collections import deque
 from types import SimpleNamespace
 
@@ -78,7 +79,7 @@ def test_a_constant_takes_no_room_even_where_something_that_changes_refers_to_it
 def test_references_to_holders_and_to_shared_objects_lead_to_their_counterparts():
     def make():
         shared, inner = Thing(count=0), Thing(count=0)
-        outer = Thing(inner=inner, shared=shared, sealed=bytearray())
+        outer = Thing(inner=inner, shared=shared, sealed=array("b"))
         return outer, Holders([outer, inner], [shared])
 
     outer, holders = make()
@@ -187,9 +188,9 @@ def test_a_constant_that_a_replay_has_written_into_is_found():
 
 
 def test_a_container_that_was_empty_at_first_keeps_what_cannot_be_saved():
-    saved = saved_after({"bodies": [bytearray(1)]}, bodies=[])
+    saved = saved_after({"bodies": [array("b", [1])]}, bodies=[])
     thing, holders = held(bodies=[])
-    thing.bodies.append(bytearray(1))
+    thing.bodies.append(array("b", [1]))
     assert left_after_restoring(holders, saved) == []
 
 
@@ -202,12 +203,12 @@ def test_attributes_may_have_been_made_in_another_order():
 @pytest.mark.parametrize(
     ("then", "now", "found"),
     [
-        (bytearray(1), bytearray(1), []),
-        (bytearray(1), bytearray(2), ["bytearray"]),
+        (array("b", [1]), array("b", [1]), []),
+        (array("b", [1]), array("b", [2]), ["array"]),
         (Sealed(), Sealed(), ["Sealed"]),
-        (Sealed(), bytearray(1), ["Sealed"]),
+        (Sealed(), array("b", [1]), ["Sealed"]),
         (Sealed(), None, [None]),
-        ([1, bytearray(1), bytearray(1)], [2, bytearray(1), bytearray(2)], ["bytearray"]),
+        ([1, array("b", [1]), array("b", [1])], [2, array("b", [1]), array("b", [2])], ["array"]),
     ],
     ids=["alike", "unlike", "unreadable", "another class", "lost", "among plain data"],
 )
