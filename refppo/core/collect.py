@@ -33,7 +33,7 @@ class Player:
         self.seed = seed
         self.begin_chunk(f"env{self.number}-seed{seed}", 0)
         self.observe(*reset(self.environment, seed))
-        if self.ending:
+        if self.ending is not None:
             self.ending.settle(self.environment)
         self.ending = None
 

@@ -107,7 +107,6 @@ class Trainer:
         players = make_players(environments, self.policy, config.action_repeat)
         with self.working():
             self.collector = self.make_collector(players, for_acting)
-        with seeded_globals(for_weights), torch_threads(config.threads):
             self.check_policy()
 
     def make_environment(self, source: Source) -> Environment:

@@ -151,7 +151,7 @@ def test_a_step_that_is_missing_or_takes_no_action_is_refused():
         def step(self): ...
 
     with refuses(f"the environment's step is missing; {STEP}"):
-        step(Old(), 0)
+        step(gymnasium.Wrapper(Old()), 0)
     with pytest.raises(
         ValueError, match=r"^the environment's step cannot be called \(.*Idle.step\(\) takes 1"
     ):

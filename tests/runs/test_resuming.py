@@ -257,7 +257,8 @@ def test_a_simulator_that_is_seen_to_be_where_it_was_needs_no_state_dict_nor_the
     code = """
     class Env(Bonus):
         def make(self):
-            self.simulator = array("b")
+            import array
+            self.simulator = array.array("b")
         def begin(self, seed):
             self.simulator[:] = [seed % 7]
         def bonus(self, action):
