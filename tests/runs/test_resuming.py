@@ -255,12 +255,12 @@ def test_an_episode_too_long_to_replay_goes_on_if_it_is_all_plain_data(new, monk
 
 def test_a_simulator_that_is_seen_to_be_where_it_was_needs_no_state_dict_nor_the_same_rewards(new):
     code = """
+    from array import array
     class Env(Bonus):
         def make(self):
-            import array
-            self.simulator = array.array("b")
+            self.simulator = array("b")
         def begin(self, seed):
-            self.simulator[:] = [seed % 7]
+            self.simulator[:] = array("b", [seed % 7])
         def bonus(self, action):
             self.simulator.append(action)
             return sum(self.simulator) + random.random()
