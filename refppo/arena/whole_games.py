@@ -26,10 +26,10 @@ class WholeGames(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def score(self) -> Score | None:
         """Of the latest game, even one that is cut off. None if there is only the sum of its rewards."""
-        return running_score(self.env) if self.steps else self.endings[-1].score
+        return running_score(self.env) if self.steps > 0 else self.endings[-1].score
 
     def reset(self, **keywords: Any) -> Any:
-        if self.steps and (recorder := find_recorder(self.env)):
+        if self.steps > 0 and (recorder := find_recorder(self.env)):
             reset(recorder, **keywords)  # or a wrapper that cuts lives would go on with the last game
         self.steps = 0
         return reset(self.env, **keywords)

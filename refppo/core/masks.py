@@ -43,16 +43,18 @@ class Masking:
         return find_masks(observation, info)
 
     def find(self, observation: Any, info: dict[str, Any], place: object) -> list[Any]:
-        """A mask under another name is refused, since its ones could as well mark the illegal actions."""
-        if masks := self.given(observation, info):
-            return masks
+        if not (masks := self.given(observation, info)):
+            self.refuse_lookalikes(observation, info, place)
+        return masks
+
+    def refuse_lookalikes(self, observation: Any, info: dict[str, Any], place: object) -> None:
+        """The ones of a mask under another name could as well mark the illegal actions."""
         for key, value in _entries(observation, info):
             if LIKE_A_MASK.search(str(key).lower()) and self.fits(value):
                 raise InputError(
                     f"{place}: {key!r} looks like a mask of the actions, and would be ignored; "
                     f"give the legal actions as {MASK!r}, or rename it if it is no such mask"
                 )
-        return []
 
     def require(self, observation: Any, info: dict[str, Any] | None, place: object) -> list[Any]:
         """For a trained policy, which has learnt nothing of the actions that masks kept from it.

@@ -86,9 +86,13 @@ def _evaluate(
         if video:
             environment = stack.enter_context(filmed(environment, video))
         games, seeds = WholeGames(environment), range(seed, seed + agent.config.eval_episodes)
-        played = [_game(agent, games, each, max_steps, bool(record)) for each in seeds]
+
+        def play_all() -> list[tuple[Episode, float, int]]:
+            return [_game(agent, games, each, max_steps, bool(record)) for each in seeds]
+
+        played = play_all()
         if games.mistook_lives():
-            played = [_game(agent, games, each, max_steps, bool(record)) for each in seeds]
+            played = play_all()
     episodes, returns, lengths = map(list, zip(*played))
     if record:
         save_episodes(record, episodes)

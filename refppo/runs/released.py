@@ -38,8 +38,8 @@ class InfoMasking(Masking):
     def given(self, observation: Any, info: dict[str, Any]) -> list[Any]:
         return [] if info.get(MASK) is None else [info[MASK]]
 
-    def find(self, observation: Any, info: dict[str, Any], place: object) -> list[Any]:
-        return self.given(observation, info)
+    def refuse_lookalikes(self, observation: Any, info: dict[str, Any], place: object) -> None:
+        """These were ignored."""
 
 
 def save_ways(policy: Policy, checkpoint: Checkpoint) -> None:

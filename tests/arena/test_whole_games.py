@@ -29,9 +29,9 @@ def test_a_game_goes_on_through_its_lives_and_has_the_recorded_score():
 
 def test_a_game_that_is_cut_off_has_the_score_so_far_and_the_next_starts_anew():
     games = WholeGames(arcade())
-    for _ in range(2):
-        play(games, 3)
-        assert games.score() == (30, 3)
+    for steps in (3, 1):
+        play(games, steps)
+        assert games.score() == (10 * steps, steps)
 
 
 def test_a_game_outlives_a_time_limit_on_each_life_but_only_for_the_longest_episode():

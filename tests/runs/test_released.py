@@ -39,6 +39,7 @@ def test_a_released_run_and_its_opponents_go_on_rounding_however_often_it_is_res
 def test_a_new_run_does_not_round_when_it_is_loaded_or_resumed(tmp_path):
     train(tmp_path, 1)
     assert latest_checkpoint(tmp_path).values["acts_as_0.1.0"] is False
+    assert latest_checkpoint(tmp_path).values["masked"] == [False]
     assert not rounds(load(tmp_path).policy)
     assert not rounds(resume(tmp_path).trainer.policy)
 
@@ -61,3 +62,4 @@ def test_a_released_run_obeys_only_the_infos_mask_and_needs_none():
     masking, others = released().masking, {"action_masks": [0, 1], "mask": [0, 1]}
     assert masking.require({"action_mask": [0, 1]}, others, "here") == []
     assert masking.require(0, {"action_mask": [1, 0]}, "here") == [[1, 0]]
+    assert (masking.fits([1, 0]), masking.fits([1])) == (True, False)

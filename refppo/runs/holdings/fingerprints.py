@@ -40,7 +40,8 @@ MODULE_FIELDS = vars(nn.Module()).keys()
 
 
 def name_of(kind: type) -> str:
-    return f"{kind.__module__}:{kind.__qualname__}"
+    """Some classes from C, such as SWIG's, have no module."""
+    return f"{getattr(kind, '__module__', None)}:{kind.__qualname__}"
 
 
 def is_stateless(value: Any) -> bool:

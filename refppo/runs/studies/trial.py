@@ -84,7 +84,7 @@ class Metered(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, **keywords: Any) -> Any:
         start, self.total = self.env.reset(**keywords), 0.0
-        if self.ending:
+        if self.ending is not None:
             self.ending.settle(self.env)
         self.ending = None
         return start
@@ -94,7 +94,9 @@ class Metered(gymnasium.Wrapper[Any, Any, Any, Any]):
         _, reward, terminated, truncated, info = outcome = step(self.env, action)
         self.total += read_reward(reward, f"step {self.meter.steps}")
         if terminated or truncated:
-            self.ending = read_ending(self.env, terminated, info, 0, f"step {self.meter.steps}")
+            self.ending = read_ending(
+                self.env, terminated, info, self.meter.steps, f"step {self.meter.steps}"
+            )
             self.meter.ends.append((self.meter.steps, self.total, self.ending))
         return outcome
 

@@ -674,3 +674,14 @@ def test_a_generator_that_has_spawned_as_many_stays_in_its_place():
     saved, present = np.random.default_rng(0), np.random.default_rng(0)
     saved.spawn(1), present.spawn(1)
     assert revive(saved, present) is present
+
+
+def test_an_object_whose_class_has_no_module_is_opaque():
+    class Homeless(type):
+        def __getattribute__(cls, name):
+            if name == "__module__":
+                raise AttributeError(name)
+            return super().__getattribute__(name)
+
+    _, [node] = table(Homeless("Pointer", (int,), {})())
+    assert node[:2] == ("opaque", "Pointer")

@@ -1,3 +1,4 @@
+import operator
 import random
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -5,7 +6,7 @@ from threading import Event
 from types import SimpleNamespace
 
 import pytest
-from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
+from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit, TransformReward
 
 from refppo import InputError, NotFiniteError
 from refppo.runs.evaluation import evaluate
@@ -195,12 +196,20 @@ def test_a_study_counts_whole_games_at_their_true_scores(recorder):
 
 def test_a_game_that_ends_above_its_recorder_is_counted_whatever_resets_follow():
     meter = Meter(None)
-    environment = Metered(TimeLimit(RecordEpisodeStatistics(Scripted()), 1), meter)
+    environment = Metered(
+        TimeLimit(TransformReward(RecordEpisodeStatistics(Scripted()), operator.neg), 1), meter
+    )
     environment.reset(), environment.step(0), environment.reset(), environment.reset()
     assert meter.episodes == [(1, 1)]
     environment = Metered(Scripted(([1], TERMINATED), info={"episode": {"r": None}}), meter)
     with pytest.raises(InputError, match=r"^step 2, in info"):
         environment.reset(), environment.step(0)
+
+
+def test_a_record_needs_no_length():
+    environment = Metered(Scripted(([1], TERMINATED), info={"episode": {"r": 7}}), Meter(None))
+    environment.reset(), environment.step(0)
+    assert environment.meter.episodes == [(1, 7)]
 
 
 def test_a_learner_repeats_on_an_environment_that_draws_from_the_globals(run_with):
