@@ -27,7 +27,7 @@ from refppo.runs.weights import pack
 
 ATOMS = type(None), bool, int, float, str, bytes
 # These hold nothing that bears on an episode, or a checkpoint has them already.
-STATELESS = ModuleType, Logger, type(Lock()), type(RLock()), EnvSpec, Config, Policy, Pool
+STATELESS = Logger, type(Lock()), type(RLock()), EnvSpec, Config, Policy, Pool
 DRAWING = "pygame.time:Clock", "pygame.font:Font"
 # MuJoCo's mjSTATE_INTEGRATION, of which older versions lack some. The rest of its data is computed from this,
 # or is addresses and timings.
@@ -45,6 +45,8 @@ def name_of(kind: type) -> str:
 
 
 def is_stateless(value: Any) -> bool:
+    if isinstance(value, ModuleType):
+        return not is_own(value.__name__)
     return isinstance(value, STATELESS) or name_of(type(value)) in DRAWING
 
 
@@ -152,6 +154,7 @@ def _reach(function: FunctionType) -> list[Any]:
     """What a function of the user's can keep between calls: its closure, defaults, attributes and globals."""
     uses = _instructions(function.__code__)
     found = [function.__globals__.get(name) for operation, name in uses if operation == "LOAD_GLOBAL"]
+    found += [sys.modules[name] for operation, name in uses if operation == "IMPORT_NAME" and is_own(name)]
     found += [cell.cell_contents for cell in function.__closure__ or ()]
     names = [*dict.fromkeys(name for _, name in uses)]
     found = [_opened(each, names, ()) for each in found]
@@ -191,6 +194,10 @@ class Hashing(Pickler):
             return value.fget, value.fset
         if isinstance(value, CodeType):
             return value.co_code, value.co_consts, value.co_names
+        if isinstance(value, ModuleType):
+            return self._met(value) or (
+                {name: each for name, each in vars(value).items() if not name.startswith(PYTHONS_OWN)},
+            )
         if isinstance(value, type | FunctionType) and not is_own(value.__module__):
             return value.__module__, value.__qualname__
         if isinstance(value, type):

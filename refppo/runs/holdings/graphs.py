@@ -198,7 +198,9 @@ class Reader:
         return self.made[row]
 
     def _read_each(self, references: list[Any], before: Any) -> list[Any]:
-        return [*map(self.read, references, chain(before, repeat(None)))]
+        return [
+            self.read(reference, each) for reference, each in zip(references, chain(before, repeat(None)))
+        ]
 
     def _take(self, present: Any, name: str) -> bool:
         """Whether `present` is of this class and free. It is then no longer free."""

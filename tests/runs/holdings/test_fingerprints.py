@@ -21,6 +21,7 @@ from torch import nn
 from refppo.arena.self_play import Pool
 from refppo.core.config import Config
 from refppo.core.policy import Policy
+from refppo.names import import_named
 from refppo.runs.holdings.fingerprints import (
     Fingerprint,
     Glance,
@@ -463,3 +464,16 @@ def test_a_fingerprint_and_the_order_of_its_parts_are_the_same_under_another_has
         return subprocess.check_output(command, env=environment, cwd=Path(__file__).parents[3])
 
     assert run("1") == run("2")
+
+
+def test_a_module_of_the_users_counts_if_it_is_held_or_is_imported_inside_a_function(project):
+    project("tally.py", "import tally\nn = 0")
+    project("other.py")
+    project("reader.py", "def read():\n    import tally, no_such_library\n    return tally.n")
+    tally, reader = import_named("tally"), import_named("reader")
+    read, other = reader.read, import_named("other")
+    before = [Fingerprint(each, ()).digest for each in (tally, read, [other, tally])]
+    tally.__doc__ = "is Python's own"
+    assert [Fingerprint(each, ()).digest for each in (tally, read, [other, tally])] == before
+    tally.n += 1
+    assert not {None, *before} & {Fingerprint(each, ()).digest for each in (tally, read, [other, tally])}
