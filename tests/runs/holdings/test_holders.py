@@ -356,3 +356,14 @@ def test_an_attribute_that_only_some_copies_have_stays_a_constant():
     copies = [held(extra=1)[1], held()[1]]
     note_drawn(copies)
     assert copies[0].save()["changing"] == {}
+
+
+def test_a_buffer_that_is_not_persistent_is_still_a_buffer_once_it_is_restored():
+    modules = nn.Module(), nn.Module()
+    for module in modules:
+        module.register_buffer("count", torch.zeros(1), persistent=False)
+    first, second = (Holders([module]) for module in modules)
+    modules[0].count = torch.ones(2)
+    second.restore(first.save())
+    modules[1].count = modules[1].count + 1
+    assert modules[1].count.tolist() == dict(modules[1].named_buffers())["count"].tolist() == [2, 2]
