@@ -521,3 +521,15 @@ def test_an_environment_that_changes_directory_or_fails_to_close_costs_nothing(p
         ["(step 24 is saved in run)"],
         [8, 24],
     )
+
+
+def test_every_environment_that_a_run_makes_gets_global_random_numbers_from_its_seed(project, capsys):
+    project(
+        "ours.py",
+        "from tests.environments import Careless\ndef make(): print((e := Careless()).offset); return e",
+    )
+    printed = []
+    for folder in "ab":
+        train(Path(folder), 0, env="ours:make")
+        printed.append(capsys.readouterr().out.split())
+    assert printed[0] == printed[1] != []
