@@ -433,3 +433,20 @@ def test_a_released_checkpoint_begins_fresh_episodes_if_one_does_not_replay(proj
     checkpoint, resumed = as_released(after(make_trainer(settings()), 1)), make_trainer(settings())
     checkpoint.values["players"][1]["seed"] += 1
     assert (restore(resumed, checkpoint), times(resumed)) == (f"the {AFRESH}", [0, 0])
+
+
+def test_weights_that_a_signal_refers_to_are_not_stored_a_second_time(new):
+    code = """
+    Env = Drift
+    class Watching(Signal):
+        def prepare(self, policy):
+            self.kept = [0, {}]
+        def rewards(self, steps):
+            self.kept[0] += 1
+            return steps.rewards
+    """
+    sizes = []
+    for kept in "None", "policy.actor[2].weight":
+        after(new(code.format(kept), signals=["ours:Watching"], hidden_sizes=(100, 100)), 1)
+        sizes.append(Path("saved").stat().st_size)
+    assert sizes[1] - sizes[0] < 100 * 100
