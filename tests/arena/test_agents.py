@@ -103,3 +103,8 @@ def test_the_info_goes_only_to_an_agent_that_names_it():
 def test_an_agent_that_gives_no_action_is_refused():
     with refuses("FixedAgent.act gave None; return an action"):
         ask(FixedAgent(None), 0, {})
+
+
+def test_the_random_agent_obeys_a_mask_in_the_observation():
+    agent = RandomAgent().seated(Seat(None, spaces.Discrete(9), np.random.default_rng(0)))
+    assert {agent.act({"action_mask": np.arange(9) == 4}, {}) for _ in range(9)} == {4}
