@@ -54,7 +54,7 @@ def released(action_space=None):
     ("low", "high", "radius"), [(1, 1_000_000, 499_999.5), (-5e5, 5e5, 1), (1e4, 1e4 + 4, 2)]
 )
 def test_a_released_run_takes_a_range_of_a_million_for_none_and_acts_in_float32(low, high, radius):
-    head = released(spaces.Box(low, high)).head
+    head = released(spaces.Box(low, high, dtype=float)).head
     assert (head.radius.item(), head.radius.dtype) == (radius, torch.float32)
 
 
