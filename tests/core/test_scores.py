@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit, TransformReward
 
-from refppo.core.scores import read_score, running_score
+from refppo.core.scores import Ending, read_score, running_score
+from refppo.core.timing import Stopwatch
 from tests.core.helpers import small_trainer
 from tests.environments import TERMINATED, TRUNCATED, Arcade, Lives, Scripted, arcade
 from tests.helpers import refuses
@@ -105,3 +106,8 @@ def test_a_recorder_that_has_counted_a_nan_is_named():
     recorder.reset(), recorder.step(0)
     with refuses("RecordEpisodeStatistics: the reward is NaN or infinite", ArithmeticError):
         running_score(recorder)
+
+
+def test_a_chunk_that_is_cut_has_no_ending():
+    rollout = small_trainer(Scripted, num_envs=1).collector.collect(4, Stopwatch())
+    assert [chunk.ending for chunk in rollout.chunks] == [Ending(True, None, False), None]
