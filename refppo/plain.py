@@ -109,9 +109,7 @@ def to_env(space: Any, action: np.ndarray) -> Any:
     if isinstance(space, Discrete):
         return int(action + space.start)
     action, low, high = action.reshape(space.shape), space.low, space.high
-    if (
-        float(np.abs([low, high]).max()) < 10**20
-    ):  # map [-1, 1] onto finite bounds, so that units do not matter
+    if float(np.abs([low, high]).max()) < 10**20:  # map [-1, 1] onto real bounds, so units do not matter
         action = (high + low) / 2 + (high - low) / 2 * action
     return action.clip(low, high).astype(space.dtype)
 
