@@ -119,7 +119,6 @@ class Adapter:
     formula: Formula
     asked: list[str]
     caller: Caller
-    differentiated: str | None
     layout: str
     style: Callable[[Array], Any]
 
@@ -130,12 +129,11 @@ class Adapter:
         inputs = {name: self._handed_over(name, case) for name in self.asked}
         try:
             with warnings.catch_warnings(action="ignore"):
-                result, gradient = self.caller(inputs)
+                result, gradients = self.caller(inputs)
                 outputs = self._named(self.formula.read(result, case))
                 if self.layout == "batch-major":
                     outputs = {name: to_numpy(output).squeeze().T for name, output in outputs.items()}
-                if gradient is not None:
-                    outputs[f"{self.differentiated}_gradient"] = gradient
+                outputs |= {f"{name}_gradient": gradient for name, gradient in gradients.items()}
                 return make_trial(self.formula, case, outputs)
         except (Exception, SystemExit) as error:
             return failed_trial(self.formula, case, error)

@@ -1,7 +1,7 @@
 """Calls a function with NumPy, torch or JAX arrays. A framework is loaded only when it is asked for."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -12,8 +12,8 @@ from refppo.oracle.formula import Array, Case
 from refppo.oracle.options import check_choice
 
 Function: TypeAlias = Callable[[Case], Any]
-# Returns the function's result, and the gradient of its mean in the chosen input if there is one.
-Caller: TypeAlias = Callable[[Case], tuple[Any, Any]]
+# Returns the function's result, and the gradient of its mean in each of the chosen inputs.
+Caller: TypeAlias = Callable[[Case], tuple[Any, Case]]
 MOST_ROWS_COMPILED = 64  # JAX unrolls Python loops, and a longer one takes seconds to compile
 
 
@@ -47,39 +47,46 @@ def _loss(result: Any) -> Any:
     return result[0] if isinstance(result, tuple) else result
 
 
-def _numpy_caller(numpy: Any, function: Function, differentiated: str | None) -> Caller:
+def _numpy_caller(numpy: Any, function: Function, differentiated: Sequence[str]) -> Caller:
     # Copies, because the function may change its inputs. `[()]` makes a number of an array with no axis.
-    return lambda inputs: (function(_converted(inputs, lambda array: array.copy()[()])), None)
+    return lambda inputs: (function(_converted(inputs, lambda array: array.copy()[()])), {})
 
 
-def _torch_caller(torch: Any, function: Function, differentiated: str | None) -> Caller:
-    def call(inputs: Case) -> tuple[Any, Any]:
+def _torch_caller(torch: Any, function: Function, differentiated: Sequence[str]) -> Caller:
+    def call(inputs: Case) -> tuple[Any, Case]:
         tensors = _converted(inputs, lambda array: torch.tensor(array.tolist()))
         if not differentiated:
-            return function(tensors), None
+            return function(tensors), {}
         with torch.enable_grad():
-            leaf = tensors[differentiated].requires_grad_()
-            loss = _loss(function(tensors | {differentiated: leaf.clone()}))
+            leaves = {name: tensors[name].requires_grad_() for name in differentiated}
+            result = function(tensors | {name: leaf.clone() for name, leaf in leaves.items()})
+            loss = _loss(result)
             if not torch.is_tensor(loss):
-                return loss, None
-            leaf.grad = torch.zeros_like(leaf)  # and so it stays, if the loss was cut from the graph
+                return result, {}
+            for leaf in leaves.values():
+                leaf.grad = torch.zeros_like(leaf)  # and so it stays, if the loss was cut from the graph
             if loss.requires_grad:
                 loss.mean().backward()
-            return loss, leaf.grad
+            return result, {name: leaf.grad for name, leaf in leaves.items()}
 
     return call
 
 
-def _jax_caller(jax: Any, function: Function, differentiated: str | None) -> Caller:
-    def run(arrays: Case) -> tuple[Any, Any]:
+def _jax_caller(jax: Any, function: Function, differentiated: Sequence[str]) -> Caller:
+    def run(arrays: Case) -> tuple[Any, Case]:
         if not differentiated:
-            return function(arrays), None
-        both = jax.value_and_grad(lambda array: _loss(function(arrays | {differentiated: array})).mean())
-        return tuple(both(arrays[differentiated]))
+            return function(arrays), {}
+
+        def mean_loss(leaves: Case) -> tuple[Any, Any]:
+            result = function(arrays | leaves)
+            return _loss(result).mean(), result
+
+        gradients, result = jax.grad(mean_loss, has_aux=True)({name: arrays[name] for name in differentiated})
+        return result, gradients
 
     compiled: Caller = jax.jit(run)
 
-    def call(inputs: Case) -> tuple[Any, Any]:
+    def call(inputs: Case) -> tuple[Any, Case]:
         arrays = _converted(inputs, jax.device_put)
         if all(size <= MOST_ROWS_COMPILED for leaf in jax.tree.leaves(inputs) for size in np.shape(leaf)):
             with suppress(Exception):
@@ -92,7 +99,7 @@ def _jax_caller(jax: Any, function: Function, differentiated: str | None) -> Cal
 CALLERS = {"numpy": _numpy_caller, "torch": _torch_caller, "jax": _jax_caller}
 
 
-def make_caller(framework: str, function: Function, differentiated: str | None) -> Caller:
+def make_caller(framework: str, function: Function, differentiated: Sequence[str] = ()) -> Caller:
     check_choice("framework", framework, CALLERS)
     try:
         module = importlib.import_module(framework)

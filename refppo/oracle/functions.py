@@ -47,15 +47,16 @@ def check_function(
     layouts = LAYOUTS if "environment" in formula.axes else LAYOUTS[:1]
     if layout not in (None, *layouts):
         raise InputError(f"{check} has no layout {layout!r}: choose from {', '.join(layouts)}")
-    differentiated = next((name for name in formula.differentiated if name in asked), None)
+    differentiated = [name for name in formula.differentiated if name in asked]
     caller = make_caller(framework, call, differentiated)
     cases = make_cases(formula, seed)
-    adapters = [Adapter(formula, asked, caller, differentiated, *way) for way in product(layouts, STYLES)]
+    adapters = [Adapter(formula, asked, caller, *way) for way in product(layouts, STYLES)]
     adapter = _first_that_runs(adapters, [layout] if layout else ["time-major", "single"], cases)
     trials = [adapter.run(case) for case in cases]
 
     _, gaps = as_seen(formula, cases[0], asked)
-    if formula.differentiated and not any(f"{differentiated}_gradient" in trial.answer for trial in trials):
+    compared = {name for trial in trials for name in trial.answer}
+    if formula.differentiated and compared <= set(formula.outputs):
         inputs = " or ".join(formula.differentiated)
         gaps.append(f'Gradients: ask for {inputs}, return an array, and pass framework="torch" or "jax".')
     if adapter.layout == "single":

@@ -39,9 +39,9 @@ def reproduced(check, findings, function, framework="numpy"):
     formula, asked, call, _ = bind(function, CHECKS[check])
     wanted = findings.split()
     formula = replace(formula, variants=[variant for variant in formula.variants if variant.name in wanted])
-    differentiated = next((name for name in formula.differentiated if name in asked), None)
+    differentiated = [name for name in formula.differentiated if name in asked]
     caller = make_caller(framework, call, differentiated)
-    adapter = Adapter(formula, asked, caller, differentiated, "time-major", STYLES[0])
+    adapter = Adapter(formula, asked, caller, "time-major", STYLES[0])
     cases = make_cases(formula, 0)
     # A ratio above 3 with a negative advantage is rare, so that variant needs all the cases.
     trials = [
@@ -49,7 +49,7 @@ def reproduced(check, findings, function, framework="numpy"):
     ]
     assert [trial.error for trial in trials if trial.error and not trial.disputed] == []
     if framework != "numpy":
-        assert f"{differentiated}_gradient" in trials[0].answer
+        assert {f"{name}_gradient" for name in differentiated} <= set(trials[0].answer)
     explanations = explain([trial for trial in trials if not trial.error])
     return bool(explanations) and [form.variant.name for form in explanations[0]] == wanted
 

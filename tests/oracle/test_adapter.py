@@ -16,7 +16,7 @@ HALVES = [[0.5, 1, 1.5], [2, 2.5, 3]]
 
 def run(function, layout="time-major", style=0, formula=None):
     formula, asked, call, _ = bind(function, [formula or toy()])
-    return Adapter(formula, asked, make_caller("numpy", call, None), None, layout, STYLES[style]).run(CASE)
+    return Adapter(formula, asked, make_caller("numpy", call), layout, STYLES[style]).run(CASE)
 
 
 def answer(trial):
@@ -157,7 +157,7 @@ def test_a_gradient_joins_the_answer():
     formula = toy()
     formula.steps.update(rewards_gradient=lambda rewards: rewards)
     adapter = Adapter(
-        formula, ["rewards"], lambda inputs: (HALVES, HALVES), "rewards", "time-major", STYLES[0]
+        formula, ["rewards"], lambda inputs: (HALVES, {"rewards": HALVES}), "time-major", STYLES[0]
     )
     assert answer(adapter.run(CASE)) == {"total": HALVES, "rewards_gradient": HALVES}
     with pytest.raises(AttributeError):

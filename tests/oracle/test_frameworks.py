@@ -25,13 +25,13 @@ def test_numpy_functions_get_copies_that_they_may_change():
         return inputs["last"]
 
     inputs = {"rows": [np.ones(2)], "last": np.array(3.0)}
-    result, gradient = make_caller("numpy", spoil, None)(inputs)
-    assert (type(result), gradient, inputs["rows"][0].tolist()) == (np.float64, None, [1, 1])
+    result, gradient = make_caller("numpy", spoil)(inputs)
+    assert (type(result), gradient, inputs["rows"][0].tolist()) == (np.float64, {}, [1, 1])
 
 
 def test_torch_functions_get_float32_tensors():
-    (result, scale), gradient = make_caller("torch", lambda inputs: [*inputs.values()], None)(INPUTS)
-    assert (result.dtype, result.tolist(), scale, gradient) == (torch.float32, [1, 3], 2, None)
+    (result, scale), gradient = make_caller("torch", lambda inputs: [*inputs.values()])(INPUTS)
+    assert (result.dtype, result.tolist(), scale, gradient) == (torch.float32, [1, 3], 2, {})
 
 
 def test_the_gradient_is_that_of_the_mean_of_the_first_result_even_under_no_grad():
@@ -40,13 +40,13 @@ def test_the_gradient_is_that_of_the_mean_of_the_first_result_even_under_no_grad
         return inputs["x"] ** 2, "a diagnostic"
 
     with torch.no_grad():
-        loss, gradient = make_caller("torch", scale_in_place, "x")(INPUTS)
-    assert (loss.tolist(), gradient.tolist()) == ([4, 36], [4, 12])
+        (loss, _), gradient = make_caller("torch", scale_in_place, ["x"])(INPUTS)
+    assert (loss.tolist(), gradient["x"].tolist()) == ([4, 36], [4, 12])
 
 
 def test_a_detached_loss_has_a_gradient_of_zero_and_a_plain_number_has_none():
-    assert make_caller("torch", lambda inputs: inputs["x"].detach(), "x")(INPUTS)[1].tolist() == [0, 0]
-    assert make_caller("torch", lambda inputs: inputs["x"].sum().item(), "x")(INPUTS) == (4, None)
+    assert make_caller("torch", lambda inputs: inputs["x"].detach(), ["x"])(INPUTS)[1]["x"].tolist() == [0, 0]
+    assert make_caller("torch", lambda inputs: inputs["x"].sum().item(), ["x"])(INPUTS) == (4, {})
 
 
 def test_jax_functions_are_compiled_once_for_a_shape_and_differentiated():
@@ -56,15 +56,15 @@ def test_jax_functions_are_compiled_once_for_a_shape_and_differentiated():
         traced.append(inputs["x"].shape)
         return inputs["x"] ** 2, 7
 
-    call = make_caller("jax", squares, "x")
+    call = make_caller("jax", squares, ["x"])
     call(INPUTS)
-    loss, gradient = call(INPUTS)
-    assert (float(loss), gradient.tolist(), traced) == (5, [1, 3], [(2,)])
+    (loss, _), gradient = call(INPUTS)
+    assert (float(loss.mean()), gradient["x"].tolist(), traced) == (5, [1, 3], [(2,)])
 
 
 def test_a_jax_function_that_cannot_be_compiled_runs_as_it_is():
     call = make_caller("jax", lambda inputs: inputs["x"].at[0].get() if inputs["scale"] else 0, None)
-    assert call(INPUTS) == (1, None)
+    assert call(INPUTS) == (1, {})
 
 
 @pytest.mark.parametrize(("rows", "runs"), [(64, 1), (65, 2)])

@@ -52,7 +52,7 @@ def check_rollout(
     rollout = align(script, {"observations": observations} | arrays)
     given |= {name: rollout.rows[name][rollout.sources] for name in arrays}
     if value_function is not None:
-        call: Any = make_caller(framework, value_function, None)
+        call: Any = make_caller(framework, value_function)
         given["value_function"] = targets.evaluate(rollout, lambda episode: call(episode)[0])
     given |= {"rollout": rollout, "script": script}
     report = once_each(sum((_run(stage, given) for stage in STAGES), Report()))
