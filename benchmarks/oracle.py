@@ -6,14 +6,15 @@ python -m benchmarks.oracle [RUNS]
 import json
 import sys
 import time
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 
 from refppo import oracle
-from refppo.oracle.formulas import catalogue
+from refppo.oracle.formulas import CHECKS
 from tests.oracle.styled_strangers import STYLED
 from tests.oracle.test_init import STRANGERS
 
-FAULTS = {variant.name for variant in catalogue() if variant.kind == "fault"}
+VARIANTS = [variant for formula in chain(*CHECKS.values()) for variant in formula.variants]
+FAULTS = {variant.name for variant in VARIANTS if variant.kind == "fault"}
 
 
 def run(seed, check, findings, function, framework="numpy"):

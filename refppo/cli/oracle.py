@@ -53,7 +53,7 @@ def check(
             report = oracle.check_function(
                 what.replace("-", "_"), loaded, framework=framework or "numpy", **options
             )
-    return Result(report.to_json() if json else str(report), 0 if report.ok else 1)
+    return Result(report.to_json() if json else str(report), report.status)
 
 
 def explain(

@@ -7,8 +7,8 @@ and passes what they ask for, so a lambda is the whole adapter.
 from functools import partial
 
 from refppo.oracle import reference as reference
+from refppo.oracle.catalogue import explain as explain
 from refppo.oracle.errors import InputError as InputError
-from refppo.oracle.explanations import explain as explain
 from refppo.oracle.files.dumps import check_arrays as check_arrays
 from refppo.oracle.files.dumps import check_file as check_file
 from refppo.oracle.files.vectors import write_vectors as write_vectors

@@ -105,7 +105,7 @@ def make_trial(formula: Formula, case: Case, outputs: Mapping[str, Any]) -> Tria
         answer[name] = yours.reshape(shape)
     arrays = [*answer.values(), *(case[name] for name in formula.grids)]
     largest = max(np.abs(array).max(initial=1, where=np.isfinite(array)) for array in arrays)
-    return Trial(formula, case, answer, formula.tolerance * largest)
+    return Trial(formula, case, answer, case.get("tolerance", formula.tolerance * largest))
 
 
 def failed_trial(formula: Formula, case: Case, error: BaseException) -> Trial:

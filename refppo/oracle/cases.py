@@ -24,8 +24,11 @@ def settings(formula: Formula) -> list[Case]:
     return [dict(pairs) for pairs in product(*choices)]
 
 
-def make_cases(formula: Formula, seed: int) -> list[Case]:
-    """The designed cases, then random ones that run through every shape and every setting."""
+def make_cases(formula: Formula, seed: int, extreme: bool = False) -> list[Case]:
+    """The designed cases, then random ones that run through every shape and every setting.
+
+    The extreme ones come last, so that the others, which are the vectors, are the same without them.
+    """
     # Unlike NumPy's generators, this one gives the same numbers in every version.
     generator = random.Random(seed)
     setting = cycle(settings(formula))
@@ -37,7 +40,8 @@ def make_cases(formula: Formula, seed: int) -> list[Case]:
             for name, choices in formula.grids.items()
         }
 
-    return [*formula.designed(draw), *(draw(*shape) for shape in SHAPES * DRAWS_PER_SHAPE)]
+    mild = [*formula.designed(draw), *(draw(*shape) for shape in SHAPES * DRAWS_PER_SHAPE)]
+    return [*mild, *formula.extreme(draw)] if extreme else mild
 
 
 def shape_of(formula: Formula, case: Case) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Finds the fewest known variants that reproduce someone's answers on every case."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from refppo.oracle.formula import Array, Case, Explanation, Formula
+from refppo.oracle.formula import Array, Case, Explanation, Form, Formula, Variant
 from refppo.oracle.report import Counterexample, Difference, Finding, Report
 
-MOST_VARIANTS = 3
+MOST_VARIANTS = 3  # in the search that tries every combination
+MOST_STEPS, BEAM = 4, 4  # in the one that goes on from there
+MOST_DIGITS = 6  # of a fitted number
 UNEXPLAINED = "The numbers differ from the definition, and no known fault or convention reproduces them."
 NOT_FINITE = "The result holds a NaN or an infinity."
 
@@ -53,6 +56,15 @@ class Trial:
 
     def refutes(self, *explanations: Explanation) -> bool:
         return any(self.differences(*explanations))
+
+    def errors(self, explanation: Explanation) -> Array:
+        """For each judged number, the explanation's minus the answer's, or 0 if the two count as the same."""
+        errors = []
+        for output, yours in self.answer.items():
+            expected = self.formula.compute(output, self.case, explanation)
+            wrong = self.judged & ~_same(yours, expected, self.tolerance)
+            errors.append(np.subtract(expected, yours, out=np.zeros(wrong.shape), where=wrong).ravel())
+        return np.concatenate(errors)
 
 
 # Picks, from the trials that refute all of some explanations, the one to show.
@@ -98,7 +110,89 @@ def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanat
         ]
         if found:
             return sorted(found, key=rank)
+    return sorted(_explain_by_steps(trials), key=rank) if most == MOST_VARIANTS else []
+
+
+def _explain_by_steps(trials: Sequence[Trial]) -> list[Explanation]:
+    """A beam search, for what is too long or has too unusual a number for every combination to be tried."""
+    beam: list[Explanation] = [()]
+    for _ in range(MOST_STEPS):
+        grown = dict.fromkeys(wider for explanation in beam for wider in _extensions(trials, explanation))
+        misfits = {explanation: _misfit(trials, explanation) for explanation in grown}
+        if found := [each for each, (wrong, _) in misfits.items() if not wrong]:
+            return [explanation for explanation in found if _is_confirmed(trials, explanation)]
+        beam = sorted(misfits, key=misfits.__getitem__)[:BEAM]
     return []
+
+
+def _misfit(trials: Sequence[Trial], explanation: Explanation) -> tuple[int, float]:
+    """How many numbers the explanation gets wrong, and by how much in all."""
+    errors = np.concatenate([trial.errors(explanation) for trial in trials])
+    return int(np.count_nonzero(errors)), float(np.abs(errors).sum(where=np.isfinite(errors)))
+
+
+def _worst(trials: Sequence[Trial], explanation: Explanation) -> Trial:
+    return max(trials, key=lambda trial: _misfit([trial], explanation))
+
+
+def _extensions(trials: Sequence[Trial], explanation: Explanation) -> list[Explanation]:
+    """The explanation with each of the variants that do most for its worst trial, in their best forms."""
+    trial = _worst(trials, explanation)
+    wider = trial.formula.widened(trial.case, explanation)
+    best: dict[Variant, Explanation] = {}
+    for form in sorted(wider, key=lambda form: _misfit([trial], wider[form])):
+        best.setdefault(form.variant, wider[form])
+    return [_fitted(trials, each) for each in [*best.values()][:BEAM]]
+
+
+def _fitted(trials: Sequence[Trial], explanation: Explanation) -> Explanation:
+    """The explanation with one free number set to the roundest value that fits every trial, if any does."""
+    for form in explanation:
+        if form.variant.free:
+            value = _solve(_worst(trials, explanation), explanation, form)
+            for digits in range(MOST_DIGITS):
+                rounded = _with_value(explanation, form, float(f"{value:.{digits}e}"))
+                if not any(trial.refutes(rounded) for trial in trials):
+                    return rounded
+    return explanation
+
+
+def _solve(trial: Trial, explanation: Explanation, form: Form) -> float:
+    """Bisection, on the assumption that each output moves one way as the free number grows."""
+
+    def errors(value: float) -> Array:
+        return trial.errors(_with_value(explanation, form, value))
+
+    low, high = min(form.variant.usual), max(form.variant.usual)
+    with np.errstate(all="ignore"):
+        direction = errors(high) - errors(low)
+        while True:
+            middle = math.sqrt(low * high)
+            excess = direction @ errors(middle)
+            if excess == 0 or math.isclose(low, high, rel_tol=10**-MOST_DIGITS):
+                return middle
+            low, high = (low, middle) if excess > 0 else (middle, high)
+
+
+def _with_value(explanation: Explanation, form: Form, value: float) -> Explanation:
+    return tuple(each._replace(value=value) if each == form else each for each in explanation)
+
+
+def _without(explanation: Explanation, form: Form) -> Explanation:
+    return tuple(each for each in explanation if each != form)
+
+
+def _is_confirmed(trials: Sequence[Trial], explanation: Explanation) -> bool:
+    """Whether each variant accounts for several numbers. So wide a search can match any single one."""
+    return all(_misfit(trials, _without(explanation, form))[0] > 1 for form in explanation)
+
+
+def unshown(trials: Sequence[Trial], explanation: Explanation) -> list[str]:
+    """The faults that would have changed none of these numbers, had the code had them too."""
+    wider = trials[0].formula.widened(trials[0].case, explanation)
+    shown = {form.variant.name for form in wider if any(trial.refutes(wider[form]) for trial in trials)}
+    faults = dict.fromkeys(form.variant.name for form in wider if form.variant.kind == "fault")
+    return [name for name in faults if name not in shown]
 
 
 def describe(trials: Sequence[Trial], explanations: Sequence[Explanation], witness: Witness) -> Report:
@@ -109,7 +203,7 @@ def describe(trials: Sequence[Trial], explanations: Sequence[Explanation], witne
     best = explanations[0]
     findings = []
     for form in best:
-        rest = tuple(other for other in best if other != form)
+        rest = _without(best, form)
         right = tuple(other for other in rest if other.variant.kind == "convention")
         # Show a number that this variant is to blame for, unless all it does is undo another.
         against = [right, rest] if any(trial.refutes(right, rest) for trial in trials) else [right]
@@ -119,6 +213,7 @@ def describe(trials: Sequence[Trial], explanations: Sequence[Explanation], witne
     return Report(
         findings,
         not_checked=[f"Whether it is {first} or {rival}: both give these numbers." for rival in rivals],
+        fitted={form.variant.free: form.value for form in best if form.variant.free},
     )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Case: TypeAlias = dict[str, Any]
 Changes: TypeAlias = Iterator[Case]
-Change: TypeAlias = Callable[..., Changes]
 Draw: TypeAlias = Callable[[int, int], Case]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 COMMON_STEPS: dict[str, Callable[..., Any]] = {
     "judged": lambda: True,  # which elements of the outputs count
@@ -31,7 +31,9 @@ class Variant(NamedTuple):
     """A known departure from a formula. Its function's name and docstring are what the user reads."""
 
     kind: str
-    change: Change
+    change: Callable[..., Any]
+    free: str | None = None  # a parameter of `change` that is fitted to the answers
+    usual: Sequence[Any] = (None,)  # some values of it, from the lowest to the highest
 
     @property
     def name(self) -> str:
@@ -44,13 +46,16 @@ class Variant(NamedTuple):
 
 
 class Form(NamedTuple):
-    """One of the dictionaries that a variant yields."""
+    """One of the dictionaries that a variant yields, at one value of its free number."""
 
     variant: Variant
     number: int
+    value: Any
 
 
 Explanation: TypeAlias = tuple[Form, ...]
+# Every fault and convention of every check, with the places where it is looked for.
+TABLE: dict[Variant, list[str]] = {}
 
 
 @cache
@@ -75,6 +80,8 @@ class Formula:
     tolerance: float = 1e-4  # relative to the largest number in the case
     reach: int = 8  # how much one explanation may hold, if a convention counts 2 and a fault 3
     designed: Callable[[Draw], Iterable[Case]] = lambda draw: ()
+    # At saturation, overflow and cancellation. A case may hold an absolute "tolerance" of its own.
+    extreme: Callable[[Draw], Iterable[Case]] = lambda draw: ()
     # Removes from a case what a function that asks for these names could not see, and says what that was.
     hide: Callable[[Case, set[str]], tuple[Case, list[str]]] = lambda case, asked: (case, [])
     read: Callable[[Any, Case], Any] = lambda result, case: result
@@ -83,8 +90,8 @@ class Formula:
     def compute(self, name: str, case: Case, explanation: Explanation = ()) -> Any:
         """An input or step in this case, as code with the given variants would have it."""
         with np.errstate(all="ignore"):
-            for variant, number in explanation:
-                case = case | next(islice(self._apply(variant.change, dict(case)), number, None))
+            for variant, number, value in explanation:
+                case = case | next(islice(self._changes(variant, value, case), number, None))
             return self._look_up(name, dict(case))
 
     def forms(self, case: Case) -> list[Form]:
@@ -92,35 +99,59 @@ class Formula:
         ruled_out = self.compute("ruled_out", case)
         with np.errstate(all="ignore"):
             return [
-                Form(variant, number)
+                Form(variant, number, value)
                 for variant in self.variants
                 if variant.change not in ruled_out
-                for number, _ in enumerate(self._apply(variant.change, dict(case)))
+                for value in variant.usual
+                for number, _ in enumerate(self._changes(variant, value, case))
             ]
+
+    def widened(self, case: Case, explanation: Explanation) -> dict[Form, Explanation]:
+        """For each form of another variant, the explanation with that form in its place."""
+        forms, present = self.forms(case), {form.variant for form in explanation}
+        order = {form.variant: place for place, form in enumerate(forms)}
+        return {
+            form: tuple(sorted((*explanation, form), key=lambda each: order[each.variant]))
+            for form in forms
+            if form.variant not in present
+        }
+
+    def _changes(self, variant: Variant, value: Any, case: Case) -> Any:
+        known = dict(case)
+        names = parameters(variant.change)
+        return variant.change(
+            *[value if name == variant.free else self._look_up(name, known) for name in names]
+        )
 
     def _look_up(self, name: str, known: Case) -> Any:
         if name not in known:
-            known[name] = self._apply(self.steps.get(name) or COMMON_STEPS[name], known)
+            step = self.steps.get(name) or COMMON_STEPS[name]
+            known[name] = step(*[self._look_up(each, known) for each in parameters(step)])
         return known[name]
 
-    def _apply(self, function: Callable[..., Any], known: Case) -> Any:
-        return function(*[self._look_up(name, known) for name in parameters(function)])
 
+def _register(kind: str, *places: Formula | str, **free: Sequence[float]) -> Callable[[Function], Function]:
+    """Enter a function in the table as a variant of some formulas, or as a sign that a named check looks for.
 
-def _register(kind: str, formulas: Iterable[Formula]) -> Callable[[Change], Change]:
-    def add(change: Change) -> Change:
-        for formula in formulas:
-            formula.variants.append(Variant(kind, change))
+    Variants apply in the order added, so add those of early steps first. A keyword names a free number.
+    """
+
+    def add(change: Function) -> Function:
+        variant = Variant(kind, change, *next(iter(free.items()), ()))
+        for place in places:
+            if isinstance(place, Formula):
+                place.variants.append(variant)
+            TABLE.setdefault(variant, []).append(place.name if isinstance(place, Formula) else place)
         return change
 
     return add
 
 
-def fault(*formulas: Formula) -> Callable[[Change], Change]:
-    """Add a bug to these formulas. Variants apply in the order added, so add those of early steps first."""
-    return _register("fault", formulas)
+def fault(*places: Formula | str, **free: Sequence[float]) -> Callable[[Function], Function]:
+    """Add a bug."""
+    return _register("fault", *places, **free)
 
 
-def convention(*formulas: Formula) -> Callable[[Change], Change]:
-    """Add a legitimate alternative to these formulas."""
-    return _register("convention", formulas)
+def convention(*places: Formula | str, **free: Sequence[float]) -> Callable[[Function], Function]:
+    """Add a legitimate alternative."""
+    return _register("convention", *places, **free)

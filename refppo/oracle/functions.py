@@ -14,10 +14,11 @@ import numpy as np
 
 from refppo.oracle.adapter import LAYOUTS, STYLES, Adapter, as_seen, bind
 from refppo.oracle.cases import make_cases, shape_of, shrink
+from refppo.oracle.catalogue import accepted
 from refppo.oracle.diagnosis import Trial, diagnose, explain
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Case, Explanation
-from refppo.oracle.formulas import CHECKS, accepted
+from refppo.oracle.formulas import CHECKS
 from refppo.oracle.frameworks import make_caller
 from refppo.oracle.report import Counterexample, Finding, Report, plain
 
@@ -49,7 +50,7 @@ def check_function(
         raise InputError(f"{check} has no layout {layout!r}: choose from {', '.join(layouts)}")
     differentiated = [name for name in formula.differentiated if name in asked]
     caller = make_caller(framework, call, differentiated)
-    cases = make_cases(formula, seed)
+    cases = make_cases(formula, seed, extreme=True)
     adapters = [Adapter(formula, asked, caller, *way) for way in product(layouts, STYLES)]
     adapter = _first_that_runs(adapters, [layout] if layout else ["time-major", "single"], cases)
     trials = [adapter.run(case) for case in cases]

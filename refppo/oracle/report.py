@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-WORST_FIRST = ("fault", "unexplained", "crashed", "convention")
+# Each verdict's exit status, the worst first: 1 is shown wrong, 2 cannot tell, and 0 is proven right.
+STATUSES = {"fault": 1, "unexplained": 1, "crashed": 1, "inconclusive": 2, "convention": 0, "conforms": 0}
 LONGEST_SHOWN = 8
 VERSION = 1  # of the JSON
 
@@ -79,16 +80,23 @@ class Report:
     not_checked: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     fitted: dict[str, float] = field(default_factory=dict)
+    inconclusive: list[str] = field(default_factory=list)  # what was handed over but proved nothing, and why
 
     @property
     def verdict(self) -> str:
-        """The worst kind among the findings, or "conforms" if there are none."""
-        return min((finding.kind for finding in self.findings), key=WORST_FIRST.index, default="conforms")
+        """The worst of STATUSES that applies."""
+        kinds = [finding.kind for finding in self.findings] + ["inconclusive" for _ in self.inconclusive]
+        return min(kinds, key=[*STATUSES].index, default="conforms")
+
+    @property
+    def status(self) -> int:
+        """The exit status of `refppo check`."""
+        return STATUSES[self.verdict]
 
     @property
     def ok(self) -> bool:
         """True for "conforms" and "convention"."""
-        return self.verdict in ("conforms", "convention")
+        return self.status == 0
 
     def assert_ok(self) -> None:
         """Fail a test, with the whole diagnosis as the message, unless the report is ok."""
@@ -109,17 +117,21 @@ class Report:
         return json.dumps(json.loads(lenient, parse_constant=str))
 
     def __add__(self, other: "Report") -> "Report":
+        """One fault often shows in several stages, and is reported where it showed first."""
+        known = [(each.name, each.message) for each in self.findings]
         return Report(
-            self.findings + other.findings,
+            self.findings + [each for each in other.findings if (each.name, each.message) not in known],
             self.checked + other.checked,
             self.not_checked + other.not_checked,
             self.notes + other.notes,
             self.fitted | other.fitted,
+            self.inconclusive + other.inconclusive,
         )
 
     def __str__(self) -> str:
         summary = [
-            f"Verdict: {self.verdict}. Checked: {', '.join(self.checked)}.",
+            f"Verdict: {self.verdict}. Checked: {', '.join(self.checked) or 'nothing'}.",
+            *(f"Inconclusive: {doubt}" for doubt in self.inconclusive),
             *(f"Fitted: {name} = {value}" for name, value in self.fitted.items()),
             *(f"Note: {note}" for note in self.notes),
             *(f"Not checked: {gap}" for gap in self.not_checked),

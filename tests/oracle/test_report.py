@@ -72,8 +72,14 @@ def test_only_the_accepted_faults_become_conventions():
 
 
 def test_reports_add_up_field_by_field():
-    first, second = (Report([finding(x)], [x + "1"], [x + "2"], [x + "3"], {x: 1}) for x in "ab")
-    expected = [finding("a"), finding("b")], ["a1", "b1"], ["a2", "b2"], ["a3", "b3"], {"a": 1, "b": 1}
+    first, second = (Report([finding(x, x)], [x + "1"], [x + "2"], [x + "3"], {x: 1}) for x in "ab")
+    expected = (
+        [finding("a", "a"), finding("b", "b")],
+        ["a1", "b1"],
+        ["a2", "b2"],
+        ["a3", "b3"],
+        {"a": 1, "b": 1},
+    )
     assert first + second == Report(*expected)
 
 
@@ -91,6 +97,7 @@ def test_the_json_is_versioned_and_strict():
         "not_checked": [],
         "notes": [],
         "fitted": {},
+        "inconclusive": [],
     }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from refppo.oracle.catalogue import accepted
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.arrays import tidy
 from refppo.oracle.files.reading import read
@@ -15,7 +16,6 @@ from refppo.oracle.files.shapes import shape_in
 from refppo.oracle.files.updates import check_tokens, check_updates
 from refppo.oracle.files.vectors import grade
 from refppo.oracle.formula import Case
-from refppo.oracle.formulas import accepted
 from refppo.oracle.report import Report
 
 IN_PLACE = "The advantages look standardised, so they were read as standardized, and returns - values as raw."

@@ -50,7 +50,7 @@ def blame(stage: Stage, explanation: Explanation, unprovable: Collection[str]) -
     holed = [(trial, found) for trial in stage.telling if (found := holes(trial.case, explanation)).any()]
     if not holed:
         return Report()
-    for (variant, _), wider in stage.widened(explanation).items():
+    for (variant, _, _), wider in stage.widened(explanation).items():
         if variant.name not in OF_THE_BOOTSTRAP or variant.name in unprovable:
             continue
         filled = [

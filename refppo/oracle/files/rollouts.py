@@ -27,12 +27,6 @@ def looks_standardized(array: Array) -> bool:
     return not round(mean, 2) and 1 in (round(variance, 2), round(variance + 1 / array.size, 2))
 
 
-def once_each(report: Report) -> Report:
-    """Of findings with one name, the first: returns repeat what is wrong with the advantages."""
-    names = [finding.name for finding in report.findings]
-    return replace(report, findings=[report.findings[names.index(name)] for name in dict.fromkeys(names)])
-
-
 def check_rollout_arrays(arrays: Case) -> Report:
     """Check `advantages` and `returns`, whichever there are."""
     rollout = read_rollout(arrays)
@@ -118,7 +112,7 @@ def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) 
     unshown = [each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown]
     if report.ok and report.checked and unshown:
         report += Report(not_checked=[f"Faults that this file could not show: {', '.join(unshown)}."])
-    return once_each(report)
+    return report
 
 
 def _cancelling(case: Case) -> tuple[str, ...]:

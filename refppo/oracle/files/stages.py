@@ -55,10 +55,8 @@ class Stage:
         }
 
     def widened(self, explanation: Explanation) -> dict[Form, Explanation]:
-        """For each form, the explanation with that added in its place."""
         trial, *_ = self.trials
-        forms = trial.formula.forms(trial.case)
-        return {form: tuple(each for each in forms if each in (*explanation, form)) for form in forms}
+        return trial.formula.widened(trial.case, explanation)
 
     def first_wrong(self, against: Sequence[Explanation]) -> Counterexample:
         wrong = [(trial, each) for trial in self.trials for each in trial.differences(*against)]

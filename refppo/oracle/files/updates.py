@@ -6,7 +6,6 @@ import numpy as np
 
 from refppo.oracle.diagnosis import count_faults
 from refppo.oracle.files.precision import FLOAT32, input_rounding, largest
-from refppo.oracle.files.rollouts import once_each
 from refppo.oracle.files.stages import examine
 from refppo.oracle.formula import Array, Case, Formula
 from refppo.oracle.formulas import distributions, losses, statistics
@@ -36,7 +35,7 @@ def check_tokens(arrays: Case) -> Report:
             neutral = {"values": np.zeros_like(arrays["rewards"]), "gae_lambda": 1} if is_plain_sum else {}
             formula = replace(TOKEN_GAE, needs=TOKEN_GAE.needs + TOKEN_GAE.extras, outputs=(name,))
             report += _check(name, formula, neutral | arrays)
-    return once_each(report)
+    return report
 
 
 def check_updates(arrays: Case) -> Report:

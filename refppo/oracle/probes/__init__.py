@@ -4,4 +4,3 @@ Importing this package registers them, so any trainer can name one as `refppo.or
 """
 
 from refppo.oracle.probes.check import check_trainer as check_trainer
-from refppo.oracle.probes.faults import VARIANTS as VARIANTS

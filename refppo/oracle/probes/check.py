@@ -10,17 +10,14 @@ from typing import Any, TypeAlias
 import gymnasium
 import numpy as np
 
+from refppo.oracle.catalogue import accepted, found
 from refppo.oracle.errors import InputError
-from refppo.oracle.formula import Variant
-from refppo.oracle.formulas import accepted, catalogue
 from refppo.oracle.options import check_seed, listed
 from refppo.oracle.probes.environments import BOX_IDS, IDS, Choices
-from refppo.oracle.probes.faults import VARIANTS, Fault
 from refppo.oracle.probes.tables import CONTINUOUS, GAMMA, POOR, PROBES, REWARD, RICH, Probe
-from refppo.oracle.report import Counterexample, Difference, Finding, Report
+from refppo.oracle.report import Counterexample, Difference, Report
 
 Function: TypeAlias = Callable[..., Any]
-Wrong: TypeAlias = tuple[Fault | Variant, str, Difference]  # the cause, and the state that shows it
 
 FEW, MORE = 20, 80  # times that a question is asked
 CHOICE_TOLERANCE = 0.35  # the mean of 100 coin tosses is this near to a given side once in 570 tries
@@ -48,7 +45,7 @@ def check_trainer(
     accept: the names of faults to count as conventions.
     seed: passed on to `train`. A probe that fails is tried again with the next.
     """
-    skip, accept = listed(skip), accepted(accept, VARIANTS)
+    skip, accept = listed(skip), accepted(accept)
     check_seed(seed)
     optional = [name for name in PROBES if name != REWARD.name]
     for name in skip:
@@ -90,46 +87,36 @@ def _run(probe: Probe, env_id: str, train: Function, seed: int) -> Report:
     with _blamed("act(observation, info)", env_id, "let it return one action for env.step"):
         actions = {start: _mean_action(act, environment, start) for start in probe.best}
 
-    report, wrong = Report(checked=[probe.name]), _judge_actions(probe, actions)
-    if probe.values and not wrong:
+    def example(state: str, output: str, yours: dict[str, float], expected: dict[str, Any]) -> Counterexample:
+        difference = Difference(output, {}, yours[state], expected[state])
+        return Counterexample(f'{env_id}, from "{state}"', {"gamma": GAMMA, "seed": seed}, difference)
+
+    report = Report(checked=[probe.name])
+    tolerance = CONTINUOUS_TOLERANCE if probe is CONTINUOUS else CHOICE_TOLERANCE
+    if state := _first_wrong(actions, probe.best, tolerance):
+        choices = {start: round(action) for start, action in actions.items()}
+        # An undecided agent points to no fault.
+        cause = (
+            None if _first_wrong(actions, choices, tolerance) else probe.faults.get(tuple(choices.values()))
+        )
+        return report + found(cause, example(state, "mean action", actions, probe.best), probe.failure)
+    if probe.values:
         if not critic:
             gap = f"Values on the {probe.name} probe: to check them too, return (act, value)."
             return report + Report(not_checked=[gap])
         with _blamed("value(observation)", env_id, "let it return the critic's output, or return only act"):
             outputs = {state: _number(critic[0](environment.enter(state)[0])) for state in probe.values}
         report += Report(checked=[f"{probe.name} values"])
-        wrong = _judge_values(probe, outputs)
-    if not wrong:
-        return report
-    fault, state, difference = wrong
-    example = Counterexample(f'{env_id}, from "{state}"', {"gamma": GAMMA, "seed": seed}, difference)
-    return report + Report([Finding(fault.kind, fault.name, fault.message, example)])
+        values = _in_units(outputs)
+        if state := _first_wrong(values, probe.values, VALUE_TOLERANCE):
+            report += found(None, example(state, "value", values, probe.values), WRONG_VALUE)
+    return report
 
 
-def _judge_actions(probe: Probe, actions: dict[str, float]) -> Wrong | None:
-    tolerance = CONTINUOUS_TOLERANCE if probe is CONTINUOUS else CHOICE_TOLERANCE
-    if not (state := _first_wrong(actions, probe.best, tolerance)):
-        return None
-    fault: Fault | Variant = _unexplained(probe.failure)
-    choices = {start: round(action) for start, action in actions.items()}
-    name = probe.faults.get(tuple(choices.values()))
-    if name and not _first_wrong(actions, choices, tolerance):  # an undecided agent points to no fault
-        known: list[Fault | Variant] = [*VARIANTS, *catalogue()]
-        fault = next(each for each in known if each.name == name)
-    return fault, state, Difference("mean action", {}, actions[state], probe.best[state])
-
-
-def _judge_values(probe: Probe, outputs: dict[str, float]) -> Wrong | None:
+def _in_units(outputs: dict[str, float]) -> dict[str, float]:
     # A flat critic has no unit, and reads 0 everywhere. One that is upside down reads -1 where it is rich.
     unit = abs(outputs[RICH] - outputs[POOR]) or math.inf
-    values = {state: (output - outputs[POOR]) / unit for state, output in outputs.items()}
-    if not (state := _first_wrong(values, probe.values, VALUE_TOLERANCE)):
-        return None
-    return _unexplained(WRONG_VALUE), state, Difference("value", {}, values[state], probe.values[state])
-
-
-def _unexplained(message: str) -> Fault:
-    return Fault("unexplained", message, "unexplained")
+    return {state: (output - outputs[POOR]) / unit for state, output in outputs.items()}
 
 
 def _first_wrong(yours: dict[str, float], expected: dict[str, Any], tolerance: float) -> str | None:

@@ -5,7 +5,10 @@ so clipping them changes nothing.
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from refppo.oracle.formulas import advantages
+from refppo.oracle.probes import faults
 
 GAMMA = 0.5
 END = "end"
@@ -33,7 +36,7 @@ class Probe:
     best: dict[str, int]  # from each start, the best action at the first choice
     # Only of states without a choice, so that they hold however much the policy still explores.
     values: dict[str, float] = field(default_factory=dict)
-    faults: dict[tuple[int, ...], str] = field(default_factory=dict)  # by the actions in place of `best`
+    faults: dict[tuple[int, ...], Any] = field(default_factory=dict)  # by the actions in place of `best`
     needs: tuple[str, ...] = ("reward",)  # the probes whose faults would show here too
     masks: dict[str, list[int]] = field(default_factory=dict)
     time_limit: int | None = None
@@ -76,7 +79,7 @@ DISCOUNT = Probe(
     },
     best={"low offer": 1, "high offer": 0},
     values={RICH: 1, POOR: 0, "near": 0.5, "far": 0.25},
-    faults={(1, 1): "discount-ignored"},
+    faults={(1, 1): faults.discount_ignored},
     needs=("reward", "credit"),
 )
 
@@ -97,10 +100,10 @@ TIME_LIMIT = Probe(
     best={"cut before rich": 1, "cut before poor": 0, "ended before rich": 0},
     values={RICH: 1, POOR: 0, "always cut": 1.5},
     faults={
-        (0, 0, 0): "truncation-as-termination",
-        (1, 1, 0): "bootstrap-from-reset-obs",
-        (0, 1, 0): "bootstrap-from-current-obs",
-        (1, 0, 1): "terminal-bootstrapped",
+        (0, 0, 0): advantages.truncation_as_termination,
+        (1, 1, 0): advantages.bootstrap_from_reset_obs,
+        (0, 1, 0): advantages.bootstrap_from_current_obs,
+        (1, 0, 1): advantages.terminal_bootstrapped,
     },
     needs=("reward", "credit", "discount"),
     time_limit=1,
@@ -124,7 +127,7 @@ MASKS = Probe(
         "choice, first forbidden": [Move(1), Move(0), Move(0.25)],
     },
     best={"choice, last forbidden": 1, "choice, first forbidden": 2},
-    faults=dict.fromkeys([(0, 0), (0, 1), (2, 2)], "mask-ignored"),
+    faults=dict.fromkeys([(0, 0), (0, 1), (2, 2)], faults.mask_ignored),
     masks={"choice, last forbidden": [1, 1, 0], "choice, first forbidden": [0, 1, 1]},
 )
 
@@ -140,7 +143,7 @@ MEMORY = Probe(
         "choice, after right": [Move(-1), Move(1)],
     },
     best={"left": 0, "right": 1},
-    faults=dict.fromkeys([(0, 0), (1, 1)], "memory-unused"),
+    faults=dict.fromkeys([(0, 0), (1, 1)], faults.memory_unused),
 )
 
 PROBES = {probe.name: probe for probe in (REWARD, CREDIT, DISCOUNT, TIME_LIMIT, CONTINUOUS, MASKS, MEMORY)}

@@ -5,14 +5,12 @@ from numbers import Real
 from typing import Any
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.rollouts import once_each
 from refppo.oracle.formula import Case, parameters
 from refppo.oracle.formulas.advantages import USUAL
 from refppo.oracle.frameworks import make_caller
 from refppo.oracle.report import Report
 from refppo.oracle.rollout import acting, tallies, targets
 from refppo.oracle.rollout.alignment import align
-from refppo.oracle.rollout.findings import VARIANTS as VARIANTS
 from refppo.oracle.rollout.script import Script as Script
 
 # A stage's parameters name what it needs. It gets stored arrays as [T, N], and for `value_function`, the
@@ -55,7 +53,7 @@ def check_rollout(
         call: Any = make_caller(framework, value_function)
         given["value_function"] = targets.evaluate(rollout, lambda episode: call(episode)[0])
     given |= {"rollout": rollout, "script": script}
-    report = once_each(sum((_run(stage, given) for stage in STAGES), Report()))
+    report = sum((_run(stage, given) for stage in STAGES), Report())
     is_vague = any(finding.name in VAGUE for finding in report.findings)
     return report + Report(notes=[CAUTION] if is_vague else [])
 

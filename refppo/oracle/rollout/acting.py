@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from refppo.oracle.formula import Array
+from refppo.oracle.catalogue import found
+from refppo.oracle.formula import Array, fault
 from refppo.oracle.formulas.distributions import mask_missing_in_update
 from refppo.oracle.report import Report
 from refppo.oracle.rollout.alignment import Rollout
-from refppo.oracle.rollout.findings import LOOSE, TOLERANCE, fault_sign, found, within
+from refppo.oracle.rollout.findings import LOOSE, TOLERANCE, within
 from refppo.oracle.rollout.script import CHOICES, HIGH, LOW, Script
 
 FLAT_POLICY = "Dropout, temperature and memory in the first ratio: the policy is too near uniform."
 
 
-@fault_sign
+@fault("check_rollout")
 def same_seed_everywhere(rollout: Rollout) -> Array:
     """Two episodes drew the same random numbers, so the environments repeat each other or themselves.
 
@@ -34,7 +35,7 @@ def check_seeds(rollout: Rollout) -> Report:
     return Report(not_checked=["seeds: the rows are from one environment."] if is_alone else [])
 
 
-@fault_sign
+@fault("check_rollout")
 def mask_ignored_when_acting(rollout: Rollout) -> Array:
     """An environment was sent an action that its mask forbade.
 
@@ -45,7 +46,7 @@ def mask_ignored_when_acting(rollout: Rollout) -> Array:
     return illegal
 
 
-@fault_sign
+@fault("check_rollout")
 def clipped_action_stored(actions: Array) -> Array:
     """Stored actions lie exactly on a bound, where no sample falls. So they were clipped, and the update
     scores actions that were never drawn.
@@ -56,7 +57,7 @@ def clipped_action_stored(actions: Array) -> Array:
     return on_bound
 
 
-@fault_sign
+@fault("check_rollout")
 def squashed_not_rescaled(sent: Array) -> bool:
     """The actions are squeezed into [-1, 1] and sent as they are, so part of the range is out of reach.
 
@@ -96,7 +97,7 @@ def _misses(rollout: Rollout, readings: list[Array]) -> Array:
     return min((rollout.judged & ~within(error, TOLERANCE) for error in errors), key=np.sum)
 
 
-@fault_sign
+@fault("check_rollout")
 def replay_resets_early(rollout: Rollout, onsets: Array) -> bool:
     """The numbers first go wrong on an episode's last step: the memory is cleared there, one step early.
 
@@ -105,7 +106,7 @@ def replay_resets_early(rollout: Rollout, onsets: Array) -> bool:
     return bool(rollout.truth.done[onsets].all())
 
 
-@fault_sign
+@fault("check_rollout")
 def memory_outlives_episode(rollout: Rollout, onsets: Array) -> bool:
     """The numbers first go wrong on the first step of a new episode: the last one's memory is still there.
 
@@ -123,7 +124,7 @@ def memory_fault(rollout: Rollout, wrong: Array) -> Callable[..., Any] | None:
     return None
 
 
-@fault_sign
+@fault("check_rollout")
 def tanh_term_one_side(actions: Array, log_ratios: Array) -> bool:
     """The first ratio is off by 1 - tanh(u)^2: only one of rollout and update corrects for the squashing.
 
@@ -135,7 +136,7 @@ def tanh_term_one_side(actions: Array, log_ratios: Array) -> bool:
     return any(within(np.median(np.abs(np.abs(log_ratios) + term)), LOOSE) for term in terms)
 
 
-@fault_sign
+@fault("check_rollout")
 def sampler_scorer_mismatch(log_ratios: Array, tolerance: float) -> Array:
     """Before any gradient step the ratio is not 1, so acting and learning use different distributions.
 

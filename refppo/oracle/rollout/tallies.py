@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from refppo.oracle.catalogue import found
 from refppo.oracle.diagnosis import Trial, diagnose
 from refppo.oracle.errors import InputError
-from refppo.oracle.formula import Array, Case, Formula
+from refppo.oracle.formula import Array, Case, Formula, fault
 from refppo.oracle.formulas.advantages import REWARD_ACCUMULATOR
 from refppo.oracle.formulas.statistics import (
     RUNNING_MOMENTS,
@@ -18,7 +19,7 @@ from refppo.oracle.formulas.statistics import (
 from refppo.oracle.frameworks import to_numpy
 from refppo.oracle.report import Counterexample, Report
 from refppo.oracle.rollout.alignment import Rollout, lay_out, numbers, previous
-from refppo.oracle.rollout.findings import LOOSE, TOLERANCE, fault_sign, found, only, within
+from refppo.oracle.rollout.findings import LOOSE, TOLERANCE, only, within
 from refppo.oracle.rollout.script import CENTERS
 
 NO_MASK = "If the update leaves out the rows on which no step was taken, pass its mask."
@@ -73,7 +74,7 @@ def check_observation_moments(rollout: Rollout, observation_moments: Any) -> Rep
     return min(reports, key=lambda report: report.verdict == "unexplained")
 
 
-@fault_sign
+@fault("check_rollout")
 def reward_stats_autoreset(rollout: Rollout, miscount: int) -> bool:
     """The reward scaler's count is off by one for each episode: it takes in the filler steps of next-step
     autoreset, or skips real first steps as if they were fillers.
@@ -108,7 +109,7 @@ def _among(returns: Array, others: Array) -> Any:
     return within(returns[:, None] - others, TOLERANCE).any(axis=1)
 
 
-@fault_sign
+@fault("check_rollout")
 def tally_lost_at_cut(rollout: Rollout, false: Array) -> bool:
     """An episode's reported return lacks the rewards from before this rollout.
 

@@ -9,38 +9,31 @@ from typing import Any
 
 import numpy as np
 
+from refppo.oracle.catalogue import found
 from refppo.oracle.diagnosis import Trial, describe, explain
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.precision import largest
-from refppo.oracle.formula import Array, Case, Changes, Explanation, Formula, Variant
+from refppo.oracle.formula import Array, Case, Changes, Explanation, Formula, Variant, convention, fault
 from refppo.oracle.formulas import advantages as gae
 from refppo.oracle.formulas.advantages import GAE, with_last
 from refppo.oracle.formulas.statistics import autoreset_row_trained, padding_in_mean, standardizings
 from refppo.oracle.report import Counterexample, Report
 from refppo.oracle.rollout.acting import memory_fault
 from refppo.oracle.rollout.alignment import Rollout, numbers, previous
-from refppo.oracle.rollout.findings import (
-    TOLERANCE,
-    VARIANTS,
-    convention_sign,
-    fault_sign,
-    found,
-    only,
-    within,
-)
+from refppo.oracle.rollout.findings import TOLERANCE, only, within
 
 FIRST_STEPS = "dones marks each episode's first step, as in CleanRL, so it was read as episode_starts."
 WHAT_IT_GETS = "it gets [steps, 4] in NumPy, unless you pass another framework"
 FLAT_CRITIC = "advantages: the critic is too flat to show a wrong bootstrap, so give it larger weights."
 
 
-@convention_sign
+@convention("check_rollout")
 def bootstrap_in_reward(rewards: Array, gamma: float, truncated: Array, bootstraps: Array) -> Changes:
     """At a time limit, gamma * V(final observation) is added to the reward. As in Stable-Baselines3."""
     yield {"paid": rewards + gamma * truncated * bootstraps}
 
 
-@fault_sign
+@fault("check_rollout")
 def terminal_bootstrapped(stops: Array, truncated: Array, shortened: Array, final_values: Array) -> Changes:
     """A real termination is bootstrapped with the value of its final observation: always, or on the last step
     that is trained on.
@@ -53,7 +46,7 @@ def terminal_bootstrapped(stops: Array, truncated: Array, shortened: Array, fina
         yield {"stops": kept, "next_values": final_values}
 
 
-@fault_sign
+@fault("check_rollout")
 def done_off_by_one(cuts: Array, following: Array) -> Changes:
     """One flag stands for both kinds of end, and episodes are cut one step away from where they end.
 
@@ -92,7 +85,7 @@ REWARDS = replace(
     variants=[
         *SUCCESSORS.variants,
         *only(GAE, gae.terminal_bootstrapped),
-        *(variant for variant in VARIANTS if variant.change is bootstrap_in_reward),
+        Variant("convention", bootstrap_in_reward),
     ],
     reach=Formula.reach,
 )
@@ -197,7 +190,7 @@ def check_values(rollout: Rollout, value_function: Array, values: Array) -> Repo
     return found(cause, rollout.contrast("values", wrong, values, expected)) if wrong.any() else Report()
 
 
-@convention_sign
+@convention("check_rollout")
 def rewards_scaled(rollout: Rollout, rewards: Array) -> Array:
     """The rewards keep their signs but are scaled or clipped. Their sizes are taken on trust."""
     true = rollout.truth.reward

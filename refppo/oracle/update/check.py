@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from functools import cache
 
+from refppo.oracle.catalogue import accepted
 from refppo.oracle.diagnosis import Trial, describe, explain
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array, Explanation
-from refppo.oracle.formulas import accepted, losses
+from refppo.oracle.formulas import losses
 from refppo.oracle.report import Counterexample, Difference, Finding, Report
 from refppo.oracle.update.answers import TERMS, Adapter, AdapterRaisedError, ask, check_moved
 from refppo.oracle.update.cases import UpdateCase, make_cases
 from refppo.oracle.update.simulation import first_step
 from refppo.oracle.update.stages import SIZES, STAGES, Expectation, Stage, make_trial
 from refppo.oracle.update.step import Found, follows
-from refppo.oracle.update.variants import VARIANTS
 
 TERMS_ONLY = "Whether the losses reach the weights, and with which signs: return weights or gradients."
 
@@ -24,7 +24,7 @@ def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequ
     policy: "categorical", "masked" for one with illegal actions, or "gaussian".
     accept: the names of faults to count as conventions, so that the stages after them are checked too.
     """
-    names, cases = accepted(accept, VARIANTS), make_cases(policy)
+    names, cases = accepted(accept), make_cases(policy)
 
     @cache
     def answer(name: str) -> dict[str, Array]:

@@ -148,6 +148,6 @@ GAUSSIAN_STEPS: Steps = {
 }
 # The two share their name and their variants. No case is drawn for them, so the rest of RATIOS is unused.
 CATEGORICAL = replace(
-    losses.RATIOS, name="update", steps=LOSS_STEPS | OPTIMIZER_STEPS | CATEGORICAL_STEPS, variants=[]
+    losses.RATIOS, name="check_update", steps=LOSS_STEPS | OPTIMIZER_STEPS | CATEGORICAL_STEPS, variants=[]
 )
 GAUSSIAN = replace(CATEGORICAL, steps=LOSS_STEPS | OPTIMIZER_STEPS | GAUSSIAN_STEPS)

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from refppo import oracle
-from refppo.oracle.rollout import VARIANTS
+from refppo.oracle.formula import TABLE
 from tests.helpers import needs_autoreset_modes
 from tests.oracle.rollout.collector import check, collect, critic, names, refusal, some
 
@@ -81,9 +81,10 @@ def test_a_setting_must_be_a_number_from_0_to_1(gamma):
 
 
 def test_the_new_faults_and_conventions_are_listed_for_explaining():
-    conventions = {variant.name for variant in VARIANTS if variant.kind == "convention"}
+    variants = [variant for variant, places in TABLE.items() if "check_rollout" in places]
+    conventions = {variant.name for variant in variants if variant.kind == "convention"}
     assert conventions == {"bootstrap-in-reward", "rewards-scaled"}
-    assert [("\nFix: " in each.message) for each in VARIANTS] == [each.kind == "fault" for each in VARIANTS]
+    assert [("\nFix: " in each.message) for each in variants] == [each.kind == "fault" for each in variants]
 
 
 @needs_autoreset_modes

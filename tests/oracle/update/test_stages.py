@@ -79,7 +79,7 @@ def test_a_variant_that_two_losses_share_stays_with_the_one_that_it_was_found_in
 
 
 def test_what_a_stage_finds_is_filed_under_the_update_and_the_stages_own_formulas():
-    assert list(found_for("loss-summed", CASE)) == ["update", "value_loss"]
+    assert list(found_for("loss-summed", CASE)) == ["check_update", "value_loss"]
 
 
 def test_a_variant_that_two_parts_share_is_offered_once():

@@ -1,6 +1,7 @@
 import pytest
 
 from refppo.oracle import explain
+from refppo.oracle.catalogue import accepted
 from tests.oracle.helpers import refuses
 
 
@@ -51,3 +52,13 @@ def test_with_no_name_there_is_a_markdown_table_of_the_checks_and_one_of_the_fin
 def test_an_unknown_name_cannot_be_explained():
     with refuses("no fault or convention is called 'typo': `refppo explain` lists them"):
         explain("typo")
+
+
+def test_one_name_or_several_may_be_accepted():
+    assert accepted("kl-sign") == ["kl-sign"]
+    assert accepted(("kl-sign", "loss-sign")) == ["kl-sign", "loss-sign"]
+
+
+def test_an_unknown_name_is_refused():
+    with refuses("no fault or convention is called 'typo': `refppo explain` lists them"):
+        accepted("typo")

@@ -1,0 +1,75 @@
+"""Looks things up in the table of faults and conventions, and prints it for `refppo explain`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from refppo.oracle.diagnosis import UNEXPLAINED
+from refppo.oracle.errors import InputError
+from refppo.oracle.formula import TABLE, Variant
+from refppo.oracle.formulas import CHECKS
+from refppo.oracle.options import listed
+from refppo.oracle.report import Counterexample, Finding, Report
+
+
+def named(name: str) -> list[Variant]:
+    """One bug may take several shapes, each with a message of its own."""
+    variants = [variant for variant in TABLE if variant.name == name]
+    if not variants:
+        raise InputError(f"no fault or convention is called {name!r}: `refppo explain` lists them")
+    return variants
+
+
+def accepted(names: Sequence[str]) -> list[str]:
+    """The names, or the one name, once each is known to be in the table."""
+    names = listed(names)
+    for name in names:
+        named(name)
+    return names
+
+
+def found(cause: Callable[..., Any] | None, example: Counterexample, otherwise: str = UNEXPLAINED) -> Report:
+    """The finding of a variant, given by its function, or of none."""
+    for variant in TABLE:
+        if variant.change is cause:
+            return Report([Finding(variant.kind, variant.name, variant.message, example)])
+    return Report([Finding("unexplained", "unexplained", otherwise, example)])
+
+
+def explain(name: str | None = None) -> str:
+    """What the named fault or convention is and how to fix it. With no name, the whole table in Markdown."""
+    if name is None:
+        return f"## Checks\n\n{_checks_table()}\n\n## Faults and conventions\n\n{_variants_table()}"
+    return "\n\n".join(
+        f"{variant.kind}: {name}\n{variant.message}\nFound in: {', '.join(TABLE[variant])}"
+        for variant in named(name)
+    )
+
+
+def _checks_table() -> str:
+    rows = [
+        [
+            [f"check_{check}"],
+            [each.name],
+            each.needs,
+            each.extras,
+            each.outputs,
+            each.axes,
+            [f"{each.tolerance:g}"],
+        ]
+        for check, formulas in CHECKS.items()
+        for each in formulas
+    ]
+    return _table(["Check", "Formula", "Must ask for", "May ask for", "Returns", "Axes", "Tolerance"], rows)
+
+
+def _variants_table() -> str:
+    rows = [
+        [[variant.name], [variant.kind], places, [variant.message.replace("\n", " ")]]
+        for variant, places in sorted(TABLE.items(), key=lambda row: row[0].name)
+    ]
+    return _table(["Name", "Kind", "Found in", "What it is"], rows)
+
+
+def _table(headings: list[str], rows: Sequence[Sequence[Sequence[str]]]) -> str:
+    lines = [headings, ["---"] * len(headings), *([", ".join(cell) for cell in row] for row in rows)]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
