@@ -25,7 +25,7 @@ def check(
     function: Annotated[str | None, "After a check's name: MODULE:FUNCTION or FILE.py:FUNCTION."] = None,
     *,
     framework: Annotated[
-        str | None, "Whose arrays a function takes: numpy (the default), torch or jax."
+        str | None, "Whose arrays a function takes: numpy, torch or jax. By default it is detected."
     ] = None,
     layout: Annotated[str | None, "time-major for [T, N], batch-major for [N, T], or single for [T]."] = None,
     accept: Annotated[list[str] | None, "The names of faults to count as conventions."] = None,
@@ -36,7 +36,40 @@ def check(
 ) -> Result:
     """Name the bug in a file of arrays or of answers, or in a function.
 
-    `refppo explain` lists the checks.
+    A file holds the arrays of a real run, or answers to `refppo vectors`:
+
+      refppo check rollout.npz --gamma 0.99 --gae-lambda 0.95
+      refppo check answers.json
+
+    A function gets the inputs that its parameters name:
+
+      refppo check gae mine.py:compute_advantages
+
+      gae                 f(rewards, values, dones, last_value, gamma, gae_lambda)
+      returns             f(rewards, dones, last_value, gamma)
+      standardize         f(advantages)
+      policy_loss         f(log_probs, old_log_probs, advantages, clip_range)
+      clip_fraction       f(ratios, clip_range)
+      value_loss          f(values, returns)
+      log_prob            f(logits, actions) or f(mean, log_std, actions)
+      entropy             f(logits) or f(log_std)
+      entropy_loss        f(logits, entropy_coef)
+      kl                  f(log_probs, old_log_probs)
+      kl_loss             f(log_probs, ref_log_probs)
+      running_moments     f(batches)
+      reward_accumulator  f(rewards, dones, gamma)
+      token_gae           f(rewards, values, mask, gamma, gae_lambda)
+      masked_mean         f(values, mask)
+      minibatches         f(batch_size, minibatch_size)
+
+    A collector, an update and a whole trainer are checked in Python, after `from refppo import oracle`:
+
+      oracle.check_rollout(script, critic, observations=observations, rewards=rewards)
+      oracle.check_update(lambda case: {"weights": my_update(case)})
+      oracle.check_trainer(lambda env_id, gamma, seed: my_train(env_id, gamma, seed))
+
+    The exit status is 0 if the code is proven right, 1 if it is shown wrong, and 2 if the input cannot tell.
+    `refppo explain` lists every input of each check, and every fault.
     """
     options = {"layout": layout, "accept": accept or []}
     with _oracle() as oracle:
@@ -50,9 +83,7 @@ def check(
             raise InputError("a function is tried at many settings, so only a file takes them as flags")
         else:
             loaded = oracle.load_function(function)
-            report = oracle.check_function(
-                what.replace("-", "_"), loaded, framework=framework or "numpy", **options
-            )
+            report = oracle.check_function(what.replace("-", "_"), loaded, framework=framework, **options)
     return Result(report.to_json() if json else str(report), report.status)
 
 

@@ -1,9 +1,12 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 
+from refppo.oracle.adapter import bind
 from refppo.oracle.files import vectors
+from refppo.oracle.formulas import CHECKS
 from tests.oracle.files.helpers import PAPER, without
 
 FRACTION = """
@@ -86,3 +89,22 @@ def test_vectors_lists_the_files_that_it_wrote(refppo, monkeypatch):
     monkeypatch.setattr(vectors, "SUITES", {"sampled_kl": vectors.SUITES["sampled_kl"]})
     assert refppo("vectors out") == (0, "out/sampled_kl.json\nout/schema.json\n", "")
     assert Path("out/sampled_kl.json").exists()
+
+
+def test_a_file_that_proves_nothing_about_one_of_its_columns_gives_status_two_and_says_what_to_add(refppo):
+    save(PAPER | {"kl": 0.5})
+    status, output, _ = refppo("check dump.json")
+    assert (status, output.splitlines()[:2]) == (
+        2,
+        ["Verdict: inconclusive. Checked: advantages.", "Inconclusive: kl: the file has no log_probs."],
+    )
+
+
+def test_the_help_shows_every_check_with_parameters_that_it_understands(refppo):
+    text = refppo("check --help")[1]
+    examples = dict(re.findall(r"^  (\w+) +(f\(.*)$", text, re.MULTILINE))
+    assert [*examples] == [*CHECKS]
+    for check, signatures in examples.items():
+        for parameters in re.findall(r"f\((.*?)\)", signatures):
+            bind(eval(f"lambda {parameters}: 0"), CHECKS[check])
+    assert re.findall(r"oracle\.(check_\w+)\(", text) == ["check_rollout", "check_update", "check_trainer"]

@@ -1,8 +1,9 @@
 import pytest
 
 from refppo.oracle import explain
-from refppo.oracle.catalogue import accepted
-from tests.oracle.helpers import refuses
+from refppo.oracle.catalogue import accepted, named
+from refppo.oracle.formula import TABLE, convention
+from tests.oracle.helpers import refuses, toy
 
 
 def test_a_fault_is_explained_with_its_fix_and_where_it_is_found():
@@ -62,3 +63,24 @@ def test_one_name_or_several_may_be_accepted():
 def test_an_unknown_name_is_refused():
     with refuses("no fault or convention is called 'typo': `refppo explain` lists them"):
         accepted("typo")
+
+
+def test_a_variant_that_is_added_once_can_be_explained_and_accepted():
+    @convention(toy(), "check_toys")
+    def rounded():
+        """It is rounded."""
+
+    assert explain("rounded") == "convention: rounded\nIt is rounded.\nFound in: toy, check_toys"
+    assert accepted("rounded") == ["rounded"]
+
+
+def test_every_fault_says_how_to_fix_it_and_no_name_is_both_a_fault_and_a_convention():
+    for variant in TABLE:
+        assert ("\nFix: " in variant.message) == (variant.kind == "fault"), variant.name
+        assert {namesake.kind for namesake in named(variant.name)} == {variant.kind}
+
+
+def test_the_table_is_in_alphabetical_order():
+    rows = explain().split("\n\n")[-1].splitlines()[2:]
+    names = [row.split()[1] for row in rows]
+    assert names == sorted(names)

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
-from refppo.oracle.diagnosis import Trial, diagnose, explain
+from refppo.oracle.diagnosis import diagnose, unshown
 from refppo.oracle.formula import convention, fault
-from refppo.oracle.report import Counterexample, Difference
+from refppo.oracle.report import Counterexample
+from refppo.oracle.search import explain
+from refppo.oracle.trial import Trial
 from tests.oracle.helpers import names, toy
 
 EDGES = "Edge cases on which libraries disagree: no known convention fits."
@@ -35,27 +37,6 @@ def adding(register, formula, name, amount):
 
     change.__name__ = name
     register(formula)(change)
-
-
-def test_the_first_judged_number_beyond_the_tolerance_is_the_difference():
-    case = {"total": np.zeros((2, 3)), "judged": np.array([[False] * 3, [True] * 3])}
-    found = Trial(toy(), case, {"total": np.array([[9, 9, 9], [0.5, 0, -1]])}, 0.5).differences(())
-    assert [*found] == [Difference("total", {"step": 1, "environment": 2}, -1, 0)]
-
-
-@pytest.mark.parametrize(
-    ("expected", "yours", "wrong"),
-    [(1, 1.5, True), (np.inf, np.inf, False), (np.nan, np.inf, False), (1, np.nan, True), (np.nan, 1, True)],
-)
-def test_one_failure_to_be_finite_is_as_good_as_another(expected, yours, wrong):
-    with np.errstate(all="raise"):
-        assert trial(toy(), expected, yours).refutes(()) is wrong
-
-
-def test_a_nan_counts_only_where_it_is_judged():
-    answer = {"total": np.array([1, np.nan]), "twice": np.ones(2)}
-    assert Trial(toy(), {"judged": np.array([True, False])}, answer).finite
-    assert not Trial(toy(), {}, answer).finite
 
 
 def test_right_answers_have_no_findings():
@@ -183,3 +164,22 @@ def test_the_case_that_refuted_one_explanation_is_tried_first_on_the_next():
         each.answer = {"twice": each.answer["total"]}
     assert explain(trials, most=1) == []
     assert tried == [0, 1, 2, 2, 2, 2]
+
+
+def test_a_fitted_number_is_reported_by_its_name():
+    formula = toy()
+
+    @convention(formula, factor=(1, 10))
+    def scaled(total, factor):
+        """It is scaled."""
+        yield {"total": total * factor}
+
+    assert diagnosis((1, -2.5), (2, -5), formula=formula).fitted == {"factor": 2.5}
+
+
+def test_a_fault_is_unshown_if_no_trial_would_change_and_a_convention_never_is():
+    formula = toy()
+    adding(convention, formula, "nothing", 0)
+    zero, one = trial(formula, 0, 0), trial(formula, 1, 1)
+    assert (unshown([zero], ()), unshown([zero, one], ())) == (["rewards-negated"], [])
+    assert unshown([trial(formula, 1, -1)], (formula.forms(one.case)[0],)) == []

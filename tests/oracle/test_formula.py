@@ -51,3 +51,20 @@ def test_a_variant_that_a_case_rules_out_has_no_forms():
     formula = toy()
     case = {"rewards": 1, "gamma": 1, "values": 0, "ruled_out": [formula.variants[0].change]}
     assert [form.variant.name for form in formula.forms(case)] == ["shifted", "shifted"]
+
+
+def test_a_free_number_reaches_its_variant_alone_and_gives_a_form_for_each_usual_value():
+    formula = toy()
+
+    @fault(formula, gamma=(10, 100))
+    def more(total, gamma):
+        yield {"total": total + gamma}
+
+    assert [formula.compute("total", CASE, (form,)) for form in formula.forms(CASE)[-2:]] == [13, 103]
+
+
+def test_an_explanation_is_widened_by_other_variants_in_the_order_of_the_table():
+    formula = toy()
+    negated, ten, twenty = formula.forms(CASE)
+    assert formula.widened(CASE, (ten,)) == {negated: (negated, ten)}
+    assert formula.widened(CASE, (negated,)) == {ten: (negated, ten), twenty: (negated, twenty)}

@@ -105,3 +105,34 @@ def test_the_json_is_versioned_and_strict():
 def test_a_report_cannot_be_altered(part):
     with pytest.raises(AttributeError):
         part.anything = 1
+
+
+@pytest.mark.parametrize(
+    ("kinds", "doubts", "verdict", "status"),
+    [
+        ("", [], "conforms", 0),
+        ("convention", [], "convention", 0),
+        ("convention", ["add more"], "inconclusive", 2),
+        ("crashed", ["add more"], "crashed", 1),
+        ("unexplained", ["add more"], "unexplained", 1),
+        ("fault", ["add more"], "fault", 1),
+    ],
+)
+def test_a_doubt_stops_a_pass_but_hides_no_error(kinds, doubts, verdict, status):
+    report = Report([finding(kind) for kind in kinds.split()]) + Report(inconclusive=doubts)
+    assert (report.verdict, report.status, report.ok) == (verdict, status, status == 0)
+
+
+def test_an_inconclusive_report_says_what_to_add():
+    report = Report(inconclusive=["add this"]) + Report(inconclusive=["and that"])
+    assert str(report).splitlines() == [
+        "Verdict: inconclusive. Checked: nothing.",
+        "Inconclusive: add this",
+        "Inconclusive: and that",
+    ]
+
+
+def test_a_fault_that_shows_again_is_reported_where_it_showed_first():
+    again = finding("fault", example=Counterexample("Later", {}, None))
+    namesake = Finding("fault", "slip", "It slips elsewhere.", EXAMPLE)
+    assert (Report([finding("fault")]) + Report([again, namesake])).findings == [finding("fault"), namesake]

@@ -62,7 +62,7 @@ def check_arrays(
                     report, notes = other, other_notes
     report = Report(notes=notes + more_notes) + report
     if not report.checked:
-        reasons = report.not_checked or ["It needs, for example, rewards, values, dones and advantages."]
+        reasons = report.inconclusive or ["It needs, for example, rewards, values, dones and advantages."]
         raise InputError(" ".join(["nothing could be checked.", *reasons, *report.notes]))
     return report.accepting(accepted(accept))
 
@@ -74,7 +74,7 @@ def _check_all(arrays: Case) -> Report:
         return check_tokens(arrays) + check_updates(arrays)
     if _standardized_in_place(arrays):
         report = _check_rollout({name: array for name, array in arrays.items() if name != "advantages"})
-        if not report.ok:
+        if report.status == 1:
             return report + check_updates(arrays)
         # The raw advantages live on in the returns, unless those are plain discounted sums.
         names = [finding.name for finding in report.findings]

@@ -4,11 +4,12 @@ from collections.abc import Collection
 
 import numpy as np
 
-from refppo.oracle.diagnosis import Trial
+from refppo.oracle.catalogue import found
 from refppo.oracle.files.stages import Stage
 from refppo.oracle.formula import Array, Case, Explanation
 from refppo.oracle.formulas.advantages import GAE
-from refppo.oracle.report import Difference, Finding, Report
+from refppo.oracle.report import Difference, Report
+from refppo.oracle.trial import Trial
 
 # The variants that put something else in a next value's place. Others could match a hole only by the way.
 OF_THE_BOOTSTRAP = (
@@ -41,20 +42,21 @@ def coincidence(values: Array) -> float:
 
 def holes(case: Case, explanation: Explanation = ()) -> Array:
     """Where code with these variants needs a value that the file does not give."""
-    found: Array = np.isnan(GAE.compute("deltas", case, explanation)) & GAE.compute("judged", case)
-    return found
+    missing: Array = np.isnan(GAE.compute("deltas", case, explanation)) & GAE.compute("judged", case)
+    return missing
 
 
 def blame(stage: Stage, explanation: Explanation, unprovable: Collection[str]) -> Report:
     """The variants that reproduce steps which were taken on trust, where that can hardly be luck."""
-    holed = [(trial, found) for trial in stage.telling if (found := holes(trial.case, explanation)).any()]
+    holed = [(trial, steps) for trial in stage.telling if (steps := holes(trial.case, explanation)).any()]
     if not holed:
         return Report()
-    for (variant, _, _), wider in stage.widened(explanation).items():
+    first, *_ = stage.trials
+    for (variant, _, _), wider in first.formula.widened(first.case, explanation).items():
         if variant.name not in OF_THE_BOOTSTRAP or variant.name in unprovable:
             continue
         filled = [
-            (trial, each) for trial, found in holed if (each := found & ~holes(trial.case, wider)).any()
+            (trial, each) for trial, steps in holed if (each := steps & ~holes(trial.case, wider)).any()
         ]
         chances = np.array([chance for trial, each in filled for chance in _chances(trial, wider)[each]])
         if is_no_accident(chances) and not any(trial.refutes(wider) for trial in stage.trials):
@@ -62,8 +64,7 @@ def blame(stage: Stage, explanation: Explanation, unprovable: Collection[str]) -
             step, environment = map(int, np.argwhere(each)[0])
             yours = float(trial.case["answer"][step, environment])
             difference = Difference(stage.name, {"step": step, "environment": environment}, yours, np.nan)
-            finding = Finding(variant.kind, variant.name, variant.message, stage.example(trial, difference))
-            return Report([finding]) + blame(stage, wider, unprovable)
+            return found(variant.change, stage.example(trial, difference)) + blame(stage, wider, unprovable)
     return Report()
 
 

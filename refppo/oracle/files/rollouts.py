@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from refppo.oracle.diagnosis import faults_shown
 from refppo.oracle.files import stages
 from refppo.oracle.files.episodes import read_rollout
 from refppo.oracle.files.fitting import fit
@@ -18,7 +19,10 @@ from refppo.oracle.report import Report
 RESHAPING = {"one-step-advantage", "standardized-advantages", "returns-for-advantages"}
 OF_THE_RETURNS = {"reward-to-go", "returns-from-stale-advantages", "returns-from-standardized-advantages"}
 INPUTS = (*GAE.needs, "terminated", "truncated", "next_values")
-GAMMA_OF_ONE = "A gamma of exactly 1 fits. If you meant less, gamma may be missing from r + gamma * V' - V."
+GAMMA_OF_ONE = (
+    "A gamma of exactly 1 fits, as it does if gamma is missing from r + gamma * V' - V. "
+    "If 1 is meant, pass --gamma 1."
+)
 
 
 def looks_standardized(array: Array) -> bool:
@@ -30,7 +34,7 @@ def looks_standardized(array: Array) -> bool:
 def check_rollout_arrays(arrays: Case) -> Report:
     """Check `advantages` and `returns`, whichever there are."""
     rollout = read_rollout(arrays)
-    case, gaps = rollout.case, rollout.gaps
+    case, gaps, doubts = rollout.case, rollout.gaps, []
     outputs = {name: arrays[name] for name in GAE.outputs if name in arrays}
     given = {name: arrays[name] for name in USUAL if name in arrays}
     fixed = {} if "values" in arrays else {"gae_lambda": 1}  # plain discounted returns
@@ -40,9 +44,9 @@ def check_rollout_arrays(arrays: Case) -> Report:
         return _unchecked("no step has its next value")
     if "advantages" in outputs and looks_standardized(outputs["advantages"]) and not _is_whole(case, given):
         del outputs["advantages"]
-        gaps.append("advantages: they look standardised, so save them before that.")
+        doubts.append("advantages: they look standardised, so save them before that.")
         if not outputs or looks_standardized(outputs["returns"] - case["values"]):
-            return Report(not_checked=gaps[-1:])
+            return Report(inconclusive=doubts)
 
     given |= fixed
     sample = stages.tiles(_answering(case, *next(iter(outputs.items()))))[0]
@@ -58,14 +62,14 @@ def check_rollout_arrays(arrays: Case) -> Report:
         report = _check_stages(reading, outputs, rollout.unprovable)
         if report.verdict != "unexplained":
             break
-    report += Report(not_checked=gaps, fitted=fitted)
+    report += Report(not_checked=gaps, fitted=fitted, inconclusive=doubts)
     if report.fitted.get("gamma") == 1 and not fixed:
-        report += Report(notes=[GAMMA_OF_ONE])
+        report += Report(inconclusive=[GAMMA_OF_ONE])
     return weigh_time_limits(report, case)
 
 
 def _unchecked(reason: str) -> Report:
-    return Report(not_checked=[f"advantages and returns: {reason}."])
+    return Report(inconclusive=[f"advantages and returns: {reason}."])
 
 
 def _is_whole(case: Case, given: Case) -> bool:
@@ -100,7 +104,7 @@ def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) 
         stage = stages.examine(output, formula, case, 3 + horizon, tiled=True, cancelling=_cancelling(case))
         report += stage.report()
         if stage.explanations:
-            shown |= stage.faults_shown()
+            shown |= faults_shown(stage.telling, stage.explanations[0])
             if output == next(iter(outputs)):
                 report += blame(stage, stage.explanations[0], unprovable)
         if any(form.variant.name == "other-discount" for each in stage.explanations for form in each):

@@ -7,10 +7,12 @@ from itertools import product
 
 import numpy as np
 
-from refppo.oracle.diagnosis import MOST_VARIANTS, NOT_FINITE, Trial, count_faults, describe, explain
+from refppo.oracle.diagnosis import NOT_FINITE, describe, faults_shown
 from refppo.oracle.files.precision import largest, tolerances
-from refppo.oracle.formula import Case, Explanation, Form, Formula
+from refppo.oracle.formula import Case, Explanation, Formula
 from refppo.oracle.report import Counterexample, Difference, Finding, Report, plain
+from refppo.oracle.search import MOST_VARIANTS, count_faults, explain
+from refppo.oracle.trial import Trial
 
 TILE = 2**14
 TILES_SAMPLED = 8
@@ -18,6 +20,7 @@ STEPS_SHOWN = 3
 WIDEST_TOLERANCE = 1 / 4  # as a share of the largest output, for a stage to pass
 # A run with only one kind of ending cannot tell this from the commoner bugs that it is made of.
 FAR_FETCHED = "flags-swapped"
+UNTELLING = "no known fault would have changed these numbers, so save some from later in training."
 
 
 @dataclass
@@ -36,27 +39,15 @@ class Stage:
             report = describe(self.telling, self.explanations, lambda _, against: self.first_wrong(against))
         else:
             report = Report([Finding("crashed", "not-finite", NOT_FINITE, self.first_wrong([()]))])
-        if not report.findings and not self.faults_shown():
-            return Report(not_checked=[f"{self.name}: no known fault would have changed these numbers."])
+        if not report.findings and not faults_shown(self.telling, self.explanations[0]):
+            return Report(inconclusive=[f"{self.name}: {UNTELLING}"])
         tolerance = next(iter(self.trials)).tolerance
         size = largest(np.where(trial.judged, trial.case["answer"], 0) for trial in self.trials)
         # Zeros that match with no allowance for rounding are simply right.
         if report.ok and tolerance > WIDEST_TOLERANCE * size and (size or self.gaps):
             reason = f"rounding could hide errors of {tolerance:.2g} in numbers of at most {size:.2g}"
-            return Report(not_checked=[f"{self.name}: {reason}, so save more digits."])
+            return Report(inconclusive=[f"{self.name}: {reason}, so save more digits."])
         return report + Report(checked=[self.name], not_checked=self.gaps)
-
-    def faults_shown(self) -> set[str]:
-        """The faults that would have changed these numbers, had the code had them too."""
-        return {
-            form.variant.name
-            for form, wider in self.widened(self.explanations[0]).items()
-            if form.variant.kind == "fault" and any(trial.refutes(wider) for trial in self.telling)
-        }
-
-    def widened(self, explanation: Explanation) -> dict[Form, Explanation]:
-        trial, *_ = self.trials
-        return trial.formula.widened(trial.case, explanation)
 
     def first_wrong(self, against: Sequence[Explanation]) -> Counterexample:
         wrong = [(trial, each) for trial in self.trials for each in trial.differences(*against)]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from refppo.oracle.diagnosis import count_faults
 from refppo.oracle.files.precision import FLOAT32, input_rounding, largest
 from refppo.oracle.files.stages import examine
 from refppo.oracle.formula import Array, Case, Formula
@@ -12,6 +11,7 @@ from refppo.oracle.formulas import distributions, losses, statistics
 from refppo.oracle.formulas.advantages import GAE
 from refppo.oracle.formulas.tokens import TOKEN_GAE
 from refppo.oracle.report import Report
+from refppo.oracle.search import count_faults
 
 LARGEST_WHOLE = 2**18  # samples in a stage that cannot be cut into tiles
 ONE_FAULT_AND_ONE_CONVENTION = 5  # one stored number could match more than that by chance
@@ -24,6 +24,7 @@ STAGES = {
     "kl": distributions.SAMPLED_KL,
     "clip_fraction": losses.CLIP_FRACTION,
 }
+READ_BY = {"standardized": ["policy_loss"], "ratios": ["policy_loss", "kl", "clip_fraction"]}
 
 
 def check_tokens(arrays: Case) -> Report:
@@ -66,14 +67,16 @@ def _sources(name: str, arrays: Case) -> Case:
 
 def _check(name: str, formula: Formula, sources: Case) -> Report:
     def unchecked(reason: str) -> Report:
-        return Report(not_checked=[f"{name}: {reason}."])
+        return Report(inconclusive=[f"{name}: {reason}."])
 
     answer = np.asarray(sources[name])
     if "ratios" in formula.extras and "ratios" in sources:
         # From the file's own ratios, so that a fault in those is not found twice.
         formula = replace(formula, needs=("ratios", *formula.needs[2:]))
     if missing := [need for need in formula.needs if need not in sources]:
-        return unchecked(f"the file has no {missing[0]}")
+        report = unchecked(f"the file has no {missing[0]}")
+        # What is there as the input of a later stage makes no claim of its own.
+        return Report(not_checked=report.inconclusive) if sources.keys() & READ_BY.get(name, ()) else report
     grids = [sources[need] for need in formula.needs if np.ndim(sources[need])]
     like, *_ = grids
     if any(grid.shape not in (like.shape, ()) for grid in [*grids, answer]):

@@ -9,7 +9,6 @@ import numpy as np
 
 from refppo.oracle.adapter import as_seen, failed_trial, make_trial
 from refppo.oracle.cases import make_cases
-from refppo.oracle.diagnosis import Trial
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Case, Formula
 from refppo.oracle.formulas import CHECKS
@@ -17,6 +16,7 @@ from refppo.oracle.formulas.advantages import GAE
 from refppo.oracle.functions import judge
 from refppo.oracle.names import STAND_INS
 from refppo.oracle.report import Report, plain
+from refppo.oracle.trial import Trial
 
 VERSION = 1  # answers are graded against cases made anew, so raise it whenever a case changes
 SCHEMA = Path(__file__).with_name("schema.json")

@@ -165,7 +165,7 @@ def test_advantages_that_were_standardised_in_place_are_checked_by_way_of_the_re
 def test_wrong_returns_say_nothing_of_how_advantages_were_standardised():
     report = check_arrays(overwritten("returns-from-stale-advantages"))
     assert (names(report), report.checked) == (["returns-from-stale-advantages"], ["returns"])
-    assert report.not_checked[-1] == "kl: the file has no log_probs."
+    assert report.inconclusive[-1] == "kl: the file has no log_probs."
 
 
 def test_returns_from_standardised_advantages_are_named():

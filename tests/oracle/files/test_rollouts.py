@@ -63,7 +63,9 @@ def test_a_file_that_could_show_no_fault_lists_none():
         }
         | HALVES
     )
-    assert report.not_checked == ["advantages: no known fault would have changed these numbers."]
+    assert report.inconclusive == [
+        "advantages: no known fault would have changed these numbers, so save some from later in training."
+    ]
 
 
 def test_returns_that_repeat_an_unknown_bug_are_not_blamed_for_it():
@@ -117,7 +119,7 @@ def test_without_values_returns_are_plain_discounted_sums(given):
 )
 def test_a_rollout_that_lacks_too_much_says_what(changes, reason):
     report = check(PAPER | changes)
-    assert (report.checked, report.not_checked) == ([], [f"advantages and returns: {reason}."])
+    assert (report.checked, report.inconclusive) == ([], [f"advantages and returns: {reason}."])
 
 
 def test_absent_settings_are_fitted_and_the_fault_is_still_named(monkeypatch):
@@ -139,8 +141,9 @@ def test_a_gamma_of_one_that_fits_may_be_missing_from_the_delta(given):
     data = estimate(collect() | {"gamma": 1, "gae_lambda": 0.9 * 0.8})
     report = check(without(data, "gamma", "gae_lambda") | given)
     assert (report.fitted["gamma"], report.checked) == (1, ["advantages", "returns"])
-    assert report.notes == [
-        "A gamma of exactly 1 fits. If you meant less, gamma may be missing from r + gamma * V' - V."
+    assert report.inconclusive == [
+        "A gamma of exactly 1 fits, as it does if gamma is missing from r + gamma * V' - V. "
+        "If 1 is meant, pass --gamma 1."
     ]
     assert check(data).notes == []
 
@@ -202,10 +205,10 @@ def test_standardised_advantages_need_every_input_but_their_returns_do_not(absen
     data = without(dump(), absent)
     data["advantages"] = standardize(data["advantages"])
     report = check(data)
-    assert (report.ok, report.checked, STANDARDISED in report.not_checked) == (True, ["returns"], True)
+    assert (report.ok, report.checked, STANDARDISED in report.inconclusive) == (False, ["returns"], True)
     for returns in (None, data["advantages"] + data["values"]):
         report = check(data | {"returns": returns})
-        assert (report.checked, report.not_checked) == ([], [STANDARDISED])
+        assert (report.checked, report.inconclusive) == ([], [STANDARDISED])
 
 
 @pytest.mark.parametrize(("tile", "expected"), [(3, ["advantages"]), (2, [])])
@@ -306,7 +309,7 @@ def test_returns_do_not_pass_on_the_word_of_advantages_that_could_not_be_checked
     data = {"rewards": [26, 26], "values": [50.7, 51.1], "last_value": 51.3, "gamma": 0.5, "gae_lambda": 0}
     report = check(data | {"advantages": [1.1, 0.3], "returns": [51.81, 51.41]})
     assert (names(report), report.checked) == (["unexplained"], ["returns"])
-    assert report.not_checked[0].startswith("advantages: rounding could hide errors of 0.3 ")
+    assert report.inconclusive[0].startswith("advantages: rounding could hide errors of 0.3 ")
 
 
 def with_limit_rewards(bare, final=40.0, **changes):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from refppo.oracle import check_arrays
-from refppo.oracle.diagnosis import NOT_FINITE
+from refppo.oracle.diagnosis import NOT_FINITE, faults_shown
 from refppo.oracle.files import stages
 from refppo.oracle.files.stages import examine, sampled, tiles
 from refppo.oracle.formula import Formula, convention, fault
@@ -73,9 +73,9 @@ def test_right_numbers_are_checked():
 
 def test_numbers_that_no_fault_would_change_are_not_called_checked():
     report = stage(2 * NUMBERS, (fault, unchanged), (convention, tripled)).report()
-    assert (report.checked, report.not_checked) == (
+    assert (report.checked, report.inconclusive) == (
         [],
-        ["twice: no known fault would have changed these numbers."],
+        ["twice: no known fault would have changed these numbers, so save some from later in training."],
     )
 
 
@@ -84,7 +84,7 @@ def test_a_fault_is_shown_if_it_changes_any_tile_beside_what_was_found(small_til
     found = stage(
         2 * numbers + 1, (fault, tripled), (convention, one_over), (fault, unchanged), numbers=numbers
     )
-    assert found.faults_shown() == {"tripled"}
+    assert faults_shown(found.telling, found.explanations[0]) == {"tripled"}
 
 
 @pytest.mark.parametrize("tiled", [True, False])
@@ -192,7 +192,7 @@ def test_a_stage_passes_only_if_its_tolerance_is_at_most_a_quarter_of_its_larges
 
 def test_a_wide_tolerance_passes_no_convention_and_says_why():
     report = stage(4 * NUMBERS, (convention, more), slack=[15.4]).report()
-    assert (report.findings, report.not_checked) == (
+    assert (report.findings, report.inconclusive) == (
         [],
         ["twice: rounding could hide errors of 15 in numbers of at most 60, so save more digits."],
     )
@@ -206,7 +206,7 @@ def test_numbers_that_are_masked_out_do_not_make_a_tolerance_look_narrow():
     numbers = NUMBERS / 64
     case = {"numbers": numbers, "factor": 2, "answer": np.where(NUMBERS == 1, 99, 2 * numbers)}
     report = examine("twice", doubling(), case | {"mask": NUMBERS > 1}, 1, True, 0.2).report()
-    assert "numbers of at most 0.47," in report.not_checked[0]
+    assert "numbers of at most 0.47," in report.inconclusive[0]
 
 
 @pytest.mark.parametrize(("number", "checked"), [(0, ["twice"]), (0.0125, [])])

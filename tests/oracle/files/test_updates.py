@@ -97,7 +97,7 @@ def test_ratios_stand_in_for_log_probabilities():
 
 def test_a_loss_needs_more_than_ratios():
     assert (
-        check({"ratios": RATIOS, "policy_loss": 1}).not_checked[1]
+        check({"ratios": RATIOS, "policy_loss": 1}).inconclusive[0]
         == "policy_loss: the file has no advantages."
     )
 
@@ -177,7 +177,10 @@ def test_beside_a_new_array_the_plain_one_is_the_old(data):
 @pytest.mark.parametrize("changes", [{"old_log_probs": [0]}, {"ratios": [1]}])
 def test_arrays_of_different_shapes_are_not_checked(changes):
     report = check(POLICY | {"ratios": RATIOS} | changes)
-    assert (report.checked, report.not_checked) == ([], ["ratios: the arrays that it needs differ in shape."])
+    assert (report.checked, report.inconclusive) == (
+        [],
+        ["ratios: the arrays that it needs differ in shape."],
+    )
 
 
 @pytest.mark.parametrize(
@@ -263,7 +266,7 @@ def test_a_loss_or_minibatches_over_a_quarter_of_a_million_samples_are_not_check
         "value_loss": {"values": zeros, "returns": zeros, name: 0},
         "standardized": {"adv": zeros, name: zeros, "minibatch_size": 2},
     }
-    assert check(data[name]).not_checked == [
+    assert check(data[name]).inconclusive == [
         f"{name}: it spans more than 262144 samples, so save one minibatch."
     ]
 
@@ -289,9 +292,21 @@ def test_both_outputs_of_tokens_are_checked():
 
 def test_returns_of_tokens_with_values_need_lambda():
     report = check(TOKENS | {"lam": None, "returns": [[1, 0, 1]]}, check_tokens)
-    assert report.not_checked == ["returns: the file has no gae_lambda."]
+    assert report.inconclusive == ["returns: the file has no gae_lambda."]
 
 
 def test_advantages_of_tokens_need_values():
     report = check(TOKENS | {"values": None, "advantages": [[1, 0, 1]]}, check_tokens)
-    assert report.not_checked == ["advantages: the file has no values."]
+    assert report.inconclusive == ["advantages: the file has no values."]
+
+
+@pytest.mark.parametrize("stage", ["kl", "clip_fraction"])
+def test_ratios_without_log_probabilities_pass_only_as_the_input_of_another_stage(stage):
+    data = {"ratios": [1, np.e], "clip_range": 0.2, "values": [0, 1], "returns": [4, 1], "value_loss": 8}
+    assert check(data).inconclusive == ["ratios: the file has no log_probs."]
+    assert check(data | {stage: {"kl": (np.e - 2) / 2, "clip_fraction": 0.5}[stage]}).ok
+
+
+def test_standardised_advantages_without_the_raw_ones_may_be_the_input_of_the_loss():
+    data = {"standardized": [-1, 1], "ratios": [1, 1.5], "clip_range": 0.2, "policy_loss": -0.1}
+    assert check(data).verdict == "conforms"

@@ -1,0 +1,124 @@
+"""Finds the fewest known variants that reproduce someone's answers in every trial."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from refppo.oracle.formula import Array, Explanation, Form, Variant
+from refppo.oracle.trial import Trial
+
+MOST_VARIANTS = 3  # in the search that tries every combination
+MOST_STEPS, BEAM = 4, 4  # in the one that goes on from there
+MOST_DIGITS = 6  # of a fitted number
+
+
+def count_faults(explanation: Explanation) -> int:
+    return sum(form.variant.kind == "fault" for form in explanation)
+
+
+def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanation]:
+    """All the shortest explanations that no trial refutes, the most charitable first, then the plainest."""
+    formula = trials[0].formula
+    forms = formula.forms(trials[0].case)
+    queue = list(trials)
+
+    def survives(explanation: Explanation) -> bool:
+        for position, trial in enumerate(queue):
+            if trial.refutes(explanation):
+                queue.insert(0, queue.pop(position))  # it will probably refute the next one too
+                return False
+        return True
+
+    def rank(explanation: Explanation) -> tuple[int, int]:
+        # A variant with many forms has many chances to fit by accident.
+        variants = {form.variant for form in explanation}
+        chances = [form for form in forms if form.variant in variants]
+        return count_faults(explanation), len(chances)
+
+    for size in range(most + 1):
+        found = [
+            explanation
+            for explanation in combinations(forms, size)
+            if 2 * size + count_faults(explanation) <= formula.reach
+            and len({form.variant for form in explanation}) == size
+            and survives(explanation)
+        ]
+        if found:
+            return sorted(found, key=rank)
+    return sorted(_explain_by_steps(trials), key=rank) if most == MOST_VARIANTS else []
+
+
+def _explain_by_steps(trials: Sequence[Trial]) -> list[Explanation]:
+    """A beam search, for what is too long or has too unusual a number for every combination to be tried."""
+    beam: list[Explanation] = [()]
+    for _ in range(MOST_STEPS):
+        grown = dict.fromkeys(wider for explanation in beam for wider in _extensions(trials, explanation))
+        misfits = {explanation: _misfit(trials, explanation) for explanation in grown}
+        if found := [each for each, (wrong, _) in misfits.items() if not wrong]:
+            return [explanation for explanation in found if _is_confirmed(trials, explanation)]
+        beam = sorted(misfits, key=misfits.__getitem__)[:BEAM]
+    return []
+
+
+def _misfit(trials: Sequence[Trial], explanation: Explanation) -> tuple[int, float]:
+    """How many numbers the explanation gets wrong, and by how much in all."""
+    errors = np.concatenate([trial.errors(explanation) for trial in trials])
+    return int(np.count_nonzero(errors)), float(np.abs(errors).sum(where=np.isfinite(errors)))
+
+
+def _worst(trials: Sequence[Trial], explanation: Explanation) -> Trial:
+    return max(trials, key=lambda trial: _misfit([trial], explanation))
+
+
+def _extensions(trials: Sequence[Trial], explanation: Explanation) -> list[Explanation]:
+    """The explanation with each of the variants that do most for its worst trial, in their best forms."""
+    trial = _worst(trials, explanation)
+    wider = trial.formula.widened(trial.case, explanation)
+    best: dict[Variant, Explanation] = {}
+    for form in sorted(wider, key=lambda form: _misfit([trial], wider[form])):
+        best.setdefault(form.variant, wider[form])
+    return [_fitted(trials, each) for each in [*best.values()][:BEAM]]
+
+
+def _fitted(trials: Sequence[Trial], explanation: Explanation) -> Explanation:
+    """The explanation with one free number set to the roundest value that fits every trial, if any does."""
+    for form in explanation:
+        if form.variant.free:
+            value = _solve(_worst(trials, explanation), explanation, form)
+            for digits in range(MOST_DIGITS):
+                rounded = _with_value(explanation, form, float(f"{value:.{digits}e}"))
+                if not any(trial.refutes(rounded) for trial in trials):
+                    return rounded
+    return explanation
+
+
+def _solve(trial: Trial, explanation: Explanation, form: Form) -> float:
+    """Bisection, on the assumption that each output moves one way as the free number grows."""
+
+    def errors(value: float) -> Array:
+        return trial.errors(_with_value(explanation, form, value))
+
+    low, high = min(form.variant.usual), max(form.variant.usual)
+    with np.errstate(all="ignore"):
+        direction = errors(high) - errors(low)
+        while True:
+            middle = math.sqrt(low * high)
+            excess = direction @ errors(middle)
+            if excess == 0 or math.isclose(low, high, rel_tol=10**-MOST_DIGITS):
+                return middle
+            low, high = (low, middle) if excess > 0 else (middle, high)
+
+
+def _with_value(explanation: Explanation, form: Form, value: float) -> Explanation:
+    return tuple(each._replace(value=value) if each == form else each for each in explanation)
+
+
+def without(explanation: Explanation, form: Form) -> Explanation:
+    return tuple(each for each in explanation if each != form)
+
+
+def _is_confirmed(trials: Sequence[Trial], explanation: Explanation) -> bool:
+    """Whether each variant accounts for several numbers. So wide a search can match any single one."""
+    return all(_misfit(trials, without(explanation, form))[0] > 1 for form in explanation)
