@@ -1,8 +1,9 @@
 """Finds the fewest known variants that reproduce someone's answers in every trial."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,7 @@ def _fitted(trials: Sequence[Trial], explanation: Explanation) -> Explanation:
 
 
 def _solve(trial: Trial, explanation: Explanation, form: Form) -> float:
-    """Bisection, on the assumption that each output moves one way as the free number grows."""
+    """The middle of the values that fit, if each output moves one way as the free number grows."""
 
     def errors(value: float) -> Array:
         return trial.errors(_with_value(explanation, form, value))
@@ -103,12 +104,17 @@ def _solve(trial: Trial, explanation: Explanation, form: Form) -> float:
     low, high = min(form.variant.usual), max(form.variant.usual)
     with np.errstate(all="ignore"):
         direction = errors(high) - errors(low)
-        while True:
-            middle = math.sqrt(low * high)
-            excess = direction @ errors(middle)
-            if excess == 0 or math.isclose(low, high, rel_tol=10**-MOST_DIGITS):
-                return middle
-            low, high = (low, middle) if excess > 0 else (middle, high)
+        first = _bisect(lambda value: direction @ errors(value) >= 0, low, high)
+        last = _bisect(lambda value: direction @ errors(value) > 0, low, high)
+    return (first + last) / 2
+
+
+def _bisect(is_past: Callable[[float], Any], low: float, high: float) -> float:
+    """Where a test turns true, on a logarithmic scale."""
+    while not math.isclose(low, high):
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if is_past(middle) else (middle, high)
+    return high
 
 
 def _with_value(explanation: Explanation, form: Form, value: float) -> Explanation:

@@ -1,5 +1,7 @@
 """The search beyond every short combination, on formulas that add amounts to a row of numbers."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -32,10 +34,11 @@ def adding(name, *amounts):
 
 
 def scaling(*usual, formula=None):
-    formula = formula or row()
+    formula, calls = formula or row(), count()
 
     @convention(formula, factor=usual)
     def scaled(total, factor):
+        assert next(calls) < 5000, "a fit must come to an end"
         yield {"total": total * factor}
 
     return formula
@@ -85,9 +88,9 @@ def test_of_two_that_fit_the_convention_comes_first():
     assert found(trial(formula, NUMBERS + 1)) == ["habit", "bug"]
 
 
-def decoyed(count, decoy, first):
+def decoyed(many, decoy, first):
     """`first` and then `second` reach 100 exactly. So does no sum with a decoy."""
-    decoys = [adding(f"decoy{number}", decoy) for number in range(count)]
+    decoys = [adding(f"decoy{number}", decoy) for number in range(many)]
     formula = row(*decoys, adding("first", first), adding("second", 100 - np.array(first)))
     return trial(formula, np.full(np.shape(first) or 3, 100), np.zeros(np.shape(first) or 3))
 
@@ -147,10 +150,11 @@ def test_a_free_number_is_fitted_on_a_trial_that_it_matters_to_and_must_fit_them
 
 
 def test_a_free_number_may_lower_the_outputs_and_stand_beside_another_variant():
-    formula = row(adding("less", -1))
+    formula, calls = row(adding("less", -1)), count()
 
     @fault(formula, divisor=(1, 10))
     def divided(total, divisor):
+        assert next(calls) < 5000, "a fit must come to an end"
         yield {"total": total / divisor}
 
     assert values(trial(formula, (NUMBERS - 1) / 2.5)) == [None, 2.5]

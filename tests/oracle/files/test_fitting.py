@@ -76,9 +76,10 @@ def test_a_fit_out_of_range_keeps_the_coefficient_of_the_larger_numbers(sizes, g
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_a_right_dump_whose_values_vanish_beside_its_rewards_conforms_under_a_fit(seed):
+def test_a_right_dump_whose_values_vanish_beside_its_rewards_gets_no_finding_under_a_fit(seed):
     data = without(dump(seed=seed, scale=1e-9), "gamma", "gae_lambda", "returns")
-    assert check_arrays(data).verdict == "conforms"
+    report = check_arrays(data)
+    assert (report.findings, report.checked) == ([], ["advantages"])
 
 
 def test_under_a_gamma_of_zero_lambda_means_nothing_and_is_zero():
