@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from refppo.oracle.formula import Array, Explanation, Form, Variant
+from refppo.oracle.formula import Explanation, Form, Variant
 from refppo.oracle.trial import Trial
 
 MOST_VARIANTS = 3  # in the search that tries every combination
@@ -66,7 +67,7 @@ def _explain_by_steps(trials: Sequence[Trial]) -> list[Explanation]:
 def _misfit(trials: Sequence[Trial], explanation: Explanation) -> tuple[int, float]:
     """How many numbers the explanation gets wrong, and by how much in all."""
     errors = np.concatenate([trial.errors(explanation) for trial in trials])
-    return int(np.count_nonzero(errors)), float(np.abs(errors).sum(where=np.isfinite(errors)))
+    return int(np.count_nonzero(errors)), float(np.nansum(np.abs(errors)))
 
 
 def _worst(trials: Sequence[Trial], explanation: Explanation) -> Trial:
@@ -97,15 +98,12 @@ def _fitted(trials: Sequence[Trial], explanation: Explanation) -> Explanation:
 
 def _solve(trial: Trial, explanation: Explanation, form: Form) -> float:
     """The middle of the values that fit, if each output moves one way as the free number grows."""
-
-    def errors(value: float) -> Array:
-        return trial.errors(_with_value(explanation, form, value))
-
+    at = partial(_with_value, explanation, form)
     low, high = min(form.variant.usual), max(form.variant.usual)
     with np.errstate(all="ignore"):
-        direction = errors(high) - errors(low)
-        first = _bisect(lambda value: direction @ errors(value) >= 0, low, high)
-        last = _bisect(lambda value: direction @ errors(value) > 0, low, high)
+        direction = trial.errors(at(high)) - trial.errors(at(low))
+        first = _bisect(lambda value: direction @ trial.errors(at(value)) >= 0, low, high)
+        last = _bisect(lambda value: direction @ trial.errors(at(value)) > 0, low, high)
     return (first + last) / 2
 
 

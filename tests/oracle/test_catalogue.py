@@ -1,8 +1,9 @@
 import pytest
 
 from refppo.oracle import explain
-from refppo.oracle.catalogue import accepted, named
+from refppo.oracle.catalogue import accepted, found, named
 from refppo.oracle.formula import TABLE, convention
+from refppo.oracle.report import Counterexample, Finding
 from tests.oracle.helpers import refuses, toy
 
 
@@ -84,3 +85,13 @@ def test_the_table_is_in_alphabetical_order():
     rows = explain().split("\n\n")[-1].splitlines()[2:]
     names = [row.split()[1] for row in rows]
     assert names == sorted(names)
+
+
+def test_a_sign_becomes_the_finding_of_its_variant_and_no_sign_an_unexplained_one():
+    @convention("check_toys")
+    def rounded():
+        """It is rounded."""
+
+    example = Counterexample("Case", {}, None)
+    assert found(rounded, example).findings == [Finding("convention", "rounded", "It is rounded.", example)]
+    assert found(None, example, "Odd.").findings == [Finding("unexplained", "unexplained", "Odd.", example)]

@@ -88,6 +88,10 @@ def test_of_two_that_fit_the_convention_comes_first():
     assert found(trial(formula, NUMBERS + 1)) == ["habit", "bug"]
 
 
+def test_of_two_faults_that_fit_the_one_with_fewer_forms_comes_first():
+    assert found(trial(row(adding("any", 1, 2), adding("one", 1)), NUMBERS + 1)) == ["one", "any"]
+
+
 def decoyed(many, decoy, first):
     """`first` and then `second` reach 100 exactly. So does no sum with a decoy."""
     decoys = [adding(f"decoy{number}", decoy) for number in range(many)]
@@ -105,10 +109,11 @@ def test_a_variant_that_gets_some_numbers_right_comes_before_those_that_are_only
 
 
 def test_a_variant_that_is_nearer_comes_first_also_beside_a_number_that_is_not_finite():
-    decoys = [adding(f"decoy{number}", [95, 95, 500, -500, 0]) for number in range(4)]
-    first, second = adding("first", [1, 1, 9, 9, 0]), adding("second", [99, 99, -1, -1, np.nan])
-    formula = row(*decoys, first, second)
-    assert found(trial(formula, [100, 100, 8, 8, np.nan], np.zeros(5))) == ["first second"]
+    decoys = [adding(f"decoy{number}", [300, -300, 0]) for number in range(4)]
+    formula = row(*decoys, adding("first", [50, 50, 0]), adding("second", [50, 50, 0]))
+    assert found(trial(formula, [100, 100, np.nan], [0, 0, np.nan])) == ["first second"]
+    formula = row(*decoys, adding("first", [50, 50, np.nan]), adding("second", [50, 50, 0]))
+    assert found(trial(formula, [100, 100, np.nan], np.zeros(3))) == ["first second"]
 
 
 def test_the_forms_of_one_variant_take_one_place():
