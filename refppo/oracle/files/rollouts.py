@@ -17,7 +17,14 @@ from refppo.oracle.report import Report
 
 # With one of these, the stored advantages are not those that the returns are built from.
 RESHAPING = {"one-step-advantage", "standardized-advantages", "returns-for-advantages"}
-OF_THE_RETURNS = {"reward-to-go", "returns-from-stale-advantages", "returns-from-standardized-advantages"}
+OF_THE_RETURNS = {
+    "reward-to-go",
+    "one-step-returns",
+    "standardized-returns",
+    "standardized-with-epsilon",
+    "returns-from-stale-advantages",
+    "returns-from-standardized-advantages",
+}
 INPUTS = (*GAE.needs, "terminated", "truncated", "next_values")
 GAMMA_OF_ONE = (
     "A gamma of exactly 1 fits, as it does if gamma is missing from r + gamma * V' - V. "

@@ -19,10 +19,10 @@ ONE_FAULT_AND_ONE_CONVENTION = 5  # one stored number could match more than that
 STAGES = {
     "standardized": statistics.STANDARDIZE,
     "ratios": losses.RATIOS,
-    "policy_loss": losses.POLICY_LOSS,
+    "policy_loss": replace(losses.POLICY_LOSS, needs=(*losses.POLICY_LOSS.needs, "clip_range")),
     "value_loss": losses.VALUE_LOSS,
     "kl": distributions.SAMPLED_KL,
-    "clip_fraction": losses.CLIP_FRACTION,
+    "clip_fraction": replace(losses.CLIP_FRACTION, needs=(*losses.CLIP_FRACTION.needs, "clip_range")),
 }
 READ_BY = {"standardized": ["policy_loss"], "ratios": ["policy_loss", "kl", "clip_fraction"]}
 

@@ -9,13 +9,16 @@ import numpy as np
 
 from refppo.oracle.cases import QUARTERS, SELDOM, settings
 from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
-from refppo.oracle.formulas.statistics import standardized_unguarded, standardizings
+from refppo.oracle.formulas.statistics import EPSILON, standardized_unguarded, standardizings
 from refppo.oracle.scan import discounted_sum
 
 GAMMAS = (0.5, 0.9, 0.0, 1.0)
 LAMBDAS = (0.5, 0.75, 0.0, 1.0)
 USUAL = {"gamma": 0.99, "gae_lambda": 0.95}
 FLAGS = ("terminated", "truncated", "dones", "episode_starts", "last_done")
+LARGE = 4096  # a power of two, so that the quarters stay exact in float32
+EPSILONS = (1e-6, 1e-5, 1e-4, 1e-3)
+CLIP_BOUNDS = (0.1, 1, 10, 10_000)
 TIME_LIMITS_UNSEEN = (
     "Time limits: these flags cannot tell one from a termination. "
     "To check them, pass terminated, truncated and, for advantages or returns, next_values."
@@ -36,6 +39,23 @@ def with_last(array: Array, last: Any) -> Array:
     return changed
 
 
+def scaled(case: Case, factor: float, *names: str) -> Case:
+    return case | {name: factor * case[name] for name in names}
+
+
+def _neighbours(array: Array) -> Iterator[Array]:
+    """The array read a row early and a row late. At the edge, code keeps the row, wraps around, or has 0."""
+    for filling in (array[-1], array[0], 0):
+        yield shifted(array, filling)
+        yield shifted(array[::-1], filling)[::-1]
+
+
+def _rollout_standardizings(array: Array, epsilon: float) -> Iterator[Array]:
+    yield from standardizings(array, True, epsilon)
+    # A minibatch may hold one sample, but no real rollout does, so here a NaN for it is no fault.
+    yield standardized_unguarded(array, np.ones_like(array, bool), epsilon)
+
+
 def _traces(deltas: Array, cuts: Array, decay: float, stored: Array, borrowed: Array) -> Array:
     # Where a file lacks what a step needs, its own advantage is taken on trust, to check the steps before.
     trusted = np.isnan(deltas) | borrowed
@@ -48,9 +68,19 @@ def _designed(draw: Draw) -> Iterator[Case]:
     for _ in settings(GAE):
         yield draw(3, 64) | {"terminated": terminated, "truncated": truncated}
     # A long episode with large rewards, for code that clips them or looks only so far ahead.
-    long = draw(150, 1)
-    never = np.zeros(long["rewards"].shape, bool)
-    yield long | USUAL | {"rewards": 8 * long["rewards"], "terminated": never, "truncated": never}
+    yield scaled(_long_episode(draw), 8, "rewards") | USUAL
+
+
+def _extreme(draw: Draw) -> Iterator[Case]:
+    yield scaled(draw(4, 4), LARGE, "rewards", "values", "later_values", "final_values") | USUAL
+    # gamma^t underflows here even in float64. At the usual settings that takes 1,700 steps in float32.
+    yield _long_episode(draw) | USUAL | {"gamma": 0.001}
+
+
+def _long_episode(draw: Draw) -> Case:
+    case = draw(150, 1)
+    never = np.zeros(case["rewards"].shape, bool)
+    return case | {"terminated": never, "truncated": never}
 
 
 def _hide_flags(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
@@ -74,13 +104,20 @@ def _hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
     case, gaps = _hide_flags(case, asked)
     # With an input hidden, a variant about it gives the numbers of a plainer one, and would take its place.
     case["ruled_out"] = ABOUT_TIME_LIMITS if TIME_LIMITS_UNSEEN in gaps else ()
-    zeros = np.zeros_like(case["values"])
-    if not asked & {"values", "next_values"}:
-        case["values"] = zeros
+    case["sees_values"] = bool(asked & {"values", "next_values"})
+    if not case["sees_values"]:
+        case["values"] = np.zeros_like(case["values"])
         case["ruled_out"] += ABOUT_VALUES
-    if not asked & {"last_value", "next_values"}:
-        case["later_values"] = zeros
-        gaps.append("The bootstrap after the last step: the function asks for no last_value, so it was 0.")
+    case["sees_last_value"] = bool(asked & {"last_value", "next_values"})
+    if not case["sees_last_value"]:
+        case["ruled_out"] += (bootstrap_dropped,)
+    return case, gaps
+
+
+def _hide_from_returns(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
+    case, gaps = _hide(case, asked)
+    if "gae_lambda" in asked:  # with no advantages to use it for, one step would leave it unused
+        case["ruled_out"] += (one_step_returns,)
     return case, gaps
 
 
@@ -97,11 +134,17 @@ STEPS: dict[str, Callable[..., Any]] = {
     "stops": lambda terminated: terminated,
     "cuts": lambda dones: dones,
     "bootstraps": lambda stops, next_values: np.where(stops, 0, next_values),
-    "deltas": lambda rewards, gamma, bootstraps, values: rewards + gamma * bootstraps - values,
+    "baselines": lambda values: values,
+    "deltas": lambda rewards, gamma, bootstraps, baselines: rewards + gamma * bootstraps - baselines,
     "decay": lambda gamma, gae_lambda: gamma * gae_lambda,
     "traces": _traces,
     "advantages": lambda traces: traces,
     "returns": lambda traces, values: traces + values,
+    "guard": lambda: EPSILON,
+    "unbounded": lambda rewards: {"rewards": rewards},
+    # Only a function can be without these two.
+    "sees_values": lambda: True,
+    "sees_last_value": lambda: True,
     # Files replace these three.
     "stored": lambda: np.nan,
     "borrowed": lambda: False,
@@ -120,6 +163,7 @@ GAE = Formula(
     tolerance=1e-5,
     reach=6,
     designed=_designed,
+    extreme=_extreme,
     hide=_hide,
 )
 RETURNS = replace(
@@ -129,8 +173,49 @@ RETURNS = replace(
     extras=(*GAE.extras, "values", "gae_lambda"),
     outputs=("returns",),
     neutral={"gae_lambda": 1},
+    hide=_hide_from_returns,
     variants=[],
 )
+
+
+@convention(GAE, RETURNS)
+def whole_episodes_only(sees_last_value: bool) -> Changes:
+    """The function asks for no last_value, so it takes the future after its last step to be worth 0. That is
+    right only for whole episodes. In a buffer that is cut in mid-episode, the steps before the cut lose
+    all the rewards after it, so their targets are biased towards 0: there, add gamma * last_value."""
+    if not sees_last_value:
+        yield {"last_value": 0}
+
+
+@fault(GAE, RETURNS, input_bound=CLIP_BOUNDS)
+def input_clipped(unbounded: Case, input_bound: float) -> Changes:
+    """The rewards, or in a loss the advantages or the returns, are clipped on the way in, so large ones all
+    count the same.
+
+    Fix: take the clip out, and scale the rewards if they are too large. If it is meant, accept this by name.
+    """
+    yield {name: np.clip(array, -input_bound, input_bound) for name, array in unbounded.items()}
+
+
+@fault(GAE, RETURNS)
+def input_off_by_one(
+    rewards: Array, values: Array, following: Array, next_values: Array, sees_values: bool
+) -> Changes:
+    """The rewards, the values or the next values are read one step early or late.
+
+    Fix: delta[t] = rewards[t] + gamma * values[t + 1] - values[t], where rewards[t] follows action t.
+    """
+    for moved in _neighbours(rewards):
+        yield {"rewards": moved}
+    if sees_values:
+        yield {"next_values": values}
+        yield {"baselines": following}
+        for moved in _neighbours(next_values):
+            yield {"next_values": moved}
+        for moved in _neighbours(values):
+            yield {"baselines": moved}
+        for shift in (-1, 1):
+            yield {"values": np.roll(values, shift, axis=0)}
 
 
 @fault(GAE, RETURNS)
@@ -220,6 +305,16 @@ def trace_crosses_episode(cuts: Array) -> Changes:
 
 
 @fault(GAE, RETURNS)
+def trace_masked_twice(cuts: Array) -> Changes:
+    """The carried advantage is masked again after its own step, so an episode's last step, which often holds
+    its reward, never reaches the steps before it.
+
+    Fix: at step t, multiply the advantage of step t + 1 by (1 - done[t]) and by no other flag.
+    """
+    yield {"cuts": cuts | shifted(cuts, False)}
+
+
+@fault(GAE, RETURNS)
 def bootstrap_from_current_obs(truncated: Array, values: Array, next_values: Array) -> Changes:
     """At a time limit the bootstrap is the value of the state before the action. Some libraries keep this
     knowingly.
@@ -303,13 +398,17 @@ def one_step_advantage(deltas: Array, gamma: float, traces: Array, cuts: Array) 
     yield {"advantages": deltas + gamma * np.where(cuts, 0, shifted(traces, 0))}
 
 
+@convention(GAE, RETURNS, std_epsilon=EPSILONS)
+def standardized_with_epsilon(std_epsilon: float) -> Changes:
+    """Standardising adds more than the usual 1e-8 to the standard deviation."""
+    yield {"guard": std_epsilon}
+
+
 @convention(GAE)
-def standardized_advantages(advantages: Array) -> Changes:
+def standardized_advantages(advantages: Array, guard: float) -> Changes:
     """The advantages come out standardised over the whole batch. As in skrl and rsl_rl."""
-    for standardized in standardizings(advantages, True):
+    for standardized in _rollout_standardizings(advantages, guard):
         yield {"advantages": standardized}
-    # A minibatch may hold one sample, but no real rollout does, so here a NaN for it is no fault.
-    yield {"advantages": standardized_unguarded(advantages, np.ones_like(advantages, bool))}
 
 
 @convention(GAE, RETURNS)
@@ -318,6 +417,21 @@ def reward_to_go(
 ) -> Changes:
     """The value target is the discounted sum of rewards, bootstrapped at the end. As in Spinning Up."""
     yield {"returns": _traces(deltas, cuts, gamma, stored, borrowed) + values}
+
+
+@convention(GAE, RETURNS)
+def one_step_returns(deltas: Array, values: Array, stored: Array) -> Changes:
+    """The value target is the one-step TD target, r + gamma * V(next observation). As in minimalRL."""
+    # With no critic these would be the bare rewards, which are no target.
+    yield {"returns": np.where(np.isnan(deltas), stored, deltas) + values} if values.any() else {}
+
+
+@convention(GAE, RETURNS)
+def standardized_returns(returns: Array, guard: float) -> Changes:
+    """The returns come out standardised over the whole batch, as in PyTorch's REINFORCE example. A critic
+    that learns them is on another scale than the rewards, so do not bootstrap with it."""
+    for standardized in _rollout_standardizings(returns, guard):
+        yield {"returns": standardized}
 
 
 @fault(GAE, RETURNS)
@@ -330,12 +444,12 @@ def returns_from_stale_advantages(values: Array) -> Changes:
 
 
 @fault(GAE)
-def returns_from_standardized_advantages(traces: Array, values: Array) -> Changes:
+def returns_from_standardized_advantages(traces: Array, values: Array, guard: float) -> Changes:
     """The value targets are built from advantages that were already standardised.
 
     Fix: compute returns = advantages + values first, and standardise afterwards.
     """
-    for standardized in standardizings(traces, True):
+    for standardized in standardizings(traces, True, guard):
         yield {"returns": standardized + values}
 
 
@@ -377,6 +491,7 @@ REWARD_ACCUMULATOR = Formula(
     axes=GAE.axes,
     grids={name: GAE.grids[name] for name in ("terminated", "truncated", "rewards")},
     scalars={"gamma": GAMMAS},
+    extreme=lambda draw: [scaled(draw(4, 4), LARGE, "rewards")],
     hide=_hide_flags,
 )
 

@@ -1,9 +1,9 @@
 """The clipped surrogate (Schulman et al. 2017) and the value loss, on B samples.
 
-A loss is a weighted sum of terms, and its gradient the same weights times the terms' slopes.
+A loss is a weighted sum of terms, and its gradient the same weights times the terms' own, which are `slopes`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +11,21 @@ import numpy as np
 
 from refppo.oracle.cases import MOSTLY, QUARTERS
 from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
-from refppo.oracle.formulas.statistics import standardized_unguarded, standardizings
+from refppo.oracle.formulas.advantages import (
+    CLIP_BOUNDS,
+    EPSILONS,
+    LARGE,
+    input_clipped,
+    scaled,
+    standardized_with_epsilon,
+)
+from refppo.oracle.formulas.statistics import EPSILON, standardized_unguarded, standardizings
 
 CLIP_RANGES = (0.2, 0.1, 0.3)
 # Most ratios lie near the clip range, on both sides of each bound, and some far outside it.
 SHIFTS = [quarter / 8 for quarter in QUARTERS] + [quarter / 2 for quarter in QUARTERS[::4]]
 LOG_PROBS = [quarter for quarter in QUARTERS if quarter <= -2]
+MOST_PAIRED = 1024  # samples, since a matrix of ratios takes memory quadratic in them
 MEAN_STEPS: dict[str, Callable[..., Any]] = {
     "mask": lambda kept: kept | ~kept.any(axis=-1, keepdims=True),
     "weights": lambda mask: mask / mask.sum(),
@@ -30,26 +39,72 @@ RATIO_STEPS: dict[str, Callable[..., Any]] = MEAN_STEPS | {
 }
 
 
-def _all_policy_pairs(ratios: Array, clipped: Array, advantages: Array) -> list[Array]:
+def _ratio_matrix(log_probs: Array, old_log_probs: Array, clip_range: float) -> Case:
+    """Each new log-probability against every old one, which lie along a new last axis."""
+    return {"log_ratios": log_probs[..., None] - old_log_probs.ravel(), "clip_range": clip_range}
+
+
+def _all_policy_pairs(
+    ratios: Array,
+    clipped: Array,
+    advantages: Array,
+    log_probs: Array,
+    old_log_probs: Array,
+    clip_range: float,
+) -> Changes:
     # A term is linear in the advantage on each side of 0, so two means stand for all B * B pairs.
     means = [side(advantages, 0).mean() for side in (np.maximum, np.minimum)]
     cases = [{"ratios": ratios, "clipped": clipped, "advantages": mean} for mean in means]
-    return [np.add(*(POLICY_LOSS.compute(step, case) for case in cases)) for step in ("terms", "slopes")]
+    yield {step: np.add(*(POLICY_LOSS.compute(step, case) for case in cases)) for step in ("terms", "slopes")}
+    if ratios.size <= MOST_PAIRED:
+        for paired in (advantages.ravel(), advantages[..., None]):  # with the old ones, or with the new
+            case = _ratio_matrix(log_probs, old_log_probs, clip_range) | {"advantages": paired, "weights": 1}
+            terms, slopes = (POLICY_LOSS.compute(step, case) for step in ("terms", "log_probs_gradient"))
+            yield {"terms": terms.mean(axis=-1), "slopes": slopes.mean(axis=-1), "ratio_slopes": 1}
 
 
-def _all_value_pairs(values: Array, returns: Array) -> list[Array]:
+def _all_fraction_pairs(log_probs: Array, old_log_probs: Array, clip_range: float) -> Changes:
+    if log_probs.size <= MOST_PAIRED:
+        outside = CLIP_FRACTION.compute("terms", _ratio_matrix(log_probs, old_log_probs, clip_range))
+        yield {"terms": outside.mean(axis=-1)}
+
+
+def _all_value_pairs(values: Array, returns: Array) -> Changes:
     errors = values - returns.mean()
-    return [errors**2 + returns.var(), 2 * errors]
+    yield {"terms": errors**2 + returns.var(), "slopes": 2 * errors}
 
 
 def _one_large(name: str) -> Callable[[Draw], list[Case]]:
     """A case in which this input reaches 64, for code that caps it."""
+    return lambda draw: [scaled(draw(4, 4), 16, name)]
 
-    def designed(draw: Draw) -> list[Case]:
-        case = draw(4, 4)
-        return [case | {name: 16 * case[name]}]
 
-    return designed
+def _extreme_ratios(draw: Draw) -> Iterator[Case]:
+    case = draw(4, 4)
+    yield scaled(case, LARGE, "advantages")
+    # The log-probabilities of a long response or of many joints, whose exp is 0 even in float64.
+    unlikely = case | {"old_log_probs": case["old_log_probs"] - 1000}
+    yield unlikely | {"tolerance": 1e-3}
+    for far in (-60, 60):  # good code differs beyond 88, where exp overflows in float32
+        yield unlikely | {"shifts": np.full_like(case["shifts"], far)}
+
+
+def _extreme_values(draw: Draw) -> Iterator[Case]:
+    case = draw(4, 4)
+    yield scaled(case, LARGE, "returns")
+    # Small errors between large numbers. In float32 a clipped value is off by 0.0002 here, and a square by 1.
+    yield case | {name: case[name] + LARGE for name in ("values", "returns")} | {"tolerance": 0.05}
+
+
+def _hide_clip_range(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
+    return case | {"sees_clip_range": "clip_range" in asked}, []
+
+
+def _hide_value_clip_range(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
+    if "clip_range" not in asked:
+        # The function's own may be 0.5, and on the boundary frameworks disagree about the gradient.
+        case = case | {"old_values": case["values"] - 1.01 * case["shifts"]}
+    return _hide_clip_range(case, asked)
 
 
 RATIOS = Formula(
@@ -65,8 +120,8 @@ RATIOS = Formula(
 POLICY_LOSS: Formula = replace(
     RATIOS,
     name="policy_loss",
-    needs=(*RATIOS.needs, "advantages", "clip_range"),
-    extras=("ratios", "mask"),
+    needs=(*RATIOS.needs, "advantages"),
+    extras=("clip_range", "ratios", "mask"),
     outputs=("loss",),
     steps=RATIO_STEPS
     | {
@@ -75,25 +130,32 @@ POLICY_LOSS: Formula = replace(
         # A term that is held by the clip is flat.
         "slopes": lambda gains, ratios, advantages: -advantages * (gains == ratios * advantages),
         "ratio_slopes": lambda ratios: ratios,
-        "ratios_gradient": lambda weights, slopes: weights * slopes,
+        "unclamped": lambda: True,
+        "ratios_gradient": lambda weights, slopes, unclamped: weights * slopes * unclamped,
         "log_probs_gradient": lambda ratios_gradient, ratio_slopes: ratios_gradient * ratio_slopes,
         "all_pairs": _all_policy_pairs,
+        "guard": lambda: EPSILON,
+        "unbounded": lambda advantages: {"advantages": advantages},
+        "sees_clip_range": lambda: True,
     },
     grids={**RATIOS.grids, "advantages": QUARTERS},
     scalars={"clip_range": CLIP_RANGES},
     differentiated=("log_probs", "ratios"),
     designed=_one_large("advantages"),
+    extreme=_extreme_ratios,
+    hide=_hide_clip_range,
     variants=[],
 )
 CLIP_FRACTION = replace(
     POLICY_LOSS,
     name="clip_fraction",
-    needs=(*RATIOS.needs, "clip_range"),
+    needs=RATIOS.needs,
     extras=(*POLICY_LOSS.extras, "advantages"),
     outputs=("clip_fraction",),
     steps={
         **POLICY_LOSS.steps,
-        "terms": lambda clipped, ratios: clipped != ratios,
+        "terms": lambda ratios, clip_range: np.abs(ratios - 1) > clip_range,
+        "all_pairs": _all_fraction_pairs,
         "clip_fraction": MEAN_STEPS["loss"],
     },
     differentiated=(),
@@ -116,6 +178,8 @@ VALUE_LOSS = Formula(
         "slopes": lambda errors, predictions, values: np.where(predictions == values, 2 * errors, 0),
         "values_gradient": lambda weights, slopes: weights * slopes,
         "all_pairs": _all_value_pairs,
+        "unbounded": lambda returns: {"returns": returns},
+        "sees_clip_range": lambda: False,  # the one at hand may be the policy's
     },
     axes=RATIOS.axes,
     grids={"kept": MOSTLY, "shifts": SHIFTS, "values": QUARTERS, "returns": QUARTERS},
@@ -123,7 +187,55 @@ VALUE_LOSS = Formula(
     neutral=RATIOS.neutral,
     differentiated=("values",),
     designed=_one_large("returns"),
+    extreme=_extreme_values,
+    hide=_hide_value_clip_range,
 )
+fault(POLICY_LOSS, VALUE_LOSS, input_bound=CLIP_BOUNDS)(input_clipped)
+convention(POLICY_LOSS, std_epsilon=EPSILONS)(standardized_with_epsilon)
+
+
+@convention(POLICY_LOSS, CLIP_FRACTION, clip_range=(0.01, 0.1, 0.2, 0.9))
+def own_clip_range(sees_clip_range: bool, clip_range: float) -> Changes:
+    """The function asks for no clip range, and keeps one of its own."""
+    if not sees_clip_range:
+        yield {"clip_range": clip_range}
+
+
+@convention(VALUE_LOSS, value_clip_range=(0.01, 0.2, 1, 10, 1000))
+def own_value_clip_range(sees_clip_range: bool, value_clip_range: float) -> Changes:
+    """The values are clipped with a range of their own. It is in the units of the returns, so it need not
+    be the policy's."""
+    if not sees_clip_range:
+        yield {"clip_range": value_clip_range}
+
+
+@fault(POLICY_LOSS, CLIP_FRACTION, VALUE_LOSS, clip_range_used=(0.01, 0.2, 10))
+def clip_range_ignored(sees_clip_range: bool, clip_range_used: float) -> Changes:
+    """The numbers fit another clip range than the one given.
+
+    Fix: pass the configured value all the way down; look for a literal, or a default never overridden.
+    """
+    if sees_clip_range:
+        yield {"clip_range": clip_range_used}
+
+
+@fault(RATIOS, POLICY_LOSS, CLIP_FRACTION)
+def ratio_underflows(log_probs: Array, old_log_probs: Array) -> Changes:
+    """The ratio is a quotient of probabilities. Below a log-probability of -104, as with many joints or a
+    long response, both are 0 in float32, so the ratio is NaN, or 0 if an epsilon guards the division.
+
+    Fix: ratio = exp(log_probs - old_log_probs).
+    """
+    new, old = np.exp([log_probs, old_log_probs], dtype=np.float32)
+    yield {"ratios": new / old}
+    yield {"ratios": new / (old + EPSILON)}
+
+
+@convention(POLICY_LOSS, log_ratio_bound=(3, 10, 20, 59))
+def log_ratio_clamped(log_ratios: Array, log_ratio_bound: float) -> Changes:
+    """The log-ratio is clamped far outside the clip range, so that exp cannot overflow. As in verl."""
+    clamped = np.clip(log_ratios, -log_ratio_bound, log_ratio_bound)
+    yield {"ratios": np.exp(clamped), "unclamped": clamped == log_ratios}
 
 
 @fault(RATIOS, POLICY_LOSS, CLIP_FRACTION)
@@ -146,19 +258,19 @@ def ratio_of_logs(log_probs: Array, old_log_probs: Array, log_ratios: Array) -> 
 
 
 @convention(POLICY_LOSS)
-def standardized_in_loss(advantages: Array, mask: Array) -> Changes:
+def standardized_in_loss(advantages: Array, mask: Array, guard: float) -> Changes:
     """The loss standardises its advantages first. As in Stable-Baselines3, CleanRL and purejaxrl."""
-    for standardized in standardizings(advantages, mask):
+    for standardized in standardizings(advantages, mask, guard):
         yield {"advantages": standardized}
 
 
 @fault(POLICY_LOSS)
-def normalise_one_sample(advantages: Array, mask: Array) -> Changes:
+def normalise_one_sample(advantages: Array, mask: Array, guard: float) -> Changes:
     """The advantages are standardised by n - 1 on the way, so one sample, or one valid token, becomes NaN.
 
     Fix: skip standardising when there is only one sample, or divide by n.
     """
-    yield {"advantages": standardized_unguarded(advantages, mask)}
+    yield {"advantages": standardized_unguarded(advantages, mask, guard)}
 
 
 @fault(POLICY_LOSS)
@@ -174,10 +286,11 @@ def wrong_clipping(ratios: Array, clipped: Array, advantages: Array) -> Changes:
     yield {"gains": np.minimum(ratios, clipped) * advantages}
 
 
-@convention(POLICY_LOSS)
-def dual_clip(gains: Array, advantages: Array) -> Changes:
-    """A negative advantage counts at most 3 times, however large the ratio (Ye et al. 2020)."""
-    yield {"gains": np.maximum(gains, 3 * -np.abs(advantages))}
+@convention(POLICY_LOSS, dual_clip=(1.1, 3, 10, 100))
+def dual_clip(gains: Array, advantages: Array, dual_clip: float) -> Changes:
+    """A negative advantage counts at most a fixed number of times, however large the ratio. Ye et al. 2020
+    have 3."""
+    yield {"gains": np.maximum(gains, -dual_clip * np.abs(advantages))}
 
 
 @convention(VALUE_LOSS)
@@ -211,30 +324,53 @@ def _by_error(pick: Callable[..., Any], values: Array, clipped: Array, returns: 
 @convention(VALUE_LOSS)
 def smooth_l1(errors: Array, slopes: Array) -> Changes:
     """The error is squared and halved up to 1, and grows linearly beyond. As in TorchRL."""
-    inner = np.clip(errors, -1, 1)
-    yield {"terms": inner * (errors - inner / 2), "slopes": np.clip(slopes / 2, -1, 1)}
+    yield _huber(errors, slopes, 1)
 
 
-@fault(VALUE_LOSS)
-def value_loss_clamped(terms: Array, slopes: Array, clip_range: float) -> Changes:
+@convention(VALUE_LOSS, huber_delta=(0.01, 10, 1000))
+def huber(errors: Array, slopes: Array, huber_delta: float) -> Changes:
+    """The error is squared and halved up to a delta, and grows linearly beyond, as in torch's huber_loss. Or
+    all that is divided by the delta, as in its smooth_l1_loss."""
+    changes = _huber(errors, slopes, huber_delta)
+    yield changes
+    yield {step: numbers / huber_delta for step, numbers in changes.items()}
+
+
+def _huber(errors: Array, slopes: Array, delta: float) -> Case:
+    inner = np.clip(errors, -delta, delta)
+    return {"terms": inner * (errors - inner / 2), "slopes": np.clip(slopes / 2, -delta, delta)}
+
+
+@fault(VALUE_LOSS, value_loss_cap=(0.01, 1, 10, 100, 1000, 1e6))
+def value_loss_clamped(terms: Array, slopes: Array, value_loss_cap: float) -> Changes:
     """The squared error itself is capped, so the largest errors give the critic no gradient. RLlib keeps
     this knowingly, with a cap of 10.
 
     Fix: clip the prediction around the old value and take the larger error, or do not clip.
     """
-    for cap in (clip_range, 1, 10, 100, 1000):
-        capped = np.minimum(terms, cap)
-        yield {"terms": capped, "slopes": np.where(capped == terms, slopes, 0)}
+    capped = np.minimum(terms, value_loss_cap)
+    yield {"terms": capped, "slopes": np.where(capped == terms, slopes, 0)}
 
 
-@fault(POLICY_LOSS, VALUE_LOSS)
-def outer_product_broadcast(all_pairs: list[Array]) -> Changes:
-    """An array of shape [B, 1] met one of shape [B], so every sample is paired with every sample's target.
+@fault(VALUE_LOSS)
+def _clamped_at_clip_range(terms: Array, slopes: Array, clip_range: float) -> Changes:
+    """The squared error itself is capped at the clip range, so larger errors give the critic no gradient.
+
+    Fix: clip the prediction around the old value and take the larger error, or do not clip.
+    """
+    yield from value_loss_clamped(terms, slopes, clip_range)
+
+
+_clamped_at_clip_range.__name__ = value_loss_clamped.__name__  # the same fault, with no number to fit
+
+
+@fault(POLICY_LOSS, VALUE_LOSS, CLIP_FRACTION)
+def outer_product_broadcast(all_pairs: Changes) -> Changes:
+    """An array of shape [B, 1] met one of shape [B], so every sample is paired with every other sample.
 
     Fix: give both the same shape before they meet, and assert it.
     """
-    terms, slopes = all_pairs
-    yield {"terms": terms, "slopes": slopes}
+    yield from all_pairs
 
 
 @fault(CLIP_FRACTION)

@@ -23,19 +23,19 @@ def split(array: Array, splits: Array) -> list[Array]:
     return np.split(array, np.flatnonzero(splits[1:, 0]) + 1)
 
 
-def standardizings(array: Array, mask: Any) -> Iterator[Array]:
+def standardizings(array: Array, mask: Any, epsilon: float = EPSILON) -> Iterator[Array]:
     """For code that standardises on the way: by n and by n - 1, with a lone sample zeroed or left alone."""
     counted = array[np.broadcast_to(mask, array.shape)]
     squares = np.square(counted - counted.mean()).sum()
     for divisor in (counted.size, counted.size - 1):
-        standardized = (array - counted.mean()) / (np.sqrt(squares / max(divisor, 1)) + EPSILON)
+        standardized = (array - counted.mean()) / (np.sqrt(squares / max(divisor, 1)) + epsilon)
         yield standardized
         yield standardized if counted.size > 1 else array
 
 
-def standardized_unguarded(array: Array, mask: Array) -> Array:
+def standardized_unguarded(array: Array, mask: Array, epsilon: float = EPSILON) -> Array:
     """By n - 1, so that a lone sample becomes NaN."""
-    *_, standardized = standardizings(array, mask)
+    *_, standardized = standardizings(array, mask, epsilon)
     return np.where(mask.sum() > 1, standardized, np.nan)
 
 

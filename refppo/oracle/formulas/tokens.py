@@ -7,7 +7,16 @@ import numpy as np
 from refppo.oracle.cases import MOSTLY, QUARTERS, SELDOM
 from refppo.oracle.formula import Array, Changes, Formula, convention, fault
 from refppo.oracle.formulas import losses
-from refppo.oracle.formulas.advantages import GAE, shifted
+from refppo.oracle.formulas.advantages import (
+    CLIP_BOUNDS,
+    EPSILONS,
+    GAE,
+    LARGE,
+    input_clipped,
+    scaled,
+    shifted,
+    standardized_with_epsilon,
+)
 from refppo.oracle.formulas.statistics import split, standardizings
 from refppo.oracle.scan import discounted_sum
 
@@ -44,13 +53,18 @@ TOKEN_GAE = Formula(
         "traces": _valid_gae,
         "advantages": GAE.steps["advantages"],
         "returns": GAE.steps["returns"],
+        "guard": GAE.steps["guard"],
+        "unbounded": GAE.steps["unbounded"],
     },
     axes=("response", "token"),
     grids={"kept": MOSTLY, "values": QUARTERS, "scores": QUARTERS},
     scalars=GAE.scalars,
     neutral={"values": 0, "gae_lambda": 1},
     designed=lambda draw: [draw(16, 8)],
+    extreme=lambda draw: [scaled(draw(4, 4), LARGE, "scores", "values")],
 )
+fault(TOKEN_GAE, input_bound=CLIP_BOUNDS)(input_clipped)
+convention(TOKEN_GAE, std_epsilon=EPSILONS)(standardized_with_epsilon)
 
 
 @fault(TOKEN_GAE)
@@ -84,13 +98,20 @@ def masked_value_leaks(
 
 
 @convention(TOKEN_GAE)
-def whitened_advantages(advantages: Array, mask: Array) -> Changes:
+def whitened_advantages(advantages: Array, mask: Array, guard: float) -> Changes:
     """The advantages come out standardised over the valid tokens. As in TRL and verl."""
-    for standardized in standardizings(advantages, mask):
+    for standardized in standardizings(advantages, mask, guard):
         yield {"advantages": standardized}
 
 
 fault(TOKEN_GAE)(losses.normalise_one_sample)
+
+
+def _all_masked_pairs(mask: Array) -> Changes:
+    """Every value meets every flag, and the sum is divided by the flags that are set, or by all the pairs."""
+    for divisor in (mask.sum(), mask.size**2):
+        yield {"weights": np.full(mask.shape, mask.sum() / divisor)}
+
 
 MASKED_MEAN = Formula(
     name="masked_mean",
@@ -103,13 +124,16 @@ MASKED_MEAN = Formula(
         "batches": lambda values, splits: split(values, splits),
         "batch_masks": lambda mask, splits: split(mask, splits),
         "values_gradient": lambda weights: weights,
+        "all_pairs": _all_masked_pairs,
     },
     axes=TOKEN_GAE.axes,
     grids={"splits": SELDOM, "kept": MOSTLY, "values": QUARTERS},
     neutral={"splits": False},
     differentiated=("values",),
     designed=TOKEN_GAE.designed,
+    extreme=lambda draw: [scaled(draw(4, 4), LARGE, "values")],
 )
+fault(MASKED_MEAN)(losses.outer_product_broadcast)
 fault(MASKED_MEAN)(losses.padding_in_mean)
 
 

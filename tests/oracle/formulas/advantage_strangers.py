@@ -151,7 +151,7 @@ IN_GAE = [
     ("", with_dones),
     ("", with_flags_of_starts),
     ("", bootstrap_in_the_reward),
-    ("", one_whole_episode),
+    ("whole-episodes-only", one_whole_episode),
     ("", told_by_dones),
     (
         "truncation-not-a-boundary",
@@ -225,7 +225,7 @@ STRANGERS = [
     *(("gae", *row) for row in IN_BOTH + IN_GAE),
     *(("returns", findings, returns_of(function)) for findings, function in IN_BOTH),
     ("returns", "", discounted),
-    ("returns", "", lambda rewards, gamma: discounted(rewards, 0 * rewards, 0, gamma)),
+    ("returns", "whole-episodes-only", lambda rewards, gamma: discounted(rewards, 0 * rewards, 0, gamma)),
     (
         "returns",
         "",

@@ -17,7 +17,6 @@ TIME_LIMITS = (
 )
 INNER_ENDS = "Episodes that end within a rollout: the function asks for no flags that mark them."
 LAST_END = "An episode that ends on the last step: the function asks for no flag that marks it."
-BOOTSTRAP = "The bootstrap after the last step: the function asks for no last_value, so it was 0."
 
 
 def column(*entries):
@@ -82,13 +81,10 @@ def test_a_function_of_last_done_alone_meets_no_end_on_the_step_before_the_last(
     assert case["terminated"].ravel().tolist() == [False, False, True]
 
 
-@pytest.mark.parametrize(
-    ("asked", "values", "last_value", "gaps"),
-    [("values", 12, 0, [BOOTSTRAP]), ("last_value", 0, 8, []), ("next_values", 12, 8, [])],
-)
-def test_values_that_a_function_cannot_see_are_zero(asked, values, last_value, gaps):
+@pytest.mark.parametrize(("asked", "values"), [("values", 12), ("last_value", 0), ("next_values", 12)])
+def test_values_that_a_function_cannot_see_are_zero_but_the_last_value_is_not(asked, values):
     case, unseen = as_seen(RETURNS, three_steps(), ["terminated", "truncated", asked])
-    assert (case["values"].sum(), RETURNS.compute("last_value", case), unseen) == (values, last_value, gaps)
+    assert (case["values"].sum(), RETURNS.compute("last_value", case), unseen) == (values, 8, [])
 
 
 def test_every_way_for_three_steps_to_end_is_tried_at_every_gamma_and_lambda():
