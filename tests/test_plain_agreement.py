@@ -163,7 +163,8 @@ def test_from_the_same_weights_rollouts_and_minibatches_the_trainer_reaches_the_
 )
 def test_the_oracle_finds_each_function_clean(kind, function):
     report = oracle.check_function(kind, function, framework="torch")
-    assert report.verdict == "conforms", report
+    expected = ["whole-episodes-only"] if kind == "returns" else []
+    assert (report.ok, [finding.name for finding in report.findings]) == (True, expected), report
 
 
 @pytest.mark.parametrize("actions", ["discrete", "continuous"])

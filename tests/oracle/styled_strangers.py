@@ -160,7 +160,7 @@ STYLED = [
     ("gae", "", jax_loop, "jax"),
     ("gae", "trace-crosses-episode", jax_scan(cut=False), "jax"),
     ("policy_loss", "", surrogate_by_hand),
-    ("policy_loss", "", guarded_surrogate, "torch"),
+    ("policy_loss", "log-ratio-clamped", guarded_surrogate, "torch"),
     ("policy_loss", "", jax_surrogate(jnp.minimum), "jax"),
     ("policy_loss", "wrong-clipping", jax_surrogate(jnp.maximum), "jax"),
     ("value_loss", "value-clip-only", clipped_critic, "torch"),

@@ -18,7 +18,7 @@ USUAL = {"gamma": 0.99, "gae_lambda": 0.95}
 FLAGS = ("terminated", "truncated", "dones", "episode_starts", "last_done")
 LARGE = 4096  # a power of two, so that the quarters stay exact in float32
 EPSILONS = (1e-6, 1e-5, 1e-4, 1e-3)
-CLIP_BOUNDS = (0.1, 1, 10, 10_000)
+CLIP_BOUNDS = (1, 10, 10_000)
 TIME_LIMITS_UNSEEN = (
     "Time limits: these flags cannot tell one from a termination. "
     "To check them, pass terminated, truncated and, for advantages or returns, next_values."
@@ -187,7 +187,7 @@ def whole_episodes_only(sees_last_value: bool) -> Changes:
         yield {"last_value": 0}
 
 
-@fault(GAE, RETURNS, input_bound=CLIP_BOUNDS)
+@fault(GAE, RETURNS, input_bound=(0.1, *CLIP_BOUNDS))  # a rollout's rewards may all be below 1
 def input_clipped(unbounded: Case, input_bound: float) -> Changes:
     """The rewards, or in a loss the advantages or the returns, are clipped on the way in, so large ones all
     count the same.
