@@ -12,6 +12,8 @@ from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, conventio
 from refppo.oracle.frameworks import to_numpy
 
 EPSILON = 1e-8
+# Near its square, float32 has only multiples of 16 and 32, so it rounds a small variance away.
+FAR = 2**14
 
 
 def split(array: Array, splits: Array) -> list[Array]:
@@ -53,9 +55,21 @@ def _by_row(labels: Array, like: Array) -> Array:
 def _designed(draw: Draw) -> Iterator[Case]:
     case = draw(4, 4)
     yield case | {"advantages": np.ones_like(case["advantages"])}
-    # Spreads about as small as the guards against dividing by zero, to tell those apart.
+    # Standard deviations about as small as the guards against dividing by zero, to tell those apart.
     for scale in (1e-5, 1e-9):
         yield case | {"advantages": scale * case["advantages"], "disputed": True}
+
+
+def _two_far_from_zero(draw: Draw) -> Iterator[Case]:
+    """Their squares round to a variance of 32 for 25. With only two, the order of a sum cannot matter."""
+    advantages = FAR + np.array([[-5.0], [5.0]])
+    kept = np.ones(advantages.shape, bool)
+    yield {"advantages": advantages, "kept": kept, "splits": ~kept, "tolerance": 0.05}
+
+
+def _rounding(array: Array) -> Any:
+    """What float32 adds to each square."""
+    return (array**2).astype(np.float32) - array**2
 
 
 STANDARDIZE = Formula(
@@ -75,6 +89,7 @@ STANDARDIZE = Formula(
         "squares": lambda advantages, center, counted, scope: _pooled(
             (advantages - center) ** 2, counted, scope
         ),
+        "rounding": lambda advantages, counted, scope: _pooled(_rounding(advantages), counted, scope),
         "variance": lambda squares, count: squares / count,
         "divisor": lambda variance: np.sqrt(variance) + EPSILON,
         "standardized": lambda advantages, center, divisor: (advantages - center) / divisor,
@@ -85,16 +100,37 @@ STANDARDIZE = Formula(
     neutral={"kept": True, "splits": False},
     tolerance=1e-3,  # wide enough for any guard up to 1e-4
     designed=_designed,
+    extreme=_two_far_from_zero,
 )
+# Under next-step autoreset, the row after an episode's end is a filler: its action was ignored.
+STANDARDIZE_WITH_FILLERS = replace(
+    STANDARDIZE,
+    name="standardize_with_fillers",
+    needs=("advantages", "fillers"),
+    extras=(),
+    steps={**STANDARDIZE.steps, "fillers": lambda mask: ~mask},
+    variants=[],
+)
+STANDARDIZERS = (STANDARDIZE, STANDARDIZE_WITH_FILLERS)
 
 
-@convention(STANDARDIZE)
+@fault(STANDARDIZE_WITH_FILLERS)
+def autoreset_row_trained() -> Changes:
+    """The filler rows of next-step autoreset, whose actions were ignored, are counted as data: in the losses,
+    or only in the advantages' mean and standard deviation.
+
+    Fix: leave the row after each episode's end out of every statistic and loss.
+    """
+    yield {"counted": True}
+
+
+@convention(*STANDARDIZERS)
 def minibatch_scope(advantages: Array, minibatch_size: int) -> Changes:
     """Each minibatch is standardised by itself. As in baselines, Stable-Baselines3, CleanRL and Tianshou."""
     yield {"scope": np.arange(advantages.size).reshape(advantages.shape) // math.ceil(minibatch_size)}
 
 
-@fault(STANDARDIZE)
+@fault(*STANDARDIZERS)
 def normalise_wrong_axis(advantages: Array) -> Changes:
     """Each row or each column is standardised by itself. If the function only ever gets flat arrays, pass
     layout="single".
@@ -105,7 +141,7 @@ def normalise_wrong_axis(advantages: Array) -> Changes:
         yield {"scope": scope}
 
 
-@fault(STANDARDIZE)
+@fault(*STANDARDIZERS)
 def per_shard_whitening(advantages: Array, splits: Array) -> Changes:
     """Each shard is standardised with its own statistics, so the result depends on how the batch is split.
     If a file's parts are minibatches, which is legitimate, give its minibatch_size.
@@ -129,14 +165,24 @@ def padding_in_mean(advantages: Array, mask: Array) -> Changes:
     yield {"count": advantages.size}
 
 
-@convention(STANDARDIZE)
+@fault(*STANDARDIZERS)
+def variance_cancels(squares: Array, rounding: Array) -> Changes:
+    """The variance is the mean square minus the squared mean, in float32. Where the mean is large and the
+    standard deviation small, the two cancel and only rounding is left.
+
+    Fix: subtract the mean before squaring, as Welford's algorithm does for running moments.
+    """
+    yield {"squares": squares + rounding}
+
+
+@convention(*STANDARDIZERS)
 def sample_std(squares: Array, count: Array) -> Changes:
     """The variance divides by n - 1, as torch's does. As in Stable-Baselines3, CleanRL, Tianshou, TorchRL,
     rsl_rl, rl_games, skrl, TRL and verl."""
     yield {"variance": np.where(count == 1, np.inf, squares / (count - 1))}
 
 
-@fault(STANDARDIZE)
+@fault(*STANDARDIZERS)
 def normalise_one_sample(squares: Array, count: Array) -> Changes:
     """The variance divides by n - 1, so a minibatch of one sample, or one valid token, becomes NaN.
 
@@ -145,69 +191,43 @@ def normalise_one_sample(squares: Array, count: Array) -> Changes:
     yield {"variance": squares / (count - 1)}
 
 
-@convention(STANDARDIZE)
+@convention(*STANDARDIZERS)
 def no_epsilon(variance: Array) -> Changes:
     """Nothing guards the division, so equal advantages become NaN. As in Spinning Up."""
     yield {"divisor": np.sqrt(variance)}
 
 
-@convention(STANDARDIZE)
+@convention(*STANDARDIZERS)
 def smaller_epsilon(variance: Array) -> Changes:
     """The divisor is std + 1e-10. As in ML-Agents."""
     yield {"divisor": np.sqrt(variance) + 1e-10}
 
 
-@convention(STANDARDIZE)
+@convention(*STANDARDIZERS)
 def std_floor(variance: Array) -> Changes:
     """The divisor is the standard deviation, but at least 1e-4, as in RLlib, or 1e-6, as in TorchRL."""
     for floor in (1e-4, 1e-6):
         yield {"divisor": np.maximum(np.sqrt(variance), floor)}
 
 
-@convention(STANDARDIZE)
+@convention(*STANDARDIZERS)
 def epsilon_under_root(variance: Array) -> Changes:
     """The divisor is sqrt(variance + 1e-8). As in TRL and verl."""
     yield {"divisor": np.sqrt(variance + EPSILON)}
 
 
-@convention(STANDARDIZE)
+@convention(*STANDARDIZERS)
 def mean_kept(standardized: Array, advantages: Array, center: Array, divisor: Array) -> Changes:
     """The mean is added back, as TRL can do, or is never taken away."""
     yield {"standardized": standardized + center}
     yield {"standardized": advantages / divisor}
 
 
-@convention(STANDARDIZE)
+@convention(*STANDARDIZERS)
 def one_sample_skipped(standardized: Array, advantages: Array, mask: Array) -> Changes:
     """A batch of one is left as it is. As in Stable-Baselines3."""
     for size in (mask.sum(), len(advantages)):
         yield {"standardized": advantages if size == 1 else standardized}
-
-
-# Under next-step autoreset, the row after an episode's end is a filler: its action was ignored.
-STANDARDIZE_WITH_FILLERS = replace(
-    STANDARDIZE,
-    name="standardize_with_fillers",
-    needs=("advantages", "fillers"),
-    extras=(),
-    steps={**STANDARDIZE.steps, "fillers": lambda mask: ~mask},
-    variants=[],
-)
-
-
-@fault(STANDARDIZE_WITH_FILLERS)
-def autoreset_row_trained() -> Changes:
-    """The filler rows of next-step autoreset, whose actions were ignored, are counted as data: in the losses,
-    or only in the advantages' mean and standard deviation.
-
-    Fix: leave the row after each episode's end out of every statistic and loss.
-    """
-    yield {"counted": True}
-
-
-STANDARDIZE_WITH_FILLERS.variants.extend(
-    [each for each in STANDARDIZE.variants if each.change is not padding_in_mean]
-)
 
 
 def _read_moments(result: Any, case: Case) -> tuple[Array, ...]:
@@ -223,6 +243,13 @@ def _no_lone_samples(draw: Draw) -> Iterator[Case]:
         yield draw(2, 6) | {"splits": np.tile(np.arange(6) % size == 0, (2, 1))}
 
 
+def _many_far_from_zero(draw: Draw) -> Iterator[Case]:
+    """Their squares round to a variance of 0 for 4, in each batch and in all. They are many, so that a prior
+    of one sample at 0 adds no more to the variance than float32 can hold within the tolerance."""
+    features = FAR + np.tile([-2.0, 2.0], (1, 128))
+    yield {"features": features, "splits": np.indices(features.shape)[1] % 64 == 0, "tolerance": 1}
+
+
 RUNNING_MOMENTS = Formula(
     name="running_moments",
     needs=("batches",),
@@ -234,11 +261,13 @@ RUNNING_MOMENTS = Formula(
         "count": lambda samples: len(samples),
         "mean": lambda samples: samples.mean(axis=0),
         "squares": lambda samples: len(samples) * samples.var(axis=0),
+        "rounding": lambda samples: _rounding(samples).sum(axis=0),
         "variance": lambda squares, count: squares / count,
     },
     axes=("feature", "sample"),
     grids={"splits": MOSTLY, "features": QUARTERS},
     designed=_no_lone_samples,
+    extreme=_many_far_from_zero,
     read=_read_moments,
 )
 
@@ -269,6 +298,9 @@ def mean_shift_ignored(batches: list[Array]) -> Changes:
     Fix: when merging n samples with m, add n * m / (n + m) * (difference of the means)^2 to the squares.
     """
     yield {"squares": sum(len(batch) * batch.var(axis=0) for batch in batches)}
+
+
+fault(RUNNING_MOMENTS)(variance_cancels)
 
 
 @convention(RUNNING_MOMENTS)

@@ -57,7 +57,10 @@ def test_a_case_exposes_the_faults_that_fail_it_and_no_convention():
 
 @pytest.mark.parametrize(
     ("suite", "outputs"),
-    [("gaussian_log_prob", ["log_probs"]), ("policy_loss", ["loss", "log_probs_gradient"])],
+    [
+        ("gaussian_log_prob", ["log_probs", "log_std_gradient"]),
+        ("policy_loss", ["loss", "log_probs_gradient"]),
+    ],
 )
 def test_only_outputs_that_everyone_has_are_expected(suite, outputs):
     assert [*vectors(suite)["cases"][0]["expected"]] == outputs

@@ -217,9 +217,9 @@ DISTRIBUTIONS = [
         ),
         (
             "tanh-correction",
-            lambda mean, std, actions: (
-                normal(mean, std).log_prob(actions) - (1 - actions.tanh() ** 2).log()
-            ).sum(1),
+            lambda mean, std, actions: (normal(mean, std).log_prob(actions) + 2 * actions.cosh().log()).sum(
+                1
+            ),
         ),
         ("log-prob-per-dimension", lambda mean, std, actions: normal(mean, std).log_prob(actions)),
     ),

@@ -62,6 +62,23 @@ def welford(divisor):
     return function
 
 
+def by_squares(advantages):
+    numbers = advantages.astype(np.float32)
+    return (numbers - numbers.mean()) / (np.sqrt((numbers**2).mean() - numbers.mean() ** 2) + 1e-8)
+
+
+def summed_squares(batches):
+    count = sum(map(len, batches))
+    mean, mean_square = (
+        sum((np.float32(batch) ** power).sum(0) for batch in batches) / count for power in (1, 2)
+    )
+    return mean, mean_square - mean**2
+
+
+def in_float32(moments):
+    return lambda batches: moments([np.float32(batch) for batch in batches])
+
+
 STATISTICS = [
     *(
         ("standardize", *pair)
@@ -79,6 +96,7 @@ STATISTICS = [
             ("padding-in-mean", lambda advantages, mask: plain(advantages)),
             ("padding-in-mean", lambda advantages, mask: plain(advantages * mask)),
             ("padding-in-mean", over_all_positions),
+            ("", lambda advantages: plain(np.float32(advantages))),
             ("sample-std", scaled(lambda x: unbiased(x) if x.size > 1 else 1)),
             ("normalise-one-sample", scaled(unbiased)),
             ("no-epsilon", scaled(np.std)),
@@ -101,6 +119,9 @@ STATISTICS = [
             ("", merged()),
             ("", welford(lambda seen: seen)),
             ("stats-over-features", lambda batches: (np.vstack(batches).mean(), np.vstack(batches).var())),
+            ("", in_float32(merged())),
+            ("", in_float32(welford(lambda seen: seen))),
+            ("prior-count", in_float32(merged(count=1))),
             ("m2-overwritten", merged(keep=0)),
             ("mean-shift-ignored", merged(shift=0)),
             ("prior-count", merged(count=1e-4)),
@@ -110,6 +131,12 @@ STATISTICS = [
             ("sample-variance", welford(lambda seen: max(seen - 1, 1))),
         ]
     ),
+]
+
+
+CANCELLING = [
+    ("standardize", "variance-cancels", by_squares),
+    ("running_moments", "variance-cancels", summed_squares),
 ]
 
 
@@ -195,16 +222,62 @@ def drawn(count):
     return function
 
 
+def epochs_of(order):
+    """`order` gets a generator, the batch size and the epoch's number."""
+
+    def function(batch_size, minibatch_size, epochs):
+        generator = np.random.default_rng(0)
+        for epoch in range(epochs):
+            yield from np.split(
+                order(generator, batch_size, epoch), range(minibatch_size, batch_size, minibatch_size)
+            )
+
+    return function
+
+
+def blocks(batch_size, minibatch_size):
+    starts = np.random.default_rng(0).permutation(range(0, batch_size, minibatch_size))
+    return [range(start, min(start + minibatch_size, batch_size)) for start in starts]
+
+
+def strides(batch_size, minibatch_size):
+    count = batch_size // minibatch_size
+    return [range(start, batch_size, count) for start in range(count)]
+
+
+def nested(batch_size, minibatch_size, epochs):
+    generator = np.random.default_rng(0)
+    return [generator.permutation(batch_size).reshape(-1, minibatch_size) for _ in range(epochs)]
+
+
+def reordered(batch_size, minibatch_size, epochs):
+    minibatches = [*sliced(batch_size, minibatch_size)]
+    return [rows[::-1] for epoch in range(epochs) for rows in minibatches[epoch:] + minibatches[:epoch]]
+
+
 MINIBATCHES = [
-    ("minibatches", "", sliced),
-    ("minibatches", "", lambda batch_size, minibatch_size: np.arange(batch_size).reshape(-1, minibatch_size)),
-    (
-        "minibatches",
-        "remainder-dropped",
-        lambda batch_size, minibatch_size: [*sliced(batch_size, minibatch_size)][
-            : batch_size // minibatch_size
-        ],
-    ),
-    ("minibatches", "minibatch-coverage", drawn(lambda total, size: range(0, total, size))),
-    ("minibatches", "remainder-dropped minibatch-coverage", drawn(lambda total, size: range(total // size))),
+    ("minibatches", *pair)
+    for pair in [
+        ("", sliced),
+        ("", lambda batch_size, minibatch_size: map(sorted, sliced(batch_size, minibatch_size))),
+        ("", epochs_of(lambda generator, size, epoch: generator.permutation(size))),
+        ("", nested),
+        (
+            "remainder-dropped",
+            lambda batch_size, minibatch_size: [*sliced(batch_size, minibatch_size)][
+                : batch_size // minibatch_size
+            ],
+        ),
+        ("minibatch-coverage", drawn(lambda total, size: range(0, total, size))),
+        ("remainder-dropped minibatch-coverage", drawn(lambda total, size: range(total // size))),
+        ("minibatches-not-shuffled", blocks),
+        ("minibatches-not-shuffled", strides),
+        ("minibatches-not-shuffled", epochs_of(lambda generator, size, epoch: np.arange(size))),
+        ("minibatches-not-shuffled", epochs_of(lambda generator, size, epoch: np.roll(range(size), epoch))),
+        (
+            "shuffled-once",
+            epochs_of(lambda generator, size, epoch: np.random.default_rng(0).permutation(size)),
+        ),
+        ("shuffled-once", reordered),
+    ]
 ]

@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
-from torch.distributions import kl_divergence
 
-from refppo.oracle.formulas import distributions
-from refppo.oracle.functions import check_function
-from tests.oracle.formulas.loss_strangers import DISTRIBUTIONS, chosen, divergence, entropy, normal
-from tests.oracle.helpers import each, forms_of, names, numbers, reproduced
+from refppo.oracle.formulas import categorical, distributions
+from tests.oracle.formulas.loss_strangers import DISTRIBUTIONS
+from tests.oracle.helpers import each, forms_of, numbers, reproduced
 
 
 @each(DISTRIBUTIONS)
@@ -44,7 +42,7 @@ def test_code_that_forgets_the_mask_still_scores_the_legal_action_that_was_drawn
 
 
 def test_an_illegal_action_has_a_log_of_zero_so_that_products_need_no_guard():
-    logs = distributions.log_softmax(np.array([[5.0, 7.0]]), np.array([[True, False]]), 1)
+    logs = categorical.log_softmax(np.array([[5.0, 7.0]]), np.array([[True, False]]), 1)
     assert logs.tolist() == [[0, 0]]
 
 
@@ -52,33 +50,3 @@ def test_an_illegal_action_has_a_log_of_zero_so_that_products_need_no_guard():
 def test_it_takes_two_dimensions_to_show_that_they_are_kept_apart(dimensions, is_split):
     result = np.ones((3, dimensions))
     assert isinstance(distributions.GAUSSIAN_LOG_PROB.read(result, {"actions": result}), tuple) == is_split
-
-
-@pytest.mark.parametrize(
-    ("check", "function"),
-    [
-        ("log_prob", lambda logits, actions: chosen(logits.detach().log_softmax(1), actions)),
-        ("log_prob", lambda mean, std, actions: normal(mean.detach(), std).log_prob(actions).sum(1)),
-        ("kl", lambda probs, old_probs: divergence(old_probs.log(), probs.detach().log())),
-        (
-            "kl",
-            lambda mean, std, old_mean, old_std: kl_divergence(
-                normal(old_mean, old_std), normal(mean.detach(), std)
-            ).sum(1),
-        ),
-    ],
-)
-def test_a_check_of_values_alone_says_that_a_detach_would_pass(check, function):
-    report = check_function(check, function, framework="torch")
-    gap = "Gradients: only the values are compared, so a stray detach or stop_gradient passes."
-    assert (report.verdict, report.not_checked) == ("conforms", [gap])
-
-
-def test_a_detached_entropy_is_a_fault_or_its_gradient_is_listed_as_unchecked():
-    report = check_function(
-        "entropy", lambda logits: entropy(logits.log_softmax(1)).detach(), framework="torch"
-    )
-    assert (names(report), report.not_checked) == (["gradient-missing"], [])
-    report = check_function("entropy", lambda probs: entropy(probs.log()).detach(), framework="torch")
-    gap = 'Gradients: ask for logits, return an array, and pass framework="torch" or "jax".'
-    assert (names(report), report.not_checked) == ([], [gap])

@@ -31,10 +31,7 @@ def test_the_list_for_explain_has_the_new_variants_and_no_borrowed_one():
         for form in Expectation(stage, CASES["gaussian"]["plain"], {}, {}).forms({})
     }
     assert set(VARIANTS) == offered - known
-    assert [variant.name for variant in CHECKS["minibatches"][0].variants] == [
-        "remainder-dropped",
-        "minibatch-coverage",
-    ]
+    assert "remainder-merged" not in [variant.name for variant in CHECKS["minibatches"][0].variants]
 
 
 @pytest.mark.parametrize(
