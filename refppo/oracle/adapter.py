@@ -1,87 +1,34 @@
-"""Gives a function the inputs that its parameters name, and turns what it returns into a trial."""
+"""Hands a case to a function in the form that it takes, and turns what it returns into a trial."""
 
-import inspect
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
 
-from refppo.oracle.diagnosis import Trial
-from refppo.oracle.errors import InputError
+from refppo.oracle.binding import Binding
 from refppo.oracle.formula import Array, Case, Formula
-from refppo.oracle.frameworks import Caller, to_numpy
-from refppo.oracle.names import implied, marks_starts, our_name
+from refppo.oracle.frameworks import Caller, make_caller, to_numpy
+from refppo.oracle.names import STAND_INS, implied, our_name
+from refppo.oracle.trial import Trial
 
 LAYOUTS = ("time-major", "batch-major", "single")
+STEP = float(np.finfo(np.float32).eps)  # of a finite difference, which is taken in float64
+
+
+def flags_as_floats(array: Array) -> Array:
+    return array.astype(float) if array.dtype == bool else array
+
+
+def as_rows(array: Array) -> list[Array]:
+    return [np.asarray(row) for row in array]
+
+
 # Ways to hand over an array, tried in turn until the function runs.
-STYLES: tuple[Callable[[Array], Any], ...] = (
-    lambda array: array,
-    lambda array: np.where(array, 1.0, 0.0) if array.dtype == bool else array,
-    lambda array: [np.asarray(row) for row in array],
-)
-# Words that a file keeps apart from these, or has no use for.
-IN_A_FUNCTION = {
-    "response_mask": "mask",
-    "action_mask": "mask",
-    "value_clip_range": "clip_range",
-    "mu": "mean",
-    "sigma": "std",
-    "logstd": "log_std",
-}
-# These mean something else if another parameter has that meaning, or if their default is tiny:
-# eps may guard a division, and tau may blend a target network.
-LOOSE = {"tau": "gae_lambda", "eps": "clip_range", "epsilon": "clip_range"}
-TINY = 0.01
-
-
-def bind(
-    function: Callable[..., Any], formulas: Sequence[Formula]
-) -> tuple[Formula, list[str], Callable[[Case], Any], list[str]]:
-    """The formula that the parameters point to, the inputs that they name, a call by those names, and the
-    parameters that it leaves at their defaults."""
-    try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"cannot read the parameters of {function!r}: wrap it in a lambda") from error
-    named = [p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    matches = [(formula, _match(named, formula)) for formula in formulas]
-    formula, meanings = min(matches, key=lambda match: (len(_missing(*match)), -len(match[1])))
-    unknown = [p.name for p in named if p.name not in meanings and p.default is p.empty]
-    missing = _missing(formula, meanings)
-    offer = f"it offers {', '.join(formula.needs + formula.extras)}"
-    if unknown:
-        raise InputError(f"{formula.name} has no input called {unknown[0]}: {offer}")
-    if missing:
-        raise InputError(f"{formula.name} needs a parameter for {missing[0]}: {offer}")
-
-    def call(inputs: Case) -> Any:
-        arguments = {parameter: inputs[name] for parameter, name in meanings.items()}
-        positional = [arguments.pop(p.name, p.default) for p in named if p.kind is p.POSITIONAL_ONLY]
-        return function(*positional, **arguments)
-
-    return formula, list(meanings.values()), call, [p.name for p in named if p.name not in meanings]
-
-
-def _match(parameters: Sequence[inspect.Parameter], formula: Formula) -> dict[str, str]:
-    offered = formula.needs + formula.extras
-    names = [parameter.name for parameter in parameters]
-    if not names:  # only **keywords
-        return {name: name for name in offered}
-    singulars = {name.removesuffix("s"): name for name in offered}
-    special = singulars | IN_A_FUNCTION | ({"dones": "episode_starts"} if marks_starts(names) else {})
-    words = {name: (our_name(name) or name).removeprefix("new_") for name in names}
-    meanings = {name: special.get(word, word) for name, word in words.items()}
-    for parameter in parameters:
-        is_tiny = isinstance(parameter.default, float) and parameter.default < TINY
-        if parameter.name in LOOSE and LOOSE[parameter.name] not in meanings.values() and not is_tiny:
-            meanings[parameter.name] = LOOSE[parameter.name]
-    return {name: meaning for name, meaning in meanings.items() if meaning in offered}
-
-
-def _missing(formula: Formula, meanings: Mapping[str, str]) -> list[str]:
-    return [name for name in formula.needs if name not in implied(meanings.values())]
+STYLES = (np.asarray, flags_as_floats, as_rows)
 
 
 def as_seen(formula: Formula, case: Case, asked: Collection[str]) -> tuple[Case, list[str]]:
@@ -94,7 +41,7 @@ def as_seen(formula: Formula, case: Case, asked: Collection[str]) -> tuple[Case,
 
 
 def make_trial(formula: Formula, case: Case, outputs: Mapping[str, Any]) -> Trial:
-    """Hold outputs to the shapes of the definition, up to axes of length 1. A loss may be left unaveraged."""
+    """Give outputs the definition's shapes, up to axes of length 1. A loss may be left unaveraged."""
     answer = {}
     for name, output in outputs.items():
         yours, shape = to_numpy(output), np.shape(formula.compute(name, case))
@@ -103,7 +50,10 @@ def make_trial(formula: Formula, case: Case, outputs: Mapping[str, Any]) -> Tria
         if yours.squeeze().shape != np.empty(shape).squeeze().shape:
             raise ValueError(f"{name} has shape {list(yours.shape)} where {list(shape)} is expected")
         answer[name] = yours.reshape(shape)
-    arrays = [*answer.values(), *(case[name] for name in formula.grids)]
+    # Junk where nothing is judged, such as -1e9 on padding, must not widen the tolerance.
+    judged = formula.compute("judged", case)
+    arrays = [np.where(judged, yours, formula.compute(name, case)) for name, yours in answer.items()]
+    arrays += [case[name] for name in formula.grids]
     largest = max(np.abs(array).max(initial=1, where=np.isfinite(array)) for array in arrays)
     return Trial(formula, case, answer, case.get("tolerance", formula.tolerance * largest))
 
@@ -112,34 +62,87 @@ def failed_trial(formula: Formula, case: Case, error: BaseException) -> Trial:
     return Trial(formula, case, {}, error=f"{type(error).__name__}: {error}")
 
 
-@dataclass(frozen=True)
+def _flat(value: Any) -> Array:
+    """An array, or a list of arrays of any lengths, as one vector."""
+    return np.concatenate([to_numpy(part).ravel() for part in value])
+
+
+def chain_rule(formula: Formula, case: Case, gradient: Any, given: str, source: str) -> Array:
+    """From a gradient in the input `given`, such as std, that in the one it is made from, such as log_std."""
+    start, before = formula.compute(source, case), _flat(formula.compute(given, case))
+    nudges = STEP * np.eye(start.size).reshape(-1, *start.shape)
+    jacobian = [
+        (_flat(formula.compute(given, case | {source: start + each})) - before) / STEP for each in nudges
+    ]
+    return np.reshape(jacobian @ _flat(gradient), start.shape)
+
+
+@dataclass
 class Adapter:
     """One way of calling a function."""
 
-    formula: Formula
-    asked: list[str]
-    caller: Caller
-    layout: str
-    style: Callable[[Array], Any]
+    binding: Binding
+    framework: str = "numpy"
+    layout: str = "time-major"
+    style: Any = STYLES[0]
+    # The inputs to differentiate, each with the one in whose terms its gradient is compared.
+    sources: dict[str, str] = field(default_factory=dict)
 
-    def run(self, case: Case) -> Trial:
+    @property
+    def formula(self) -> Formula:
+        return self.binding.formula
+
+    @cached_property
+    def caller(self) -> Caller:
+        return make_caller(
+            self.framework, lambda inputs: self._in_order(self.binding(inputs)), [*self.sources]
+        )
+
+    def differentiating(self, case: Case) -> Self:
+        """The same way of calling, with gradients in the differentiated arrays and those made from them."""
+        inputs = self.inputs(self.seen(case))
+        # A function may use ratios and log_probs in any mixture, so only the total in log_probs is defined.
+        preferred = sorted(
+            self.formula.differentiated, key=lambda name: (name not in inputs, name in STAND_INS)
+        )
+        sources: dict[str, str] = {}
+        for source, name in product(preferred, inputs):
+            if source in implied([name]) and not isinstance(inputs[name], float):
+                sources.setdefault(name, source)
+        return replace(self, sources=sources)
+
+    def seen(self, case: Case) -> Case:
         if self.layout == "single":  # the environments, one after another
             case = case | {name: case[name].T.ravel()[:, None] for name in self.formula.grids}
-        case, _ = as_seen(self.formula, case, self.asked)
-        inputs = {name: self._handed_over(name, case) for name in self.asked}
+        return as_seen(self.formula, case, self.binding.asked)[0]
+
+    def inputs(self, seen: Case) -> Case:
+        return {name: self._handed_over(self.formula.compute(name, seen)) for name in self.binding.asked}
+
+    def run(self, case: Case) -> Trial:
+        case = self.seen(case)
+        inputs = self.inputs(case)
         try:
             with warnings.catch_warnings(action="ignore"):
                 result, gradients = self.caller(inputs)
-                outputs = self._named(self.formula.read(result, case))
+                outputs = dict(zip(self.formula.outputs, self._read(result, case)))
                 if self.layout == "batch-major":
                     outputs = {name: to_numpy(output).squeeze().T for name, output in outputs.items()}
-                outputs |= {f"{name}_gradient": gradient for name, gradient in gradients.items()}
-                return make_trial(self.formula, case, outputs)
+                return make_trial(self.formula, case, outputs | self._totals(gradients, case))
         except (Exception, SystemExit) as error:
             return failed_trial(self.formula, case, error)
 
-    def _handed_over(self, name: str, case: Case) -> Any:
-        value = self.formula.compute(name, case)
+    def unread(self, case: Case) -> list[str]:
+        """What the function returns beyond the formula's outputs, by key or by place."""
+        case = self.seen(case)
+        with warnings.catch_warnings(action="ignore"):
+            result, _ = make_caller(self.framework, self.binding)(self.inputs(case))
+        if isinstance(result, Mapping):
+            return [key for key in result if key not in self._keys(result).values()]
+        places = range(len(self.formula.outputs), len(self._read(result, case)))
+        return [f"result[{place}]" for place in places]
+
+    def _handed_over(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self._laid_out(item) for item in value]
         return self._laid_out(value) if np.ndim(value) else np.asarray(value).item()
@@ -151,10 +154,30 @@ class Adapter:
             array = array.T
         return self.style(array) if array.ndim else array
 
-    def _named(self, result: Any) -> dict[str, Any]:
-        if isinstance(result, dict):
-            result = {our_name(name) or name: value for name, value in result.items()}
-            first, *optional = self.formula.outputs
-            return {first: result[first]} | {name: result[name] for name in optional if name in result}
-        results = result if isinstance(result, tuple) and result else (result,)
-        return dict(zip(self.formula.outputs, results))
+    def _keys(self, result: Mapping[str, Any]) -> dict[str, str]:
+        """The key under which each output is found. The first may go by the formula's name."""
+        keys = {our_name(key) or key: key for key in result}
+        first, *optional = self.formula.outputs
+        named = {first: keys.get(first) or keys.get(self.formula.name, first)}
+        return named | {name: keys[name] for name in optional if name in keys}
+
+    def _in_order(self, result: Any) -> Any:
+        if isinstance(result, Mapping):
+            return tuple(result[key] for key in self._keys(result).values())
+        return result
+
+    def _read(self, result: Any, case: Case) -> tuple[Any, ...]:
+        result = self.formula.read(result, case)
+        return result if isinstance(result, tuple) and result else (result,)
+
+    def _totals(self, gradients: Case, case: Case) -> Case:
+        totals: Case = {}
+        for name, gradient in gradients.items():
+            source = self.sources[name]
+            part = (
+                to_numpy(gradient)
+                if source == name
+                else chain_rule(self.formula, case, gradient, name, source)
+            )
+            totals[f"{source}_gradient"] = totals.get(f"{source}_gradient", 0) + part
+        return totals

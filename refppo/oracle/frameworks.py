@@ -1,6 +1,8 @@
-"""Calls a function with NumPy, torch or JAX arrays. A framework is loaded only when it is asked for."""
+"""Calls a function with NumPy, torch or JAX arrays. A framework is loaded only when it is needed."""
 
 import importlib
+import sys
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -14,6 +16,7 @@ from refppo.oracle.options import check_choice
 Function: TypeAlias = Callable[[Case], Any]
 # Returns the function's result, and the gradient of its mean in each of the chosen inputs.
 Caller: TypeAlias = Callable[[Case], tuple[Any, Case]]
+ARRAY_TYPES = {"torch": "Tensor", "jax": "Array"}
 MOST_ROWS_COMPILED = 64  # JAX unrolls Python loops, and a longer one takes seconds to compile
 
 
@@ -35,12 +38,12 @@ def alike(*values: Any) -> tuple[Array, ...]:
     return tuple(np.broadcast_arrays(*arrays))
 
 
-def _converted(value: Any, convert: Callable[[Array], Any]) -> Any:
+def _converted(value: Any, convert: Callable[[Any], Any], kind: type = np.ndarray) -> Any:
     if isinstance(value, dict):
-        return {name: _converted(item, convert) for name, item in value.items()}
+        return {name: _converted(item, convert, kind) for name, item in value.items()}
     if isinstance(value, list):
-        return [_converted(item, convert) for item in value]
-    return convert(value) if isinstance(value, np.ndarray) else value
+        return [_converted(item, convert, kind) for item in value]
+    return convert(value) if isinstance(value, kind) else value
 
 
 def _loss(result: Any) -> Any:
@@ -53,21 +56,22 @@ def _numpy_caller(numpy: Any, function: Function, differentiated: Sequence[str])
 
 
 def _torch_caller(torch: Any, function: Function, differentiated: Sequence[str]) -> Caller:
+    def leaf(array: Array) -> Any:
+        tensor = torch.tensor(array.tolist(), requires_grad=True)
+        tensor.grad = torch.zeros_like(tensor)  # and so it stays, if the loss was cut from the graph
+        return tensor
+
     def call(inputs: Case) -> tuple[Any, Case]:
         tensors = _converted(inputs, lambda array: torch.tensor(array.tolist()))
         if not differentiated:
             return function(tensors), {}
+        leaves = {name: _converted(inputs[name], leaf) for name in differentiated}
         with torch.enable_grad():
-            leaves = {name: tensors[name].requires_grad_() for name in differentiated}
-            result = function(tensors | {name: leaf.clone() for name, leaf in leaves.items()})
-            loss = _loss(result)
-            if not torch.is_tensor(loss):
-                return result, {}
-            for leaf in leaves.values():
-                leaf.grad = torch.zeros_like(leaf)  # and so it stays, if the loss was cut from the graph
+            result = function(tensors | _converted(leaves, torch.clone, torch.Tensor))
+            loss = torch.as_tensor(_loss(result))
             if loss.requires_grad:
                 loss.mean().backward()
-            return result, {name: leaf.grad for name, leaf in leaves.items()}
+        return result, _converted(leaves, lambda tensor: tensor.grad, torch.Tensor)
 
     return call
 
@@ -99,10 +103,73 @@ def _jax_caller(jax: Any, function: Function, differentiated: Sequence[str]) -> 
 CALLERS = {"numpy": _numpy_caller, "torch": _torch_caller, "jax": _jax_caller}
 
 
-def make_caller(framework: str, function: Function, differentiated: Sequence[str] = ()) -> Caller:
+def load_framework(framework: str) -> Any:
     check_choice("framework", framework, CALLERS)
     try:
-        module = importlib.import_module(framework)
+        return importlib.import_module(framework)
     except ImportError as error:
         raise InputError(f"cannot load {framework}: {error}") from error
+
+
+def make_caller(framework: str, function: Function, differentiated: Sequence[str] = ()) -> Caller:
+    module = load_framework(framework)
     return CALLERS[framework](module, function, differentiated)
+
+
+def framework_taken(function: Function, samples: Sequence[Any]) -> str:
+    """Whose arrays a function takes: NumPy's, unless it fails on all these inputs and runs on another's."""
+    error = _failure("numpy", function, samples)
+    if error is None:
+        return "numpy"
+    # Importing takes seconds, and JAX forgives an index out of range. So both are kept for an error that a
+    # foreign method or type would cause. torch has other ways to refuse an array, but then it is loaded.
+    is_foreign = isinstance(error, AttributeError | TypeError)
+    others = [name for name in ARRAY_TYPES if is_foreign or (name == "torch" and name in sys.modules)]
+    others.sort(key=lambda name: name not in sys.modules)
+    return next((name for name in others if _failure(name, function, samples) is None), "numpy")
+
+
+def _failure(framework: str, function: Function, samples: Sequence[Any]) -> BaseException | None:
+    """The first error, if the function raises one on every sample."""
+    errors = []
+    for sample in samples:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                make_caller(framework, function)(sample)
+            return None
+        except (Exception, SystemExit) as error:
+            errors.append(error)
+    return errors[0]
+
+
+def framework_returned(caller: Caller, inputs: Case) -> str | None:
+    """The framework whose array the function returns first, if that is one with gradients."""
+    found = []
+
+    def look() -> None:
+        loss = _loss(caller(inputs)[0])
+        for name, kind in ARRAY_TYPES.items():
+            if name in sys.modules and isinstance(loss, getattr(sys.modules[name], kind)):
+                found.append(name)
+
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        look()
+        if "jax" in sys.modules:
+            sys.modules["jax"].eval_shape(look)  # unless it is traced, stop_gradient hands a NumPy array back
+    return next(iter(found), None)
+
+
+def detaches(call: Callable[[], Any]) -> bool:
+    """Whether the call stops a torch gradient with detach or no_grad, as opposed to losing it in a copy."""
+    torch = load_framework("torch")
+    stops: list[Any] = []
+
+    class Watch(torch.overrides.TorchFunctionMode):  # type: ignore[misc, name-defined]
+        def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if func in (torch.detach, torch.Tensor.detach) or not torch.is_grad_enabled():
+                stops.extend(each for each in args if torch.is_tensor(each) and each.requires_grad)
+            return func(*args, **kwargs or {})
+
+    with torch.enable_grad(), Watch():
+        call()
+    return bool(stops)

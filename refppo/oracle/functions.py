@@ -6,37 +6,43 @@ import runpy
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from refppo.oracle.adapter import LAYOUTS, STYLES, Adapter, as_seen, bind
+from refppo.oracle.adapter import LAYOUTS, STYLES, Adapter, as_seen
+from refppo.oracle.binding import Binding, bind
 from refppo.oracle.cases import make_cases, shape_of, shrink
 from refppo.oracle.catalogue import accepted
-from refppo.oracle.diagnosis import Trial, diagnose, explain
+from refppo.oracle.diagnosis import diagnose
 from refppo.oracle.errors import InputError
-from refppo.oracle.formula import Case, Explanation
+from refppo.oracle.formula import Case, Explanation, Formula
 from refppo.oracle.formulas import CHECKS
-from refppo.oracle.frameworks import make_caller
+from refppo.oracle.frameworks import framework_taken, load_framework
+from refppo.oracle.gaps import no_gradients, unused_parameters, unused_results, with_gradients
 from refppo.oracle.report import Counterexample, Finding, Report, plain
+from refppo.oracle.search import explain
+from refppo.oracle.trial import Trial
 
 Rerun: TypeAlias = Callable[[Case], Trial]
+UNKNOWN = ("unexplained", "crashed")
 
 
 def check_function(
     check: str,
     function: Callable[..., Any],
     *,
-    framework: str = "numpy",
+    framework: str | None = None,
     layout: str | None = None,
     accept: Sequence[str] = (),
     seed: int = 0,
 ) -> Report:
     """Check a function against the definition called `check`, such as "gae".
 
-    framework: whose arrays the function takes: "numpy", "torch" or "jax".
+    framework: whose arrays the function takes: "numpy", "torch" or "jax". By default this is told
+        from what it runs on and what it returns. Gradients are compared in torch and JAX.
     layout: "time-major" for [T, N], "batch-major" for [N, T], or "single" for [T]. By default it is
         time-major, or single for a function that cannot run on several environments.
     accept: the names of faults to count as conventions.
@@ -44,48 +50,88 @@ def check_function(
     """
     if check not in CHECKS:
         raise InputError(f"unknown check {check!r}: choose from {', '.join(CHECKS)}")
-    formula, asked, call, defaults = bind(function, CHECKS[check])
-    layouts = LAYOUTS if "environment" in formula.axes else LAYOUTS[:1]
-    if layout not in (None, *layouts):
-        raise InputError(f"{check} has no layout {layout!r}: choose from {', '.join(layouts)}")
-    differentiated = [name for name in formula.differentiated if name in asked]
-    caller = make_caller(framework, call, differentiated)
-    cases = make_cases(formula, seed, extreme=True)
-    adapters = [Adapter(formula, asked, caller, *way) for way in product(layouts, STYLES)]
-    adapter = _first_that_runs(adapters, [layout] if layout else ["time-major", "single"], cases)
-    trials = [adapter.run(case) for case in cases]
-
-    _, gaps = as_seen(formula, cases[0], asked)
-    compared = {name for trial in trials for name in trial.answer}
-    if formula.differentiated and compared <= set(formula.outputs):
-        inputs = " or ".join(formula.differentiated)
-        gaps.append(f'Gradients: ask for {inputs}, return an array, and pass framework="torch" or "jax".')
-    if adapter.layout == "single":
-        gaps.append("Several environments at once: the function was given one at a time.")
-    report = judge(trials, asked, adapter.run) + Report(checked=[formula.name], not_checked=gaps)
-    if framework == "numpy" and all(trial.error for trial in trials):
-        report += Report(notes=['It was given NumPy arrays. For others, pass framework="torch" or "jax".'])
-    if report.verdict in ("unexplained", "crashed"):
-        # A wrong adapter looks just like a wrong function.
-        for other in (each for each in layouts if each != adapter.layout):
-            rival = _first_that_runs(adapters, [other], cases)
-            if _conforms([rival.run(case) for case in cases]):
-                report += Report(notes=[f'It conforms with layout="{other}". If that is its layout, say so.'])
-    report = report.accepting(accepted(accept))
-    if defaults and not report.ok:
-        left = ", ".join(defaults)
+    usual, *others = bind(function, CHECKS[check])
+    if layout not in (None, *_layouts(usual.formula)):
+        raise InputError(
+            f"{check} has no layout {layout!r}: choose from {', '.join(_layouts(usual.formula))}"
+        )
+    if framework is not None:
+        load_framework(framework)
+    names = accepted(accept)
+    report = _check_reading(usual, framework, layout, seed)
+    for other in others:
+        if _unknowns(report):
+            rival = _check_reading(other, framework, layout, seed)
+            senses = other.meanings.items() - usual.meanings.items()
+            rival += Report(notes=[f"{theirs} was read as {ours}." for theirs, ours in sorted(senses)])
+            report = min(report, rival, key=_unknowns)
+    report = report.accepting(names)
+    if usual.defaults and not report.ok:
+        left = ", ".join(usual.defaults)
         report += Report(notes=[f"Left at their defaults: {left}. If one is an input, pass it in a lambda."])
     return report
 
 
-def _first_that_runs(adapters: Sequence[Adapter], layouts: Sequence[str], cases: Sequence[Case]) -> Adapter:
-    choices = [adapter for adapter in adapters if adapter.layout in layouts]
+def _layouts(formula: Formula) -> Sequence[str]:
+    return LAYOUTS if "environment" in formula.axes else LAYOUTS[:1]
 
-    def runs(adapter: Adapter) -> bool:
-        # With one step or one environment, a function may run in a layout that it was not written for.
-        return not all(adapter.run(case).error for case in cases if 1 not in shape_of(adapter.formula, case))
 
-    return next(chain(filter(runs, choices), choices))
+def _unknowns(report: Report) -> list[bool]:
+    """Empty if the table explains the report. Otherwise it ranks wrong numbers before crashes."""
+    return [each.kind == "crashed" for each in report.findings if each.kind in UNKNOWN]
+
+
+def _check_reading(binding: Binding, framework: str | None, layout: str | None, seed: int) -> Report:
+    formula = binding.formula
+    cases = make_cases(formula, seed, extreme=True)
+    # With one step or one environment, a function may run in a layout that it was not written for.
+    wide = [case for case in make_cases(formula, seed) if 1 not in shape_of(formula, case)]
+    taken = framework or _framework_taken(binding, wide)
+    adapter = _first_that_runs(binding, taken, [layout] if layout else ["time-major", "single"], wide)
+    report = Report(checked=[formula.name], not_checked=as_seen(formula, cases[0], binding.asked)[1])
+    sample = _sample(adapter, wide)
+    if sample:
+        report += unused_results(adapter, sample) + unused_parameters(adapter, sample)
+    if sample and framework != "numpy":
+        adapter, gradients = with_gradients(adapter, sample)
+        report += gradients
+    else:
+        report += no_gradients(formula)
+    if adapter.layout == "single":
+        report += Report(not_checked=["Several environments at once: the function was given one at a time."])
+
+    trials = [adapter.run(case) for case in cases]
+    report = judge(trials, binding.asked, adapter.run) + report
+    if taken == "numpy" and all(trial.error for trial in trials):
+        report += Report(notes=['It was given NumPy arrays. For others, pass framework="torch" or "jax".'])
+    if report.verdict in UNKNOWN:
+        # A wrong adapter looks just like a wrong function.
+        for other in (each for each in _layouts(formula) if each != adapter.layout):
+            rival = _first_that_runs(binding, taken, [other], wide)
+            if _conforms([rival.run(case) for case in cases]):
+                report += Report(notes=[f'It conforms with layout="{other}". If that is its layout, say so.'])
+    return report
+
+
+def _framework_taken(binding: Binding, cases: Sequence[Case]) -> str:
+    adapters = [Adapter(binding, "numpy", *way) for way in product(_layouts(binding.formula), STYLES)]
+    by_shape = {shape_of(binding.formula, case): case for case in cases}
+    return framework_taken(
+        binding, [adapter.inputs(adapter.seen(case)) for adapter in adapters for case in by_shape.values()]
+    )
+
+
+def _first_that_runs(
+    binding: Binding, framework: str, layouts: Sequence[str], cases: Sequence[Case]
+) -> Adapter:
+    choices = [Adapter(binding, framework, *way) for way in product(layouts, STYLES)]
+    return next((adapter for adapter in choices if _sample(adapter, cases)), choices[0])
+
+
+def _sample(adapter: Adapter, cases: Sequence[Case]) -> Case | None:
+    """The largest case that the function answers."""
+    by_size = sorted(cases, key=lambda case: math.prod(shape_of(adapter.formula, case)), reverse=True)
+    return next((case for case in by_size if not adapter.run(case).error), None)
 
 
 def _conforms(trials: Sequence[Trial]) -> bool:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from refppo.oracle.adapter import bind
+from refppo.oracle.binding import bind
 from refppo.oracle.files import vectors
 from refppo.oracle.formulas import CHECKS
 from tests.oracle.files.helpers import PAPER, without

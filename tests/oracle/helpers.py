@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from refppo.oracle import InputError
-from refppo.oracle.adapter import STYLES, Adapter, bind
+from refppo.oracle.adapter import Adapter
+from refppo.oracle.binding import bind
 from refppo.oracle.cases import make_cases
 from refppo.oracle.diagnosis import explain
 from refppo.oracle.formula import Formula, convention, fault
 from refppo.oracle.formulas import CHECKS
-from refppo.oracle.frameworks import make_caller
 from tests import helpers
 
 QUARTERS = set(np.linspace(-4, 4, 33))
@@ -36,20 +36,19 @@ def reproduced(check, findings, function, framework="numpy"):
 
     This is a whole check less its search, its shrinking and most of its cases, so it takes milliseconds.
     """
-    formula, asked, call, _ = bind(function, CHECKS[check])
+    binding = bind(function, CHECKS[check])[0]
     wanted = findings.split()
-    formula = replace(formula, variants=[variant for variant in formula.variants if variant.name in wanted])
-    differentiated = [name for name in formula.differentiated if name in asked]
-    caller = make_caller(framework, call, differentiated)
-    adapter = Adapter(formula, asked, caller, "time-major", STYLES[0])
+    variants = [variant for variant in binding.formula.variants if variant.name in wanted]
+    formula = binding.formula = replace(binding.formula, variants=variants)
     cases = make_cases(formula, 0)
+    adapter = Adapter(binding, framework).differentiating(cases[0])
     # A ratio above 3 with a negative advantage is rare, so that variant needs all the cases.
     trials = [
         adapter.run(case) for case in (cases if findings == "dual-clip" else cases[:3] + cases[-1:2:-5])
     ]
     assert [trial.error for trial in trials if trial.error and not trial.disputed] == []
     if framework != "numpy":
-        assert {f"{name}_gradient" for name in differentiated} <= set(trials[0].answer)
+        assert {f"{name}_gradient" for name in adapter.sources.values()} <= set(trials[0].answer)
     explanations = explain([trial for trial in trials if not trial.error])
     return bool(explanations) and [form.variant.name for form in explanations[0]] == wanted
 

@@ -164,9 +164,9 @@ STYLED = [
     ("policy_loss", "", jax_surrogate(jnp.minimum), "jax"),
     ("policy_loss", "wrong-clipping", jax_surrogate(jnp.maximum), "jax"),
     ("value_loss", "value-clip-only", clipped_critic, "torch"),
-    ("entropy", "", guarded_entropy, "torch"),
+    ("entropy", "mask-after-softmax", guarded_entropy, "torch"),
     ("standardize", "sample-std epsilon-under-root", whitened_tokens, "torch"),
     ("standardize", "", standardized_in_place),
-    ("running_moments", "", sums_of_powers),
+    ("running_moments", "variance-cancels", sums_of_powers),
     ("token_gae", "", token_by_token, "torch"),
 ]

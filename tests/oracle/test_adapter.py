@@ -3,98 +3,34 @@ import warnings
 
 import numpy as np
 import pytest
+import torch
 
-from refppo.oracle.adapter import STYLES, Adapter, bind, make_trial
+from refppo.oracle.adapter import STYLES, Adapter, chain_rule, make_trial
+from refppo.oracle.binding import bind
+from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas import CHECKS
-from refppo.oracle.frameworks import make_caller
 from tests import helpers
-from tests.oracle.helpers import refuses, toy
+from tests.oracle.helpers import toy
 
 CASE = {"rewards": np.array([[1.0, 2, 3], [4, 5, 6]]), "values": np.full((2, 3), 8.0), "gamma": 0.5}
 HALVES = [[0.5, 1, 1.5], [2, 2.5, 3]]
 
 
-def run(function, layout="time-major", style=0, formula=None):
-    formula, asked, call, _ = bind(function, [formula or toy()])
-    return Adapter(formula, asked, make_caller("numpy", call), layout, STYLES[style]).run(CASE)
+def adapter(function, layout="time-major", style=0, formula=None):
+    return Adapter(bind(function, [formula or toy()])[0], layout=layout, style=STYLES[style])
+
+
+def run(*arguments, **options):
+    return adapter(*arguments, **options).run(CASE)
 
 
 def answer(trial):
     return {name: array.tolist() for name, array in trial.answer.items()}
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda rewards, gamma: (rewards, gamma),
-        lambda discount, *, reward: (reward, discount),
-        lambda rewards, unused=5, gamma=0, /: (rewards, gamma + unused - 5),
-        lambda rewards, gamma, *rest, **more: (rewards, gamma),
-        lambda **inputs: (inputs["rewards"], inputs["gamma"] + 0 * inputs["values"]),
-    ],
-)
-def test_a_function_gets_what_its_parameters_name(function):
-    assert bind(function, [toy()])[2]({"rewards": 1, "gamma": 2, "values": 3}) == (1, 2)
-
-
-@pytest.mark.parametrize(
-    ("check", "function", "formula", "asked"),
-    [
-        ("entropy", lambda logits, action_mask: 0, "categorical_entropy", "logits mask"),
-        ("log_prob", lambda mu, logstd, action: 0, "gaussian_log_prob", "mean log_std actions"),
-        ("log_prob", lambda mu, sigma, action: 0, "gaussian_log_prob", "mean std actions"),
-        ("kl", lambda old_probs, new_probs: 0, "categorical_kl", "old_probs probs"),
-        ("entropy", lambda std: 0, "gaussian_entropy", "std"),
-        ("entropy", lambda new_logp, response_mask: 0, "sampled_entropy", "log_probs mask"),
-        ("standardize", lambda advantages, fillers: 0, "standardize_with_fillers", "advantages fillers"),
-        ("value_loss", lambda new_values, returns, vf_clip: 0, "value_loss", "values returns clip_range"),
-        (
-            "returns",
-            lambda r, gamma, dones, next_done: 0,
-            "returns",
-            "rewards gamma episode_starts last_done",
-        ),
-        ("returns", lambda r, gamma, dones: 0, "returns", "rewards gamma dones"),
-    ],
-)
-def test_the_parameters_choose_the_formula(check, function, formula, asked):
-    chosen, names, *_ = bind(function, CHECKS[check])
-    assert (chosen.name, names) == (formula, asked.split())
-
-
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [
-        (lambda rewards, gamma, odd: 0, "toy has no input called odd: it offers rewards, gamma, values"),
-        (lambda rewards, odd: 0, "toy has no input called odd: it offers rewards, gamma, values"),
-        (lambda odd, even: 0, "toy has no input called odd: it offers rewards, gamma, values"),
-        (lambda rewards: 0, "toy needs a parameter for gamma: it offers rewards, gamma, values"),
-        (3, "cannot read the parameters of 3: wrap it in a lambda"),
-        (max, "cannot read the parameters of <built-in function max>: wrap it in a lambda"),
-    ],
-)
-def test_parameters_that_cannot_be_served_are_refused(function, message):
-    with refuses(message):
-        bind(function, [toy()])
-
-
-@pytest.mark.parametrize(
-    ("check", "function", "last", "left"),
-    [
-        ("gae", lambda rewards, values, gamma, tau: 0, "gae_lambda", []),
-        ("returns", lambda rewards, gamma, tau=0.95: 0, "gae_lambda", []),
-        ("returns", lambda rewards, gamma, tau=0.005: 0, "gamma", ["tau"]),
-        ("gae", lambda rewards, values, gamma, lam, tau=0.5: 0, "gae_lambda", ["tau"]),
-        ("policy_loss", lambda ratios, advantages, epsilon: 0, "clip_range", []),
-        ("policy_loss", lambda ratios, advantages, clip, eps=0.1: 0, "clip_range", ["eps"]),
-        ("value_loss", lambda values, returns, eps=0.01: 0, "clip_range", []),
-        ("value_loss", lambda values, returns, eps=0.00999: 0, "returns", ["eps"]),
-        ("standardize", lambda advantages, eps=0.1: 0, "advantages", ["eps"]),
-    ],
-)
-def test_tau_is_lambda_and_eps_the_clip_range_unless_they_may_be_something_else(check, function, last, left):
-    _, asked, _, defaults = bind(function, CHECKS[check])
-    assert (asked[-1], defaults) == (last, left)
+def test_by_default_a_function_gets_numpy_arrays_as_they_are():
+    [binding] = bind(lambda rewards, gamma: rewards.astype(float) * gamma, [toy()])
+    assert answer(Adapter(binding).run(CASE)) == {"total": HALVES}
 
 
 def test_an_input_that_is_not_asked_for_is_neutral():
@@ -153,15 +89,71 @@ def test_named_results_may_have_other_spellings():
     assert [*run(lambda rewards, gamma: {"Reward": rewards}, formula=formula).answer] == ["rewards"]
 
 
-def test_a_gradient_joins_the_answer():
+def test_the_first_output_may_go_by_the_name_of_the_formula():
+    assert answer(run(lambda rewards, gamma: {"toy": gamma * rewards})) == {"total": HALVES}
+    assert run(lambda rewards, gamma: {"twice": rewards}).error == "KeyError: 'total'"
+
+
+@pytest.mark.parametrize(
+    ("wrap", "unread"),
+    [
+        (lambda x: x, []),
+        (lambda x: (x, x, 1, 2), ["result[2]", "result[3]"]),
+        (lambda x: {"total": x, "toy": x, "twice": x, "more": 1}, ["toy", "more"]),
+        (lambda x: warnings.warn("mind", stacklevel=1) or x, []),
+    ],
+)
+def test_what_is_returned_beyond_the_outputs_is_known(wrap, unread):
+    with warnings.catch_warnings(action="error"):
+        assert adapter(lambda rewards, gamma: wrap(rewards)).unread(CASE) == unread
+
+
+def test_surplus_results_are_counted_as_the_formula_reads_them():
+    formula = toy(read=lambda result, case: result[: len(case["rewards"])])
+    assert adapter(lambda rewards, gamma: (1, 2, 3), formula=formula).unread(CASE) == []
+
+
+def gradients(function, check):
+    binding = bind(function, CHECKS[check])[0]
+    case = make_cases(binding.formula, 0)[0]
+    return Adapter(binding, "torch").differentiating(case).run(case)
+
+
+def surrogate(ratios, advantages, clip):
+    return -torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).mean()
+
+
+@pytest.mark.parametrize(
+    ("check", "function", "compared"),
+    [
+        ("policy_loss", surrogate, ["ratios_gradient"]),
+        (
+            "policy_loss",
+            lambda ratios, logp, old_logp, adv, clip: surrogate(
+                (ratios + (logp - old_logp).exp()) / 2, adv, clip
+            ),
+            ["log_probs_gradient"],
+        ),
+        (
+            "masked_mean",
+            lambda batches, batch_masks: torch.cat(batches)[torch.cat(batch_masks)].mean(),
+            ["values_gradient"],
+        ),
+        ("kl_loss", lambda kl: torch.tensor(kl), []),
+    ],
+)
+def test_gradients_in_restated_inputs_add_up_to_that_of_the_definition(check, function, compared):
+    trial = gradients(function, check)
+    assert ([*trial.answer], trial.refutes(())) == (["loss", *compared], False)
+
+
+def test_the_chain_rule_agrees_with_autograd():
     formula = toy()
-    formula.steps.update(rewards_gradient=lambda rewards: rewards)
-    adapter = Adapter(
-        formula, ["rewards"], lambda inputs: (HALVES, {"rewards": HALVES}), "time-major", STYLES[0]
-    )
-    assert answer(adapter.run(CASE)) == {"total": HALVES, "rewards_gradient": HALVES}
-    with pytest.raises(AttributeError):
-        adapter.layout = "single"
+    formula.steps["values"] = lambda rewards: np.exp(rewards / 4).cumsum(axis=1)
+    rewards = torch.tensor(CASE["rewards"], requires_grad=True)
+    (rewards / 4).exp().cumsum(1).backward(torch.tensor(HALVES))
+    found = chain_rule(formula, {"rewards": CASE["rewards"]}, HALVES, "values", "rewards")
+    np.testing.assert_allclose(found, rewards.grad, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -197,3 +189,13 @@ def test_a_transposed_result_is_refused_and_a_loss_may_be_left_unaveraged():
 def test_the_tolerance_grows_with_the_largest_finite_number_above_one(scale, result, largest):
     case = {name: scale * value for name, value in CASE.items()}
     assert make_trial(toy(), case, {"gamma": result}).tolerance == pytest.approx(1e-4 * largest)
+
+
+def test_junk_where_nothing_is_judged_leaves_the_tolerance_alone():
+    case = CASE | {"judged": CASE["rewards"] < 6}
+    trial = make_trial(toy(), case, {"total": np.where(case["judged"], 0, -1e9)})
+    assert (trial.refutes(()), trial.tolerance) == (True, pytest.approx(1e-4 * (8 + 6 / 2)))
+
+
+def test_a_case_may_bring_its_own_tolerance():
+    assert make_trial(toy(), CASE | {"tolerance": 3}, {"gamma": 1}).tolerance == 3

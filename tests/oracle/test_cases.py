@@ -1,12 +1,15 @@
 import random
-from collections import Counter
+from functools import cache
+from itertools import chain, combinations, product
 
 import numpy as np
 import pytest
 
 from refppo.oracle import cases
+from refppo.oracle.adapter import as_seen, make_trial
 from refppo.oracle.cases import make_cases, shape_of, shrink
-from tests.oracle.helpers import QUARTERS, toy
+from refppo.oracle.formulas import CHECKS
+from tests.oracle.helpers import toy
 
 
 def shrunk(rewards, fails, gamma=0.5):
@@ -15,16 +18,55 @@ def shrunk(rewards, fails, gamma=0.5):
     return {name: np.asarray(value).tolist() for name, value in case.items()}
 
 
-def test_numbers_are_quarters_and_flags_come_in_two_frequencies():
-    assert sorted(QUARTERS) == cases.QUARTERS
-    assert (np.mean(cases.SELDOM), np.mean(cases.MOSTLY)) == (1 / 4, 2 / 3)
+def test_the_numbers_are_exact_in_float32_and_spread_evenly_from_minus_four_to_four():
+    assert np.float32(cases.QUARTERS).tolist() == cases.QUARTERS
+    assert (min(cases.QUARTERS), max(cases.QUARTERS), len(set(np.diff(cases.QUARTERS)))) == (-4, 4, 1)
 
 
-def test_each_of_six_shapes_is_drawn_four_times_and_the_settings_take_turns():
-    made = make_cases(toy(), 0)
-    shapes = [(1, 1), (1, 3), (1, 4), (4, 1), (4, 3), (4, 4)]
-    assert Counter(shape_of(toy(), case) for case in made) == dict.fromkeys(shapes, 4)
-    assert [case["gamma"] for case in made] == [1, 0.5] * 12
+def test_flags_take_both_values_and_lean_as_their_names_say():
+    assert 0 < np.mean(cases.SELDOM) < 1 / 2 < np.mean(cases.MOSTLY) < 1
+
+
+def test_the_shapes_expose_a_squeezed_axis_and_a_transposition_at_every_setting():
+    met = {(shape_of(toy(), case), case["gamma"]) for case in make_cases(toy(), 0)}
+    kinds = {(rows == 1, columns == 1, rows == columns) for (rows, columns), _ in met}
+    assert len(kinds) == 5  # one number, one row, one column, square and oblong
+    assert {gamma for _, gamma in met} == {1, 0.5}
+
+
+def test_the_vectors_keep_their_ids_when_extreme_cases_are_added():
+    formula = toy(extreme=lambda draw: [draw(9, 9)])
+    vectors, (*mild, extreme) = make_cases(formula, 0), make_cases(formula, 0, extreme=True)
+    np.testing.assert_equal(vectors, mild)
+    assert (len(vectors), shape_of(formula, extreme)) == (24, (9, 9))
+
+
+@pytest.mark.parametrize("formula", [*chain(*CHECKS.values())], ids=lambda formula: formula.name)
+def test_the_cases_tell_every_variant_from_the_definition_and_from_every_other(formula):
+    offered = {*formula.needs, *formula.extras} - {"probs", "old_probs"}  # with those, no softmax is seen
+    made = [as_seen(formula, case, offered)[0] for case in make_cases(formula, 0, extreme=True)]
+    outputs = [*formula.outputs, *(f"{name}_gradient" for name in formula.differentiated)]
+    forms = formula.forms(made[0])
+
+    @cache
+    def answered(number, explanation):
+        case = made[number]
+        pairs = {name: [formula.compute(name, case, each) for each in (explanation, ())] for name in outputs}
+        return make_trial(
+            formula, case, {name: np.broadcast_arrays(*pair)[0] for name, pair in pairs.items()}
+        )
+
+    def differ(one, other):
+        return any(answered(number, one).refutes(other) for number in reversed(range(len(made))))
+
+    groups = {variant: [(each,) for each in forms if each.variant == variant] for variant in formula.variants}
+    visible = [variant for variant in groups if any(differ(each, ()) for each in groups[variant])]
+    for one, other in combinations(visible, 2):
+        assert any(differ(*pair) for pair in product(groups[one], groups[other])), (one.name, other.name)
+    # The rest adjust another variant, as a wrong clip range does value clipping. Only files have minibatches.
+    for variant in {form.variant for form in forms if form.variant.name != "minibatch-scope"} - {*visible}:
+        [form], others = groups[variant][-1], (groups[other][0] for other in visible)
+        assert any(differ(formula.widened(made[0], other)[form], other) for other in others), variant.name
 
 
 def test_designed_cases_come_first_from_the_seeded_generator_and_are_flat_for_one_axis():

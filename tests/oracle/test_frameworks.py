@@ -1,10 +1,13 @@
 import sys
+import warnings
+from types import SimpleNamespace
 
+import jax
 import numpy as np
 import pytest
 import torch
 
-from refppo.oracle.frameworks import make_caller, to_numpy
+from refppo.oracle.frameworks import detaches, framework_returned, framework_taken, make_caller, to_numpy
 from tests import helpers
 from tests.oracle.helpers import refuses
 
@@ -44,9 +47,18 @@ def test_the_gradient_is_that_of_the_mean_of_the_first_result_even_under_no_grad
     assert (loss.tolist(), gradient["x"].tolist()) == ([4, 36], [4, 12])
 
 
-def test_a_detached_loss_has_a_gradient_of_zero_and_a_plain_number_has_none():
+def test_a_detached_loss_has_a_gradient_of_zero():
     assert make_caller("torch", lambda inputs: inputs["x"].detach(), ["x"])(INPUTS)[1]["x"].tolist() == [0, 0]
-    assert make_caller("torch", lambda inputs: inputs["x"].sum().item(), ["x"])(INPUTS) == (4, {})
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_each_chosen_input_gets_its_gradient_even_in_a_list(framework):
+    call = make_caller(framework, lambda inputs: inputs["x"] * inputs["rows"][0], ["x", "rows"])
+    _, gradients = call(INPUTS | {"rows": [np.array([4.0, 8.0])]})
+    assert {name: to_numpy(each).tolist() for name, each in gradients.items()} == {
+        "x": [2, 4],
+        "rows": [[0.5, 1.5]],
+    }
 
 
 def test_jax_functions_are_compiled_once_for_a_shape_and_differentiated():
@@ -82,3 +94,81 @@ def test_an_unknown_or_missing_framework_is_refused(monkeypatch):
     monkeypatch.setitem(sys.modules, "jax", None)
     with refuses("cannot load jax: import of jax halted; None in sys.modules"):
         make_caller("jax", len, None)
+
+
+@pytest.mark.parametrize(
+    ("function", "framework"),
+    [
+        (lambda x: x.mean(), "numpy"),
+        (lambda x: warnings.warn("mind", stacklevel=1) or x.detach(), "torch"),
+        (lambda x: x[1], "numpy"),
+        (lambda x: x.detach()[1], "torch"),
+        (lambda x: x.sum(dim=0), "torch"),
+        (lambda x: torch.distributions.Normal(x, 1), "torch"),
+        (lambda x: x.at[0], "jax"),
+        (lambda x: x[9], "numpy"),  # JAX would run this
+        (lambda x: x.nothing, "numpy"),
+        (lambda x: sys.exit(), "numpy"),
+    ],
+)
+def test_a_function_takes_numpys_arrays_unless_it_runs_only_on_anothers(function, framework):
+    with warnings.catch_warnings(action="error"):
+        assert framework_taken(function, [np.ones(1), np.ones(2)]) == framework
+
+
+@pytest.mark.parametrize(
+    ("loaded", "function", "imported"),
+    [
+        ("", lambda x: x.mean(), "numpy"),
+        ("", lambda x: x.reshape(5), "numpy"),
+        ("", lambda x: x.reshape(5) if len(x) == 1 else x.nothing, "numpy"),
+        ("", lambda x: x.detach(), "numpy torch"),
+        ("jax", lambda x: x.at[0], "numpy jax"),
+    ],
+)
+def test_a_framework_is_imported_only_for_an_error_that_foreign_arrays_cause(
+    monkeypatch, loaded, function, imported
+):
+    asked, modules = [], {"numpy": np, "torch": torch, "jax": jax}
+    monkeypatch.setattr("refppo.oracle.frameworks.sys", SimpleNamespace(modules={loaded: jax}))
+    monkeypatch.setattr(
+        "refppo.oracle.frameworks.load_framework", lambda name: asked.append(name) or modules[name]
+    )
+    framework_taken(function, [np.ones(1), np.ones(2)])
+    assert [*dict.fromkeys(asked)] == imported.split()
+
+
+@pytest.mark.parametrize(
+    ("function", "framework"),
+    [
+        (lambda x: x.mean(), None),
+        (lambda x: (torch.tensor(torch.as_tensor(x)), "with a warning"), "torch"),
+        (lambda x: torch.as_tensor(x).sum().item(), None),
+        (lambda x: jax.lax.stop_gradient(x) + 1, "jax"),
+        (lambda x: float(jax.lax.stop_gradient(x)[0]), None),
+        (lambda x: jax.device_put(np.asarray(jax.lax.stop_gradient(x))), "jax"),
+    ],
+)
+def test_the_first_result_tells_which_framework_made_it(function, framework):
+    with warnings.catch_warnings(action="error"):
+        assert framework_returned(make_caller("numpy", function), np.ones(2)) == framework
+
+
+def test_a_result_is_told_without_the_frameworks_that_are_not_loaded(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch")
+    assert framework_returned(make_caller("numpy", jax.device_put), np.ones(2)) == "jax"
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: x.detach(), True),
+        (lambda x: torch.detach(x), True),
+        (torch.no_grad()(lambda x: 2 * x.sum(dim=0)), True),
+        (lambda x: x.sum(dim=0, keepdim=True)[0], False),
+        (lambda x: torch.tensor(x.tolist()).detach(), False),
+    ],
+)
+def test_a_gradient_that_is_stopped_is_told_from_one_that_is_lost_in_a_copy(function, expected):
+    with torch.no_grad():
+        assert detaches(lambda: function(torch.ones(2, requires_grad=True))) is expected

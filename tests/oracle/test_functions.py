@@ -3,6 +3,7 @@ from itertools import count
 
 import numpy as np
 import pytest
+import torch
 
 from refppo.oracle.adapter import make_trial
 from refppo.oracle.formulas import CHECKS
@@ -12,6 +13,7 @@ from tests.oracle.helpers import names, refuses, toy
 
 SINGLE = "Several environments at once: the function was given one at a time."
 FRAMEWORK = 'It was given NumPy arrays. For others, pass framework="torch" or "jax".'
+READ = "v_next was read as last_value."
 ORIGIN = {"step": 0, "environment": 0}
 
 
@@ -29,6 +31,12 @@ def toys(monkeypatch):
     for name, formula in {"toy": toy(), "summed": summed, "sloped": sloped}.items():
         monkeypatch.setitem(CHECKS, name, [formula])
     monkeypatch.setattr(sys, "path", [*sys.path])
+
+
+def once():
+    """1 for the first array that holds a single number, and otherwise 0."""
+    calls = count()
+    return lambda rewards: rewards.size == 1 and next(calls) == 0
 
 
 def along(axis):
@@ -109,8 +117,8 @@ def test_a_wrong_layout_is_pointed_out():
 
 
 def test_a_function_that_fails_only_once_is_not_told_to_take_the_layout_that_it_has():
-    calls = count()
-    report = check_function("summed", lambda rewards, gamma: gamma * rewards.cumsum(0) + (next(calls) == 1))
+    slip = once()
+    report = check_function("summed", lambda rewards, gamma: gamma * rewards.cumsum(0) + slip(rewards))
     assert report.verdict == "unexplained"
     assert 'layout="time-major"' not in str(report)
 
@@ -144,7 +152,10 @@ def test_a_function_that_never_runs_is_reported_in_the_first_layout():
 
 
 def test_the_framework_option_is_pointed_out_only_if_numpys_arrays_never_work():
-    assert check_function("toy", lambda rewards, gamma: gamma * rewards.clone()).notes == [FRAMEWORK]
+    assert check_function("toy", lambda rewards, gamma: gamma * rewards.clone(), framework="numpy").notes == [
+        FRAMEWORK
+    ]
+    assert check_function("toy", lambda rewards, gamma: gamma * rewards.clone()).notes == []
     assert check_function("toy", lambda rewards, gamma: None, framework="torch").notes == []
     assert check_function("toy", lambda rewards, gamma: rewards[1] + rewards).notes == []
 
@@ -160,8 +171,8 @@ def test_shrinking_does_not_turn_a_wrong_number_into_a_nan():
 
 
 def test_a_function_that_fails_only_once_keeps_the_case_that_it_failed():
-    calls = count()
-    report = check_function("toy", lambda rewards, gamma: gamma * rewards + (next(calls) == 1))
+    slip = once()
+    report = check_function("toy", lambda rewards, gamma: gamma * rewards + slip(rewards))
     assert report.findings[0].counterexample.inputs["rewards"] in ([1], [2], [-3])
 
 
@@ -178,7 +189,7 @@ def test_answers_that_cannot_be_asked_again_are_shown_by_their_smallest_wrong_ca
 def test_gradients_are_checked_only_in_a_framework_that_has_them():
     gap = 'Gradients: ask for rewards or values, return an array, and pass framework="torch" or "jax".'
     assert check_function("sloped", lambda rewards, gamma: gamma * rewards).not_checked == [gap]
-    report = check_function("sloped", lambda rewards, gamma: gamma * rewards.detach(), framework="torch")
+    report = check_function("sloped", lambda rewards, gamma: gamma * rewards.detach())
     example = report.findings[0].counterexample
     assert (example.inputs["rewards"], example.difference.output, report.not_checked) == (
         [0],
@@ -194,7 +205,63 @@ def test_a_crash_on_some_cases_leaves_the_gradients_of_the_others_checked():
     assert (names(report), report.not_checked) == (["crashed"], [])
 
 
+def test_a_framework_that_is_given_wins():
+    def detached(rewards, gamma):
+        return gamma * torch.as_tensor(rewards).detach()
+
+    assert not check_function("sloped", detached).ok
+    report = check_function("sloped", detached, framework="numpy")
+    assert (report.verdict, len(report.not_checked)) == ("conforms", 1)
+
+
+def test_a_function_that_runs_on_numpy_in_any_way_stays_there():
+    def rows(rewards, gamma):
+        return gamma * np.array(rewards) if isinstance(rewards, list) else -rewards.clone()
+
+    assert check_function("toy", rows).ok
+
+
+def test_a_result_or_a_parameter_that_escapes_the_comparison_makes_it_inconclusive():
+    assert check_function("toy", lambda rewards, gamma: {"total": gamma * rewards, "kl": 1}).status == 2
+    assert check_function("toy", lambda rewards, r, gamma: gamma * rewards).status == 2
+
+
+def test_extreme_cases_are_checked_too(monkeypatch):
+    formula = toy(extreme=lambda draw: [draw(2, 2) | {"rewards": np.full((2, 2), 1e3)}])
+    monkeypatch.setitem(CHECKS, "toy", [formula])
+    assert not check_function("toy", lambda rewards, gamma: gamma * rewards.clip(-100, 100)).ok
+
+
+@pytest.fixture
+def following(monkeypatch):
+    """A toy whose `values` are offered for each step, and as one row that stands for all."""
+    formula = toy(extras=("next_values", "last_value"), neutral={})
+    formula.steps.update(next_values=lambda values: values, last_value=lambda values: values[-1])
+    formula.steps["total"] = lambda scaled, last_value: scaled + last_value
+    monkeypatch.setitem(CHECKS, "toy", [formula])
+
+
+@pytest.mark.usefixtures("following")
+@pytest.mark.parametrize(
+    ("function", "findings", "notes"),
+    [
+        (lambda r, gamma, v_next: gamma * r + v_next[-1:], [], []),
+        (lambda r, gamma, v_next: gamma * r + v_next, [], [READ]),
+        (lambda r, gamma, v_next: -gamma * r + v_next, ["rewards-negated"], [READ]),
+        (lambda r, gamma, v_next: 3 * r + v_next, ["unexplained"], []),
+        (lambda r, gamma, v_next: 3 * r + v_next.reshape(r.shape[1]), ["unexplained"], [READ]),
+    ],
+)
+def test_an_ambiguous_name_is_read_as_the_table_explains_or_else_as_the_function_runs(
+    function, findings, notes
+):
+    report = check_function("toy", function, layout="time-major")
+    assert (names(report), report.notes) == (findings, notes)
+
+
 def test_bad_options_are_refused():
+    with refuses("unknown framework 'keras': choose from numpy, torch, jax"):
+        check_function("toy", along(0), framework="keras")
     with refuses(f"unknown check 'gay': choose from {', '.join(CHECKS)}"):
         check_function("gay", along(0))
     with refuses("toy has no layout 'flat': choose from time-major, batch-major, single"):

@@ -17,8 +17,9 @@ STRANGERS = [
 ]
 
 
-def check(name, findings, function, framework="numpy"):
-    assert names(getattr(oracle, f"check_{name}")(function, framework=framework)) == findings.split()
+def check(name, findings, function, framework=None):
+    report = getattr(oracle, f"check_{name}")(function, framework=framework)
+    assert (names(report), report.inconclusive) == (findings.split(), [])
 
 
 @each([*{row[0]: row for row in STRANGERS if " " not in row[1]}.values()])
@@ -30,3 +31,9 @@ def test_each_check_names_what_a_stranger_does(stranger):
 @each(STRANGERS + STYLED)
 def test_every_stranger_gets_the_names_of_what_it_does_and_no_others(stranger):
     check(*stranger)
+
+
+@pytest.mark.slow
+@each([row for row in STYLED if len(row) == 4])
+def test_a_stranger_gets_the_same_names_when_its_framework_is_left_to_be_told(stranger):
+    check(*stranger[:3])
