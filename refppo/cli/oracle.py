@@ -83,9 +83,7 @@ def check(
             raise InputError("a function is tried at many settings, so only a file takes them as flags")
         else:
             loaded = oracle.load_function(function)
-            report = oracle.check_function(
-                what.replace("-", "_"), loaded, framework=framework or "numpy", **options
-            )
+            report = oracle.check_function(what.replace("-", "_"), loaded, framework=framework, **options)
     return Result(report.to_json() if json else str(report), report.status)
 
 

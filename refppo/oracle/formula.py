@@ -32,7 +32,7 @@ class Variant(NamedTuple):
 
     kind: str
     change: Callable[..., Any]
-    free: str = ""  # the parameter, if any, of `change` that is fitted to the answers
+    free: str | None = None  # the parameter of `change` that is fitted to the answers
     usual: Sequence[Any] = (None,)  # some values of it, from the lowest to the highest
 
     @property

@@ -87,7 +87,7 @@ def _extensions(trials: Sequence[Trial], explanation: Explanation) -> list[Expla
 def _fitted(trials: Sequence[Trial], explanation: Explanation) -> Explanation:
     """The explanation with one free number set to the roundest value that fits every trial, if any does."""
     for form in explanation:
-        if form.variant.free:
+        if form.variant.free is not None:
             value = _solve(_worst(trials, explanation), explanation, form)
             for digits in range(MOST_DIGITS):
                 rounded = _with_value(explanation, form, float(f"{value:.{digits}e}"))

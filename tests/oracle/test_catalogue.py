@@ -28,6 +28,8 @@ def test_a_name_that_two_variants_share_is_explained_for_both():
         ("same-seed-everywhere", "check_rollout"),
         ("clip-by-value", "check_update"),
         ("mask-ignored", "check_trainer"),
+        ("discount-ignored", "check_trainer"),
+        ("memory-unused", "check_trainer"),
     ],
 )
 def test_a_fault_that_only_a_whole_trainer_shows_is_explained_with_its_check(name, check):
