@@ -1,6 +1,6 @@
 """Looks things up in the table of faults and conventions, and prints it for `refppo explain`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from refppo.oracle.diagnosis import UNEXPLAINED
@@ -40,9 +40,17 @@ def explain(name: str | None = None) -> str:
     if name is None:
         return f"## Checks\n\n{_checks_table()}\n\n## Faults and conventions\n\n{_variants_table()}"
     return "\n\n".join(
-        f"{variant.kind}: {name}\n{variant.message}\nFound in: {', '.join(TABLE[variant])}"
-        for variant in named(name)
+        f"{kind}: {name}\n{message}\nFound in: {', '.join(places)}"
+        for (_, kind, message), places in _entries(named(name)).items()
     )
+
+
+def _entries(variants: Iterable[Variant]) -> dict[tuple[str, str, str], list[str]]:
+    """Variants that differ only in the range of their free number read as one."""
+    entries: dict[tuple[str, str, str], list[str]] = {}
+    for variant in variants:
+        entries.setdefault((variant.name, variant.kind, variant.message), []).extend(TABLE[variant])
+    return entries
 
 
 def _checks_table() -> str:
@@ -64,8 +72,8 @@ def _checks_table() -> str:
 
 def _variants_table() -> str:
     rows = [
-        [[variant.name], [variant.kind], places, [variant.message.replace("\n", " ")]]
-        for variant, places in sorted(TABLE.items(), key=lambda row: row[0].name)
+        [[name], [kind], places, [message.replace("\n", " ")]]
+        for (name, kind, message), places in sorted(_entries(TABLE).items())
     ]
     return _table(["Name", "Kind", "Found in", "What it is"], rows)
 

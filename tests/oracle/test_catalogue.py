@@ -75,6 +75,8 @@ def test_a_variant_that_is_added_once_can_be_explained_and_accepted():
 
     assert explain("rounded") == "convention: rounded\nIt is rounded.\nFound in: toy, check_toys"
     assert accepted("rounded") == ["rounded"]
+    convention("check_more", digits=(1, 2))(rounded)
+    assert explain("rounded") == "convention: rounded\nIt is rounded.\nFound in: toy, check_toys, check_more"
 
 
 def test_every_fault_says_how_to_fix_it_and_no_name_is_both_a_fault_and_a_convention():
