@@ -25,6 +25,7 @@ CLIP_RANGES = (0.2, 0.1, 0.3)
 # Most ratios lie near the clip range, on both sides of each bound, and some far outside it.
 SHIFTS = [quarter / 8 for quarter in QUARTERS] + [quarter / 2 for quarter in QUARTERS[::4]]
 LOG_PROBS = [quarter for quarter in QUARTERS if quarter <= -2]
+HUBER_DELTAS = (0.01, 2, 10, 1000)
 MOST_PAIRED = 1024  # samples, since a matrix of ratios takes memory quadratic in them
 MEAN_STEPS: dict[str, Callable[..., Any]] = {
     "mask": lambda kept: kept | ~kept.any(axis=-1, keepdims=True),
@@ -91,7 +92,7 @@ def _extreme_ratios(draw: Draw) -> Iterator[Case]:
 
 def _extreme_values(draw: Draw) -> Iterator[Case]:
     case = draw(4, 4)
-    yield scaled(case, LARGE, "returns")
+    yield scaled(case, LARGE, "returns", "shifts")
     # Small errors between large numbers. In float32 a clipped value is off by 0.0002 here, and a square by 1.
     yield case | {name: case[name] + LARGE for name in ("values", "returns")} | {"tolerance": 0.05}
 
@@ -169,8 +170,9 @@ VALUE_LOSS = Formula(
     steps=MEAN_STEPS
     | {
         "old_values": lambda values, shifts: values - shifts,
-        "clipped": lambda values, old_values, clip_range: np.clip(
-            values, old_values - clip_range, old_values + clip_range
+        "radius": lambda clip_range: clip_range,
+        "clipped": lambda values, old_values, radius: np.clip(
+            values, old_values - radius, old_values + radius
         ),
         "predictions": lambda values: values,
         "errors": lambda predictions, returns: predictions - returns,
@@ -206,7 +208,7 @@ def own_value_clip_range(sees_clip_range: bool, value_clip_range: float) -> Chan
     """The values are clipped with a range of their own. It is in the units of the returns, so it need not
     be the policy's."""
     if not sees_clip_range:
-        yield {"clip_range": value_clip_range}
+        yield {"radius": value_clip_range}
 
 
 @fault(POLICY_LOSS, CLIP_FRACTION, VALUE_LOSS, clip_range_used=(0.01, 0.2, 10))
@@ -327,13 +329,16 @@ def smooth_l1(errors: Array, slopes: Array) -> Changes:
     yield _huber(errors, slopes, 1)
 
 
-@convention(VALUE_LOSS, huber_delta=(0.01, 10, 1000))
+@convention(VALUE_LOSS, huber_delta=HUBER_DELTAS)
 def huber(errors: Array, slopes: Array, huber_delta: float) -> Changes:
-    """The error is squared and halved up to a delta, and grows linearly beyond, as in torch's huber_loss. Or
-    all that is divided by the delta, as in its smooth_l1_loss."""
-    changes = _huber(errors, slopes, huber_delta)
-    yield changes
-    yield {step: numbers / huber_delta for step, numbers in changes.items()}
+    """The error is squared and halved up to a delta, and grows linearly beyond, as in torch's huber_loss."""
+    yield _huber(errors, slopes, huber_delta)
+
+
+@convention(VALUE_LOSS, huber_delta=HUBER_DELTAS)
+def huber_over_delta(errors: Array, slopes: Array, huber_delta: float) -> Changes:
+    """The Huber loss is divided by its delta, as in torch's smooth_l1_loss, which calls that beta."""
+    yield {step: numbers / huber_delta for step, numbers in _huber(errors, slopes, huber_delta).items()}
 
 
 def _huber(errors: Array, slopes: Array, delta: float) -> Case:
