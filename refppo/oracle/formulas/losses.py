@@ -103,8 +103,8 @@ def _hide_clip_range(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
 
 def _hide_value_clip_range(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
     if "clip_range" not in asked:
-        # The function's own may be 0.5, and on the boundary frameworks disagree about the gradient.
-        case = case | {"old_values": case["values"] - 1.01 * case["shifts"]}
+        # Its own may be wide, or a round number: on the boundary, frameworks disagree about the gradient.
+        case = case | {"old_values": case["values"] - 4.04 * case["shifts"]}
     return _hide_clip_range(case, asked)
 
 
@@ -203,7 +203,7 @@ def own_clip_range(sees_clip_range: bool, clip_range: float) -> Changes:
         yield {"clip_range": clip_range}
 
 
-@convention(VALUE_LOSS, value_clip_range=(0.01, 0.2, 1, 10, 1000))
+@convention(VALUE_LOSS, value_clip_range=(0.01, 0.2, 1, 10, 100, 1000))
 def own_value_clip_range(sees_clip_range: bool, value_clip_range: float) -> Changes:
     """The values are clipped with a range of their own. It is in the units of the returns, so it need not
     be the policy's."""
