@@ -93,8 +93,8 @@ def _extreme_ratios(draw: Draw) -> Iterator[Case]:
 def _extreme_values(draw: Draw) -> Iterator[Case]:
     case = draw(4, 4)
     yield scaled(case, LARGE, "returns", "shifts")
-    # Small errors between large numbers. In float32 a clipped value is off by 0.0002 here, and a square by 1.
-    yield case | {name: case[name] + LARGE for name in ("values", "returns")} | {"tolerance": 0.05}
+    # Small errors between large numbers. In float32 their squares are off by hundreds.
+    yield case | {name: case[name] + 2**16 for name in ("values", "returns")}
 
 
 def _hide_clip_range(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
@@ -103,8 +103,8 @@ def _hide_clip_range(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
 
 def _hide_value_clip_range(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
     if "clip_range" not in asked:
-        # Its own may be wide, or a round number: on the boundary, frameworks disagree about the gradient.
-        case = case | {"old_values": case["values"] - 4.04 * case["shifts"]}
+        # Its own may be 0.5, and on the boundary frameworks disagree about the gradient.
+        case = case | {"old_values": case["values"] - 1.01 * case["shifts"]}
     return _hide_clip_range(case, asked)
 
 
@@ -203,7 +203,7 @@ def own_clip_range(sees_clip_range: bool, clip_range: float) -> Changes:
         yield {"clip_range": clip_range}
 
 
-@convention(VALUE_LOSS, value_clip_range=(0.01, 0.2, 1, 10, 100, 1000))
+@convention(VALUE_LOSS, value_clip_range=(0.01, 0.2, 1, 2, 5, 10, 100, 1000))
 def own_value_clip_range(sees_clip_range: bool, value_clip_range: float) -> Changes:
     """The values are clipped with a range of their own. It is in the units of the returns, so it need not
     be the policy's."""

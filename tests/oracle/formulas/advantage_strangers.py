@@ -100,6 +100,10 @@ def reward_to_go(advantages, values, right, gamma, **_):
     return advantages, loop(**right | {"decay": gamma}) + values
 
 
+def td_target(advantages, rewards, next_values, stop, gamma, **_):
+    return advantages, rewards + gamma * next_values * ~stop
+
+
 def last_zeroed(advantages, values, **_):
     return ending(advantages, 0), ending(advantages, 0) + values
 
@@ -123,7 +127,10 @@ IN_BOTH = [
     ("bootstrap-dropped", gae(next_values=lambda next_values, **_: ending(next_values, 0))),
     ("other-discount", gae(gamma=lambda **_: 0.99, decay=lambda lam, **_: 0.99 * lam)),
     ("truncated-step-dropped", dropping(lambda truncated, terminated: truncated)),
+    ("trace-masked-twice", gae(cut=lambda cut, **_: cut | after(cut, False))),
+    ("input-off-by-one", gae(rewards=lambda rewards, **_: before(rewards, 0))),
     ("reward-to-go", gae(reward_to_go)),
+    ("standardized-returns", gae(lambda advantages, values, **_: (advantages, whiten(advantages + values)))),
     ("returns-from-stale-advantages", gae(lambda advantages, values, **_: (advantages, values))),
 ]
 
@@ -145,7 +152,29 @@ def before_the_reset(following, next_values, **_):
     return ending(following, next_values[-1])
 
 
+def masked_twice(rewards, values, dones, last_value, gamma, gae_lambda):
+    advantages, carried, next_values = np.zeros_like(rewards), 0, after(values, last_value)
+    for t in reversed(range(len(rewards))):
+        alive = 1 - dones[t]
+        advantages[t] = rewards[t] + gamma * alive * (next_values[t] + gae_lambda * carried) - values[t]
+        carried = advantages[t] * alive
+    return advantages
+
+
+def values_rolled(shift):
+    return lambda rewards, values, dones, last_value, gamma, gae_lambda: with_dones(
+        rewards, np.roll(values, shift, axis=0), dones, last_value, gamma, gae_lambda
+    )
+
+
 IN_GAE = [
+    ("trace-masked-twice", masked_twice),
+    ("input-off-by-one", gae(next_values=lambda values, **_: values)),
+    ("input-off-by-one", gae(values=lambda following, **_: following)),
+    ("input-off-by-one", values_rolled(1)),
+    ("input-off-by-one", values_rolled(-1)),
+    ("one-step-returns", gae(td_target)),
+    ("trace-crosses-episode one-step-returns", gae(td_target, cut=lambda cut, **_: 0 * cut)),
     ("bootstrap-from-reset-obs", gae(next_values=before_the_reset)),
     ("truncation-not-a-boundary", gae(cut=lambda stop, **_: stop, next_values=before_the_reset)),
     ("", with_dones),
@@ -225,6 +254,21 @@ STRANGERS = [
     *(("gae", *row) for row in IN_BOTH + IN_GAE),
     *(("returns", findings, returns_of(function)) for findings, function in IN_BOTH),
     ("returns", "", discounted),
+    (
+        "returns",
+        "one-step-returns",
+        lambda rewards, next_values, dones, gamma: rewards + gamma * next_values * (1 - dones),
+    ),
+    (
+        "returns",
+        "whole-episodes-only standardized-returns",
+        lambda rewards, dones, gamma: whiten(np.array(discounted(rewards, dones, 0, gamma)), ddof=1),
+    ),
+    (
+        "gae",
+        "whole-episodes-only wrong-trace-decay",
+        lambda rewards, values, dones, gamma, gae_lambda: discounted(rewards, dones, 0, gamma) - values,
+    ),
     ("returns", "whole-episodes-only", lambda rewards, gamma: discounted(rewards, 0 * rewards, 0, gamma)),
     (
         "returns",

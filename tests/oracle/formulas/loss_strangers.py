@@ -44,9 +44,19 @@ def standardizing(log_probs, old_log_probs, advantages, clip_range, mask):
     return surrogate()(log_probs, old_log_probs, advantages, clip_range, mask)
 
 
-def dual(ratios, clipped, advantages):
+def columns(*which):
+    """The inputs at these places are [B, 1], and the others [B]."""
+
+    def function(log_probs, old_log_probs, advantages, clip_range):
+        inputs = enumerate((log_probs, old_log_probs, advantages))
+        return one_sided(*(each[:, None] if place in which else each for place, each in inputs), clip_range)
+
+    return function
+
+
+def dual(ratios, clipped, advantages, most=3):
     smaller = torch.min(ratios * advantages, clipped * advantages)
-    return torch.where(advantages < 0, torch.max(smaller, 3 * advantages), smaller)
+    return torch.where(advantages < 0, torch.max(smaller, most * advantages), smaller)
 
 
 def critic(pick=lambda plain, clipped, clip_range: plain, reduce=mean):
@@ -103,6 +113,7 @@ LOSSES = [
         ("wrong-clipping", surrogate(gain=lambda ratios, clipped, a: torch.max(ratios * a, clipped * a))),
         ("wrong-clipping", surrogate(gain=lambda ratios, clipped, a: torch.min(ratios, clipped) * a)),
         ("dual-clip", surrogate(gain=dual)),
+        *(("outer-product-broadcast", columns(*which)) for which in ([0], [1], [2], [1, 2])),
         (
             "outer-product-broadcast",
             lambda ratios, advantages, clip_range: of_ratios(ratios[:, None], advantages, clip_range),
@@ -138,6 +149,12 @@ LOSSES = [
             lambda ratios, clip_range: ratios.clamp(1 - clip_range, 1 + clip_range).abs(),
         ),
         ("binding-clips-only", binding),
+        (
+            "outer-product-broadcast",
+            lambda log_probs, old_log_probs, clip_range: outside(
+                (log_probs[:, None] - old_log_probs).exp(), clip_range
+            ).mean(),
+        ),
         ("padding-in-mean", lambda ratios, clip_range, mask: outside(ratios, clip_range) * mask),
     ),
 ]

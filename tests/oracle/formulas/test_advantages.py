@@ -2,14 +2,27 @@ from itertools import product
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
-from refppo.oracle import check_arrays
+from refppo.oracle import check_arrays, reference
 from refppo.oracle.adapter import as_seen
 from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas.advantages import GAE, RETURNS, REWARD_ACCUMULATOR
 from refppo.oracle.functions import check_function
-from tests.oracle.formulas.advantage_strangers import STRANGERS, after, discounted, loop
-from tests.oracle.helpers import QUARTERS, each, names, numbers, reproduced
+from tests.oracle.formulas.advantage_strangers import (
+    STRANGERS,
+    after,
+    discounted,
+    gae,
+    loop,
+    returns_of,
+    td_target,
+    whiten,
+)
+from tests.oracle.formulas.sum_helpers import extremes, fitted
+from tests.oracle.helpers import QUARTERS, each, forms_of, names, numbers, reproduced
 
 TIME_LIMITS = (
     "Time limits: these flags cannot tell one from a termination. "
@@ -168,3 +181,113 @@ def test_reward_to_go_is_recognised_in_a_dump_that_lacks_the_last_value():
     rollout = {"rewards": [1, 1, 1], "values": [2, 4, 6], "dones": [0, 0, 0], "gamma": 0.5, "gae_lambda": 0.5}
     report = check_arrays(rollout | {"advantages": [0.9375, -0.25, -1], "returns": [2.75, 3.5, 5]})
     assert names(report) == ["reward-to-go"]
+
+
+def offered(formula, asked):
+    case, _ = as_seen(formula, three_steps(), asked.split())
+    return {form.variant.name for form in formula.forms(case)}
+
+
+def test_no_bootstrap_is_a_convention_only_for_a_function_that_is_offered_none():
+    both = {"whole-episodes-only", "bootstrap-dropped"}
+    assert offered(GAE, "values dones") & both == {"whole-episodes-only"}
+    assert offered(GAE, "values dones last_value") & both == {"bootstrap-dropped"}
+    assert {form.variant.name for form in GAE.forms(three_steps())} & both == {"bootstrap-dropped"}
+
+
+def test_without_a_critic_only_the_rewards_can_be_read_a_step_off():
+    case, _ = as_seen(RETURNS, three_steps(), ["dones", "last_value"])
+    for next_values in forms_of(RETURNS, "input-off-by-one", case, "next_values"):
+        assert next_values.tolist() == RETURNS.compute("next_values", case).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "step"), [("rewards", "rewards"), ("values", "baselines"), ("next_values", "next_values")]
+)
+def test_an_input_may_be_a_step_early_or_late_with_its_edge_kept_wrapped_or_zero(name, step):
+    case = three_steps(**{name: column(11.0, 12, 13)})
+    found = [moved.ravel().tolist() for moved in forms_of(GAE, "input-off-by-one", case, step)]
+    for edge in (11, 13, 0):
+        assert [12, 13, edge] in found
+        assert [edge, 11, 12] in found
+
+
+def test_a_one_step_target_needs_a_critic():
+    assert not reproduced("returns", "one-step-returns", lambda rewards, last_value, dones, gamma: rewards)
+    case, _ = as_seen(RETURNS, three_steps(terminated=column(False, False, True)), ["dones"])
+    assert forms_of(RETURNS, "one-step-returns", case, "returns")[0].ravel().tolist() == [1.75, 1.5, 1]
+
+
+def test_lambda_returns_that_look_one_step_ahead_are_no_convention():
+    assert not reproduced("returns", "one-step-returns", returns_of(gae(td_target)))
+
+
+@pytest.mark.parametrize(
+    ("returns", "expected"),
+    [([3, 4, 5], "one-step-returns"), (whiten(np.array([2.9375, 3.75, 5])), "standardized-returns")],
+)
+def test_other_value_targets_are_recognised_in_a_dump_that_lacks_the_last_value(returns, expected):
+    rollout = {"rewards": [1, 1, 1], "values": [2, 4, 6], "dones": [0, 0, 0], "gamma": 0.5, "gae_lambda": 0.5}
+    report = check_arrays(rollout | {"advantages": [0.9375, -0.25, -1], "returns": returns})
+    assert names(report) == [expected]
+
+
+@pytest.mark.parametrize("epsilon", [1e-6, 1e-5, 1e-4, 1e-3])
+def test_the_epsilon_of_standardised_returns_is_fitted(epsilon):
+    # With no values and no decay, the advantages and the returns are the rewards.
+    rewards = np.array([1, 2, 6]) * 1e-4
+    rollout = {"rewards": rewards, "values": 0 * rewards, "dones": [1, 1, 1], "gamma": 0.5, "gae_lambda": 0}
+    returns = (rewards - rewards.mean()) / (rewards.std() + epsilon)
+    report = check_arrays(rollout | {"advantages": rewards, "returns": returns})
+    assert names(report) == ["standardized-with-epsilon", "standardized-returns"]
+    assert report.fitted == {"std_epsilon": epsilon}
+
+
+def test_the_epsilon_of_standardised_advantages_is_fitted():
+    function = gae(lambda raw, **_: (raw - raw.mean()) / (raw.std(ddof=1) + 1e-3))
+    findings = "standardized-with-epsilon standardized-advantages"
+    assert fitted("gae", findings, function) == {"std_epsilon": 1e-3}
+
+
+@pytest.mark.parametrize("bound", [0.1, 1, 10, 10_000])
+def test_a_hidden_clip_of_the_rewards_is_named_with_its_bound(bound):
+    function = gae(rewards=lambda rewards, **_: rewards.clip(-bound, bound))
+    assert fitted("gae", "input-clipped", function) == {"input_bound": bound}
+
+
+@pytest.mark.parametrize(
+    ("formula", "inputs"),
+    [(GAE, "rewards values later_values final_values"), (REWARD_ACCUMULATOR, "rewards")],
+)
+def test_one_extreme_case_has_numbers_up_to_sixteen_thousand_that_are_exact_in_float32(formula, inputs):
+    for name in inputs.split():
+        large = np.array([extremes(formula, seed)[0][name] for seed in range(3)])
+        assert large.shape == (3, 4, 4)
+        assert set(large.ravel() / 2**12) <= QUARTERS
+        assert np.abs(large).max() > 10_000
+
+
+def test_right_float32_code_passes_the_extreme_cases():
+    def function(rewards, values, dones, last_value, gamma, gae_lambda):
+        rewards, values, last_value = map(np.float32, (rewards, values, last_value))
+        dones = np.float32(dones)
+        return loop(rewards, values, after(values, last_value), dones, dones, gamma, gamma * gae_lambda)
+
+    assert fitted("gae", "", function) == {}
+
+
+def test_dividing_by_the_cumulative_discount_fails_on_a_long_episode_with_a_discount_above_zero():
+    _, case = extremes(RETURNS)
+    discounts = case["gamma"] ** np.arange(len(case["rewards"]))
+    assert (discounts[1], discounts[-1]) == (0.001, 0)
+    assert not RETURNS.compute("dones", case).any()
+
+
+@given(arrays(float, (3, 5, 2), elements=st.floats(1, 100)), arrays(bool, (5, 2)), st.floats(0, 1))
+def test_the_one_step_target_is_the_lambda_return_at_lambda_zero(table, dones, gamma):
+    rewards, values, next_values = table
+    case = {"rewards": rewards, "values": values, "next_values": next_values, "terminated": dones}
+    case |= {"truncated": dones, "last_value": next_values[-1], "gamma": gamma, "gae_lambda": 0.9}
+    [returns] = forms_of(GAE, "one-step-returns", case, "returns")
+    expected = reference.naive_gae(rewards, values, next_values, dones, False, gamma, 0) + values
+    assert returns == pytest.approx(expected)

@@ -1,12 +1,26 @@
 import numpy as np
 import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from torch.nn import functional
 
 from refppo.oracle.adapter import as_seen
 from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas import CHECKS
-from refppo.oracle.formulas.losses import CLIP_FRACTION, POLICY_LOSS, RATIOS, VALUE_LOSS
+from refppo.oracle.formulas.losses import CLIP_FRACTION, POLICY_LOSS, RATIOS, VALUE_LOSS, huber
 from refppo.oracle.functions import check_function
-from tests.oracle.formulas.loss_strangers import LOSSES
+from tests.oracle.formulas.loss_strangers import (
+    LOSSES,
+    critic,
+    dual,
+    of_ratios,
+    one_sided,
+    outside,
+    surrogate,
+)
+from tests.oracle.formulas.sum_helpers import extremes, fitted
 from tests.oracle.helpers import QUARTERS, each, forms_of, numbers, reproduced
 
 
@@ -70,9 +84,192 @@ def test_stored_ratios_may_be_inverted_or_made_of_logs():
     assert forms_of(RATIOS, "ratio-of-logs", case, "ratios") == [[1], [0.5]]
 
 
-@pytest.mark.parametrize("cap", [1, 100, 1000])
+@pytest.mark.parametrize("cap", [0.01, 1, 10, 100, 1000, 1e6])
 def test_a_squared_error_capped_at_a_power_of_ten_is_named(cap):
     def capped(values, returns):
         return ((values - returns) ** 2).clamp(0, cap).mean()
 
-    assert reproduced("value_loss", "value-loss-clamped", capped, "torch")
+    assert fitted("value_loss", "value-loss-clamped", capped, "torch") == {"value_loss_cap": cap}
+
+
+@pytest.mark.parametrize("delta", [0.01, 2, 10, 1000])
+@pytest.mark.parametrize(
+    ("name", "loss", "keyword"),
+    [("huber", functional.huber_loss, "delta"), ("huber-over-delta", functional.smooth_l1_loss, "beta")],
+)
+def test_a_huber_loss_is_named_with_its_delta_in_both_of_torchs_scalings(name, loss, keyword, delta):
+    def function(values, returns):
+        return loss(values, returns, **{keyword: delta})
+
+    assert fitted("value_loss", name, function, "torch") == {"huber_delta": delta}
+
+
+@given(arrays(float, 5, elements=st.floats(-100, 100)), st.floats(0.01, 100))
+def test_the_huber_terms_and_gradients_are_torchs(errors, delta):
+    values = torch.tensor(errors, requires_grad=True)
+    terms = functional.huber_loss(values, torch.zeros_like(values), reduction="none", delta=delta)
+    terms.sum().backward()
+    [changes] = huber(errors, 2 * errors, delta)
+    assert changes["terms"] == pytest.approx(terms.tolist())
+    assert changes["slopes"] == pytest.approx(values.grad.tolist())
+
+
+@pytest.mark.parametrize("most", [1.1, 3, 10, 100])
+def test_a_dual_clip_is_named_with_its_constant(most):
+    function = surrogate(gain=lambda *inputs: dual(*inputs, most))
+    assert fitted("policy_loss", "dual-clip", function, "torch") == {"dual_clip": most}
+
+
+@pytest.mark.parametrize("bound", [3, 10, 20, 59])
+def test_a_clamp_of_the_log_ratio_far_outside_the_clip_range_is_a_convention(bound):
+    function = surrogate(lambda new, old: (new - old).clamp(-bound, bound).exp())
+    assert fitted("policy_loss", "log-ratio-clamped", function, "torch") == {"log_ratio_bound": bound}
+
+
+def test_a_clamp_of_the_log_ratio_near_the_clip_range_is_no_convention():
+    function = surrogate(lambda new, old: (new - old).clamp(-0.5, 0.5).exp())
+    assert fitted("policy_loss", "log-ratio-clamped", function, "torch") is None
+
+
+@pytest.mark.parametrize("epsilon", [0, 1e-8])
+def test_a_quotient_of_probabilities_underflows(epsilon):
+    def ratio(new, old):
+        return new.exp() / (old.exp() + epsilon)
+
+    def fraction(log_probs, old_log_probs, clip_range):
+        return outside(ratio(log_probs, old_log_probs), clip_range).mean()
+
+    assert fitted("policy_loss", "ratio-underflows", surrogate(ratio), "torch") == {}
+    assert fitted("clip_fraction", "ratio-underflows", fraction, "torch") == {}
+
+
+def test_stored_ratios_underflow_where_float32_does():
+    case = {"log_probs": np.array([-1.0, -120]), "old_log_probs": np.array([-2.0, -120])}
+    bare, guarded = forms_of(RATIOS, "ratio-underflows", case, "ratios")
+    assert (bare, guarded) == (pytest.approx([np.e, np.nan], nan_ok=True), pytest.approx([np.e, 0]))
+
+
+@pytest.mark.parametrize("literal", [0.01, 0.1, 0.2, 0.9])
+def test_a_policy_loss_or_a_clip_fraction_may_keep_its_clip_range_as_a_literal(literal):
+    functions = {
+        "policy_loss": lambda ratios, advantages: of_ratios(ratios, advantages, literal),
+        "clip_fraction": lambda ratios: outside(ratios, literal).mean(),
+    }
+    for check, function in functions.items():
+        assert fitted(check, "own-clip-range", function, "torch") == {"clip_range": literal}
+
+
+@pytest.mark.parametrize("literal", [0.01, 0.2, 1, 2, 5, 10, 100, 1000])
+def test_a_value_loss_may_keep_its_clip_range_as_a_literal(literal):
+    def function(values, old_values, returns, mask):
+        return critic(lambda plain, clipped, _: clipped)(values, old_values, returns, literal, mask)
+
+    findings = "own-value-clip-range value-clip-only"
+    assert fitted("value_loss", findings, function, "torch") == {"value_clip_range": literal}
+
+
+def test_no_value_lies_on_the_boundary_of_a_round_clip_range_that_a_function_keeps():
+    case = {"values": np.array([3, 3]), "shifts": np.array([0.5, -2]), "kept": np.ones(2, bool)}
+    own, given = (as_seen(VALUE_LOSS, case, asked)[0] for asked in (["old_values"], ["clip_range"]))
+    assert VALUE_LOSS.compute("old_values", own) == pytest.approx([3 - 0.505, 3 + 2.02])
+    assert VALUE_LOSS.compute("old_values", given).tolist() == [2.5, 5]
+
+
+@pytest.mark.parametrize("literal", [0.01, 0.2, 10])
+def test_a_clip_range_that_is_asked_for_and_not_used_is_a_fault(literal):
+    def policy(ratios, advantages, clip_range):
+        return of_ratios(ratios, advantages, literal)
+
+    def value(values, old_values, returns, clip_range, mask):
+        return critic(lambda plain, clipped, _: clipped)(values, old_values, returns, literal, mask)
+
+    expected = {"clip_range_used": literal}
+    assert fitted("policy_loss", "clip-range-ignored", policy, "torch") == expected
+    assert fitted("value_loss", "clip-range-ignored value-clip-only", value, "torch") == expected
+    assert fitted("policy_loss", "own-clip-range", policy, "torch") is None
+    assert fitted("value_loss", "own-value-clip-range value-clip-only", value, "torch") is None
+
+
+def test_outside_a_function_the_clip_range_at_hand_binds_the_policy_and_not_the_critic():
+    def offered(formula):
+        found = {form.variant.name for form in formula.forms(make_cases(formula, 0)[0])}
+        return found & {"own-clip-range", "own-value-clip-range", "clip-range-ignored"}
+
+    assert (offered(POLICY_LOSS), offered(VALUE_LOSS)) == ({"clip-range-ignored"}, {"own-value-clip-range"})
+
+
+@pytest.mark.parametrize("bound", [1, 10, 10_000])
+def test_a_hidden_clip_of_the_advantages_or_the_returns_is_named_with_its_bound(bound):
+    functions = {
+        "policy_loss": lambda ratios, adv, clip: of_ratios(ratios, adv.clamp(-bound, bound), clip),
+        "value_loss": lambda values, returns: functional.mse_loss(values, returns.clamp(-bound, bound)),
+    }
+    for check, function in functions.items():
+        assert fitted(check, "input-clipped", function, "torch") == {"input_bound": bound}
+
+
+def test_the_epsilon_of_standardising_in_the_loss_is_fitted():
+    def function(ratios, advantages, clip_range):
+        centered = advantages - advantages.mean()
+        return of_ratios(ratios, centered / (advantages.std(correction=0) + 1e-3), clip_range)
+
+    findings = "standardized-with-epsilon standardized-in-loss"
+    assert fitted("policy_loss", findings, function, "torch") == {"std_epsilon": 1e-3}
+
+
+@pytest.mark.parametrize(
+    ("check", "findings", "function"),
+    [
+        ("policy_loss", "", surrogate()),
+        ("policy_loss", "", one_sided),
+        ("value_loss", "", critic()),
+        ("value_loss", "value-clip-only", critic(lambda plain, clipped, _: clipped)),
+    ],
+)
+def test_right_float32_code_passes_the_extreme_cases(check, findings, function):
+    assert fitted(check, findings, function, "torch") == {}
+
+
+def test_a_squared_error_that_is_multiplied_out_loses_its_digits():
+    def function(values, returns):
+        return (values**2 - 2 * values * returns + returns**2).mean()
+
+    assert reproduced("value_loss", "", function, "torch")
+    assert fitted("value_loss", "", function, "torch") is None
+
+
+def test_the_extreme_log_ratios_lie_between_probabilities_that_are_zero_in_float64():
+    large, near, low, high = extremes(POLICY_LOSS)
+    assert large["advantages"].shape == (16,)
+    assert (set(low["shifts"]), set(high["shifts"]), near["tolerance"]) == ({-60}, {60}, 1e-3)
+    for case in (near, low, high):
+        assert (case["old_log_probs"] - large["old_log_probs"] == -1000).all()
+
+
+def test_the_extreme_values_are_far_from_their_targets_or_large_and_close():
+    far, close = extremes(VALUE_LOSS)
+    assert far["values"].shape == (16,)
+    assert min(np.abs(far[name]).max() for name in ("returns", "shifts")) > 1000
+    assert set(np.ravel([close["values"], close["returns"]]) - 2**16) <= QUARTERS
+
+
+@pytest.mark.parametrize(("samples", "forms"), [(1024, (3, 1)), (1025, (1, 0))])
+def test_a_matrix_of_ratios_is_not_tried_beyond_a_million_entries(samples, forms):
+    case = dict.fromkeys(("log_probs", "old_log_probs", "advantages"), np.ones(samples)) | {"clip_range": 0.2}
+    counts = (len([*formula.compute("all_pairs", case)]) for formula in (POLICY_LOSS, CLIP_FRACTION))
+    assert tuple(counts) == forms
+
+
+def test_the_steps_and_environments_of_a_dump_are_all_paired():
+    # The log-ratios of the pairs are 0, 1, -1 and 0.
+    logs = np.array([[0.0], [-1]])
+    case = {"log_probs": logs, "old_log_probs": logs, "advantages": np.array([[0], [1]]), "clip_range": 0.2}
+    case["mask"] = np.ones((2, 1), bool)
+    assert forms_of(CLIP_FRACTION, "outer-product-broadcast", case, "clip_fraction") == [0.5]
+    losses = forms_of(POLICY_LOSS, "outer-product-broadcast", case, "loss")
+    assert losses == pytest.approx([-0.5, -(1.2 + 1) / 4, -(1 / np.e + 1) / 4])
+
+
+def test_a_ratio_on_the_boundary_is_not_counted_as_clipped():
+    case = {"ratios": np.array([0.75, 1.25, 1.26]), "clip_range": 0.25}
+    assert CLIP_FRACTION.compute("terms", case).tolist() == [False, False, True]
