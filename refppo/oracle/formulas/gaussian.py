@@ -4,6 +4,7 @@ A term is the sum of its dimensions' `parts`. They are computed from `used`, whi
 `log_std`, and their `derivatives` are in that.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import product
@@ -40,25 +41,23 @@ def _read_log_probs(result: Any, case: Case) -> Any:
 
 
 def _narrow_and_wide(draw: Draw) -> list[Case]:
-    """In the narrow case, means and actions shrink too, so that they stay a few standard deviations apart."""
+    """In the narrow case, means and actions shrink too, so that they stay a few standard deviations apart.
+
+    The wide one is disputed, since ceilings vary, and no two rules of quadrature agree on so wide a Gaussian.
+    """
     case = draw(4, 3)
     narrow, wide = (
         case | {name: case[name] + offset for name in case if name.endswith("log_std")}
         for offset in (NARROW, WIDE)
     )
-    return [narrow | {name: case[name] * np.exp(NARROW) for name in case if "log_std" not in name}, wide]
+    shrunk = {name: case[name] * np.exp(NARROW) for name in case if not name.endswith("log_std")}
+    return [narrow | shrunk, wide | {"disputed": True}]
 
 
 def _saturated_too(draw: Draw) -> Iterator[Case]:
     yield from _narrow_and_wide(draw)
     case = draw(4, 3)
     yield case | {name: case[name] + np.copysign(SATURATED, case["mean"]) for name in ("mean", "actions")}
-
-
-def _wide_disputed(draw: Draw) -> list[Case]:
-    """No two rules of quadrature agree on the entropy of so wide a Gaussian, once it is squashed."""
-    narrow, wide = _narrow_and_wide(draw)
-    return [narrow, wide | {"disputed": True}]
 
 
 STEPS: dict[str, Callable[..., Any]] = averages.STEPS | {
@@ -114,7 +113,8 @@ ENTROPY = Formula(
     axes=LOG_PROB.axes,
     grids=LOG_PROB.grids,
     differentiated=LOG_PROB.differentiated,
-    extreme=_wide_disputed,
+    reach=5,  # it has so many forms that only pairs are all tried
+    extreme=_narrow_and_wide,
 )
 KL = Formula(
     name="gaussian_kl",
@@ -151,19 +151,24 @@ def clipped_action_stored(actions: Array) -> Changes:
     yield {"actions": np.clip(actions, -1, 1)}
 
 
+def _stds(low: int, high: int) -> tuple[float, ...]:
+    """Those whose logs are wholes and halves. Only one number is fitted, and a clamp has two."""
+    return tuple(math.exp(halves / 2) for halves in range(2 * low, 2 * high + 1))
+
+
 def _clamped(used: Array, old_used: Array, passed: Any, low: Any, high: Any) -> Case:
     clamped = used.clip(low, high)
     return {"used": clamped, "old_used": old_used.clip(low, high), "passed": passed * (clamped == used)}
 
 
-@convention(*ALL, min_std=(1e-4, np.exp(-5).item(), 0.5))
+@convention(*ALL, min_std=_stds(NARROW - 1, 0))
 def log_std_floor(used: Array, old_used: Array, passed: Any, min_std: float) -> Changes:
     """log_std is clamped from below, often at -5. Below that it gets no gradient. The sampler must clamp it
     in the same way."""
     yield _clamped(used, old_used, passed, np.log(min_std), None)
 
 
-@convention(*ALL, max_std=(1, np.exp(2).item(), 200))
+@convention(*ALL, max_std=_stds(0, WIDE + 1))
 def log_std_ceiling(used: Array, old_used: Array, passed: Any, max_std: float) -> Changes:
     """log_std is clamped from above, often at 2. Above that it gets no gradient. The sampler must clamp it in
     the same way."""
@@ -214,7 +219,8 @@ def gaussian_entropy(used: Array, constant: float, derivatives: Array) -> Change
     yield {"parts": (constant + used) * 2, "derivatives": derivatives * 2}
 
 
-@convention(LOG_PROB, ENTROPY, tanh_epsilon=(1e-12, 1e-6, 1e-3))
+# JAX's compiler first adds 1e-6 to the 1, and float32 rounds that to 2^-20.
+@convention(LOG_PROB, ENTROPY, tanh_epsilon=(1e-12, 2**-20, 1e-6, 1e-3))
 def tanh_guard(tanh_epsilon: float) -> Changes:
     """A small number is added to 1 - tanh(action)^2 before its log is taken, as in Stable-Baselines3. That
     caps the correction where tanh saturates."""
@@ -237,7 +243,7 @@ def tanh_saturates(parts: Array, actions: Array) -> Changes:
     yield {"parts": np.where(np.abs(np.tanh(actions)) == 1, np.inf, parts)}
 
 
-@convention(ENTROPY, quadrature_points=(1, 5, 8, 10, 12, 16, 20, 24, 30, 32, 40, 50, 64, 200))
+@convention(ENTROPY, quadrature_points=(*range(1, 65), 200))
 def squashed_entropy(
     parts: Array, derivatives: Array, mean: Array, used: Array, tanh_guard: float, quadrature_points: float
 ) -> Changes:
