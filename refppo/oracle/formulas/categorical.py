@@ -31,13 +31,9 @@ def log_softmax(logits: Array, mask: Any, temperature: float, axis: int = 1) -> 
     return np.where(mask, scaled - np.logaddexp.reduce(scaled, axis=axis, keepdims=True), 0)
 
 
-def _centered(probs: Array, derivatives: Array, axis: int = 1) -> Any:
-    """What is left of derivatives in probabilities once these have to add up to 1."""
-    return derivatives - (probs * derivatives).sum(axis=axis, keepdims=True)
-
-
 def _through_softmax(probs: Array, axis: int, factor: Any, derivatives: Array) -> Any:
-    return factor * probs * _centered(probs, derivatives, axis)
+    """From derivatives in the probabilities, those in the logits."""
+    return factor * probs * (derivatives - (probs * derivatives).sum(axis=axis, keepdims=True))
 
 
 def _extreme(draw: Draw) -> Iterator[Case]:
@@ -74,9 +70,7 @@ STEPS: dict[str, Callable[..., Any]] = averages.STEPS | {
     "to_logits": lambda probs, axis, reached, temperature: partial(
         _through_softmax, probs, axis, reached / temperature
     ),
-    "probs_derivatives": lambda to_probs, derivatives: to_probs(derivatives),
-    "logits_derivatives": lambda to_logits, probs_derivatives: to_logits(probs_derivatives),
-    "probs_gradient": lambda upstream, probs_derivatives: upstream * probs_derivatives,
+    "logits_derivatives": lambda to_logits, to_probs, derivatives: to_logits(to_probs(derivatives)),
     "logits_gradient": lambda upstream, logits_derivatives: upstream * logits_derivatives,
 }
 LOG_PROB = Formula(
@@ -95,7 +89,7 @@ LOG_PROB = Formula(
     grids={"kept": MOSTLY, "logits": EIGHTHS, "preferences": QUARTERS},
     scalars={"temperature": (1.0, 2.0)},
     neutral=losses.RATIOS.neutral | {"temperature": 1},
-    differentiated=("logits", "probs"),
+    differentiated=("logits",),
     extreme=_extreme,
     hide=_hide_underflow,
     read=lambda result, case: averages.read_all_pairs(result, len(case["logits"])),
@@ -232,37 +226,26 @@ def log_guard(used: Array, old_probs: Array, log_epsilon: float) -> Changes:
 convention(KL)(averages.kl_reversed)
 
 
-@convention(*ALL)
-def probs_renormalized(probs: Array, probs_derivatives: Array, mask: Array) -> Changes:
-    """The probabilities are divided by their sum, as in torch's Categorical(probs=...), or masked once more.
-    That changes the gradient in them, but not that in the logits which they came from."""
-    centered = _centered(probs, probs_derivatives)
-    for derivatives in (centered, centered * mask, probs_derivatives * mask):
-        yield {"probs_derivatives": derivatives}
-
-
 def _nans(terms: Array, logits_derivatives: Array, mask: Array, values: Any, gradients: Any) -> Changes:
     """NaN in these samples' values, and in those samples' gradients."""
-    for reached in (mask, True):  # whether the NaN gets back to the masked logits too
+    # It may or may not get back to the masked logits. In a function of probabilities it spoils them all.
+    for reached in (gradients[:, None] & mask, gradients[:, None], gradients.any()):
         yield {
             "terms": np.where(values, np.nan, terms),
-            "logits_derivatives": np.where(gradients[:, None] & reached, np.nan, logits_derivatives),
+            "logits_derivatives": np.where(reached, np.nan, logits_derivatives),
         }
 
 
 @fault(ENTROPY, KL)
-def masked_entropy_nan(
-    terms: Array, logits_derivatives: Array, probs_derivatives: Array, mask: Array
-) -> Changes:
+def masked_entropy_nan(terms: Array, logits_derivatives: Array, mask: Array) -> Changes:
     """A masked action has a log-probability of -inf, and 0 * -inf is NaN, in the result or in its gradient.
 
     Fix: replace the log-probabilities of masked actions by 0 before multiplying. Given probabilities,
     replace those of masked actions by 1 before taking the log.
     """
-    spoiled: Any = ~mask.all(axis=1)
+    spoiled = ~mask.all(axis=1)
     for values in (spoiled, False):
-        for nans in _nans(terms, logits_derivatives, mask, values, spoiled):
-            yield nans | {"probs_derivatives": np.where(mask, probs_derivatives, np.nan)}
+        yield from _nans(terms, logits_derivatives, mask, values, spoiled)
 
 
 @fault(*ALL)
@@ -296,12 +279,7 @@ def mask_after_softmax(
 
 @fault(*ALL)
 def log_of_softmax(
-    terms: Array,
-    logits_derivatives: Array,
-    probs_derivatives: Array,
-    probs: Array,
-    mask: Array,
-    chosen: Array,
+    terms: Array, logits_derivatives: Array, probs: Array, mask: Array, chosen: Array
 ) -> Changes:
     """The log is taken of a probability of 0: one that is masked, or that underflowed in float32. The result
     or its gradient is then not finite.
@@ -311,8 +289,7 @@ def log_of_softmax(
     zero = probs.astype(np.float32) == 0
     lost, touched = (zero & chosen).any(axis=1), zero.any(axis=1)
     for values, gradients in ((lost, lost), (lost, touched), (False, touched)):
-        for nans in _nans(terms, logits_derivatives, mask, values, gradients):
-            yield nans | {"probs_derivatives": np.where(zero & gradients[:, None], np.nan, probs_derivatives)}
+        yield from _nans(terms, logits_derivatives, mask, values, gradients)
 
 
 @fault(LOG_PROB)

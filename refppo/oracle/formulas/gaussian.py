@@ -75,7 +75,6 @@ STEPS: dict[str, Callable[..., Any]] = averages.STEPS | {
     "terms": lambda parts: parts.sum(axis=1),
     "mean_gradient": lambda upstream, mean_derivatives: upstream * mean_derivatives,
     "log_std_gradient": lambda upstream, passed, derivatives: upstream * passed * derivatives,
-    "std_gradient": lambda log_std_gradient, std: log_std_gradient / std,
 }
 LOG_PROB = Formula(
     name="gaussian_log_prob",
@@ -94,7 +93,7 @@ LOG_PROB = Formula(
     },
     axes=("sample", "dimension"),
     grids={"mean": EIGHTHS, "log_std": LOG_STDS, "actions": EIGHTHS},
-    differentiated=("log_std", "std", "mean"),
+    differentiated=("log_std", "mean"),
     extreme=_saturated_too,
     read=_read_log_probs,
 )

@@ -44,11 +44,8 @@ KL = replace(
     | {
         "terms": lambda ratios, log_ratios: ratios - 1 - log_ratios,
         "derivatives": lambda ratios: ratios - 1,
-        "ratios_gradient": lambda log_probs_gradient, log_probs, old_log_probs: (
-            log_probs_gradient / np.exp(log_probs - old_log_probs)
-        ),
     },
-    differentiated=("log_probs", "ratios"),
+    differentiated=("log_probs",),
     extreme=_far_apart,
     variants=[],
 )
@@ -90,7 +87,8 @@ def log_ratio_clamped(log_ratios: Array, max_log_ratio: float) -> Changes:
 def log_guard(ratios: Array, log_epsilon: float) -> Changes:
     """A small number is added to the ratio before its log is taken, so the estimate is too low where the
     ratio is smaller than that. The difference of the log-probabilities needs no guard."""
-    yield {"log_ratios": np.log(ratios + log_epsilon), "passed": ratios / (ratios + log_epsilon)}
+    guarded = ratios + log_epsilon
+    yield {"ratios": ratios, "log_ratios": np.log(guarded), "passed": ratios / guarded}
 
 
 @fault(KL)

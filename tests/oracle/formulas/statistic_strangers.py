@@ -96,7 +96,6 @@ STATISTICS = [
             ("padding-in-mean", lambda advantages, mask: plain(advantages)),
             ("padding-in-mean", lambda advantages, mask: plain(advantages * mask)),
             ("padding-in-mean", over_all_positions),
-            ("", lambda advantages: plain(np.float32(advantages))),
             ("sample-std", scaled(lambda x: unbiased(x) if x.size > 1 else 1)),
             ("normalise-one-sample", scaled(unbiased)),
             ("no-epsilon", scaled(np.std)),
@@ -119,9 +118,6 @@ STATISTICS = [
             ("", merged()),
             ("", welford(lambda seen: seen)),
             ("stats-over-features", lambda batches: (np.vstack(batches).mean(), np.vstack(batches).var())),
-            ("", in_float32(merged())),
-            ("", in_float32(welford(lambda seen: seen))),
-            ("prior-count", in_float32(merged(count=1))),
             ("m2-overwritten", merged(keep=0)),
             ("mean-shift-ignored", merged(shift=0)),
             ("prior-count", merged(count=1e-4)),
@@ -134,6 +130,12 @@ STATISTICS = [
 ]
 
 
+IN_FLOAT32 = [
+    ("standardize", "", lambda advantages: plain(np.float32(advantages))),
+    ("running_moments", "", in_float32(merged())),
+    ("running_moments", "", in_float32(welford(lambda seen: seen))),
+    ("running_moments", "prior-count", in_float32(merged(count=1))),
+]
 CANCELLING = [
     ("standardize", "variance-cancels", by_squares),
     ("running_moments", "variance-cancels", summed_squares),

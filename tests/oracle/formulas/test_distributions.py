@@ -1,9 +1,11 @@
-import numpy as np
 import pytest
+from torch.distributions import Categorical, Normal
 
-from refppo.oracle.formulas import categorical, distributions
+from refppo.oracle.formulas import distributions
+from refppo.oracle.functions import check_function
+from tests.oracle.formulas import distribution_strangers as implementations
 from tests.oracle.formulas.loss_strangers import DISTRIBUTIONS
-from tests.oracle.helpers import each, forms_of, numbers, reproduced
+from tests.oracle.helpers import each, names, numbers, reproduced
 
 
 @each(DISTRIBUTIONS)
@@ -11,42 +13,35 @@ def test_the_named_variants_give_a_strangers_numbers_and_gradients(stranger):
     assert reproduced(*stranger)
 
 
-def test_logits_run_from_minus_two_to_two_and_log_stds_from_minus_one_to_one():
-    assert numbers(distributions.CATEGORICAL_LOG_PROB, "logits") == set(np.linspace(-2, 2, 33))
-    assert numbers(distributions.GAUSSIAN_LOG_PROB, "log_std") == set(np.linspace(-1, 1, 33))
+def test_the_entropy_coefficient_is_tried_where_it_changes_nothing_and_where_it_does():
+    assert numbers(distributions.ENTROPY_LOSSES[0], "entropy_coef", 1) == {1, 0.5}
 
 
 @pytest.mark.parametrize(
-    ("formula", "name", "expected"),
+    ("check", "function", "verdict", "findings"),
     [
-        (distributions.CATEGORICAL_LOG_PROB, "temperature", {1, 2}),
-        (distributions.ENTROPY_LOSSES[0], "entropy_coef", {1, 0.5}),
-        (distributions.KL_LOSS, "kl_coef", {1, 0.5}),
-        (distributions.KL_LOSS, "policy_loss", {0, 1}),
+        ("entropy", lambda probs: Categorical(probs).entropy(), "conforms", []),
+        ("entropy", lambda std: Normal(0, std.detach()).entropy().sum(1), "fault", ["gradient-missing"]),
+        (
+            "kl",
+            lambda ratios: implementations.k3(ratios.log()).detach(),
+            "convention",
+            ["kl-without-gradient"],
+        ),
     ],
 )
-def test_each_setting_is_tried_where_it_changes_nothing_and_where_it_does(formula, name, expected):
-    assert numbers(formula, name, 1) == expected
+def test_only_a_kl_may_do_without_its_gradient(check, function, verdict, findings):
+    report = check_function(check, function, framework="torch")
+    assert (report.verdict, names(report), report.not_checked) == (verdict, findings, [])
 
 
-def test_the_action_is_the_most_preferred_of_the_legal_ones():
-    case = {"mask": np.array([[False, True, True]]), "preferences": np.array([[3, 1, 2]])}
-    assert distributions.CATEGORICAL_LOG_PROB.compute("actions", case).tolist() == [2]
+def test_a_kl_that_has_a_part_of_its_gradient_is_neither_right_nor_merely_logged():
+    for findings in ("", "kl-without-gradient"):
+        assert not reproduced("kl", findings, lambda ratios: ratios - 1 - ratios.log().detach(), "torch")
 
 
-def test_code_that_forgets_the_mask_still_scores_the_legal_action_that_was_drawn():
-    case = {"mask": np.array([[False, True]]), "preferences": np.array([[2, 1]]), "temperature": 1}
-    case["logits"] = np.log([[3, 1]])
-    [scores] = forms_of(distributions.CATEGORICAL_LOG_PROB, "mask-missing-in-update", case, "log_probs")
-    assert np.exp(scores) == pytest.approx([1 / 4])
-
-
-def test_an_illegal_action_has_a_log_of_zero_so_that_products_need_no_guard():
-    logs = categorical.log_softmax(np.array([[5.0, 7.0]]), np.array([[True, False]]), 1)
-    assert logs.tolist() == [[0, 0]]
-
-
-@pytest.mark.parametrize(("dimensions", "is_split"), [(1, False), (2, True)])
-def test_it_takes_two_dimensions_to_show_that_they_are_kept_apart(dimensions, is_split):
-    result = np.ones((3, dimensions))
-    assert isinstance(distributions.GAUSSIAN_LOG_PROB.read(result, {"actions": result}), tuple) == is_split
+@pytest.mark.slow
+@each(implementations.CATEGORICAL + implementations.GAUSSIAN + implementations.SAMPLED)
+def test_a_whole_check_gives_each_implementation_its_findings_and_no_others(stranger):
+    check, findings, function, framework = stranger
+    assert names(check_function(check, function, framework=framework)) == findings.split()

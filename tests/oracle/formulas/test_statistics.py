@@ -11,7 +11,8 @@ from refppo.oracle.formulas.statistics import (
     standardizings,
 )
 from refppo.oracle.functions import check_function
-from tests.oracle.formulas.statistic_strangers import STATISTICS, merged
+from tests.oracle.formulas.extremes import explained, extremes
+from tests.oracle.formulas.statistic_strangers import CANCELLING, IN_FLOAT32, STATISTICS, merged
 from tests.oracle.helpers import each, forms_of, names, reproduced
 
 
@@ -49,16 +50,16 @@ def test_without_a_guard_one_valid_sample_is_lost_and_two_are_not():
     assert standardized_unguarded(array, np.array([True, True])) == pytest.approx([-(0.5**0.5), 0.5**0.5])
 
 
-def test_a_spread_as_small_as_the_guard_is_halved():
+def test_a_standard_deviation_as_small_as_the_guard_is_halved():
     assert next(standardizings(np.array([-1e-8, 1e-8]), True)) == pytest.approx([-0.5, 0.5])
 
 
 @pytest.mark.parametrize(
-    ("name", "spread", "expected"),
+    ("name", "std", "expected"),
     [("smaller-epsilon", 1e-10, [0.5]), ("std-floor", 1e-7, [0.001, 0.1])],
 )
-def test_each_guard_has_the_size_that_its_library_gives_it(name, spread, expected):
-    results = forms_of(STANDARDIZE, name, flat(-spread, spread), "standardized")
+def test_each_guard_has_the_size_that_its_library_gives_it(name, std, expected):
+    results = forms_of(STANDARDIZE, name, flat(-std, std), "standardized")
     assert [result[1, 0] for result in results] == pytest.approx(expected)
 
 
@@ -72,7 +73,7 @@ def test_code_may_cut_a_batch_into_four_shards():
     assert result.ravel() == pytest.approx([-1, 1] * 4)
 
 
-def test_the_edge_cases_are_equal_advantages_and_spreads_near_the_guards():
+def test_the_edge_cases_are_equal_advantages_and_standard_deviations_near_the_guards():
     equal, small, tiny, *drawn = make_cases(STANDARDIZE, 0)
     assert equal["advantages"].tolist() == [[1] * 4] * 4
     assert small["advantages"] == pytest.approx(1e4 * tiny["advantages"], rel=1e-9, abs=0)
@@ -116,3 +117,26 @@ def test_moments_that_a_lone_sample_turns_to_nan_are_still_judged_on_other_batch
 def test_the_sample_variance_of_two_divides_by_one():
     case = {"features": np.array([[0.0, 2.0]]), "splits": np.array([[True, False]])}
     assert forms_of(RUNNING_MOMENTS, "sample-variance", case, "variance") == [[2], [2]]
+
+
+@each(CANCELLING + IN_FLOAT32)
+def test_far_from_zero_only_a_variance_that_cancels_fails_in_float32(stranger):
+    assert explained(*stranger)
+
+
+def test_the_extreme_advantages_are_two_that_standardise_to_minus_one_and_one():
+    [case] = extremes(STANDARDIZE)
+    assert STANDARDIZE.compute("center", case).ravel().tolist() == [2**14] * 2
+    assert STANDARDIZE.compute("standardized", case).ravel() == pytest.approx([-1, 1])
+    assert [len(batch) for batch in STANDARDIZE.compute("batches", case)] == [2]
+    assert forms_of(STANDARDIZE, "variance-cancels", case, "variance")[0].ravel().tolist() == [32] * 2
+    assert STANDARDIZE.compute("variance", case).ravel().tolist() == [25] * 2
+    assert case["tolerance"] == 0.05  # cancelling moves them by 0.12
+
+
+def test_the_extreme_samples_are_four_batches_whose_variance_is_lost_whole():
+    [case] = extremes(RUNNING_MOMENTS)
+    batches = RUNNING_MOMENTS.compute("batches", case)
+    assert [(batch.shape, batch.mean(), batch.var()) for batch in batches] == [((64, 1), 2**14, 4)] * 4
+    assert forms_of(RUNNING_MOMENTS, "variance-cancels", case, "variance") == [[0]]
+    assert case["tolerance"] == 1

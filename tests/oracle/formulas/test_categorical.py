@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from torch.distributions import Categorical, kl_divergence
+
+from refppo.oracle.adapter import as_seen
+from refppo.oracle.formulas.categorical import ENTROPY, KL, LOG_PROB, log_softmax
+from tests.helpers import costly
+from tests.oracle.formulas.distribution_strangers import CATEGORICAL
+from tests.oracle.formulas.extremes import assert_as_in_torch, explained, extremes, is_a_form
+from tests.oracle.helpers import each, forms_of, numbers
+
+
+def two_actions(logits, mask=(True, True)):
+    """One sample, in which the second action was taken."""
+    return {"logits": np.array([logits], float), "mask": np.array([mask]), "actions": [1], "temperature": 1}
+
+
+@each(CATEGORICAL)
+def test_the_named_variants_give_an_implementations_numbers_and_gradients(stranger):
+    assert explained(*stranger)
+
+
+@costly
+@given(arrays(float, (2, 2, 3), elements=st.floats(-100, 100)))
+def test_values_and_gradients_are_those_of_torch(both):
+    case = {"logits": both[0], "old_logits": both[1], "actions": [0, 2], "mask": np.ones((2, 3), bool)}
+    assert_as_in_torch(
+        LOG_PROB, case, lambda logits, actions, **_: Categorical(logits=logits).log_prob(actions)
+    )
+    assert_as_in_torch(ENTROPY, case, lambda logits, **_: Categorical(logits=logits).entropy().mean())
+    assert_as_in_torch(
+        KL,
+        case,
+        lambda logits, old_logits, **_: kl_divergence(
+            Categorical(logits=old_logits), Categorical(logits=logits)
+        ).mean(),
+    )
+
+
+def test_mild_logits_run_from_minus_two_to_two_at_a_temperature_of_one_or_two():
+    assert numbers(LOG_PROB, "logits") == set(np.linspace(-2, 2, 33))
+    assert numbers(LOG_PROB, "temperature", 1) == {1, 2}
+
+
+def test_extreme_logits_are_all_high_or_all_low_or_far_from_the_taken_or_the_illegal_action():
+    cases = extremes(KL)
+    for case, offsets in zip(
+        cases, 240 * np.array([[1, 1, 1], [-1, -1, -1], [0, 0, -1], [1, 0, 0]]), strict=True
+    ):
+        assert np.abs([case["logits"] - offsets, case["old_logits"] - offsets]).max() <= 2
+        assert KL.compute("mask", case).tolist() == [[False, True, True]] * 4
+        assert KL.compute("actions", case).tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("asked", [["probs", "old_logits"], ["logits", "old_probs"]])
+def test_a_function_of_probabilities_is_handed_none_that_underflowed(asked):
+    for case in extremes(KL):
+        seen, _ = as_seen(KL, case, asked)
+        assert min(KL.compute(name, seen).min() for name in ("probs", "old_probs")) > 1e-3
+
+
+def test_the_action_is_the_most_preferred_of_the_legal_ones():
+    case = {"mask": np.array([[False, True, True]]), "preferences": np.array([[3, 1, 2]])}
+    assert LOG_PROB.compute("actions", case).tolist() == [2]
+
+
+def test_code_that_forgets_the_mask_still_scores_the_legal_action_that_was_drawn():
+    case = {"mask": np.array([[False, True]]), "preferences": np.array([[2, 1]]), "temperature": 1}
+    case["logits"] = np.log([[3, 1]])
+    [scores] = forms_of(LOG_PROB, "mask-missing-in-update", case, "log_probs")
+    assert np.exp(scores) == pytest.approx([1 / 4])
+
+
+def test_an_illegal_action_has_a_log_of_zero_so_that_products_need_no_guard():
+    assert log_softmax(np.array([[5.0, 7.0]]), np.array([[True, False]]), 1).tolist() == [[0, 0]]
+
+
+@pytest.mark.parametrize("penalty", [1, 20, 300])
+def test_a_weak_mask_leaves_an_illegal_action_as_likely_as_a_legal_one_that_has_drifted_as_far(penalty):
+    assert is_a_form(LOG_PROB, "mask-too-weak", two_actions([0, -penalty], [False, True]), np.log(1 / 2))
+
+
+@pytest.mark.parametrize("guard", [1e-30, 1e-8, np.finfo(np.float32).eps.item(), 1e-4])
+def test_an_impossible_action_gets_the_log_of_the_guard(guard):
+    assert is_a_form(LOG_PROB, "log-guard", two_actions([0, -500]), np.log(guard))
