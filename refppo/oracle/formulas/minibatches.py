@@ -24,7 +24,7 @@ def _is_mixed(epoch: list[set[float]], batch_size: int) -> bool:
     return max(together) / sum(map(len, epoch)) < chance + 1 / 3
 
 
-def _read(result: Any, case: Case) -> tuple[float, bool, bool, bool]:
+def _read(result: Any, case: Case) -> tuple[float, ...]:
     count, items = case["epochs"], list(result)
     is_nested = len(items) == count > 1
     minibatches = [to_numpy(rows).tolist() for rows in (chain(*items) if is_nested else items)]
@@ -36,6 +36,7 @@ def _read(result: Any, case: Case) -> tuple[float, bool, bool, bool]:
         all(len(np.intersect1d(indices, range(case["batch_size"]))) == len(indices) for indices in used),
         all(_is_mixed([*map(set, epoch)], case["batch_size"]) for epoch in epochs),
         len({frozenset(map(frozenset, epoch)) for epoch in epochs}) == count,
+        abs(length - case["batch_size"] / case["minibatch_size"]) < 1,
     )
 
 
@@ -48,12 +49,13 @@ MINIBATCHES = Formula(
     name="minibatches",
     needs=("batch_size", "minibatch_size"),
     extras=("epochs",),
-    outputs=("samples_used", "all_distinct", "shuffled", "shuffled_anew"),
+    outputs=("samples_used", "all_distinct", "shuffled", "shuffled_anew", "right_size"),
     steps={
         "samples_used": lambda batch_size: batch_size,
         "all_distinct": lambda: True,
         "shuffled": lambda: True,
         "shuffled_anew": lambda: True,
+        "right_size": lambda: True,
         "epochs": lambda: 1,
         "remainder": lambda batch_size, minibatch_size: batch_size % minibatch_size,
         "disputed": lambda remainder: remainder,  # baselines and purejaxrl refuse one
@@ -102,3 +104,13 @@ def shuffled_once(epochs: int) -> Changes:
     Fix: draw a new permutation in each epoch, from one generator, or from a key that is split for each.
     """
     yield {"shuffled_anew": epochs == 1}
+
+
+@fault(MINIBATCHES)
+def minibatch_size_ignored() -> Changes:
+    """The minibatches are not of the size asked for, as happens when it is taken for their number.
+
+    Fix: cut the shuffled indices after every minibatch_size of them. If the code takes a number of
+    minibatches, pass it batch_size // minibatch_size.
+    """
+    yield {"right_size": False}

@@ -209,7 +209,7 @@ def k3(shift):
 
 
 DISTRIBUTIONS = [
-    *rows_without_gradient(
+    *rows(
         "log_prob",
         ("", lambda logits, actions: Categorical(logits=logits).log_prob(actions)),
         ("", lambda probs, actions: chosen(probs, actions).log()),
@@ -268,7 +268,7 @@ DISTRIBUTIONS = [
         ("", lambda log_probs: log_probs.mean()),
         ("entropy-sign", lambda log_probs: -log_probs.mean()),
     ),
-    *rows_without_gradient(
+    *rows(
         "kl",
         ("", lambda log_probs, old_log_probs, mask: mean(k3(old_log_probs - log_probs), mask)),
         ("", lambda ratios: (ratios - 1 - ratios.log()).mean()),
@@ -276,7 +276,10 @@ DISTRIBUTIONS = [
         ("negative-kl-early-stop", lambda log_probs, old_log_probs: (old_log_probs - log_probs).mean()),
         ("kl-k2", lambda log_probs, old_log_probs: k2(log_probs - old_log_probs).mean()),
         ("", lambda probs, old_probs: kl_divergence(Categorical(old_probs), Categorical(probs))),
-        ("", lambda probs, old_probs, mask: (old_probs * (old_probs / probs).log()).nansum(1)),
+        (
+            "masked-entropy-nan",
+            lambda probs, old_probs, mask: (old_probs * (old_probs / probs).log()).nansum(1),
+        ),
         (
             "",
             lambda logits, old_logits, mask, temperature: divergence(

@@ -281,5 +281,9 @@ MINIBATCHES = [
             epochs_of(lambda generator, size, epoch: np.random.default_rng(0).permutation(size)),
         ),
         ("shuffled-once", reordered),
+        (
+            "minibatch-size-ignored",
+            lambda batch_size, minibatch_size: sliced(batch_size, batch_size // minibatch_size),
+        ),
     ]
 ]

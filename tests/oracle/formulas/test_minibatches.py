@@ -13,7 +13,7 @@ from tests.oracle.helpers import each, reproduced
 
 
 def read(minibatches, batch_size, epochs=1):
-    results = MINIBATCHES.read(minibatches, {"batch_size": batch_size, "epochs": epochs})
+    results = MINIBATCHES.read(minibatches, {"batch_size": batch_size, "minibatch_size": 2, "epochs": epochs})
     return dict(zip(MINIBATCHES.outputs, results, strict=True))
 
 
@@ -54,6 +54,12 @@ def test_every_epoch_must_be_right_and_not_only_the_first():
     assert not read(fair + again, 6, epochs=2)["all_distinct"]
     assert not read([*sliced(64, 4), *np.arange(64).reshape(-1, 4)], 64, epochs=2)["shuffled"]
     assert not read(fair + in_order + fair, 6, epochs=3)["shuffled_anew"]
+
+
+def test_a_remainder_may_be_merged_or_kept_apart_but_a_whole_minibatch_may_not():
+    assert read([[0, 3], [1, 2, 4]], 5)["right_size"]
+    assert read([[0, 3], [1, 4], [2]], 5)["right_size"]
+    assert not read([[0, 3, 1, 2]], 4)["right_size"]
 
 
 def test_one_minibatch_is_not_taken_for_a_list_of_epochs():
