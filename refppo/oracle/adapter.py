@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -20,7 +21,7 @@ STEP = float(np.finfo(np.float32).eps)  # of a finite difference, which is taken
 
 
 def flags_as_floats(array: Array) -> Array:
-    return array.astype(float) if array.dtype == bool else array
+    return array.astype(np.float32) if array.dtype == bool else array
 
 
 def as_rows(array: Array) -> list[Array]:
@@ -62,19 +63,17 @@ def failed_trial(formula: Formula, case: Case, error: BaseException) -> Trial:
     return Trial(formula, case, {}, error=f"{type(error).__name__}: {error}")
 
 
-def _flat(value: Any) -> Array:
-    """An array, or a list of arrays of any lengths, as one vector."""
-    return np.concatenate([to_numpy(part).ravel() for part in value])
-
-
 def chain_rule(formula: Formula, case: Case, gradient: Any, given: str, source: str) -> Array:
     """From a gradient in the input `given`, such as std, that in the one it is made from, such as log_std."""
-    start, before = formula.compute(source, case), _flat(formula.compute(given, case))
-    nudges = STEP * np.eye(start.size).reshape(-1, *start.shape)
-    jacobian = [
-        (_flat(formula.compute(given, case | {source: start + each})) - before) / STEP for each in nudges
-    ]
-    return np.reshape(jacobian @ _flat(gradient), start.shape)
+    start, before = formula.compute(source, case), formula.compute(given, case)
+    parts = [to_numpy(part) for part in gradient]  # rows, or batches of any lengths
+    total = np.empty(start.shape)
+    for index in np.ndindex(start.shape):
+        nudged = start.copy()
+        nudged[index] += STEP
+        after = formula.compute(given, case | {source: nudged})
+        total[index] = sum(np.vdot(part, new - old) for part, new, old in zip(parts, after, before)) / STEP
+    return total
 
 
 @dataclass
@@ -83,7 +82,7 @@ class Adapter:
 
     binding: Binding
     framework: str = "numpy"
-    layout: str = "time-major"
+    layout: str = LAYOUTS[0]
     style: Any = STYLES[0]
     # The inputs to differentiate, each with the one in whose terms its gradient is compared.
     sources: dict[str, str] = field(default_factory=dict)
@@ -135,12 +134,13 @@ class Adapter:
     def unread(self, case: Case) -> list[str]:
         """What the function returns beyond the formula's outputs, by key or by place."""
         case = self.seen(case)
-        with warnings.catch_warnings(action="ignore"):
+        with suppress(Exception, SystemExit), warnings.catch_warnings(action="ignore"):
             result, _ = make_caller(self.framework, self.binding)(self.inputs(case))
-        if isinstance(result, Mapping):
-            return [key for key in result if key not in self._keys(result).values()]
-        places = range(len(self.formula.outputs), len(self._read(result, case)))
-        return [f"result[{place}]" for place in places]
+            if isinstance(result, Mapping):
+                return [key for key in result if key not in self._keys(result).values()]
+            places = range(len(self.formula.outputs), len(self._read(result, case)))
+            return [f"result[{place}]" for place in places]
+        return []  # a function with a state may crash on a case that it has answered before
 
     def _handed_over(self, value: Any) -> Any:
         if isinstance(value, list):

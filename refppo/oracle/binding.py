@@ -36,7 +36,7 @@ class Binding:
     formula: Formula
     parameters: Sequence[inspect.Parameter]
     meanings: dict[str, str]
-    withheld: str | None = None  # a parameter that keeps its default though it has a meaning
+    withheld: Sequence[str] = ()  # parameters that keep their defaults though they have a meaning
 
     @property
     def asked(self) -> list[str]:
@@ -49,7 +49,9 @@ class Binding:
 
     def __call__(self, inputs: Case) -> Any:
         arguments = {
-            parameter: inputs[name] for parameter, name in self.meanings.items() if parameter != self.withheld
+            parameter: inputs[name]
+            for parameter, name in self.meanings.items()
+            if parameter not in self.withheld
         }
         positional = [
             arguments.pop(each.name, each.default)

@@ -58,10 +58,11 @@ def check_function(
     if framework is not None:
         load_framework(framework)
     names = accepted(accept)
-    report = _check_reading(usual, framework, layout, seed)
+    check_reading = partial(_check_reading, framework=framework, layout=layout, seed=seed)
+    report = check_reading(usual)
     for other in others:
         if _unknowns(report):
-            rival = _check_reading(other, framework, layout, seed)
+            rival = check_reading(other)
             senses = other.meanings.items() - usual.meanings.items()
             rival += Report(notes=[f"{theirs} was read as {ours}." for theirs, ours in sorted(senses)])
             report = min(report, rival, key=_unknowns)
@@ -114,7 +115,8 @@ def _check_reading(binding: Binding, framework: str | None, layout: str | None, 
 
 
 def _framework_taken(binding: Binding, cases: Sequence[Case]) -> str:
-    adapters = [Adapter(binding, "numpy", *way) for way in product(_layouts(binding.formula), STYLES)]
+    ways = product(_layouts(binding.formula), STYLES)
+    adapters = [Adapter(binding, layout=layout, style=style) for layout, style in ways]
     by_shape = {shape_of(binding.formula, case): case for case in cases}
     return framework_taken(
         binding, [adapter.inputs(adapter.seen(case)) for adapter in adapters for case in by_shape.values()]

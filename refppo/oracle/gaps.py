@@ -90,7 +90,7 @@ def _is_input(adapter: Adapter, case: Case, parameter: str) -> bool:
         if np.ndim(formula.compute(name, case)) and as_seen(formula, case, [*binding.asked, name])[1] != gaps:
             given = replace(binding, meanings=binding.meanings | {parameter: name})
             trial = replace(adapter, binding=given).run(case)
-            control = replace(adapter, binding=replace(given, withheld=parameter)).run(case)
+            control = replace(adapter, binding=replace(given, withheld=[parameter])).run(case)
             if not all(map(np.array_equal, trial.answer.values(), control.answer.values())):
                 return True
     return False

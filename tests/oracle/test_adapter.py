@@ -31,6 +31,7 @@ def answer(trial):
 def test_by_default_a_function_gets_numpy_arrays_as_they_are():
     [binding] = bind(lambda rewards, gamma: rewards.astype(float) * gamma, [toy()])
     assert answer(Adapter(binding).run(CASE)) == {"total": HALVES}
+    assert Adapter(binding).inputs(CASE)["rewards"].shape == (2, 3)
 
 
 def test_an_input_that_is_not_asked_for_is_neutral():
@@ -56,7 +57,11 @@ def test_arrays_go_in_and_come_back_in_the_functions_layout(layout, given, total
 
 def test_flags_may_be_handed_over_as_floats_and_arrays_as_lists():
     flags, indices = np.array([True, False]), np.array([1, 2])
-    assert [STYLES[0](flags).dtype, STYLES[1](flags).dtype, STYLES[1](indices).dtype] == [bool, float, int]
+    assert [STYLES[0](flags).dtype, STYLES[1](flags).dtype, STYLES[1](indices).dtype] == [
+        bool,
+        np.float32,
+        int,
+    ]
     assert STYLES[1](flags).tolist() == [1, 0]
     assert [type(row) for row in STYLES[2](indices)] == [np.ndarray] * 2
     assert answer(run(lambda rewards, gamma: rewards[:1] + rewards[:1], style=2)) == {
@@ -100,7 +105,9 @@ def test_the_first_output_may_go_by_the_name_of_the_formula():
         (lambda x: x, []),
         (lambda x: (x, x, 1, 2), ["result[2]", "result[3]"]),
         (lambda x: {"total": x, "toy": x, "twice": x, "more": 1}, ["toy", "more"]),
-        (lambda x: warnings.warn("mind", stacklevel=1) or x, []),
+        (lambda x: (x, x, warnings.warn("mind", stacklevel=1)), ["result[2]"]),
+        (lambda x: 1 / 0, []),
+        (lambda x: sys.exit(), []),
     ],
 )
 def test_what_is_returned_beyond_the_outputs_is_known(wrap, unread):
@@ -147,11 +154,16 @@ def test_gradients_in_restated_inputs_add_up_to_that_of_the_definition(check, fu
     assert ([*trial.answer], trial.refutes(())) == (["loss", *compared], False)
 
 
+def test_a_gradient_that_is_nan_in_one_place_is_not_in_the_others():
+    trial = gradients(lambda values, returns: 0 * (values[0] - values[0]).sqrt(), "value_loss")
+    assert np.flatnonzero(np.isnan(trial.answer["values_gradient"])).tolist() == [0]
+
+
 def test_the_chain_rule_agrees_with_autograd():
     formula = toy()
     formula.steps["values"] = lambda rewards: np.exp(rewards / 4).cumsum(axis=1)
     rewards = torch.tensor(CASE["rewards"], requires_grad=True)
-    (rewards / 4).exp().cumsum(1).backward(torch.tensor(HALVES))
+    ((rewards / 4).exp().cumsum(1) * torch.tensor(HALVES)).sum().backward()
     found = chain_rule(formula, {"rewards": CASE["rewards"]}, HALVES, "values", "rewards")
     np.testing.assert_allclose(found, rewards.grad, rtol=1e-6)
 

@@ -98,5 +98,5 @@ def test_a_next_value_may_follow_each_step_or_the_last_unless_the_signature_tell
 
 def test_a_withheld_parameter_keeps_its_default():
     [binding] = bind(lambda rewards, gamma=5: (rewards, gamma), [toy()])
-    binding.withheld = "gamma"
+    binding.withheld = ["gamma"]
     assert binding({"rewards": 1, "gamma": 2}) == (1, 5)

@@ -95,7 +95,7 @@ def test_a_function_for_one_environment_is_given_one():
         return [gamma * float(sum(rewards[: t + 1].reshape(t + 1))) + value for t, value in enumerate(values)]
 
     report = check_function("summed", loop)
-    assert (report.verdict, report.not_checked) == ("conforms", [SINGLE])
+    assert (report.verdict, report.checked, report.not_checked) == ("conforms", ["toy"], [SINGLE])
 
 
 def test_a_function_that_needs_lists_is_given_lists():
@@ -211,7 +211,7 @@ def test_a_framework_that_is_given_wins():
 
     assert not check_function("sloped", detached).ok
     report = check_function("sloped", detached, framework="numpy")
-    assert (report.verdict, len(report.not_checked)) == ("conforms", 1)
+    assert (report.verdict, report.checked, len(report.not_checked)) == ("conforms", ["toy"], 1)
 
 
 def test_a_function_that_runs_on_numpy_in_any_way_stays_there():
@@ -224,6 +224,21 @@ def test_a_function_that_runs_on_numpy_in_any_way_stays_there():
 def test_a_result_or_a_parameter_that_escapes_the_comparison_makes_it_inconclusive():
     assert check_function("toy", lambda rewards, gamma: {"total": gamma * rewards, "kl": 1}).status == 2
     assert check_function("toy", lambda rewards, r, gamma: gamma * rewards).status == 2
+
+
+def test_a_parameter_that_is_switched_off_is_tried_on_the_largest_case_where_most_can_show():
+    def shifted(rewards, gamma, extra=0.0):
+        return gamma * rewards.cumsum(0) + extra * (rewards.size == 16)
+
+    assert check_function("summed", shifted).verdict == "inconclusive"
+
+
+def test_a_function_that_never_runs_is_reported_with_the_flags_as_they_are(monkeypatch):
+    def refusing(rewards, gamma):
+        raise ValueError(np.asarray(rewards).dtype)
+
+    monkeypatch.setitem(CHECKS, "toy", [toy(grids={"rewards": (True, False), "values": (1.0,)})])
+    assert check_function("toy", refusing).findings[0].message.endswith("ValueError: bool")
 
 
 def test_extreme_cases_are_checked_too(monkeypatch):
@@ -250,6 +265,7 @@ def following(monkeypatch):
         (lambda r, gamma, v_next: -gamma * r + v_next, ["rewards-negated"], [READ]),
         (lambda r, gamma, v_next: 3 * r + v_next, ["unexplained"], []),
         (lambda r, gamma, v_next: 3 * r + v_next.reshape(r.shape[1]), ["unexplained"], [READ]),
+        (lambda r, gamma, v_next: 3 * r if v_next.ndim == 1 else None, ["unexplained"], [READ]),
     ],
 )
 def test_an_ambiguous_name_is_read_as_the_table_explains_or_else_as_the_function_runs(

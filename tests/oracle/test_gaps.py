@@ -56,6 +56,14 @@ def test_a_conversion_that_cuts_the_gradient_is_not_blamed_on_the_code_behind_it
     assert gradient(convert) == (None, Report(inconclusive=[CONVERTED.format(framework)]))
 
 
+@pytest.mark.parametrize(
+    ("convert", "verdict"), [(torch.as_tensor, "conforms"), (torch.tensor, "inconclusive")]
+)
+def test_a_gradient_counts_as_cut_only_if_all_of_it_is_gone(convert, verdict):
+    adapter, case = prepared("masked_mean", lambda values, mask: convert(values)[mask].mean())
+    assert with_gradients(adapter, case)[1].verdict == verdict
+
+
 def test_an_input_that_rightly_has_no_gradient_is_not_taken_for_one_that_was_cut():
     formula = toy(axes=("sample",), differentiated=("rewards", "values"), outputs=("scaled",))
     formula.steps.update(rewards_gradient=lambda rewards: rewards, values_gradient=lambda values: 0 * values)
@@ -97,7 +105,7 @@ def test_two_parameters_that_get_one_input_could_be_mixed_up_unseen():
         (lambda r, gamma, x=0.0: r + x, "0.0"),
         (lambda r, gamma, x=1.0: r * x, None),
         (lambda r, gamma, x=False: r + x, None),
-        (lambda r, gamma, x=None: r, None),
+        (lambda r, gamma, dones, x=None: r * dones, None),
         (lambda r, gamma, x=None: r if x is None else x.log(r), None),
         (lambda r, gamma, x=None: r if x is None else r * float(x), None),
         (lambda r, gamma, terminated, truncated, next_values, x=0.0: r + x, None),
