@@ -3,4 +3,3 @@
 from refppo.oracle.update.cases import UpdateCase as UpdateCase
 from refppo.oracle.update.cases import make_cases as make_cases
 from refppo.oracle.update.check import check_update as check_update
-from refppo.oracle.update.variants import VARIANTS as VARIANTS

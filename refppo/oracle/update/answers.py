@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,11 @@ from refppo.oracle.update.step import flat
 Adapter: TypeAlias = Callable[[UpdateCase], Mapping[str, Any] | None]
 TERMS = ("policy_loss", "value_loss", "weighted_value_loss", "entropy", "entropy_loss", "kl", "clip_fraction")
 TABLES = {"gradients": "_gradient", "weights": ""}  # each with the ending that its arrays' names get
+SETTINGS = (
+    *("minibatch_size", "epochs", "optimizer", "learning_rate"),
+    *("clip_range", "value_coef", "entropy_coef", "max_grad_norm"),
+)
+WHOLESALE = ("__dict__", "__reduce_ex__")  # vars(), copy and pickle get every attribute through these
 ALMOST = 0.98  # of the longest move; Adam's epsilon shortens the others a little
 
 
@@ -22,27 +27,50 @@ class AdapterRaisedError(InputError):
     """The adapter, or the library under it, raised an error."""
 
 
-def ask(adapter: Adapter, name: str, case: UpdateCase) -> dict[str, Array]:
-    """The adapter's numbers by name, in the order of the update. None from it is no numbers."""
+class Answer(NamedTuple):
+    numbers: dict[str, Array]  # by name, in the order of the update
+    unread: list[str]  # the settings that the adapter never looked at, and so cannot have passed on
+
+
+class Watched(UpdateCase):
+    """A case that notes which of its attributes are read."""
+
+    __slots__ = ("_read",)  # so that vars() shows only the case
+    _read: set[str]
+
+    def __new__(cls, **fields: Any) -> Self:
+        case = super().__new__(cls)
+        case._read = set()
+        return case
+
+    def __getattribute__(self, name: str) -> Any:
+        super().__getattribute__("_read").update(SETTINGS if name in WHOLESALE else [name])
+        return super().__getattribute__(name)
+
+
+def ask(adapter: Adapter, name: str, case: UpdateCase) -> Answer:
+    """None from the adapter is no numbers."""
+    watched = Watched(**deepcopy(vars(case)))
     try:
-        result = adapter(deepcopy(case))
+        result = adapter(watched)
     except (Exception, SystemExit) as error:
         raise AdapterRaisedError(
             f"the adapter raised {error!r} on the case {name!r}: "
             "mend it, or return None if the library refuses such a case on purpose"
         ) from error
-    if result is None:
-        return {}
+    result = {} if result is None else result
     keys = [*TERMS, *TABLES]
     if not isinstance(result, Mapping) or not set(result) <= set(keys):
         raise InputError(
             f"the adapter returned {_sketch(result)}: return a dict with any of {', '.join(keys)}"
         )
     answer = {term: to_numpy(_numbers(term, result[term]).mean()) for term in TERMS if term in result}
-    for key, ending in TABLES.items():
+    unread = [setting for setting in SETTINGS if setting not in watched._read]
+    for key in TABLES:
         if key in result:
-            answer |= {name + ending: array for name, array in _table(key, result[key], case).items()}
-    return answer
+            answer |= _table(key, result[key], case)
+            unread += sorted(case.weights.keys() - result[key].keys() - set(unread))
+    return Answer(answer, unread)
 
 
 def check_moved(answer: dict[str, Array], case: UpdateCase) -> None:
@@ -63,11 +91,17 @@ def _sketch(result: Any) -> str:
 
 
 def _table(key: str, table: Any, case: UpdateCase) -> dict[str, Array]:
-    if not isinstance(table, Mapping) or not set(case.weights) <= set(table):
+    """A policy with a fixed standard deviation may leave out log_std, which then stays where it was."""
+    if not isinstance(table, Mapping) or not case.weights.keys() - {"log_std"} <= set(table):
         raise InputError(
             f"the adapter returned {_sketch(table)} as {key}: give a dict of {', '.join(case.weights)}"
         )
-    return {name: _array(f"{key}[{name!r}]", table[name], like.shape) for name, like in case.weights.items()}
+    arrays = {}
+    for name, start in case.weights.items():
+        value = table.get(name, start if key == "weights" else np.zeros_like(start))
+        arrays[name + TABLES[key]] = _array(f"{key}[{name!r}]", value, start.shape)
+    # No stage compares these, which the report then says.
+    return arrays | {f"{key}[{name!r}]": np.array([]) for name in table if name not in case.weights}
 
 
 def _numbers(name: str, value: Any) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 import random
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,8 @@ SAMPLES, FEATURES, OUTPUTS = 16, 4, 3
 FEATURE_SCALES = (2, 2, 2, 1e-6)
 # These give batches that reach every branch of every clip, and stay off their boundaries at every step.
 SEEDS = {"categorical": 1254, "masked": 578, "gaussian": 1863}
+STEEP = 1024  # larger observations and smaller weights give the same outputs, and a larger gradient
+ACTOR = ("actor", "log_std")  # how the names of its weights begin
 COLUMNS = ("observations", "actions", "mask", "old_outputs", "old_log_probs", "old_values", "advantages")
 
 
@@ -82,11 +85,35 @@ def make_cases(policy: str) -> dict[str, UpdateCase]:
     check_choice("policy", policy, SEEDS)
     plain = _plain(policy)
 
+    def nearer(times: int) -> dict[str, Array]:
+        return {name: old + (plain.weights[name] - old) / times for name, old in plain.old_weights.items()}
+
     def first(samples: int, minibatch_size: int) -> UpdateCase:
         columns = {name: getattr(plain, name)[:samples] for name in COLUMNS}
         # Near the old weights and in short steps, since a sample that a clip holds looks like one left out.
-        near = {name: old + (plain.weights[name] - old) / 32 for name, old in plain.old_weights.items()}
-        return replace(plain, **columns, weights=near, minibatch_size=minibatch_size, learning_rate=0.005)
+        return replace(
+            plain, **columns, weights=nearer(32), minibatch_size=minibatch_size, learning_rate=0.005
+        )
+
+    def fresh(rows: Array, advantages: Array, **settings: Any) -> UpdateCase:
+        """At the weights that acted, so no clip is reached. A critic of zeros shows its smallest move."""
+        columns = {name: getattr(plain, name)[rows] for name in COLUMNS}
+        columns |= {"advantages": advantages, "old_values": np.zeros_like(advantages)}
+        weights = {name: old * name.startswith(ACTOR) for name, old in plain.old_weights.items()}
+        return replace(plain, **columns, weights=weights, old_weights=deepcopy(weights), **settings)
+
+    def faint(samples: int, **settings: Any) -> UpdateCase:
+        """With returns so small that no value clip ends the critic's moves."""
+        return fresh(np.arange(samples), plain.advantages[:samples] / 64, **settings)
+
+    def shrunk(weights: dict[str, Array]) -> dict[str, Array]:
+        return {name: array / STEEP if name.endswith("weight") else array for name, array in weights.items()}
+
+    def paired(share: float) -> UpdateCase:
+        """Each sample twice, so that the second undoes this share of the first one's gradient."""
+        half = plain.advantages[: SAMPLES // 2] / 4
+        rows = np.tile(range(len(half)), 2)
+        return fresh(rows, np.append(half, -share * half), learning_rate=16)
 
     return {
         "plain": plain,
@@ -94,11 +121,26 @@ def make_cases(policy: str) -> dict[str, UpdateCase]:
         "entropy": replace(plain, entropy_coef=0.3),
         "clipping": replace(plain, max_grad_norm=0.125),
         "epochs": replace(plain, epochs=3),
+        "adam_step": replace(plain, optimizer="Adam"),
         "adam": replace(plain, epochs=3, optimizer="Adam"),
         # So few samples that every way to shuffle them can be tried.
         "minibatches": first(4, 2),
         "remainder": first(3, 2),
         "one_sample": first(1, 1),
+        # Steps so short that their order does not matter, and then so long that it leaves a trace.
+        "coverage": faint(SAMPLES, minibatch_size=4, learning_rate=1e-7),
+        "shuffling": faint(SAMPLES, minibatch_size=4, learning_rate=0.02),
+        "reshuffling": faint(4, minibatch_size=2, learning_rate=0.02, epochs=10),
+        # For literals: only the entropy has a gradient; the gradient is below any limit, or above any.
+        "balanced": paired(1),
+        "gentle": paired(7 / 8),
+        "near": replace(plain, weights=nearer(3)),  # its ratios lie between the usual clip ranges
+        "steep": replace(
+            plain,
+            observations=STEEP * plain.observations,
+            weights=shrunk(plain.weights),
+            old_weights=shrunk(plain.old_weights),
+        ),
     }
 
 

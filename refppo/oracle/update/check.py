@@ -1,20 +1,25 @@
 """Takes an adapter through the stages of an update, as far as the first that goes wrong."""
 
 from collections.abc import Sequence
-from functools import cache
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from refppo.oracle.catalogue import accepted
-from refppo.oracle.diagnosis import Trial, describe, explain
+from refppo.oracle.diagnosis import describe
 from refppo.oracle.errors import InputError
-from refppo.oracle.formula import Array, Explanation
+from refppo.oracle.formula import Explanation
 from refppo.oracle.formulas import losses
 from refppo.oracle.report import Counterexample, Difference, Finding, Report
-from refppo.oracle.update.answers import TERMS, Adapter, AdapterRaisedError, ask, check_moved
+from refppo.oracle.trial import Trial
+from refppo.oracle.update.answers import TERMS, Adapter, AdapterRaisedError, Answer, ask, check_moved
 from refppo.oracle.update.cases import UpdateCase, make_cases
+from refppo.oracle.update.shuffling import SIGNS
 from refppo.oracle.update.simulation import first_step
-from refppo.oracle.update.stages import SIZES, STAGES, Expectation, Stage, make_trial
+from refppo.oracle.update.stages import SIZES, VALUE, Sample, Search, Stage, plan, sample
 from refppo.oracle.update.step import Found, follows
 
+SMALL = 1 / 1024  # an error that is below any clip, cap or delta
 TERMS_ONLY = "Whether the losses reach the weights, and with which signs: return weights or gradients."
 
 
@@ -25,83 +30,133 @@ def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequ
     accept: the names of faults to count as conventions, so that the stages after them are checked too.
     """
     names, cases = accepted(accept), make_cases(policy)
-
-    @cache
-    def answer(name: str) -> dict[str, Array]:
-        return ask(function, name, cases[name])
-
-    if not answer("plain"):
+    answers = {"plain": ask(function, "plain", cases["plain"])}
+    numbers, unread = answers["plain"]
+    if not numbers:
         raise InputError("the adapter returned nothing for the case 'plain', on which the others build")
-    check_moved(answer("plain"), cases["plain"])
-    report = Report(not_checked=[] if answer("plain").keys() - TERMS else [TERMS_ONLY])
-    unreached = [*STAGES]
-    found: Found = {}
-    for title, stage in STAGES.items():
-        unreached.remove(title)
-        try:
-            trials = [
-                make_trial(stage, name, cases[name], found, answer(name)) for name in stage.cases.split()
+    check_moved(numbers, cases["plain"])
+    walk = Walk(function, cases, names, answers)
+    report = walk.through(plan(unread))
+    if report.verdict == "unexplained" and report.checked == [VALUE.title]:
+        # The policy loss may reach the critic, and what it sends there is known only once the actor is.
+        walk = Walk(function, cases, names, answers)
+        second = walk.through(plan(unread, actor_first=True))
+        if second.verdict != "unexplained" and VALUE.title in second.checked:
+            report = second
+    if report.ok:
+        report += walk.uncompared()
+    return Report(not_checked=[] if numbers.keys() - TERMS else [TERMS_ONLY]) + report
+
+
+@dataclass
+class Walk:
+    """One pass through the stages."""
+
+    adapter: Adapter
+    cases: dict[str, UpdateCase]
+    accept: list[str]
+    answers: dict[str, Answer]  # by case, so that each is run once
+    found: Found = field(default_factory=Found)
+    explained: list[Sample] = field(default_factory=list)
+
+    @property
+    def unread(self) -> list[str]:
+        return self.answers["plain"].unread
+
+    def through(self, stages: list[Stage]) -> Report:
+        report = Report()
+        for position, stage in enumerate(stages):
+            try:
+                outcome = self._check(stage).accepting(self.accept)
+            except AdapterRaisedError as error:
+                if stage.settings != SIZES:
+                    raise
+                # Only the sizes are new, so this may well be the library's doing.
+                example = self._example(stage, stage.cases)
+                report += Report([Finding("crashed", "crashed", f"At these sizes {error}.", example)])
+                continue
+            if stage.tentative:
+                report += Report(outcome.findings, fitted=outcome.fitted) if outcome.ok else Report()
+                continue
+            report += outcome
+            if not outcome.ok:
+                report += self._stopped(stage, stages[position + 1 :])
+                break
+        return replace(report, checked=_once(report.checked), not_checked=_once(report.not_checked))
+
+    def _check(self, stage: Stage) -> Report:
+        if missing := [setting for setting in stage.needs.split() if setting in self.unread]:
+            return Report(not_checked=[f"{stage.title}: the adapter never reads {' or '.join(missing)}."])
+        samples = [self._sample(stage, name) for name in stage.cases.split()]
+        if not (samples := [each for each in samples if each.numbers]):
+            return Report(not_checked=[f"{stage.title}: the adapter returned nothing that shows it."])
+        if sign := SIGNS.get(stage.title):
+            return sign(samples[0], self.found, self._example(stage, stage.cases))
+        outcome = self._judge(stage, samples) + Report(checked=[stage.title])
+        return (
+            outcome + self._meaning(stage, samples, outcome.fitted)
+            if outcome.accepting(self.accept).ok
+            else outcome
+        )
+
+    def _sample(self, stage: Stage, name: str) -> Sample:
+        if name not in self.answers:
+            self.answers[name] = ask(self.adapter, name, self.cases[name])
+        return sample(stage, name, self.cases[name], self.answers[name].numbers)
+
+    def _judge(self, stage: Stage, samples: list[Sample]) -> Report:
+        def witness(trials: Sequence[Trial], against: Sequence[Explanation]) -> Counterexample:
+            trial = next(trial for trial in trials if trial.refutes(*against))
+            return self._example(stage, trial.case["name"], next(trial.differences(*against)))
+
+        search = Search(stage, samples, self.explained, self.found)
+        if explanations := search.explain(self.unread):
+            self.found = search.with_found(explanations[0])
+            self.explained += samples
+        return describe(search.trials, explanations, witness)
+
+    def _example(self, stage: Stage, name: str, difference: Difference | None = None) -> Counterexample:
+        settings = {setting: getattr(self.cases[name], setting) for setting in stage.settings.split()}
+        return Counterexample(f"Case {name!r}", settings, difference)
+
+    def _stopped(self, stage: Stage, rest: list[Stage]) -> Report:
+        unreached = _once([each.title for each in rest if not each.tentative])
+        notes = [
+            f"The first stage to go wrong is {stage.title}. A wrong adapter looks just the same, so see that "
+            "it loads the weights and the batch, and passes on the settings shown."
+        ]
+        return Report(
+            notes=notes + ([f"The adapter never reads {', '.join(self.unread)}."] if self.unread else []),
+            not_checked=[f"{', '.join(unreached)}: fix or accept the finding first."] if unreached else [],
+        )
+
+    def uncompared(self) -> Report:
+        compared = {name for each in self.explained for name in each.numbers}
+        returned = _once([name for answer in self.answers.values() for name in answer.numbers])
+        return Report(
+            inconclusive=[
+                f"{name} was returned but never compared: leave it out or, if it is one of the documented "
+                "names, return it for every case."
+                for name in returned
+                if name not in compared
             ]
-        except AdapterRaisedError as error:
-            if stage.settings != SIZES:
-                raise
-            # Only the sizes are new, so this may well be the library's doing.
-            example = _example(stage, stage.cases, cases, None)
-            report += Report([Finding("crashed", "crashed", f"At these sizes {error}.", example)])
-            continue
-        if not (trials := [trial for trial in trials if trial.answer]):
-            report += Report(not_checked=[f"{title}: the adapter returned nothing that shows it."])
-            continue
-        outcome, found = _judge(stage, trials, cases)
-        outcome = outcome.accepting(names)
-        report += outcome + Report(checked=[title])
-        if not outcome.ok:
-            return report + _stopped(title, unreached)
-        shown = {name for trial in trials for name in trial.answer}
-        shows_a_coefficient = shown != {"value_loss"}
-        if shows_a_coefficient:
-            report += _meaning(title, found, cases["plain"])
-    return report
+        )
+
+    def _meaning(self, stage: Stage, samples: list[Sample], fitted: dict[str, float]) -> Report:
+        """What a stage that passed says about the user's settings."""
+        if stage.title == "adam_step":
+            return Report(fitted={"adam_epsilon": first_step(samples[0].case, Found())("epsilon")} | fitted)
+        shown = {name for each in samples for name in each.numbers}
+        if stage.title != VALUE.title or shown == {"value_loss"} or "value_coef" in self.unread:
+            return Report()
+        critic = first_step(self.cases["one_sample"], self.found)("critic")
+        small = {"values": np.zeros(1), "old_values": np.zeros(1), "returns": np.full(1, SMALL)}
+        factor = float(critic._replace(case=critic.case | small)("loss") / SMALL**2)
+        note = f"A value_coef of 1 here is {factor:g} in Stable-Baselines3 and {2 * factor:g} in CleanRL"
+        if follows(self.found, losses.smooth_l1) or follows(self.found, losses.huber):
+            note += f", for errors below {fitted.get('huber_delta', 1):g}"
+        return Report(notes=[f"{note}."], fitted={"value_loss_factor": factor})
 
 
-def _judge(stage: Stage, trials: list[Trial], cases: dict[str, UpdateCase]) -> tuple[Report, Found]:
-    """The stage's findings, and all the variants that are known after it."""
-
-    def witness(trials: Sequence[Trial], against: Sequence[Explanation]) -> Counterexample:
-        trial = next(trial for trial in trials if trial.refutes(*against))
-        return _example(stage, trial.case["name"], cases, next(trial.differences(*against)))
-
-    explanations, expectation = explain(trials), trials[0].formula
-    assert isinstance(expectation, Expectation)
-    return describe(trials, explanations, witness), expectation.with_found(next(iter(explanations), ()))
-
-
-def _example(
-    stage: Stage, name: str, cases: dict[str, UpdateCase], difference: Difference | None
-) -> Counterexample:
-    settings = {setting: getattr(cases[name], setting) for setting in stage.settings.split()}
-    return Counterexample(f"Case {name!r}", settings, difference)
-
-
-def _stopped(title: str, unreached: list[str]) -> Report:
-    return Report(
-        notes=[
-            f"The first stage to go wrong is {title}. A wrong adapter looks just the same, so see that it "
-            "loads the weights and the batch, and passes on the settings shown."
-        ],
-        not_checked=[f"{', '.join(unreached)}: fix or accept the finding first."] if unreached else [],
-    )
-
-
-def _meaning(title: str, found: Found, case: UpdateCase) -> Report:
-    """What a stage that passed says about the user's settings."""
-    if title == "adam":
-        return Report(fitted={"adam_epsilon": first_step(case, found)("epsilon")})
-    if title != "value_loss":
-        return Report()
-    smooth = follows(found, losses.smooth_l1)
-    factor = 0.5 ** (smooth + follows(found, losses.half_squared_error))
-    note = f"A value_coef of 1 here is {factor:g} in Stable-Baselines3 and {2 * factor:g} in CleanRL"
-    return Report(
-        notes=[note + (", for errors below 1." if smooth else ".")], fitted={"value_loss_factor": factor}
-    )
+def _once(items: list[str]) -> list[str]:
+    return [*dict.fromkeys(items)]

@@ -1,6 +1,6 @@
 """One gradient step on one minibatch of B samples, as a formula.
 
-The losses are the oracle's other formulas, which know their slopes. Here are the chain rule and the
+The losses are the oracle's other formulas, which know their gradients. Here are the chain rule and the
 optimiser. Gradients and moments are flat: all the weights, end to end.
 """
 
@@ -14,29 +14,45 @@ from refppo.oracle.formula import Array, Case, Explanation, Form, Formula
 from refppo.oracle.formulas import distributions, losses, statistics
 from refppo.oracle.update.cases import OUTPUTS, linear
 
-Found: TypeAlias = dict[str, Explanation]  # by the name of the formula that the variants apply to
 Steps: TypeAlias = dict[str, Callable[..., Any]]
+
+
+class Found(NamedTuple):
+    """The variants known so far: the update's own, and those of each of its steps that is a formula."""
+
+    update: Explanation = ()
+    epoch: Explanation = ()
+    standardizer: Explanation = ()
+    scorer: Explanation = ()
+    surrogate: Explanation = ()
+    critic: Explanation = ()
+    bonus: Explanation = ()
+    sampled_kl: Explanation = ()
+    exact_kl: Explanation = ()
+    clip_counter: Explanation = ()
 
 
 class Part(NamedTuple):
     """A formula with its inputs. Call it for one of its steps, as the code under test would have that."""
 
     formula: Formula
-    found: Found
+    explanation: Explanation
     case: Case
 
     def __call__(self, name: str) -> Any:
-        forms = self.found.get(self.formula.name, ())
-        in_order = [form for variant in self.formula.variants for form in forms if form.variant == variant]
-        return self.formula.compute(name, self.formula.neutral | self.case, tuple(in_order))
+        return self.formula.compute(name, self.formula.neutral | self.case, self.explanation)
 
-    def forms(self, names: list[str]) -> list[Form]:
-        variants = [variant for variant in self.formula.variants if variant.name in names]
-        return replace(self.formula, variants=variants).forms(self.formula.neutral | self.case)
+    def with_forms(self, forms: Explanation) -> Explanation:
+        """Its explanation with those of the forms that are its formula's, in the order that they apply."""
+        both = self.explanation + forms
+        return tuple(form for variant in self.formula.variants for form in both if form.variant == variant)
+
+    def forms(self) -> list[Form]:
+        return self.formula.forms(self.formula.neutral | self.case)
 
 
 def follows(found: Found, change: Callable[..., Any]) -> bool:
-    return any(form.variant.change is change for forms in found.values() for form in forms)
+    return any(form.variant.change is change for forms in found for form in forms)
 
 
 def flat(arrays: dict[str, Array]) -> Array:
@@ -50,37 +66,53 @@ def shaped(numbers: Array, like: dict[str, Array]) -> dict[str, Array]:
 
 
 def _counting_all(advantages: Array) -> Case:
-    return {"advantages": advantages, "mask": np.full(advantages.shape, True)}
+    nowhere = np.full(advantages.shape, False)
+    return {"advantages": advantages, "mask": ~nowhere, "splits": nowhere}
 
 
-def _backward(observations: Array, actor_slopes: Array, critic_slopes: Array) -> Array:
-    """From the loss's slopes in the outputs to those in the weights. A log_std's follow the means'."""
+def _in_mean_and_std(gaussian: Part) -> Array:
+    return np.hstack([gaussian("mean_gradient"), gaussian("log_std_gradient")])
+
+
+def _standardized(standardizer: Part, guard: float, by_minibatch: bool, rows: Array) -> Any:
+    standardized = standardizer("standardized")
+    if guard:
+        standardized = standardized / (1 + guard / standardizer("divisor"))
+    return standardized[... if by_minibatch else rows, 0]
+
+
+def _backward(observations: Array, actor_gradient: Array, critic_gradient: Array, learned: Array) -> Any:
+    """From the loss's gradient in the outputs to that in the weights. A log_std's follows the means'."""
     pieces = []
-    for slopes in (actor_slopes[:, :OUTPUTS], critic_slopes[:, None]):
-        pieces += [(slopes.T @ observations).ravel(), slopes.sum(axis=0)]
-    return np.concatenate([*pieces, actor_slopes[:, OUTPUTS:].sum(axis=0)])
+    for gradient in (actor_gradient[:, :OUTPUTS], critic_gradient[:, None]):
+        pieces += [(gradient.T @ observations).ravel(), gradient.sum(axis=0)]
+    return np.concatenate([*pieces, learned * actor_gradient[:, OUTPUTS:].sum(axis=0)])
 
 
 LOSS_STEPS: Steps = {
     "outputs": lambda weights, observations: linear(weights, "actor", observations),
     "values": lambda weights, observations: linear(weights, "critic", observations).ravel(),
+    "all_advantages": lambda batch: batch.advantages,
     "by_minibatch": lambda found: follows(found, statistics.minibatch_scope),
-    "standardizer": lambda found, by_minibatch, advantages, all_advantages: Part(
-        statistics.STANDARDIZE, found, _counting_all(advantages if by_minibatch else all_advantages)
+    "standardizer": lambda found, by_minibatch, all_advantages, rows: Part(
+        statistics.STANDARDIZE,
+        found.standardizer,
+        _counting_all(all_advantages[rows if by_minibatch else ..., None]),
     ),
-    "standardized": lambda standardizer, by_minibatch, rows: standardizer("standardized")[
-        ... if by_minibatch else rows
-    ],
+    "guard": lambda: 0,  # what is added to the standard deviation beyond the usual
+    "standardized": _standardized,
     "log_probs": lambda scorer: scorer("log_probs"),
     "compared": lambda standardized, log_probs, old_log_probs, clip_range: (
         _counting_all(standardized)
         | {"log_probs": log_probs, "old_log_probs": old_log_probs, "clip_range": clip_range}
     ),
-    "surrogate": lambda found, compared: Part(losses.POLICY_LOSS, found, compared),
-    "clip_counter": lambda found, compared: Part(losses.CLIP_FRACTION, found, compared),
-    "sampled_kl": lambda found, compared: Part(distributions.SAMPLED_KL, found, compared),
+    "surrogate": lambda found, compared: Part(losses.POLICY_LOSS, found.surrogate, compared),
+    "clip_counter": lambda found, compared: Part(losses.CLIP_FRACTION, found.clip_counter, compared),
+    "sampled_kl": lambda found, compared: Part(distributions.SAMPLED_KL, found.sampled_kl, compared),
     "critic": lambda found, compared, values, old_values, returns: Part(
-        losses.VALUE_LOSS, found, compared | {"values": values, "old_values": old_values, "returns": returns}
+        losses.VALUE_LOSS,
+        found.critic,
+        compared | {"values": values, "old_values": old_values, "returns": returns},
     ),
     "policy_loss": lambda surrogate: surrogate("loss"),
     "value_loss": lambda critic: critic("loss"),
@@ -89,10 +121,12 @@ LOSS_STEPS: Steps = {
     "entropy_loss": lambda entropy_coef, entropy: -entropy_coef * entropy,
     "kl": lambda sampled_kl: sampled_kl("kl"),
     "clip_fraction": lambda clip_counter: clip_counter("clip_fraction"),
-    "actor_slopes": lambda surrogate, scores, entropy_coef, entropy_slopes: (
-        surrogate("log_probs_gradient")[:, None] * scores - entropy_coef * entropy_slopes
+    "ratio_scores": lambda scores: scores,
+    "actor_gradient": lambda surrogate, ratio_scores, entropy_coef, entropy_gradient: (
+        surrogate("log_probs_gradient")[:, None] * ratio_scores - entropy_coef * entropy_gradient
     ),
-    "critic_slopes": lambda critic, value_coef: value_coef * critic("values_gradient"),
+    "critic_gradient": lambda critic, value_coef: value_coef * critic("values_gradient"),
+    "learned": lambda: True,  # whether log_std is
     "fresh": _backward,
 }
 OPTIMIZER_STEPS: Steps = {
@@ -102,7 +136,9 @@ OPTIMIZER_STEPS: Steps = {
     "gradients": lambda accumulated, norms, max_grad_norm: accumulated / np.maximum(norms / max_grad_norm, 1),
     "applied": lambda gradients: gradients,
     # Adam (Kingma and Ba 2015): running means of the gradient and of its square, [2, weights].
-    "betas": lambda: np.vstack([0.9, 0.999]),
+    "beta1": lambda: 0.9,
+    "beta2": lambda: 0.999,
+    "betas": lambda beta1, beta2: np.vstack([beta1, beta2]),
     "moments": lambda betas, last_moments, applied: (
         betas * last_moments + (1 - betas) * [applied, applied**2]
     ),
@@ -120,16 +156,16 @@ OPTIMIZER_STEPS: Steps = {
         log_probs,
     ),
 }
-# `scores` are the slopes of each sample's log-probability in the actor's outputs.
+# `scores` are the gradients of each sample's log-probability in the actor's outputs.
 CATEGORICAL_STEPS: Steps = {
     "head": lambda outputs, mask, actions, old_outputs: (
         {"logits": outputs, "mask": mask, "actions": actions, "old_logits": old_outputs}
     ),
-    "scorer": lambda found, head: Part(distributions.CATEGORICAL_LOG_PROB, found, head),
-    "bonus": lambda found, head: Part(distributions.CATEGORICAL_ENTROPY, found, head),
-    "exact_kl": lambda found, head: Part(distributions.CATEGORICAL_KL, found, head),
-    "scores": lambda scorer, actions: np.eye(OUTPUTS)[actions] - scorer("probs"),
-    "entropy_slopes": lambda bonus: bonus("logits_gradient"),
+    "scorer": lambda found, head: Part(distributions.CATEGORICAL_LOG_PROB, found.scorer, head),
+    "bonus": lambda found, head: Part(distributions.CATEGORICAL_ENTROPY, found.bonus, head),
+    "exact_kl": lambda found, head: Part(distributions.CATEGORICAL_KL, found.exact_kl, head),
+    "scores": lambda scorer, rows: len(rows) * scorer("logits_gradient"),
+    "entropy_gradient": lambda bonus: bonus("logits_gradient"),
 }
 GAUSSIAN_STEPS: Steps = {
     "log_std": lambda weights, outputs: np.broadcast_to(weights["log_std"], outputs.shape),
@@ -137,14 +173,11 @@ GAUSSIAN_STEPS: Steps = {
         {"mean": outputs, "log_std": log_std, "actions": actions}
         | {"old_mean": old_outputs, "old_log_std": old_weights["log_std"]}
     ),
-    "scorer": lambda found, head: Part(distributions.GAUSSIAN_LOG_PROB, found, head),
-    "bonus": lambda found, head: Part(distributions.GAUSSIAN_ENTROPY, found, head),
-    "exact_kl": lambda found, head: Part(distributions.GAUSSIAN_KL, found, head),
-    "distances": lambda actions, outputs, log_std: (actions - outputs) / np.exp(log_std),
-    "scores": lambda distances, log_std: np.hstack([distances / np.exp(log_std), distances**2 - 1]),
-    "entropy_slopes": lambda bonus, log_std: np.hstack(
-        [np.zeros_like(log_std), np.broadcast_to(bonus("log_std_gradient"), log_std.shape)]
-    ),
+    "scorer": lambda found, head: Part(distributions.GAUSSIAN_LOG_PROB, found.scorer, head),
+    "bonus": lambda found, head: Part(distributions.GAUSSIAN_ENTROPY, found.bonus, head),
+    "exact_kl": lambda found, head: Part(distributions.GAUSSIAN_KL, found.exact_kl, head),
+    "scores": lambda scorer, rows: len(rows) * _in_mean_and_std(scorer),
+    "entropy_gradient": lambda bonus: _in_mean_and_std(bonus),
 }
 # The two share their name and their variants. No case is drawn for them, so the rest of RATIOS is unused.
 CATEGORICAL = replace(

@@ -1,33 +1,32 @@
-from refppo.oracle.diagnosis import explain
+import re
+from pathlib import Path
+
 from refppo.oracle.update.answers import ask
-from refppo.oracle.update.stages import STAGES, Expectation, make_trial
+from refppo.oracle.update.check import Walk
+from refppo.oracle.update.stages import plan
 from tests.oracle.update.strangers import CASES, Stranger
 
-
-def found_for(quirks, case):
-    """The first form of each of these variants, as if its stage had found it."""
-    found = {}
-    for name in quirks.split():
-        stage = next(stage for stage in STAGES.values() if name in stage.variants.split())
-        expectation = Expectation(stage, case, found, {})
-        found = expectation.with_found((next(f for f in expectation.forms({}) if f.variant.name == name),))
-    return found
+PAGE = (Path(__file__).parents[3] / "docs" / "oracle-updates.md").read_text(encoding="utf-8")
+TITLES = [stage.title for stage in plan([]) if not stage.tentative]
 
 
-def trials_of(title, description, keys=None):
-    stranger, stage = Stranger(description, keys), STAGES[title]
-    cases = CASES[stranger.policy]
-    earlier = " ".join(name for name in stranger.quirks if name not in stage.variants.split())
-    found = found_for(earlier, cases["plain"])
-    return [
-        make_trial(stage, name, cases[name], found, ask(stranger, name, cases[name]))
-        for name in stage.cases.split()
-    ]
+def table(first_heading):
+    """The rows of one of the manual's tables, each as a list of cells."""
+    [text] = re.findall(rf"^\| {first_heading} \|.*\n.*\n((?:\|.*\n)+)", PAGE, re.MULTILINE)
+    return [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in text.splitlines()]
 
 
-def assert_named(title, description, keys=None):
-    """That this stage, by itself, names just those of the stranger's quirks that are its own."""
-    best, *_ = explain(trials_of(title, description, keys))
-    own = set(Stranger(description).quirks) & set(STAGES[title].variants.split())
-    assert {form.variant.name for form in best} == own
-    assert own or not description.partition("@")[0]
+def start(adapter, policy="categorical", accept=()):
+    cases = CASES[policy]
+    return Walk(adapter, cases, list(accept), {"plain": ask(adapter, "plain", cases["plain"])})
+
+
+def through(titles, stranger, accept=()):
+    """The report of these stages alone, which is quicker than a whole check."""
+    stranger = Stranger(stranger) if isinstance(stranger, str) else stranger
+    walk = start(stranger, getattr(stranger, "policy", "categorical"), accept)
+    return walk.through([stage for stage in plan(walk.unread) if stage.title in titles.split()])
+
+
+def up_to(title, stranger):
+    return through(" ".join(["log_std", *TITLES[: TITLES.index(title) + 1]]), stranger)

@@ -6,7 +6,7 @@ A quirk is the oracle's name for it, with a suffix where it is met in several fo
 import numpy as np
 import torch
 from torch.distributions import Categorical, Independent, Normal, kl_divergence
-from torch.nn.functional import linear, smooth_l1_loss
+from torch.nn.functional import huber_loss, linear, smooth_l1_loss
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
 from refppo.oracle.update import make_cases
@@ -30,6 +30,15 @@ QUIRKS = {
         "gradient-ascent:loss",
         "value-clip-maximum half-squared-error",
         "value-clip-maximum smooth-l1",
+        "advantage-not-detached:after",
+        "advantage-not-detached:through",
+        "advantage-not-detached:scaled",
+        "advantage-not-detached:through sample-std fresh-baseline",
+        "advantage-not-detached:through sample-std @gaussian",
+        "huber:10",
+        "value-clip-only own-value-clip-range:1",
+        "fixed-value-coef:0.5",
+        "fixed-value-coef:0.08",
     ],
     "policy_loss": [
         "advantages-not-standardized",
@@ -49,6 +58,15 @@ QUIRKS = {
         "loss-summed:policy",
         "gradient-missing:policy",
         "sample-std wrong-clipping",
+        "advantages-not-standardized old-log-probs-not-detached:now",
+        "old-log-probs-not-detached:before @gaussian",
+        "std-not-learned @gaussian",
+        "fixed-clip-range:0.2",
+        "fresh-baseline",
+        "standardized-with-epsilon:1e-3",
+        "probs-as-logits",
+        "log-prob-averaged @gaussian",
+        "clip-range-ignored:0.2",
     ],
     "entropy": [
         "sampled-entropy",
@@ -59,6 +77,8 @@ QUIRKS = {
         "entropy-sign:entropy",
         "gradient-missing:entropy",
         "gradient-missing:entropy @gaussian",
+        "no-entropy-bonus:0",
+        "fixed-entropy-coef:0.02",
     ],
     "kl": [
         "negative-kl-early-stop",
@@ -76,14 +96,29 @@ QUIRKS = {
         "clip-by-value",
         "clip-after-step:late",
         "clip-after-step:never",
+        "no-gradient-clipping:inf",
+        "fixed-max-grad-norm:0.5",
+        "fixed-max-grad-norm:5 networks-clipped-apart",
     ],
-    "epochs": ["gradients-not-zeroed:ever", "old-log-probs-refreshed:later"],
+    "epochs": [
+        "gradients-not-zeroed:ever",
+        "old-log-probs-refreshed:later",
+        "fresh-baseline baseline-each-epoch",
+    ],
+    "adam_step": [*(f"adam-epsilon:{epsilon}" for epsilon in (1e-10, 1e-5, 3e-4)), "adam-bias-uncorrected"],
     "adam": [
-        *(f"adam-epsilon:1e-{exponent}" for exponent in (3, 5, 7)),
+        "adam-beta1:0.8",
+        "adam-beta2:0.98",
+        "adam-epsilon:1e-7 adam-epsilon-uncorrected",
         "optimizer-state-reset",
-        "adam-bias-uncorrected",
     ],
-    "minibatches": ["minibatch-scope", "minibatch-coverage", "gradients-not-zeroed:within"],
+    "minibatches": [
+        "minibatch-scope",
+        "minibatch-coverage",
+        "gradients-not-zeroed:within",
+        "no-minibatches:16",
+        "fresh-baseline baseline-each-epoch baseline-each-minibatch",
+    ],
     "remainder": [
         "remainder-dropped",
         "remainder-merged",
@@ -92,7 +127,28 @@ QUIRKS = {
         "minibatch-scope normalise-one-sample",
     ],
     "one_sample": ["one-sample-skipped", "normalise-one-sample"],
+    "coverage": ["minibatch-coverage:large"],
+    "shuffling": [f"minibatches-not-shuffled:{form}" for form in ("slices", "blocks", "strides")],
+    "reshuffling": ["shuffled-once"],
 }
+# The setting that each of these quirks keeps as a literal, and so never reads.
+LITERALS = {
+    "fixed-value-coef": "value_coef",
+    "fixed-entropy-coef": "entropy_coef",
+    "no-entropy-bonus": "entropy_coef",
+    "fixed-clip-range": "clip_range",
+    "fixed-max-grad-norm": "max_grad_norm",
+    "no-gradient-clipping": "max_grad_norm",
+    "no-minibatches": "minibatch_size",
+}
+
+
+class WithLiterals:
+    def __init__(self, case, **literals):
+        vars(self).update(literals, case=case)
+
+    def __getattr__(self, name):
+        return getattr(self.case, name)
 
 
 class Stranger:
@@ -111,6 +167,7 @@ class Stranger:
             return Independent(Normal(outputs, weights["log_std"].exp(), False), 1, False)
         if not self.has("mask-missing-in-update"):
             outputs = outputs.masked_fill(~mask, -1e9)
+        outputs = outputs.softmax(1) if self.has("probs-as-logits") else outputs
         return Categorical(logits=outputs, validate_args=False)
 
     def standardize(self, advantages):
@@ -123,14 +180,19 @@ class Stranger:
         lone = len(advantages) == 1
         if self.has("normalise-one-sample") and lone:
             return advantages * torch.nan
-        spread = advantages.std(correction=int(self.has("sample-std") and not lone)) + 1e-8
-        return (advantages - (0 if self.has("mean-kept") else advantages.mean())) / spread
+        std = advantages.std(correction=int(self.has("sample-std") and not lone))
+        std = std + float(self.quirks.get("standardized-with-epsilon", 1e-8))
+        mean = 0 if self.has("mean-kept") else advantages.mean()
+        if self.has("advantage-not-detached", "scaled"):
+            mean, std = mean.detach(), std.detach()
+        return (advantages - mean) / std
 
     def reduce(self, terms, which):
         loss = terms.sum() if self.has("loss-summed", which) else terms.mean()
         return loss.detach() if self.has("gradient-missing", which) else loss
 
     def policy_loss(self, log_ratios, advantages, clip):
+        clip = float(self.quirks.get("clip-range-ignored", clip))
         ratios = (-log_ratios if self.has("ratio-inverted") else log_ratios).exp()
         ratios = log_ratios if self.has("ratio-of-logs") else ratios
         if self.has("outer-product-broadcast", "policy"):
@@ -143,7 +205,11 @@ class Stranger:
         return self.reduce(gains if self.has("loss-sign") else -gains, "policy")
 
     def value_loss(self, values, old_values, returns, clip):
+        clip = float(self.quirks.get("own-value-clip-range", clip))
+
         def error(predictions):
+            if self.has("huber"):
+                return huber_loss(predictions, returns, reduction="none", delta=float(self.quirks["huber"]))
             if self.has("smooth-l1"):
                 return smooth_l1_loss(predictions, returns, reduction="none")
             return (predictions - returns).square()
@@ -181,9 +247,13 @@ class Stranger:
 
     def minibatches(self, case, generator):
         rows, size = generator.permutation(case.batch_size).tolist(), case.minibatch_size
-        if size == case.batch_size:
+        if size >= case.batch_size:
             return [rows]
-        if self.has("minibatch-coverage"):
+        if self.has("minibatches-not-shuffled", "strides"):
+            rows = np.argsort(np.arange(len(rows)) % -(-len(rows) // size), stable=True).tolist()
+        elif self.has("minibatches-not-shuffled"):
+            rows = sorted(rows, reverse=self.has("minibatches-not-shuffled", "blocks"))
+        if self.has("minibatch-coverage", "") or (self.has("minibatch-coverage") and size > 2):
             rows[-1] = rows[0]
         if self.has("remainder-filled"):
             rows += rows[: -len(rows) % size]
@@ -196,6 +266,10 @@ class Stranger:
         options = {"lr": case.learning_rate, "maximize": self.has("gradient-ascent", "step")}
         if case.optimizer == "Adam":
             options["eps"] = float(self.quirks.get("adam-epsilon", 1e-8))
+            options["betas"] = (
+                float(self.quirks.get("adam-beta1", 0.9)),
+                float(self.quirks.get("adam-beta2", 0.999)),
+            )
         return getattr(torch.optim, case.optimizer)(weights.values(), **options)
 
     def descend(self, optimizer, weights, limit):
@@ -210,6 +284,12 @@ class Stranger:
             for weight in weights.values():  # so late a step that there is nothing left to correct
                 zeros = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
                 optimizer.state[weight] = zeros | optimizer.state[weight] | {"step": torch.tensor(1e6)}
+        if self.has("adam-epsilon-uncorrected") and isinstance(optimizer, torch.optim.Adam):
+            # Kingma and Ba, section 2: their epsilon with a hat.
+            count = int(optimizer.state[weights["actor_bias"]].get("step", 0)) + 1
+            optimizer.param_groups[0]["eps"] = optimizer.defaults["eps"] / (1 - 0.999**count) ** 0.5
+        if self.has("std-not-learned"):
+            weights["log_std"].grad.zero_()
         if self.has("clip-after-step"):
             optimizer.step()
         for group in [] if self.has("clip-after-step", "never") else groups:
@@ -217,24 +297,45 @@ class Stranger:
         if not self.has("clip-after-step"):
             optimizer.step()
 
-    def terms(self, case, weights, rows, stored):
+    def values(self, case, weights):
+        return linear(torch.tensor(case.observations), weights["critic_weight"], weights["critic_bias"])[:, 0]
+
+    def terms(self, case, weights, rows, stored, baseline):
         observations, actions, mask, old_values, returns = (
             torch.tensor(getattr(case, name)[rows])
             for name in ("observations", "actions", "mask", "old_values", "returns")
         )
-        advantages = torch.tensor(case.advantages)
+        all_values = self.values(case, weights)
+        baseline = all_values.detach() if self.has("baseline-each-minibatch") else baseline
+        fresh = self.has("fresh-baseline")
+        advantages = torch.tensor(case.returns) - baseline if fresh else torch.tensor(case.advantages)
+        leak = all_values.detach() - all_values
+        if self.quirks.get("advantage-not-detached") in ("through", "scaled"):
+            advantages = advantages + leak
         scoped = self.has("minibatch-scope")
         advantages = self.standardize(advantages[rows]) if scoped else self.standardize(advantages)[rows]
+        if self.has("advantage-not-detached", "after"):
+            advantages = advantages + leak[rows]
         distribution = self.distribution(weights, observations, mask)
         log_probs = distribution.log_prob(
             actions.clamp(-1, 1) if self.has("clipped-action-stored") else actions
         )
+        log_probs = log_probs / 3 if self.has("log-prob-averaged") else log_probs
         log_ratios = log_probs - (
             log_probs.detach() if self.has("old-log-probs-refreshed", "now") else stored[rows]
         )
+        if self.has("old-log-probs-not-detached", "now"):
+            log_ratios = log_probs - log_probs
+        if self.has("old-log-probs-not-detached", "before"):
+            # The old numbers, in a graph that leads to the same parameters.
+            old = {
+                name: torch.tensor(case.old_weights[name]) + (now - now.detach())
+                for name, now in weights.items()
+            }
+            log_ratios = log_probs - self.distribution(old, observations, mask).log_prob(actions)
         if self.has("old-log-probs-refreshed", "later"):
             stored[rows] = log_probs.detach()
-        values = linear(observations, weights["critic_weight"], weights["critic_bias"])[:, 0]
+        values = all_values[rows]
         self.seen.append(
             torch.stack([log_ratios.exp(), advantages, values - old_values, values - returns]).detach()
         )
@@ -256,14 +357,21 @@ class Stranger:
         }
 
     def __call__(self, case):
+        case = WithLiterals(
+            case, **{LITERALS[name]: float(self.quirks[name]) for name in self.quirks if name in LITERALS}
+        )
         weights = {name: torch.tensor(array, requires_grad=True) for name, array in case.weights.items()}
         optimizer, stored = self.optimizer(case, weights), torch.tensor(case.old_log_probs)
         generator = np.random.default_rng(self.seed)
         for epoch in range(case.epochs):
             if self.has("optimizer-state-reset"):
                 optimizer = self.optimizer(case, weights)
+            if self.has("shuffled-once"):
+                generator = np.random.default_rng(self.seed)
+            if not epoch or self.has("baseline-each-epoch"):
+                baseline = self.values(case, weights).detach()
             for number, rows in enumerate(self.minibatches(case, generator)):
-                terms = self.terms(case, weights, rows, stored)
+                terms = self.terms(case, weights, rows, stored, baseline)
                 loss = terms["policy_loss"] + terms["weighted_value_loss"] + terms["entropy_loss"]
                 kept = {"ever": epoch or number, "within": number}.get(
                     self.quirks.get("gradients-not-zeroed")

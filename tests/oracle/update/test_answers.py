@@ -1,5 +1,7 @@
+import copy
+import pickle
 import sys
-from dataclasses import replace
+from dataclasses import asdict, fields, replace
 
 import numpy as np
 import pytest
@@ -18,7 +20,7 @@ KEYS = (
 
 
 def answer(result):
-    return ask(lambda case: result, "plain", replace(CASE, old_weights={}))  # those are not asked for
+    return ask(lambda case: result, "plain", replace(CASE, old_weights={})).numbers  # those are not asked for
 
 
 def test_terms_come_before_gradients_and_those_before_weights():
@@ -26,16 +28,42 @@ def test_terms_come_before_gradients_and_those_before_weights():
     assert names == ["kl", *(f"{name}_gradient" for name in CASE.weights), *CASE.weights]
 
 
-def test_a_term_may_be_unaveraged_and_axes_of_length_one_and_further_weights_do_not_matter():
-    result = answer(
-        {"kl": [1, 2], "weights": CASE.weights | {"critic_weight": [[1], [2], [3], [4]], "unused": 0}}
-    )
+def test_a_term_may_be_unaveraged_and_axes_of_length_one_do_not_matter():
+    result = answer({"kl": [1, 2], "weights": CASE.weights | {"critic_weight": [[1], [2], [3], [4]]}})
     assert result["kl"].tolist() == 1.5
     assert result["critic_weight"].tolist() == [[1, 2, 3, 4]]
 
 
 def test_none_is_no_numbers():
     assert answer(None) == {}
+
+
+def unread_by(look):
+    return ask(lambda case: [look(case), None][1], "plain", CASE).unread
+
+
+def test_the_settings_that_an_adapter_never_reads_are_noted():
+    settings = [field.name for field in fields(CASE) if np.isscalar(getattr(CASE, field.name))]
+    assert unread_by(lambda case: case.returns) == settings
+    assert unread_by(lambda case: case.minibatch_size) == settings[1:]
+
+
+@pytest.mark.parametrize("look", [vars, asdict, replace, copy.copy, copy.deepcopy, pickle.dumps])
+def test_an_adapter_that_takes_the_whole_case_has_read_every_setting(look):
+    assert unread_by(look) == []
+
+
+def test_the_adapters_case_shows_nothing_but_its_fields_and_can_be_sent_to_another_process():
+    copies = []
+    unread_by(lambda case: copies.append(pickle.loads(pickle.dumps(case))))
+    assert list(vars(copies[0])) == [field.name for field in fields(CASE)]
+
+
+def test_a_log_std_that_is_left_out_has_not_moved_and_counts_as_never_read():
+    rest = {name: array for name, array in CASE.weights.items() if name != "log_std"}
+    numbers, unread = ask(lambda case: vars(case) and {"weights": rest, "gradients": rest}, "plain", CASE)
+    assert numbers["log_std"].tolist() == CASE.weights["log_std"].tolist()
+    assert (numbers["log_std_gradient"].tolist(), unread) == ([0, 0, 0], ["log_std"])
 
 
 def test_an_adapter_may_change_its_case():
@@ -82,7 +110,7 @@ def test_weights_that_did_not_move_point_at_the_adapter():
 @pytest.mark.parametrize("policy", CASES)
 def test_adam_in_place_of_sgd_points_at_the_adapter(policy):
     case = CASES[policy]["plain"]
-    adam = ask(Stranger("adam-epsilon:1e-5"), "plain", replace(case, optimizer="Adam"))
+    adam = ask(Stranger("adam-epsilon:1e-5"), "plain", replace(case, optimizer="Adam")).numbers
     with refuses(
         "most weights moved equally far, as in Adam's first step, but the case asks for SGD: "
         "have the adapter use case.optimizer"
@@ -92,7 +120,7 @@ def test_adam_in_place_of_sgd_points_at_the_adapter(policy):
 
 @pytest.mark.parametrize("quirks", ["", "gradient-missing:policy", "advantages-not-standardized"])
 def test_a_step_of_sgd_is_let_through_even_if_most_weights_stand_still(quirks):
-    assert check_moved(ask(Stranger(quirks), "plain", CASE), CASE) is None
+    assert check_moved(ask(Stranger(quirks), "plain", CASE).numbers, CASE) is None
 
 
 def test_moves_count_as_equal_if_the_middle_one_is_within_two_percent_of_the_longest():

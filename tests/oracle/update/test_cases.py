@@ -1,4 +1,6 @@
-from dataclasses import fields
+import re
+from dataclasses import replace
+from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -9,6 +11,7 @@ from torch.nn.functional import linear
 
 from refppo.oracle.update import make_cases
 from tests.oracle.helpers import refuses
+from tests.oracle.update.helpers import PAGE, table
 from tests.oracle.update.strangers import CASES, Stranger
 
 policies = pytest.mark.parametrize("policy", CASES)
@@ -59,8 +62,9 @@ def test_no_clip_hides_a_sample_of_the_small_cases(policy, quirks):
 
 
 @policies
-def test_the_old_arrays_are_what_the_old_weights_give(policy):
-    case = CASES[policy]["plain"]
+@pytest.mark.parametrize("name", ["plain", "remainder", "gentle", "steep"])
+def test_the_old_arrays_are_what_the_old_weights_give(policy, name):
+    case = CASES[policy][name]
     old = {name: torch.tensor(array) for name, array in case.old_weights.items()}
     distribution = Stranger().distribution(old, torch.tensor(case.observations), torch.tensor(case.mask))
     for ours, theirs in [
@@ -97,34 +101,55 @@ def test_only_the_masked_policy_has_illegal_actions_and_it_takes_none():
     assert CASES["categorical"]["plain"].mask.all()
 
 
-def test_each_case_departs_from_the_plain_one_as_the_manual_says():
-    cases = make_cases("categorical")
-    settings = {
-        name: {field.name: getattr(case, field.name) for field in fields(case)[9:]}
-        | {"size": case.batch_size}
-        for name, case in cases.items()
+def test_the_manual_gives_each_cases_settings():
+    names = "batch_size", "minibatch_size", "epochs", "learning_rate", "entropy_coef", "max_grad_norm"
+    cases = CASES["categorical"]
+    assert {row[0]: [row[1], *map(float, row[2:-1])] for row in table("Case")} == {
+        name: [case.optimizer, *(getattr(case, each) for each in names)] for name, case in cases.items()
     }
-    plain = {"size": 16, "minibatch_size": 16, "epochs": 1, "optimizer": "SGD", "learning_rate": 0.1}
-    plain |= {"clip_range": 0.25, "value_coef": 0.7, "entropy_coef": 0, "max_grad_norm": 1e6}
-    assert settings == {
-        "plain": plain,
-        "large": plain,
-        "entropy": plain | {"entropy_coef": 0.3},
-        "clipping": plain | {"max_grad_norm": 0.125},
-        "epochs": plain | {"epochs": 3},
-        "adam": plain | {"epochs": 3, "optimizer": "Adam"},
-        "minibatches": plain | {"size": 4, "minibatch_size": 2, "learning_rate": 0.005},
-        "remainder": plain | {"size": 3, "minibatch_size": 2, "learning_rate": 0.005},
-        "one_sample": plain | {"size": 1, "minibatch_size": 1, "learning_rate": 0.005},
-    }
-    assert (cases["large"].advantages == 16 * cases["plain"].advantages).all()
-    far, near = (
-        cases[name].weights["actor_bias"] - cases[name].old_weights["actor_bias"]
-        for name in ("plain", "remainder")
+    [(clip_range, value_coef)] = {(case.clip_range, case.value_coef) for case in cases.values()}
+    assert f"`clip_range` is {clip_range} and `value_coef` is {value_coef}" in " ".join(PAGE.split())
+
+
+def test_the_manual_gives_each_cases_advantages():
+    cases, said = CASES["categorical"], {row[0]: row[-1] for row in table("Case")}
+    for name, case in cases.items():
+        [factor] = re.findall(r"advantages times ([\d/]+)", said[name]) or [1]
+        expected = float(Fraction(factor)) * cases["plain"].advantages[: case.batch_size]
+        if shares := re.findall(r"again times (-[\d/]+)", said[name]):
+            expected[8:] = float(Fraction(*shares)) * expected[:8]
+        assert np.array_equal(case.advantages, expected), name
+    assert (
+        f"observations times {cases['steep'].observations[0, 0] / cases['plain'].observations[0, 0]:g}"
+        in said["steep"]
     )
-    np.testing.assert_allclose(32 * near, far, atol=1e-5)
-    for name in ARRAYS:
-        assert np.array_equal(getattr(cases["remainder"], name), getattr(cases["plain"], name)[:3])
+    for name in ("minibatches", "near"):
+        far, near = (
+            cases[each].weights["actor_bias"] - cases[each].old_weights["actor_bias"]
+            for each in ("plain", name)
+        )
+        assert f"{(far / near).mean():.3g} times nearer" in said[name]
+
+
+@policies
+@pytest.mark.parametrize("quirks", ["", "fresh-baseline advantages-not-standardized"])
+def test_the_clip_holds_other_samples_at_each_of_the_commonest_ranges(policy, quirks):
+    ratios, advantages, _, _ = np.hstack([seen(policy, name, quirks) for name in ("plain", "near")])
+    held = [((ratios - 1) * np.sign(advantages) > clip_range).sum() for clip_range in (0.1, 0.2, 0.3)]
+    assert held[0] > held[1] > held[2]
+
+
+def gradient_norm(policy, name, quirks):
+    case = replace(CASES[policy][name], max_grad_norm=np.inf)
+    return torch.cat([each.ravel() for each in Stranger(quirks)(case)["gradients"].values()]).norm()
+
+
+@policies
+@pytest.mark.parametrize("quirks", ["", "advantages-not-standardized smooth-l1", "fresh-baseline mean-kept"])
+def test_the_cases_for_literals_have_no_gradient_one_below_any_limit_and_one_above(policy, quirks):
+    assert gradient_norm(policy, "balanced", quirks) < 1e-6
+    assert gradient_norm(policy, "gentle", quirks) < 0.25
+    assert gradient_norm(policy, "steep", quirks) > 100
 
 
 @pytest.mark.parametrize(
@@ -158,6 +183,11 @@ def test_the_environment_has_the_spaces_of_the_model_and_can_be_reset():
     assert info == {}
     assert environment.action_space == spaces.Discrete(3)
     assert CASES["gaussian"]["plain"].environment.action_space == spaces.Box(-1, 1, (3,))
+
+
+@policies
+def test_the_steep_case_has_the_outputs_of_the_plain_one(policy):
+    np.testing.assert_allclose(seen(policy, "steep"), seen(policy, "plain"), atol=1e-5)
 
 
 def test_an_unknown_policy_is_refused():

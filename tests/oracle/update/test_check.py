@@ -4,8 +4,8 @@ from itertools import product
 import pytest
 
 from refppo import oracle
-from refppo.oracle.update.stages import STAGES
 from tests.oracle.helpers import names, refuses
+from tests.oracle.update.helpers import TITLES, through
 from tests.oracle.update.strangers import CASES, QUIRKS, Stranger
 
 ADVICE = "mend it, or return None if the library refuses such a case on purpose"
@@ -16,7 +16,8 @@ def only(description, keys, wanted=lambda case: False):
     stranger = Stranger(description, keys)
 
     def adapter(case):
-        plain = (case.batch_size, case.epochs, case.entropy_coef, case.max_grad_norm) == (16, 1, 0, 1e6)
+        settings = case.minibatch_size, case.epochs, case.optimizer, case.entropy_coef, case.max_grad_norm
+        plain = settings == (16, 1, "SGD", 0, 1e6)
         return stranger(case) if plain or wanted(case) else None
 
     return adapter
@@ -26,16 +27,20 @@ def test_a_right_update_passes_every_stage_and_each_case_runs_once():
     stranger = Stranger()
     report = oracle.check_update(stranger)
     assert report == oracle.Report(
-        checked=list(STAGES),
+        checked=TITLES,
         notes=["A value_coef of 1 here is 1 in Stable-Baselines3 and 2 in CleanRL."],
         fitted={"value_loss_factor": 1, "adam_epsilon": 1e-8},
     )
-    assert len(stranger.seen) == 5 + 2 * 3 + 2 * 2  # steps in the nine cases
+    unused = {"balanced", "gentle", "near", "steep"}  # since it has no literals
+    cases = [case for name, case in CASES["categorical"].items() if name not in unused]
+    assert len(stranger.seen) == sum(
+        case.epochs * -(-case.batch_size // case.minibatch_size) for case in cases
+    )
 
 
 def test_what_the_adapter_does_not_show_is_listed_as_not_checked():
     report = oracle.check_update(only("", ["kl"]))
-    gaps = [f"{title}: the adapter returned nothing that shows it." for title in STAGES if title != "kl"]
+    gaps = [f"{title}: the adapter returned nothing that shows it." for title in TITLES if title != "kl"]
     step = "Whether the losses reach the weights, and with which signs: return weights or gradients."
     assert report == oracle.Report(checked=["kl"], not_checked=[step, *gaps])
 
@@ -60,15 +65,68 @@ def test_the_first_fault_ends_the_check():
         "weights and the batch, and passes on the settings shown."
     ]
     assert report.not_checked[-1] == (
-        "clip_fraction, gradient_clipping, epochs, adam, minibatches, remainder, one_sample: "
-        "fix or accept the finding first."
+        f"{', '.join(TITLES[TITLES.index('kl') + 1 :])}: fix or accept the finding first."
     )
 
 
 def test_a_fault_in_the_last_stage_leaves_none_unreached():
-    report = oracle.check_update(only("normalise-one-sample", ["weights"], lambda case: case.batch_size == 1))
-    assert names(report) == ["normalise-one-sample"]
-    assert report.not_checked[-1] == "remainder: the adapter returned nothing that shows it."
+    report = through("one_sample", "normalise-one-sample")
+    assert (names(report), report.not_checked) == (["normalise-one-sample"], [])
+
+
+def test_a_stage_that_only_picks_up_conventions_is_not_listed_as_unreached():
+    report = through("value_loss log_std policy_loss", "loss-summed:value")
+    assert report.not_checked == ["policy_loss: fix or accept the finding first."]
+
+
+def test_a_stage_is_left_out_if_the_adapter_never_reads_what_makes_its_case():
+    report = through("adam", lambda case: {"weights": case.weights})
+    assert report == oracle.Report(not_checked=["adam: the adapter never reads epochs or optimizer."])
+
+
+def test_a_finding_comes_with_the_settings_that_were_never_read():
+    report = through("kl", "kl-sign fixed-value-coef:1 no-entropy-bonus:0")
+    assert report.notes[1:] == ["The adapter never reads value_coef, entropy_coef."]
+
+
+def test_a_stage_that_has_several_cases_for_a_literal_is_listed_once():
+    assert through("entropy", "no-entropy-bonus:0").checked == ["entropy"]
+    assert through("entropy", Stranger("no-entropy-bonus:0", ["kl"])).not_checked == [
+        "entropy: the adapter returned nothing that shows it."
+    ]
+
+
+ADD = (
+    "was returned but never compared: leave it out or, if it is one of the documented names, return it for "
+    "every case."
+)
+
+
+def test_a_term_that_no_stage_compared_makes_the_report_inconclusive():
+    report = oracle.check_update(only("entropy-sign:loss", ["kl", "entropy_loss"]))
+    assert (report.verdict, report.inconclusive) == ("inconclusive", [f"entropy_loss {ADD}"])
+
+
+def test_so_do_weights_that_the_model_does_not_have():
+    def adapter(case):
+        result = only("", ["weights"])(case)
+        return result and {"weights": result["weights"] | {"critic_hidden_weight": 0}}
+
+    report = oracle.check_update(adapter)
+    assert report.inconclusive == [f"weights['critic_hidden_weight'] {ADD}"]
+
+
+def test_a_leak_into_the_critic_is_named_once_the_actors_conventions_are_known(monkeypatch):
+    monkeypatch.setattr("refppo.oracle.update.stages.MOST_VARIANTS", 1)  # the first pass fails sooner
+    report = oracle.check_update(Stranger("advantage-not-detached:through sample-std", ["weights"]))
+    assert (report.verdict, names(report)) == ("fault", ["sample-std", "advantage-not-detached"])
+
+
+@pytest.mark.parametrize("quirks", ["", "loss-sign"])
+def test_a_critic_that_the_actor_does_not_explain_is_reported_first(quirks, monkeypatch):
+    monkeypatch.setattr("refppo.oracle.update.stages.MOST_VARIANTS", 1)
+    report = oracle.check_update(lambda case: Stranger(quirks)(replace(case, value_coef=0.123)))
+    assert (report.verdict, report.checked) == ("unexplained", ["value_loss"])
 
 
 @pytest.mark.parametrize("accept", ["kl-sign", ["kl-sign", "clip-by-value"]])
@@ -87,7 +145,7 @@ def test_an_unknown_name_cannot_be_accepted():
 
 
 def test_a_number_that_no_variant_gives_is_unexplained():
-    report = oracle.check_update(lambda case: {"clip_fraction": 0.01})
+    report = oracle.check_update(lambda case: {"clip_fraction": case.clip_range / 100})
     assert (report.verdict, report.checked) == ("unexplained", ["clip_fraction"])
     assert str(report.findings[0].counterexample).startswith(
         "Case 'plain': clip_range 0.25\n  clip_fraction: yours"
@@ -107,6 +165,7 @@ def test_the_case_shown_is_one_that_shows_the_fault():
     [
         ("half-squared-error", 0.5, "0.5 in Stable-Baselines3 and 1 in CleanRL."),
         ("smooth-l1", 0.5, "0.5 in Stable-Baselines3 and 1 in CleanRL, for errors below 1."),
+        ("huber:10", 0.5, "0.5 in Stable-Baselines3 and 1 in CleanRL, for errors below 10."),
         (
             "smooth-l1 half-squared-error",
             0.25,
@@ -116,8 +175,8 @@ def test_the_case_shown_is_one_that_shows_the_fault():
 )
 def test_the_report_says_what_the_value_coefficient_means_elsewhere(quirks, factor, note):
     report = oracle.check_update(only(quirks, ["weighted_value_loss"]))
-    assert (report.fitted, report.notes) == (
-        {"value_loss_factor": factor},
+    assert (report.fitted["value_loss_factor"], report.notes) == (
+        factor,
         [f"A value_coef of 1 here is {note}"],
     )
 
@@ -135,7 +194,7 @@ def test_an_error_at_an_odd_size_is_a_finding_and_the_check_goes_on():
         f"At these sizes the adapter raised KeyError('x') on the case 'remainder': {ADVICE}.\n"
         "Case 'remainder': batch_size 3, minibatch_size 2"
     ]
-    assert (report.checked, report.not_checked[-1].partition(":")[0]) == (["kl"], "one_sample")
+    assert (report.checked, report.not_checked[-1].partition(":")[0]) == (["kl"], "reshuffling")
 
 
 @pytest.mark.parametrize(("name", "failing"), [("plain", 1), ("epochs", 3)])
@@ -157,11 +216,9 @@ def test_an_adapter_that_does_not_train_gets_no_verdict():
 def test_every_stranger_gets_the_names_of_its_quirks_and_no_others(title, quirks, keys):
     stranger = Stranger(quirks, keys and [*keys, *{title} & {"kl", "clip_fraction"}])
     report = oracle.check_update(stranger, policy=stranger.policy)
-    if keys and quirks == "gradient-missing:policy":  # weights that stand still cannot tell the two apart
-        assert (
-            "Whether it is normalise-wrong-axis or gradient-missing: both give these numbers."
-            in report.not_checked
-        )
+    if keys and quirks.endswith(("gradient-missing:policy", "old-log-probs-not-detached:now")):
+        *_, name = stranger.quirks  # weights that stand still cannot tell these apart
+        assert f"Whether it is normalise-wrong-axis or {name}: both give these numbers." in report.not_checked
     else:
         assert sorted(names(report)) == sorted(stranger.quirks)
     assert report.ok or report.checked[-1] == title
@@ -190,7 +247,8 @@ def test_the_value_loss_alone_says_nothing_of_its_coefficient():
     assert (names(report), report.notes, report.fitted) == (["half-squared-error"], [], {})
 
 
-def test_an_unexplained_step_is_not_blamed_on_a_loss_that_follows_a_convention():
+def test_an_unexplained_step_is_not_blamed_on_a_loss_that_follows_a_convention(monkeypatch):
+    monkeypatch.setattr("refppo.oracle.update.stages.MOST_VARIANTS", 1)
     stranger = Stranger("half-squared-error", ["value_loss", "weights"])
     [finding] = oracle.check_update(lambda case: stranger(replace(case, learning_rate=0.03))).findings
     assert (finding.name, finding.counterexample.difference.output) == ("unexplained", "critic_weight")

@@ -1,48 +1,89 @@
 import pytest
 
-from refppo.oracle.diagnosis import explain
-from refppo.oracle.formulas import CHECKS
-from refppo.oracle.update import VARIANTS
-from refppo.oracle.update.stages import STAGES, Expectation
+from refppo.oracle.formula import TABLE
+from refppo.oracle.formulas.minibatches import MINIBATCHES
 from refppo.oracle.update.step import Part
-from refppo.oracle.update.variants import EPOCH
-from tests.oracle.update.helpers import assert_named, found_for, trials_of
-from tests.oracle.update.strangers import CASES, QUIRKS, Stranger
+from refppo.oracle.update.variants import EPOCH, PLACES
+from tests.oracle.helpers import names
+from tests.oracle.update.helpers import table, through, up_to
+from tests.oracle.update.strangers import QUIRKS, Stranger
 
-OURS = {variant.name for variant in VARIANTS} | {"mask-missing-in-update", "clipped-action-stored"}
-ROWS = [(title, row) for title, rows in QUIRKS.items() for row in rows]
-
-
-@pytest.mark.parametrize(("title", "quirks"), [row for row in ROWS if OURS & set(Stranger(row[1]).quirks)])
-def test_each_variant_of_the_update_gives_the_numbers_of_torch_code_that_has_it(title, quirks):
-    assert_named(title, quirks)
+OURS = [variant for variant in TABLE if variant.change in PLACES]
+# These are found only together with the actor's conventions, which takes a whole check.
+ROWS = [(title, row) for title, rows in QUIRKS.items() for row in rows if "through " not in row]
 
 
-def test_erased_advantages_are_described_as_an_update_shows_them():
-    [form], *_ = explain(trials_of("policy_loss", "normalise-wrong-axis"))
-    assert form.variant.message.startswith("Every advantage is 0 when it reaches the loss")
-
-
-def test_the_list_for_explain_has_the_new_variants_and_no_borrowed_one():
-    known = {variant for formulas in CHECKS.values() for formula in formulas for variant in formula.variants}
-    offered = {
-        form.variant
-        for stage in STAGES.values()
-        for form in Expectation(stage, CASES["gaussian"]["plain"], {}, {}).forms({})
+def test_every_variant_of_the_update_has_a_stranger_and_is_listed_under_the_check():
+    assert {variant.name for variant in OURS} - {
+        name for _, row in ROWS for name in Stranger(row).quirks
+    } == {
+        "fixed-std"  # which the tutorials have
     }
-    assert set(VARIANTS) == offered - known
-    assert "remainder-merged" not in [variant.name for variant in CHECKS["minibatches"][0].variants]
+    assert all("check_update" in TABLE[variant] for variant in OURS)
+    assert not set(OURS) & set(MINIBATCHES.variants)
+
+
+@pytest.mark.parametrize(
+    ("title", "quirks"), [row for row in ROWS if {each.name for each in OURS} & set(Stranger(row[1]).quirks)]
+)
+def test_each_variant_of_the_update_gives_the_numbers_of_torch_code_that_has_it(title, quirks):
+    assert sorted(names(up_to(title, quirks))) == sorted(Stranger(quirks).quirks)
+
+
+@pytest.mark.parametrize(
+    ("quirks", "titles"),
+    [
+        ("fixed-clip-range:0.1", ["clip_fraction", "epochs", "adam"]),
+        ("value-clip-only fixed-clip-range:0.1", ["value_loss"]),
+        ("standardized-with-epsilon:1e-3", ["epochs"]),
+        ("adam-epsilon:1e-5", ["adam_step", "adam"]),
+        ("adam-epsilon-uncorrected", ["adam_step", "adam"]),
+    ],
+)
+def test_a_number_that_an_early_stage_may_miss_is_looked_for_in_later_ones(quirks, titles):
+    for title in titles:
+        assert sorted(names(through(title, quirks))) == sorted(Stranger(quirks).quirks)
+
+
+def test_a_baseline_that_two_standardised_samples_hide_shows_in_a_lone_one():
+    quirks = "fresh-baseline minibatch-scope baseline-each-minibatch one-sample-skipped"
+    assert names(through("policy_loss minibatches remainder", quirks)) == quirks.split()
+
+
+@pytest.mark.parametrize(
+    ("quirk", "setting", "title"),
+    [
+        ("fixed-value-coef:0.5", "value_coef", "value_loss"),
+        ("fixed-clip-range:0.1", "clip_range", "policy_loss"),
+        ("no-entropy-bonus:0", "entropy_coef", "entropy"),
+        ("fixed-entropy-coef:0.01", "entropy_coef", "entropy"),
+        ("no-gradient-clipping:inf", "max_grad_norm", "gradient_clipping"),
+        ("fixed-max-grad-norm:0.5", "max_grad_norm", "gradient_clipping"),
+        ("no-minibatches:16", "minibatch_size", "minibatches"),
+    ],
+)
+def test_a_setting_that_is_read_and_then_ignored_is_no_literal(quirk, setting, title, monkeypatch):
+    monkeypatch.setattr("refppo.oracle.update.stages.MOST_VARIANTS", 1)  # a long search would fail too
+
+    def reading(case):
+        getattr(case, setting)
+        return Stranger(quirk, ["weights"])(case)
+
+    assert not through(title, reading).ok
+
+
+def test_the_manual_gives_the_usual_values_of_each_fitted_number():
+    theirs = {name: [float(value) for value in values.split(",")] for name, _, values in table("Fitted")}
+    ours = {
+        variant.free: variant.usual for variant in OURS if variant.free and TABLE[variant] == ["check_update"]
+    }
+    assert theirs == {name: pytest.approx(list(usual), rel=1e-3, abs=0) for name, usual in ours.items()}
 
 
 @pytest.mark.parametrize(
     ("quirk", "cuts", "used"), [("remainder-merged", [3, 6], 10), ("remainder-filled", [3, 6, 9], 12)]
 )
 def test_ten_samples_in_threes(quirk, cuts, used):
-    case = CASES["categorical"]["plain"]
-    plan = Part(EPOCH, found_for(quirk, case), {"batch_size": 10, "minibatch_size": 3})
+    sizes = {"batch_size": 10, "minibatch_size": 3}
+    plan = Part(EPOCH, tuple(form for form in EPOCH.forms(sizes) if form.variant.name == quirk), sizes)
     assert (list(plan("cuts")), plan("samples_used")) == (cuts, used)
-
-
-def test_adams_epsilon_may_be_any_power_of_ten_above_the_usual_one_up_to_a_thousandth():
-    [variant] = [variant for variant in VARIANTS if variant.name == "adam-epsilon"]
-    assert [form["epsilon"] for form in variant.change()] == [1e-3, 1e-4, 1e-5, 1e-6, 1e-7]
