@@ -16,10 +16,9 @@ from refppo.oracle.update.answers import TERMS, Adapter, AdapterRaisedError, Ans
 from refppo.oracle.update.cases import UpdateCase, make_cases
 from refppo.oracle.update.shuffling import SIGNS
 from refppo.oracle.update.simulation import first_step
-from refppo.oracle.update.stages import SIZES, VALUE, Sample, Search, Stage, plan, sample
+from refppo.oracle.update.stages import SIZES, TOLERANCE, VALUE, Sample, Search, Stage, plan, sample
 from refppo.oracle.update.step import Found, follows
 
-SMALL = 1 / 1024  # an error that is below any clip, cap or delta
 TERMS_ONLY = "Whether the losses reach the weights, and with which signs: return weights or gradients."
 
 
@@ -149,9 +148,10 @@ class Walk:
         shown = {name for each in samples for name in each.numbers}
         if stage.title != VALUE.title or shown == {"value_loss"} or "value_coef" in self.unread:
             return Report()
-        critic = first_step(self.cases["one_sample"], self.found)("critic")
-        small = {"values": np.zeros(1), "old_values": np.zeros(1), "returns": np.full(1, SMALL)}
-        factor = float(critic._replace(case=critic.case | small)("loss") / SMALL**2)
+        # This case's values are 0, so the error is below any clip, cap or delta.
+        critic, error = first_step(self.cases["gentle"], self.found)("critic"), np.float64(TOLERANCE)
+        loss = critic._replace(case=critic.case | {"returns": error})("loss")
+        factor = float(f"{loss / error**2:g}")
         note = f"A value_coef of 1 here is {factor:g} in Stable-Baselines3 and {2 * factor:g} in CleanRL"
         if follows(self.found, losses.smooth_l1) or follows(self.found, losses.huber):
             note += f", for errors below {fitted.get('huber_delta', 1):g}"

@@ -27,20 +27,20 @@ def check_coverage(sample: Sample, found: Found, example: Counterexample) -> Rep
     if not _close(in_strides, in_slices, ROUGHLY):
         return Report(not_checked=[ORDER_MATTERS])
     covered = _close(flat(sample.numbers), in_slices, ROUGHLY)
-    return _report(sample, None if covered else minibatches.minibatch_coverage, example)
+    return _report(sample, not covered, minibatches.minibatch_coverage, example)
 
 
 def check_shuffling(sample: Sample, found: Found, example: Counterexample) -> Report:
     """A fair shuffle gives slices in any order, or strides, once in 2.5 million runs."""
     slices, strides = _unshuffled(sample)
-    unshuffled = _follows_any(sample, found, [*permutations(slices), strides])
-    return _report(sample, minibatches.minibatches_not_shuffled if unshuffled else None, example)
+    unshuffled = _count_fitting(sample, found, [*permutations(slices), strides])
+    return _report(sample, unshuffled, minibatches.minibatches_not_shuffled, example)
 
 
 def check_reshuffling(sample: Sample, found: Found, example: Counterexample) -> Report:
     """A fair shuffle gives one order in all epochs once in ten million runs."""
-    repeated = _follows_any(sample, found, orders(sample.case, found))
-    return _report(sample, minibatches.shuffled_once if repeated else None, example)
+    repeated = _count_fitting(sample, found, orders(sample.case, found))
+    return _report(sample, repeated, minibatches.shuffled_once, example)
 
 
 SIGNS = {"coverage": check_coverage, "shuffling": check_shuffling, "reshuffling": check_reshuffling}
@@ -52,8 +52,8 @@ def _unshuffled(sample: Sample) -> list[Order]:
     return [tuple(map(tuple, table)) for table in (rows.reshape(-1, size), rows.reshape(size, -1).T)]
 
 
-def _follows_any(sample: Sample, found: Found, candidates: Iterable[Order]) -> bool:
-    return any(_close(flat(sample.numbers), _critic(sample, found, order), TOLERANCE) for order in candidates)
+def _count_fitting(sample: Sample, found: Found, candidates: Iterable[Order]) -> int:
+    return sum(_close(flat(sample.numbers), _critic(sample, found, order), TOLERANCE) for order in candidates)
 
 
 def _critic(sample: Sample, found: Found, order: Order) -> Array:
@@ -65,5 +65,7 @@ def _close(yours: Array, expected: Array, tolerance: float) -> bool:
     return bool(np.linalg.norm(yours - expected) <= tolerance * np.linalg.norm(expected))
 
 
-def _report(sample: Sample, fault: Callable[..., Any] | None, example: Counterexample) -> Report:
-    return Report(checked=[sample.name]) + (catalogue.found(fault, example) if fault else Report())
+def _report(sample: Sample, signs: int, fault: Callable[..., Any], example: Counterexample) -> Report:
+    if signs > 1:
+        return Report(not_checked=[f"{sample.name}: with this value loss, the order leaves no trace."])
+    return Report(checked=[sample.name]) + (catalogue.found(fault, example) if signs else Report())

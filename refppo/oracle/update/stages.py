@@ -126,8 +126,8 @@ class Expectation(Formula):
     axes = ("row", "column")
     reach = 7  # with so many forms, the rest is left to the guided search
 
-    def __init__(self, offered: list[Form]) -> None:
-        self.offered = offered
+    def __init__(self, *offered: Form) -> None:
+        self.offered = list(offered)
 
     def forms(self, case: Case) -> list[Form]:
         return self.offered
@@ -161,7 +161,7 @@ class Search:
         offers = cache(lambda form: self._offers(form, opener, unread))
         for most, wanted in product(range(1, MOST_VARIANTS + 1), kinds):
             expectation = Expectation(
-                [form for form in forms if form.variant.kind in wanted and offers(form)]
+                *(form for form in forms if form.variant.kind in wanted and offers(form))
             )
             self.trials = [replace(trial, formula=expectation) for trial in self.trials]
             if explanations := explain(self.trials, most):
@@ -172,7 +172,7 @@ class Search:
         simulated = cache(partial(simulate, sample.case))
         outcome = cache(lambda explanation: _outcome(sample, self.with_found(explanation), simulated))
         return Trial(
-            Expectation([]), {"name": sample.name, "outcome": outcome}, sample.numbers, sample.tolerance
+            Expectation(), {"name": sample.name, "outcome": outcome}, sample.numbers, sample.tolerance
         )
 
     def _offers(self, form: Form, opener: Explanation, unread: Collection[str]) -> bool:

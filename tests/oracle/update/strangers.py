@@ -38,7 +38,6 @@ QUIRKS = {
         "huber:10",
         "value-clip-only own-value-clip-range:1",
         "fixed-value-coef:0.5",
-        "fixed-value-coef:0.08",
     ],
     "policy_loss": [
         "advantages-not-standardized",
@@ -78,7 +77,7 @@ QUIRKS = {
         "gradient-missing:entropy",
         "gradient-missing:entropy @gaussian",
         "no-entropy-bonus:0",
-        "fixed-entropy-coef:0.02",
+        "fixed-entropy-coef:0.01",
     ],
     "kl": [
         "negative-kl-early-stop",
@@ -98,17 +97,17 @@ QUIRKS = {
         "clip-after-step:never",
         "no-gradient-clipping:inf",
         "fixed-max-grad-norm:0.5",
-        "fixed-max-grad-norm:5 networks-clipped-apart",
+        "fixed-max-grad-norm:1 networks-clipped-apart",
     ],
     "epochs": [
         "gradients-not-zeroed:ever",
         "old-log-probs-refreshed:later",
         "fresh-baseline baseline-each-epoch",
     ],
-    "adam_step": [*(f"adam-epsilon:{epsilon}" for epsilon in (1e-10, 1e-5, 3e-4)), "adam-bias-uncorrected"],
+    "adam_step": [*(f"adam-epsilon:{epsilon}" for epsilon in (1e-12, 1e-5)), "adam-bias-uncorrected"],
     "adam": [
-        "adam-beta1:0.8",
-        "adam-beta2:0.98",
+        "adam-beta1:0.5",
+        "adam-beta2:0.99",
         "adam-epsilon:1e-7 adam-epsilon-uncorrected",
         "optimizer-state-reset",
     ],

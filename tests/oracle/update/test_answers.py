@@ -34,6 +34,10 @@ def test_a_term_may_be_unaveraged_and_axes_of_length_one_do_not_matter():
     assert result["critic_weight"].tolist() == [[1, 2, 3, 4]]
 
 
+def test_a_weight_that_the_model_does_not_have_is_noted_but_not_read():
+    assert answer({"gradients": CASE.weights | {"hidden": None}})["gradients['hidden']"].size == 0
+
+
 def test_none_is_no_numbers():
     assert answer(None) == {}
 

@@ -190,6 +190,11 @@ def test_the_steep_case_has_the_outputs_of_the_plain_one(policy):
     np.testing.assert_allclose(seen(policy, "steep"), seen(policy, "plain"), atol=1e-5)
 
 
+def test_an_adapter_that_trains_the_weights_in_place_leaves_the_old_ones_alone():
+    case = CASES["categorical"]["gentle"]
+    assert not np.shares_memory(case.weights["actor_bias"], case.old_weights["actor_bias"])
+
+
 def test_an_unknown_policy_is_refused():
     with refuses("unknown policy 'beta': choose from categorical, masked, gaussian"):
         make_cases("beta")

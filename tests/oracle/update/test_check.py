@@ -116,6 +116,10 @@ def test_so_do_weights_that_the_model_does_not_have():
     assert report.inconclusive == [f"weights['critic_hidden_weight'] {ADD}"]
 
 
+def test_a_fault_that_is_named_in_the_critic_needs_no_look_at_the_actor():
+    assert oracle.check_update(Stranger("loss-summed:value")).checked == ["value_loss"]
+
+
 def test_a_leak_into_the_critic_is_named_once_the_actors_conventions_are_known(monkeypatch):
     monkeypatch.setattr("refppo.oracle.update.stages.MOST_VARIANTS", 1)  # the first pass fails sooner
     report = oracle.check_update(Stranger("advantage-not-detached:through sample-std", ["weights"]))

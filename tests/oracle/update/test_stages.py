@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
 
+from refppo.oracle.formula import Form, Variant
+from refppo.oracle.search import explain
+from refppo.oracle.trial import Trial
 from refppo.oracle.update.answers import SETTINGS, ask
-from refppo.oracle.update.stages import VALUE, plan, sample
+from refppo.oracle.update.simulation import simulate
+from refppo.oracle.update.stages import VALUE, Expectation, plan, sample
 from tests.oracle.helpers import names
 from tests.oracle.update.helpers import TITLES, table, through, up_to
 from tests.oracle.update.strangers import CASES, QUIRKS, Stranger
@@ -90,20 +94,71 @@ def test_a_critic_that_stands_still_is_not_put_down_to_conventions_that_shrink_i
     ]
 
 
-def test_an_unusual_coefficient_is_not_put_down_to_a_fault_and_a_usual_one():
-    report = through("value_loss", Stranger("fixed-value-coef:4e-1", ["weights"]))
-    assert (report.verdict, report.fitted) == ("convention", {"value_coef": 0.4})
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("quirk", "name"),
+    [
+        ("fixed-value-coef:2", "value_coef"),  # also a usual one, halved and summed
+        ("fixed-value-coef:0.08", "value_coef"),
+        ("fixed-entropy-coef:0.02", "entropy_coef"),
+        ("fixed-max-grad-norm:5", "max_grad_norm"),
+        ("adam-epsilon:3e-4", "adam_epsilon"),
+        ("adam-epsilon:1e-10", "adam_epsilon"),
+        ("adam-beta1:0.8", "adam_beta1"),
+        ("adam-beta2:0.98", "adam_beta2"),
+    ],
+)
+def test_an_unusual_number_is_fitted(quirk, name):
+    report = up_to("adam", Stranger(quirk, ["weights"]))
+    assert (report.verdict, report.fitted[name]) == ("convention", float(quirk.partition(":")[2]))
+
+
+def test_the_guided_search_fits_what_no_usual_value_does():
+    assert through("adam_step", "adam-epsilon:3e-4").fitted == {"adam_epsilon": 3e-4}
+
+
+def test_a_convention_that_fits_has_no_fault_for_a_rival():
+    assert through("entropy", Stranger("no-entropy-bonus:0", ["weights"])).not_checked == []
 
 
 def test_a_convention_and_a_fault_are_found_together():
-    report = through("value_loss", "fixed-value-coef:0.5 loss-summed:value")
-    assert (names(report), report.fitted) == (["fixed-value-coef", "loss-summed"], {"value_coef": 0.5})
+    report = through("gradient_clipping", "fixed-max-grad-norm:0.5 clip-by-value")
+    assert (names(report), report.fitted) == (
+        ["fixed-max-grad-norm", "clip-by-value"],
+        {"max_grad_norm": 0.5},
+    )
+
+
+def test_the_search_stops_at_the_most_variants(monkeypatch):
+    monkeypatch.setattr("refppo.oracle.update.stages.MOST_VARIANTS", 1)
+    assert through("kl", "kl-analytic kl-reversed").verdict == "unexplained"
+
+
+@pytest.mark.parametrize(("faults", "is_found"), [(1, True), (2, False)])
+def test_every_three_variants_are_tried_unless_two_are_faults(faults, is_found):
+    kinds = 6 * ["convention"] + faults * ["fault"]
+    forms = [Form(Variant(kind, lambda: None), 0, None) for kind in kinds]
+    case = {"outcome": lambda explanation: {"kl": np.array(explanation == tuple(forms[-3:]), float)}}
+    assert bool(explain([Trial(Expectation(*forms), case, {"kl": np.array(1.0)})])) is is_found
+
+
+def test_variants_that_only_allow_more_orders_simulate_none_twice(monkeypatch):
+    calls = []
+
+    def noted(case, found, order):
+        calls.append((case.batch_size, found, order))
+        return simulate(case, found, order)
+
+    monkeypatch.setattr("refppo.oracle.update.stages.simulate", noted)
+    assert names(through("remainder", "remainder-filled")) == ["remainder-filled"]
+    assert {found.epoch for _, found, _ in calls} == {()}
+    assert len(set(calls)) == len(calls)
 
 
 @pytest.mark.parametrize("policy", CASES)
 def test_every_setting_may_be_a_literal_at_once_even_a_limit_that_shortens_each_step(policy):
     literals = "fixed-value-coef:0.5 fixed-entropy-coef:0.01 fixed-clip-range:0.2 fixed-max-grad-norm:0.5"
-    report = up_to("epochs", Stranger(f"{literals} sample-std @{policy}", ["weights"]))
+    report = up_to("epochs", Stranger(f"{literals} sample-std @{policy}", ["weights", "gradients"]))
     assert report.ok
     assert report.fitted == {"value_coef": 0.5, "entropy_coef": 0.01, "clip_range": 0.2, "max_grad_norm": 0.5}
 
@@ -120,10 +175,16 @@ def test_beside_a_literal_the_standardising_is_settled_first_so_that_a_fault_is_
     assert report.findings[0].counterexample.title == "Case 'gentle'"
 
 
-def test_a_stage_that_only_picks_up_conventions_leaves_a_fault_to_the_next():
+def test_a_stage_that_only_picks_up_conventions_leaves_a_fault_to_the_next(monkeypatch):
+    monkeypatch.setattr("refppo.oracle.update.stages.MOST_VARIANTS", 1)  # so that it gives up sooner
     report = through("policy_loss", Stranger("no-gradient-clipping:inf loss-sign", ["weights"]))
     assert (report.checked, names(report)) == (["policy_loss"], ["loss-sign"])
     assert report.not_checked == []
+
+
+def test_a_std_that_is_not_learned_is_found_first_and_may_be_meant():
+    [finding] = through("log_std policy_loss", "std-not-learned @gaussian").findings
+    assert (finding.kind, finding.counterexample.inputs) == ("convention", {"learning_rate": 0.1})
 
 
 def test_a_std_that_only_the_entropy_moves_is_not_a_fixed_one():

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 
 from refppo.oracle.formula import TABLE
@@ -70,6 +73,20 @@ def test_a_setting_that_is_read_and_then_ignored_is_no_literal(quirk, setting, t
         return Stranger(quirk, ["weights"])(case)
 
     assert not through(title, reading).ok
+
+
+@pytest.mark.parametrize(("returned", "ok"), [((), True), (("log_std",), False)])
+def test_a_std_may_be_a_literal_only_if_the_adapter_returns_none(returned, ok, monkeypatch):
+    monkeypatch.setattr("refppo.oracle.update.stages.MOST_VARIANTS", 1)
+
+    def with_std_one(case):
+        ignoring = replace(case, weights=case.weights | {"log_std": np.zeros(3, np.float32)})
+        weights = Stranger()(ignoring)["weights"]
+        del weights["log_std"]
+        return {"weights": weights | {name: case.weights[name] for name in returned}}
+
+    with_std_one.policy = "gaussian"
+    assert through("log_std policy_loss", with_std_one).ok is ok
 
 
 def test_the_manual_gives_the_usual_values_of_each_fitted_number():
