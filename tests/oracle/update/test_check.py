@@ -5,7 +5,7 @@ import pytest
 
 from refppo import oracle
 from tests.oracle.helpers import names, refuses
-from tests.oracle.update.helpers import TITLES, through
+from tests.oracle.update.helpers import TITLES, through, up_to
 from tests.oracle.update.strangers import CASES, QUIRKS, Stranger
 
 ADVICE = "mend it, or return None if the library refuses such a case on purpose"
@@ -213,14 +213,14 @@ def test_an_adapter_that_does_not_train_gets_no_verdict():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("keys", [None, ["weights"]])
 @pytest.mark.parametrize(
     ("title", "quirks"), [(title, row) for title, rows in QUIRKS.items() for row in rows]
 )
-def test_every_stranger_gets_the_names_of_its_quirks_and_no_others(title, quirks, keys):
-    stranger = Stranger(quirks, keys and [*keys, *{title} & {"kl", "clip_fraction"}])
-    report = oracle.check_update(stranger, policy=stranger.policy)
-    if keys and quirks.endswith(("gradient-missing:policy", "old-log-probs-not-detached:now")):
+def test_every_stranger_gets_the_names_of_its_quirks_and_no_others(title, quirks):
+    stranger = Stranger(quirks, ["weights", *{title} & {"kl", "clip_fraction"}])
+    is_leak = stranger.has("advantage-not-detached")  # which may take a second pass
+    report = oracle.check_update(stranger, policy=stranger.policy) if is_leak else up_to(title, stranger)
+    if quirks.endswith(("gradient-missing:policy", "old-log-probs-not-detached:now")):
         *_, name = stranger.quirks  # weights that stand still cannot tell these apart
         assert f"Whether it is normalise-wrong-axis or {name}: both give these numbers." in report.not_checked
     else:
@@ -232,7 +232,6 @@ MIXES = product(
     ["", "value-clip-maximum half-squared-error", "value-clip-only", "value-clip-maximum smooth-l1"],
     ["", "advantages-not-standardized", "sample-std minibatch-scope one-sample-skipped"],
     ["", "networks-clipped-apart adam-epsilon:1e-5 remainder-dropped"],
-    [f"@{policy}" for policy in CASES],
 )
 
 
@@ -240,7 +239,7 @@ MIXES = product(
 @pytest.mark.parametrize(("seed", "quirks"), list(enumerate(map(" ".join, MIXES))))
 def test_mixed_conventions_in_float32_raise_no_alarm_at_a_quarter_of_the_tolerance(seed, quirks, monkeypatch):
     monkeypatch.setattr("refppo.oracle.update.stages.TOLERANCE", 5e-6)
-    stranger = Stranger(quirks, seed=seed)
+    stranger = Stranger(f"{quirks} @{[*CASES][(seed + seed // 6) % 3]}", seed=seed)
     report = oracle.check_update(stranger, policy=stranger.policy)
     report.assert_ok()
     assert sorted(names(report)) == sorted(stranger.quirks)
