@@ -1,61 +1,75 @@
-"""Holds what a collector stored against what its scripted environments know to have happened."""
+"""Compares what a collector stored with what its scripted environments know to have happened."""
 
 import inspect
+from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
+from refppo.oracle.catalogue import accepted
 from refppo.oracle.errors import InputError
-from refppo.oracle.formula import Case, parameters
+from refppo.oracle.formula import Case
 from refppo.oracle.formulas.advantages import USUAL
 from refppo.oracle.frameworks import make_caller
 from refppo.oracle.report import Report
 from refppo.oracle.rollout import acting, tallies, targets
-from refppo.oracle.rollout.alignment import align
+from refppo.oracle.rollout.alignment import Rollout, align, read_rows
+from refppo.oracle.rollout.critic import Critic
 from refppo.oracle.rollout.script import Script as Script
+from refppo.oracle.rollout.shifts import find_shifted_columns, find_shifted_observations
 
-# A stage's parameters name what it needs. It gets stored arrays as [T, N], and for `value_function`, the
-# value of each entry of the log.
-STAGES = (
-    tallies.check_fillers,
-    acting.check_seeds,
-    targets.check_rewards,
-    targets.check_flags,
-    targets.check_next_observations,
-    targets.check_values,
-    targets.check_advantages,
-    acting.check_actions,
-    acting.check_first_ratio,
-    tallies.check_episode_returns,
-    tallies.check_reward_moments,
-    tallies.check_observation_moments,
-)
-NAMES = {"mask"}.union(*map(parameters, STAGES)) - {"rollout", "script", "value_function"}
+FLAGS = ("terminated", "truncated", "dones", "episode_starts")
+# Each stage, with the inputs that it judges. Its parameters name all that it needs. It gets stored arrays as
+# [T, N], and a Critic for `value_function`.
+STAGES: dict[Any, tuple[str, ...]] = {
+    tallies.check_fillers: (),
+    acting.check_seeds: (),
+    targets.check_rewards: ("rewards",),
+    targets.check_flags: FLAGS,
+    targets.check_next_observations: ("next_observations",),
+    targets.check_values: ("values",),
+    targets.check_advantages: ("advantages", "returns"),
+    acting.check_actions: ("actions",),
+    acting.check_first_ratio: ("old_log_probs", "log_probs"),
+    tallies.check_episode_returns: ("episode_returns",),
+    tallies.check_reward_moments: ("reward_moments",),
+    tallies.check_observation_moments: ("observation_moments",),
+}
+# These need no network, so they alone can tell which step a row is from.
+OF_THE_STEP = (targets.check_rewards, targets.check_flags, acting.check_actions)
+NAMES = {"mask", *USUAL}.union(*STAGES.values())
 NOT_BY_ROW = (*USUAL, "episode_returns", "reward_moments", "observation_moments")
 VAGUE = ("unexplained", "sampler-scorer-mismatch")
 CAUTION = "A wrong adapter looks just the same, so see that it passes what the library stored, unchanged."
+NO_FURTHER = "nothing else can be compared until the rows are the steps that were taken."
 
 
 def check_rollout(
-    script: Script, value_function: Any = None, *, observations: Any, framework: str = "numpy", **stored: Any
+    script: Script,
+    value_function: Any = None,
+    *,
+    observations: Any,
+    framework: str = "numpy",
+    accept: Sequence[str] = (),
+    **stored: Any,
 ) -> Report:
     """Check one rollout that was collected from `script.make` environments. See docs/oracle-rollouts.md.
 
     value_function: from the observations of one episode, [steps, 4], to their values.
     framework: whose arrays that function takes.
+    accept: faults that are kept knowingly, and so count as conventions.
     stored: any of NAMES, with the arrays in the layout of the observations.
     """
-    given = {name: value for name, value in stored.items() if value is not None}
+    accept, given = accepted(accept), {name: value for name, value in stored.items() if value is not None}
     _check_input(script, given)
     arrays = {name: value for name, value in given.items() if name not in NOT_BY_ROW}
-    rollout = align(script, {"observations": observations} | arrays)
-    given |= {name: rollout.rows[name][rollout.sources] for name in arrays}
+    rows = read_rows({"observations": observations} | arrays, script)
+    settings = {name: value for name, value in given.items() if name in NOT_BY_ROW} | {"script": script}
     if value_function is not None:
         call: Any = make_caller(framework, value_function)
-        given["value_function"] = targets.evaluate(rollout, lambda episode: call(episode)[0])
-    given |= {"rollout": rollout, "script": script}
-    report = sum((_run(stage, given) for stage in STAGES), Report())
-    is_vague = any(finding.name in VAGUE for finding in report.findings)
-    return report + Report(notes=[CAUTION] if is_vague else [])
+        settings["value_function"] = lambda episode: call(episode)[0]
+    report = _check(script, rows, settings)
+    return (report + Report(notes=[CAUTION] if _is_vague(report) else [])).accepting(accept)
 
 
 def _check_input(script: Script, given: Case) -> None:
@@ -68,11 +82,76 @@ def _check_input(script: Script, given: Case) -> None:
             raise InputError(f"the adapter's {name} is {value!r}: it must be a number from 0 to 1")
 
 
-def _run(stage: Any, given: Case) -> Report:
-    title, wanted = stage.__name__.removeprefix("check_"), inspect.signature(stage).parameters
+def _check(script: Script, rows: Case, settings: Case) -> Report:
+    """The report of all the stages, unless the rows themselves are not what they should be."""
+
+    def shifted_observations() -> Report | None:
+        given = {"script": script, "gamma": settings.get("gamma")}
+        names = [name for stage in OF_THE_STEP for name in STAGES[stage]]
+        return find_shifted_observations(partial(_run, OF_THE_STEP, given), script, rows, names)
+
+    if not (astray := acting.check_overruns(script, rows)):
+        try:
+            reports = _run_all(align(script, rows), settings)
+        except InputError:
+            if not (astray := shifted_observations()):
+                raise
+        else:
+            # If only one stage is wrong, its own column is the likelier to have moved.
+            wrong = [stage for stage in (tallies.check_fillers, *OF_THE_STEP) if reports[stage].status == 1]
+            if not (len(wrong) > 1 and (astray := shifted_observations())):
+                return sum(reports.values(), Report())
+    return astray + Report(inconclusive=[NO_FURTHER])
+
+
+def _run_all(rollout: Rollout, settings: Case) -> dict[Any, Report]:
+    given = settings | {name: column[rollout.sources] for name, column in rollout.rows.items()}
+    if "value_function" in given:
+        given["value_function"] = Critic(rollout, given["value_function"])
+    reports: dict[Any, Report] = {}
+    for stage in STAGES:
+        reports[stage] = _run_with_shifts(stage, rollout, given)
+    # The advantages are compared with those of the true inputs, so a wrong input spoils them in its own way.
+    inputs = (targets.check_rewards, targets.check_flags, targets.check_values)
+    wrong = [_title(stage) for stage in inputs if reports[stage].status == 1]
+    if wrong and _is_vague(report := reports[targets.check_advantages]):
+        doubt = f"advantages: they rest on the {' and '.join(wrong)}, which are wrong."
+        reports[targets.check_advantages] = Report(not_checked=report.not_checked, inconclusive=[doubt])
+    return reports
+
+
+def _run_with_shifts(stage: Any, rollout: Rollout, given: Case) -> Report:
+    check = partial(_run, [stage], given)
+    columns = {name: given[name] for name in STAGES[stage] if name in rollout.rows}
+    try:
+        report = check(rollout, columns)
+    except InputError:
+        if not (shift := find_shifted_columns(check, rollout, columns)):
+            raise
+    else:
+        if not (_is_vague(report) and (shift := find_shifted_columns(check, rollout, columns))):
+            return report
+    return shift + Report(checked=[_title(stage)])
+
+
+def _run(stages: Sequence[Any], given: Case, rollout: Rollout, columns: Case) -> Report:
+    return sum((_run_stage(stage, given | columns | {"rollout": rollout}) for stage in stages), Report())
+
+
+def _run_stage(stage: Any, given: Case) -> Report:
+    title, wanted = _title(stage), inspect.signature(stage).parameters
     missing = [name for name, each in wanted.items() if each.default is each.empty and name not in given]
     if missing:
-        return Report(not_checked=[f"{title}: pass {', '.join(missing)}."])
+        gap = f"{title}: pass {', '.join(missing)}."
+        return Report(inconclusive=[gap]) if given.keys() & STAGES[stage] else Report(not_checked=[gap])
     report: Report = stage(**{name: given[name] for name in wanted if name in given})
-    is_open = any(gap.startswith(title) for gap in report.not_checked)
+    is_open = any(gap.startswith(title) for gap in report.not_checked + report.inconclusive)
     return report if is_open else report + Report(checked=[title])
+
+
+def _title(stage: Any) -> str:
+    return str(stage.__name__.removeprefix("check_"))
+
+
+def _is_vague(report: Report) -> bool:
+    return any(finding.name in VAGUE for finding in report.findings)

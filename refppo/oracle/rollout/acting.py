@@ -6,14 +6,44 @@ from typing import Any
 import numpy as np
 
 from refppo.oracle.catalogue import found
-from refppo.oracle.formula import Array, fault
+from refppo.oracle.formula import Array, Case, fault
 from refppo.oracle.formulas.distributions import mask_missing_in_update
-from refppo.oracle.report import Report
-from refppo.oracle.rollout.alignment import Rollout
-from refppo.oracle.rollout.findings import LOOSE, TOLERANCE, within
-from refppo.oracle.rollout.script import CHOICES, HIGH, LOW, Script
+from refppo.oracle.report import Counterexample, Report
+from refppo.oracle.rollout.alignment import ALWAYS_SHOWN, Rollout
+from refppo.oracle.rollout.comparing import LOOSE, TOLERANCE, within
+from refppo.oracle.rollout.critic import memory_lost_at_cut, memory_reset_each_step
+from refppo.oracle.rollout.log import CHOICES, HIGH, LOW, Entry, Recorder
 
-FLAT_POLICY = "Dropout, temperature and memory in the first ratio: the policy is too near uniform."
+FLAT_POLICY = (
+    "first_ratio: the policy is too near uniform or too near certain to show dropout, a temperature or a "
+    "lost hidden state, so give its logits a size of about 1."
+)
+NARROW_POLICY = (
+    "actions: none left [-1, 1], where a missing rescale looks like a narrow policy, so give the policy a "
+    "standard deviation of 1 or more."
+)
+NO_LOGARITHMS = "A discrete action has a log-probability above 0, so these may be probabilities or logits."
+ONE_ON_A_BOUND = "actions: one lies exactly on a bound, by chance or by clipping, so pass a longer rollout."
+
+
+@fault("check_rollout")
+def stepped_past_episode_end(script: Recorder, rows: Case) -> list[Entry]:
+    """An environment was stepped on after its episode had ended, with no reset, and the step is trained on.
+
+    Fix: reset where a step is terminated or truncated. Gymnasium has these two flags where Gym had one.
+    """
+    trained = script.entries(rows["observations"][rows["mask"] > 0])
+    return [entry for entry in trained if entry and entry.overrun]
+
+
+def check_overruns(script: Recorder, rows: Case) -> Report | None:
+    """The finding, shown at the step whose flags were ignored."""
+    for overrun in stepped_past_episode_end(script, rows):
+        earlier = script.log[: script.log.index(overrun)]
+        *_, last = (entry for entry in earlier if entry.acted and entry.environment == overrun.environment)
+        shown = {name: getattr(last, name) for name in ALWAYS_SHOWN}
+        return found(stepped_past_episode_end, Counterexample("What happened", shown, None))
+    return None
 
 
 @fault("check_rollout")
@@ -67,7 +97,7 @@ def squashed_not_rescaled(sent: Array) -> bool:
     return bool(np.abs(sent).max() <= 1 and (np.abs(sent) > 3 / 4).sum() > max(sent.size / 6, 10))
 
 
-def check_actions(rollout: Rollout, script: Script, actions: Array) -> Report:
+def check_actions(rollout: Rollout, script: Recorder, actions: Array) -> Report:
     judged, sent = rollout.judged, rollout.truth.action
 
     def finding(cause: Callable[..., Any] | None, wrong: Array) -> Report:
@@ -82,7 +112,10 @@ def check_actions(rollout: Rollout, script: Script, actions: Array) -> Report:
         is_squeezed = _misses(rollout, right).any() or squashed_not_rescaled(sent[judged])
         clipped = judged & clipped_action_stored(actions)
         report = finding(squashed_not_rescaled, judged & is_squeezed)
-        report += finding(clipped_action_stored, clipped & (clipped.sum() > 1))  # one may be chance
+        report += finding(clipped_action_stored, clipped & (clipped.sum() > 1))
+        is_narrow = within(sent[judged], 1).all() and not _misses(rollout, [actions]).any()
+        doubts = {NARROW_POLICY: is_narrow and not is_squeezed, ONE_ON_A_BOUND: clipped.sum() == 1}
+        report += Report(inconclusive=[doubt for doubt, holds in doubts.items() if holds])
     else:
         wrong = judged & (actions != sent)
         report = finding(mask_ignored_when_acting, mask_ignored_when_acting(rollout))
@@ -124,6 +157,17 @@ def memory_fault(rollout: Rollout, wrong: Array) -> Callable[..., Any] | None:
     return None
 
 
+def _forgetting(rollout: Rollout, wrong: Array) -> Callable[..., Any] | None:
+    """The fault that would spoil most of the steps that have a past to forget, and none of the others."""
+    truth = rollout.truth
+    began_earlier = rollout.cells - truth.step < rollout.cells[0]
+    for cause, spoilt in ((memory_lost_at_cut, began_earlier), (memory_reset_each_step, truth.step > 0)):
+        inside, outside = wrong[rollout.judged & spoilt], wrong[rollout.judged & ~spoilt]
+        if inside.sum() > max(inside.size / 2, 1) and outside.size > 1 and not outside.any():
+            return cause
+    return None
+
+
 @fault("check_rollout")
 def tanh_term_one_side(actions: Array, log_ratios: Array) -> bool:
     """The first ratio is off by 1 - tanh(u)^2: only one of rollout and update corrects for the squashing.
@@ -146,16 +190,18 @@ def sampler_scorer_mismatch(log_ratios: Array, tolerance: float) -> Array:
 
 
 def check_first_ratio(
-    rollout: Rollout, script: Script, old_log_probs: Array, log_probs: Array, actions: Array | None = None
+    rollout: Rollout, script: Recorder, old_log_probs: Array, log_probs: Array, actions: Array | None = None
 ) -> Report:
     judged, legal, log_ratios = rollout.judged, rollout.truth.legal, log_probs - old_log_probs
     rollout.refuse_if_mostly("log-probabilities", judged & np.isnan(log_ratios))
     is_continuous = script.actions == "continuous"
     wrong = judged & sampler_scorer_mismatch(log_ratios, LOOSE if is_continuous else TOLERANCE)
+    if not is_continuous and (impossible := judged & (old_log_probs > TOLERANCE)).any():
+        return found(None, rollout.example(impossible, old_log_probs=old_log_probs), NO_LOGARITHMS)
     if not wrong.any():
-        is_flat = within(old_log_probs + np.log(legal.sum(axis=2)), LOOSE)[judged].all()
-        return Report(not_checked=[FLAT_POLICY] if is_flat else [])
-    cause = memory_fault(rollout, wrong) or sampler_scorer_mismatch
+        is_flat = within(old_log_probs + np.log(legal.sum(axis=2)), LOOSE) | within(old_log_probs, LOOSE)
+        return Report(inconclusive=[FLAT_POLICY] if is_flat[judged].all() else [])
+    cause = memory_fault(rollout, wrong) or _forgetting(rollout, wrong) or sampler_scorer_mismatch
     if np.array_equal(wrong, judged & ~legal.all(axis=2) & np.signbit(log_ratios)):
         cause = mask_missing_in_update
     if is_continuous and actions is not None:

@@ -13,7 +13,7 @@ from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas.advantages import FLAGS, shifted, with_last
 from refppo.oracle.frameworks import to_numpy
 from refppo.oracle.report import Counterexample, Difference, plain
-from refppo.oracle.rollout.script import CENTERS, CHOICES, LOW, Entry, Script
+from refppo.oracle.rollout.log import CENTERS, CHOICES, LOW, Entry, Recorder
 
 ALWAYS_SHOWN = ("environment", "episode", "step", "terminated", "truncated")
 
@@ -32,8 +32,10 @@ class Rollout:
     cells: Array  # [T, N], places in the log
     sources: Array  # [T, N], places in the rows
     truth: SimpleNamespace  # the log at the cells
-    judged: Array  # [T, N], the real steps that are trained on
+    steps: Array  # [T, N], the real steps that are trained on
+    judged: Array  # [T, N], those of them that are compared
     follows: Array  # [T, N], the cells after an environment's first
+    tentative: bool = False  # a column was moved to see whether it then fits, so no fault needs a name
 
     def example(self, wrong: Array, **shown: Array) -> Counterexample:
         """What happened at the earliest wrong cell."""
@@ -59,6 +61,12 @@ def previous(flags: Array) -> Array:
     return shifted(flags[::-1], False)[::-1]
 
 
+def by_environment(log: SimpleNamespace, chosen: Array) -> list[Array]:
+    """The places of the chosen entries of the log, for each environment."""
+    places = np.flatnonzero(chosen)
+    return np.split(places, np.flatnonzero(np.diff(log.environment[places])) + 1)
+
+
 def lay_out(columns: Sequence[Any]) -> tuple[Array, Array]:
     """Rising numbers side by side, and which cells are no padding.
 
@@ -76,19 +84,19 @@ def numbers(name: str, value: Any) -> Array:
         raise InputError(f"the adapter's {name} must be an array of numbers") from error
 
 
-def align(script: Script, arrays: Case) -> Rollout:
-    rows = _read_rows(arrays, script)
-    by_observation = {entry.observation: entry for entry in script.log}
-    found = [by_observation.get(tuple(each)) for each in rows["observations"].astype(np.float32).tolist()]
-    trained = np.full(len(found), rows.get("mask", True), bool)
+def align(script: Recorder, rows: Case) -> Rollout:
+    found, trained = script.entries(rows["observations"]), rows["mask"] > 0
     real = _real_steps(found, trained)
     row_of = {found[row]: row for row in trained.argsort()}  # of two, the one that is trained on
 
-    used = sorted({entry.environment for entry in real})
-    entries = [entry for number in used for entry in script.log if entry.environment == number]
+    used = {entry.environment for entry in real}
+    order = [place for place, entry in enumerate(script.log) if entry.environment in used]
+    order.sort(key=lambda place: script.log[place].environment)
+    entries = [script.log[place] for place in order]
     log = SimpleNamespace(
         **{name: np.array([getattr(entry, name) for entry in entries]) for name in Entry.__annotations__}
     )
+    log.order = np.array(order)  # in which the environments, taken together, gave them out
     log.done = log.terminated | log.truncated
     log.abandoned = log.acted & ~np.roll(log.acted, -1) & ~log.done  # no step followed, as after a reset
     left_out = [entry.environment for entry in row_of if entry and entry.acted and entry not in real]
@@ -96,8 +104,7 @@ def align(script: Script, arrays: Case) -> Rollout:
     is_real = np.array([entry in real for entry in entries])
 
     columns = []
-    for number in used:
-        own = np.flatnonzero(is_real & (log.environment == number))
+    for own in by_environment(log, is_real):
         span = range(own.min(), own.max() + 1 + log.done[own.max()])  # with the filler that may follow
         columns.append([place for place in span if _is_stored(entries[place], row_of)])
     cells, inside = lay_out(columns)
@@ -105,12 +112,11 @@ def align(script: Script, arrays: Case) -> Rollout:
     truth.truncated |= with_last(truth.abandoned, False)
     sources = np.array([[row_of[entries[place]] for place in line] for line in cells])
     known = np.array([entry is not None for entry in found])
-    return Rollout(
-        rows, trained, known, log, cells, sources, truth, inside & is_real[cells], previous(inside)
-    )
+    steps = inside & is_real[cells]
+    return Rollout(rows, trained, known, log, cells, sources, truth, steps, steps, previous(inside))
 
 
-def _read_rows(arrays: Case, script: Script) -> Case:
+def read_rows(arrays: Case, script: Recorder) -> Case:
     """Each array as [R] or [R, parts], whatever its layout, so long as all have the same."""
     arrays = {name: numbers(name, value).squeeze() for name, value in arrays.items()}
     layout, rows = arrays["observations"].shape[:-1], {}
@@ -131,7 +137,7 @@ def _read_rows(arrays: Case, script: Script) -> Case:
         if name == "mask" and not (array >= 0).all():
             raise InputError("the adapter's mask must hold only 0 and positive weights")
         rows[name] = array.reshape(math.prod(layout), *part)
-    return rows
+    return {"mask": np.ones(math.prod(layout))} | rows
 
 
 def _real_steps(found: list[Entry | None], trained: Array) -> set[Entry]:

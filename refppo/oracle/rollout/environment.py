@@ -11,19 +11,21 @@ from gymnasium.spaces import Box, Discrete
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Array, Case
-from refppo.oracle.rollout.script import CENTERS, CHOICES, HIGH, LOW, Entry, Script
+from refppo.oracle.rollout.log import CENTERS, CHOICES, HIGH, LOW, Entry, Recorder
 
 TERMINATED, TRUNCATED, BOTH = (True, False), (False, True), (True, True)
 # The episodes, in turn: each one's length and how it ends. Environment n starts with the nth.
-# They add up to 21, so that a rollout of any power of two cuts the first environment in mid-episode.
 PLOT = ((3, TRUNCATED), (2, TERMINATED), (4, BOTH), (1, TRUNCATED), (10, TRUNCATED), (1, TERMINATED))
+# The first environment's episode goes on for a step more where it would end on a multiple of these. So a
+# rollout of a round length cuts it in the middle, and needs a bootstrap.
+ROUND = (16, 50)
 
 
 class ScriptedEnvironment(gymnasium.Env[Array, Any]):
     now: Entry
 
-    def __init__(self, script: Script) -> None:
-        self.script, self.begun, self.finished, self.steps_left = script, 0, 0, 0
+    def __init__(self, script: Recorder) -> None:
+        self.script, self.begun, self.finished, self.steps_taken = script, 0, 0, 0
         self.observation_space = Box(np.float32(CENTERS - 1), np.float32(CENTERS + 1))
         self.action_space = Box(LOW, HIGH) if script.actions == "continuous" else Discrete(CHOICES)
 
@@ -37,14 +39,21 @@ class ScriptedEnvironment(gymnasium.Env[Array, Any]):
         return self._observe(number, episode, 0, self.np_random.random())
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, Case]:
-        if not self.steps_left:
+        if not self.begun:
             raise InputError("a scripted environment needs a reset before this step: check the adapter")
         now, generator = self.now, self.script.generator
+        now.overrun = not self.steps_left
+        if now.overrun:  # both flags, so that a loop that waits for either one does end
+            observation, info = self._observe(now.environment, now.episode, now.step + 1, now.luck)
+            return observation, now.reward, *BOTH, info
         try:
             now.acted, now.action = True, np.array(action).reshape(now.action.shape)
         except ValueError as error:
             raise InputError(f"the adapter sends {action!r} as an action of {self.action_space}") from error
-        self.steps_left -= 1
+        self.steps_taken += 1
+        is_round = any(self.steps_taken % length == 0 for length in ROUND)
+        if self.steps_left > 1 or now.environment or not is_round:
+            self.steps_left -= 1
         if not self.steps_left:
             now.terminated, now.truncated = self.ending
             self.finished += 1

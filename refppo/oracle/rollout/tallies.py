@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from refppo.oracle.catalogue import found
-from refppo.oracle.diagnosis import Trial, diagnose
+from refppo.oracle.diagnosis import diagnose
 from refppo.oracle.errors import InputError
-from refppo.oracle.formula import Array, Case, Formula, fault
+from refppo.oracle.formula import Array, Case, Formula, Variant, fault
 from refppo.oracle.formulas.advantages import REWARD_ACCUMULATOR
 from refppo.oracle.formulas.statistics import (
     RUNNING_MOMENTS,
@@ -18,11 +18,14 @@ from refppo.oracle.formulas.statistics import (
 )
 from refppo.oracle.frameworks import to_numpy
 from refppo.oracle.report import Counterexample, Report
-from refppo.oracle.rollout.alignment import Rollout, lay_out, numbers, previous
-from refppo.oracle.rollout.findings import LOOSE, TOLERANCE, only, within
-from refppo.oracle.rollout.script import CENTERS
+from refppo.oracle.rollout.alignment import Rollout, numbers, previous
+from refppo.oracle.rollout.comparing import LOOSE, TOLERANCE, only
+from refppo.oracle.rollout.log import CENTERS
+from refppo.oracle.rollout.scalers import history, running_return_lost_at_cut
+from refppo.oracle.trial import Trial
 
 NO_MASK = "If the update leaves out the rows on which no step was taken, pass its mask."
+NO_RETURNS = "episode_returns: no episode ends within these steps, so pass a longer rollout."
 NO_CUT = "Returns across a cut: no episode that ends here began earlier, so pass a second rollout."
 MOMENTS = replace(RUNNING_MOMENTS, variants=only(RUNNING_MOMENTS, stats_over_features, sample_variance))
 SCALER = replace(
@@ -32,7 +35,11 @@ SCALER = replace(
         **MOMENTS.steps,
         "samples": lambda running_sums, inside: running_sums[inside],
     },
-    variants=REWARD_ACCUMULATOR.variants + only(MOMENTS, sample_variance),
+    variants=[
+        *REWARD_ACCUMULATOR.variants,
+        Variant("fault", running_return_lost_at_cut),
+        *only(MOMENTS, sample_variance),
+    ],
 )
 
 
@@ -94,19 +101,18 @@ def check_reward_moments(rollout: Rollout, reward_moments: Any, gamma: float) ->
     if miscount := count.round() - log.acted.sum():
         cause = reward_stats_autoreset if reward_stats_autoreset(rollout, miscount) else None
         return found(cause, _counts(counted=count, steps=log.acted.sum(), episodes=log.done.sum()))
-    cells, inside = lay_out(
-        [np.flatnonzero(log.acted & (log.environment == n)) for n in set(log.environment)]
-    )
-    case = {
-        "rewards": inside * log.reward[cells],
-        "terminated": log.terminated[cells],
-        "truncated": (log.truncated | log.abandoned)[cells],
-    }
-    return _diagnose(SCALER, case | {"gamma": gamma, "inside": inside}, mean, variance)
+    return _diagnose(SCALER, history(rollout) | {"gamma": gamma}, mean, variance)
 
 
-def _among(returns: Array, others: Array) -> Any:
-    return within(returns[:, None] - others, TOLERANCE).any(axis=1)
+def _beyond(returns: Array, others: Array) -> Array:
+    """Those that occur more often than among the others."""
+
+    def count(among: Array, tolerance: float) -> Any:
+        among = np.sort(among)
+        return among.searchsorted(returns + tolerance) - among.searchsorted(returns - tolerance)
+
+    # The wider span holds the partner of each number in the narrower one.
+    return returns[count(others, 2 * TOLERANCE) < np.maximum(count(returns, TOLERANCE), 1)]
 
 
 @fault("check_rollout")
@@ -116,7 +122,7 @@ def tally_lost_at_cut(rollout: Rollout, false: Array) -> bool:
     Fix: keep each environment's tally from one rollout to the next, and clear it when its episode ends.
     """
     is_first = rollout.judged & (rollout.truth.episode == rollout.truth.episode[0])
-    return bool(false.size and _among(false, (rollout.truth.reward * is_first).sum(axis=0)).all())
+    return bool(false.size and not _beyond(false, (rollout.truth.reward * is_first).sum(axis=0)).size)
 
 
 def check_episode_returns(rollout: Rollout, episode_returns: Any) -> Report:
@@ -125,7 +131,9 @@ def check_episode_returns(rollout: Rollout, episode_returns: Any) -> Report:
     sums = log.reward.cumsum()
     totals = sums - (sums - log.reward)[np.arange(len(sums)) - log.step]  # of each episode so far
     due = totals[rollout.cells[rollout.judged & rollout.truth.done]]
-    false, missing = reported[~_among(reported, totals[log.done])], due[~_among(due, reported)]
+    false, missing = _beyond(reported, totals[log.done]), _beyond(due, reported)
+    if not (reported.size or due.size):
+        return Report(inconclusive=[NO_RETURNS])
     if not (false.size or missing.size):
         truth = rollout.truth
         began_earlier = truth.step[0] * (truth.episode == truth.episode[0])

@@ -3,28 +3,44 @@
 Each is a step of the GAE formula on the true transitions, so that formula's variants name its faults.
 """
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from refppo.oracle.catalogue import found
-from refppo.oracle.diagnosis import Trial, describe, explain
-from refppo.oracle.errors import InputError
 from refppo.oracle.files.precision import largest
-from refppo.oracle.formula import Array, Case, Changes, Explanation, Formula, Variant, convention, fault
+from refppo.oracle.formula import Array, Case, Changes, Formula, Variant, convention, fault
 from refppo.oracle.formulas import advantages as gae
 from refppo.oracle.formulas.advantages import GAE, with_last
-from refppo.oracle.formulas.statistics import autoreset_row_trained, padding_in_mean, standardizings
+from refppo.oracle.formulas.statistics import autoreset_row_trained, padding_in_mean
 from refppo.oracle.report import Counterexample, Report
 from refppo.oracle.rollout.acting import memory_fault
-from refppo.oracle.rollout.alignment import Rollout, numbers, previous
-from refppo.oracle.rollout.findings import TOLERANCE, only, within
+from refppo.oracle.rollout.alignment import Rollout, previous
+from refppo.oracle.rollout.comparing import (
+    FEWEST_STEPS,
+    TOLERANCE,
+    blind_spots,
+    compare,
+    only,
+    standardized,
+    within,
+)
+from refppo.oracle.rollout.critic import ABOUT_MEMORY, Critic
+from refppo.oracle.rollout.scalers import find_scaling
+from refppo.oracle.trial import Trial
 
+MARGIN = 10  # in tolerances: what varies by less could hide a fault
 FIRST_STEPS = "dones marks each episode's first step, as in CleanRL, so it was read as episode_starts."
-WHAT_IT_GETS = "it gets [steps, 4] in NumPy, unless you pass another framework"
-FLAT_CRITIC = "advantages: the critic is too flat to show a wrong bootstrap, so give it larger weights."
+FLAT_CRITIC = "the critic is too flat to show a value of the wrong observation, so give it larger weights."
+LARGE_CRITIC = (
+    "the critic's values are so large that the rewards are lost in them, so give it smaller weights."
+)
+TOO_SHORT = "so few steps could fit by accident, so pass a longer rollout."
+UNDISCOUNTED = "a bootstrap from the current observation gives the same numbers, so use a smaller gamma."
+OTHER_AT_LIMITS = "rewards: those at time limits are not the true ones, so pass value_function and gamma."
+UNKNOWN_SCALER = "rewards: they keep their signs, but no scaler is known to give their sizes, so pass gamma."
+ALL_TERMINATED = "next_observations: none counts after a termination, so pass a longer rollout."
 
 
 @convention("check_rollout")
@@ -56,16 +72,42 @@ def done_off_by_one(cuts: Array, following: Array) -> Changes:
         yield changes | {"next_values": following}
 
 
+@fault("check_rollout")
+def one_environment_affects_all(
+    rewards: Array, gamma: float, stops: Array, cuts: Array, final_values: Array
+) -> Changes:
+    """What is done when one environment's episode ends is done to every environment: the bootstrap is added
+    to its reward, its next value is dropped, or its sum is cut.
+
+    Fix: use each environment's own flag as a mask, and not `if done.any()` or `done[0]`.
+    """
+    if cuts.shape[1] == 1:
+        return
+    limits = cuts & ~stops
+    yield {"rewards": rewards + gamma * (limits * final_values).sum(axis=1, keepdims=True), "stops": cuts}
+    flags = np.stack([stops, cuts, limits])
+    for shared in (flags.any(axis=2, keepdims=True), flags[..., :1]):
+        any_stops, any_cuts, any_limits = np.broadcast_to(shared, flags.shape)
+        yield {"rewards": rewards + gamma * any_limits * final_values, "stops": cuts}
+        yield {"stops": any_stops, "cuts": any_cuts}
+        yield {"stops": any_stops}
+        yield {"cuts": any_cuts}
+        yield {"stops": any_cuts, "cuts": any_cuts}
+
+
+def _places(cells: Array, done: Array) -> dict[str, Array]:
+    """Where in the log the formula's values are from. After an end, the later value is the reset's."""
+    return {"values": cells, "final_values": cells + 1, "later_values": cells + 1 + done}
+
+
 def _past_fillers(starts: Array, acted: Array) -> Array:
     """Under next-step autoreset, an episode's start may be marked on the filler before it."""
     moved: Array = np.maximum(starts, previous(starts * ~acted))
     return moved
 
 
-def _standardized(advantages: Array, judged: Array) -> Array:
-    return next(standardizings(advantages, judged))
-
-
+MEMORY = [Variant("fault", change) for change in ABOUT_MEMORY]
+ALL_AT_ONCE = Variant("fault", one_environment_affects_all)
 TARGETS = replace(
     GAE,
     steps=gae.STEPS
@@ -73,16 +115,26 @@ TARGETS = replace(
         "limits": lambda cuts, stops: cuts != stops,
         "starts": lambda cuts, acted: _past_fillers(previous(cuts), acted),
         "paid": lambda rewards: rewards,
-        "standardized": _standardized,
+        "standardized": standardized,
+        "places": _places,
     },
-    variants=[Variant("fault", terminal_bootstrapped), *GAE.variants, Variant("fault", done_off_by_one)],
+    variants=[
+        *MEMORY,
+        ALL_AT_ONCE,
+        Variant("fault", terminal_bootstrapped),
+        *GAE.variants,
+        Variant("fault", done_off_by_one),
+    ],
 )
+VALUES = replace(TARGETS, variants=MEMORY)
 SUCCESSORS = replace(
     TARGETS, variants=only(GAE, gae.bootstrap_from_reset_obs, gae.bootstrap_from_current_obs)
 )
 REWARDS = replace(
     TARGETS,
     variants=[
+        *MEMORY,
+        ALL_AT_ONCE,
         *SUCCESSORS.variants,
         *only(GAE, gae.terminal_bootstrapped),
         Variant("convention", bootstrap_in_reward),
@@ -95,36 +147,33 @@ FLAGS = replace(
         *only(GAE, gae.truncation_as_termination, gae.truncation_not_a_boundary, gae.terminal_bootstrapped),
         # After those, since they are the likelier where two fit alike.
         *only(GAE, gae.flags_inverted, gae.flags_swapped, gae.done_off_by_one),
+        ALL_AT_ONCE,
     ],
 )
 
 
-def _case(rollout: Rollout, critic: Array, **inputs: Any) -> Case:
+def _case(rollout: Rollout, values: Array, **inputs: Any) -> Case:
     """The true transitions as the formula takes them, given a value for each entry of the log."""
     truth, cells = rollout.truth, rollout.cells
-    return vars(truth) | {
-        "values": critic[cells],
-        "final_values": np.roll(critic, -1)[cells],
-        "later_values": critic.take(cells + 1 + truth.done, mode="clip"),  # after an end, the reset's
-        "judged": rollout.judged,
-        **inputs,
-    }
+    grids = {name: values.take(places, mode="clip") for name, places in _places(cells, truth.done).items()}
+    return vars(truth) | grids | {"judged": rollout.judged, "rewards": truth.reward, "gamma": 0} | inputs
 
 
-def _diagnose(rollout: Rollout, trials: dict[str, Trial], **shown: Array) -> Report:
-    """Explain all the trials at once. Each has one answer, which the user knows by the trial's name."""
+def _critic_case(rollout: Rollout, critic: Critic, **inputs: Any) -> Case:
+    cells = rollout.cells
+    memory = {"critic": critic, "cells": cells, "first_cells": np.broadcast_to(cells[0], cells.shape)}
+    return _case(
+        rollout, critic.values, **memory, ruled_out=() if critic.remembers else ABOUT_MEMORY, **inputs
+    )
 
-    def witness(_: Any, against: Sequence[Explanation]) -> Counterexample:
-        name, trial = next((name, trial) for name, trial in trials.items() if trial.refutes(*against))
-        [(output, yours)] = trial.answer.items()
-        expected = [trial.formula.compute(output, trial.case, each) for each in against]
-        errors = np.where(trial.judged, np.abs(yours - expected).min(axis=0), 0)
-        # An error fades as it spreads back through its episode, so the largest is where it comes from.
-        worst = np.arange(errors.size).reshape(errors.shape) == errors.argmax()
-        return rollout.contrast(name, worst, yours, expected[0], **shown)
 
-    every = [*trials.values()]
-    return describe(every, explain(every), witness)
+def _doubts(title: str, doubts: dict[str, Any]) -> Report:
+    return Report(inconclusive=[f"{title}: {doubt}" for doubt, holds in doubts.items() if holds])
+
+
+def _is_flat(case: Case, tolerance: float) -> Any:
+    values = [case[name][case["judged"]] for name in ("values", "final_values")]
+    return within(np.std(values), MARGIN * tolerance)
 
 
 def check_flags(
@@ -134,98 +183,92 @@ def check_flags(
     dones: Array | None = None,
     episode_starts: Array | None = None,
 ) -> Report:
-    # Libraries differ at a rollout's edges: some mark its first step as a start, or its last as truncated.
-    truth, judged = rollout.truth, with_last(rollout.judged & rollout.follows, False)
+    # At a rollout's edges some libraries mark its first step as a start, or its last as truncated.
+    truth, judged = rollout.truth, rollout.judged
+    ends = with_last(judged, (judged & truth.done)[-1])
 
-    def trial(step: str, flags: Array, judged: Array = judged) -> Trial:
+    def trial(step: str, flags: Array, judged: Array) -> Trial:
         return Trial(FLAGS, _case(rollout, rollout.log.step, judged=judged), {step: flags})
 
     def starts(flags: Array) -> Trial:
-        return trial("starts", _past_fillers(flags, truth.acted))
+        return trial("starts", _past_fillers(flags, truth.acted), judged & rollout.follows)
 
-    if not truth.done[judged].any():
-        return Report(not_checked=["flags: no episode ends within these steps."])
     trials, notes = {}, []
     if terminated is not None:
-        trials["terminated"] = trial("stops", terminated)
+        trials["terminated"] = trial("stops", terminated, judged)
     if truncated is not None:  # beside a termination it makes no difference
-        trials["truncated"] = trial("limits", truncated, judged & ~truth.terminated)
+        trials["truncated"] = trial("limits", truncated, ends & ~truth.terminated)
     if dones is not None:
-        notes = [] if starts(dones).refutes(()) else [FIRST_STEPS]
-        trials["dones"] = starts(dones) if notes else trial("cuts", dones)
+        trials["dones"] = trial("cuts", dones, ends)
+        if trials["dones"].refutes(()) and not starts(dones).refutes(()):
+            trials["dones"], notes = starts(dones), [FIRST_STEPS]
     if episode_starts is not None:
         trials["episode_starts"] = starts(episode_starts)
     if not trials:
         return Report(not_checked=["flags: pass terminated, truncated, dones or episode_starts."])
-    return _diagnose(rollout, trials) + Report(notes=notes)
+    # A flag that has moved may be anything on the first and last rows, so the rest name the fault.
+    inner = with_last(rollout.follows, False)
+    middles = {
+        name: replace(each, case=each.case | {"judged": each.judged & inner}) for name, each in trials.items()
+    }
+    report, _ = compare(rollout, middles)
+    if report.ok:
+        report, _ = compare(rollout, trials)
+    for name, each in trials.items():
+        if not any(FLAGS.compute(step, each.case)[each.judged].any() for step in each.answer):
+            report += Report(
+                inconclusive=[f"flags: no step here should set {name}, so pass a longer rollout."]
+            )
+    return report + Report(notes=notes)
 
 
 def check_next_observations(rollout: Rollout, next_observations: Array) -> Report:
-    """One feature tells the observations apart, so it can stand in for their values."""
-    case = _case(rollout, rollout.log.observation[:, 0], judged=rollout.judged & ~rollout.truth.terminated)
-    trial = Trial(SUCCESSORS, case, {"next_values": next_observations[..., 0]}, TOLERANCE)
-    return _diagnose(rollout, {"next_observations": trial})
+    """Each feature in turn stands in for the values."""
+    judged, report = rollout.judged & ~rollout.truth.terminated, Report()
+    for true, stored in zip(rollout.log.observation.T, np.moveaxis(next_observations, 2, 0)):
+        trial = Trial(SUCCESSORS, _case(rollout, true, judged=judged), {"next_values": stored}, TOLERANCE)
+        report += compare(rollout, {"next_observations": trial})[0]
+    return report + Report(inconclusive=[] if judged.any() else [ALL_TERMINATED])
 
 
-def evaluate(rollout: Rollout, value_function: Callable[[Array], Any]) -> Array:
-    """The value of each entry of the log. The critic gets one episode at a time, so it may have memory."""
-    critic, log = [], rollout.log
-    for episode in np.split(log.observation.astype(np.float32), np.flatnonzero(log.step == 0)[1:]):
-        try:
-            result = value_function(episode)
-        except Exception as error:
-            raise InputError(f"the adapter's value function raised {error!r}: {WHAT_IT_GETS}") from error
-        values = numbers("values", result).ravel()
-        if len(values) != len(episode) or not np.isfinite(values).all():
-            raise InputError("the adapter's value function must give one finite number for each observation")
-        critic.append(values)
-    return np.concatenate(critic)
-
-
-def check_values(rollout: Rollout, value_function: Array, values: Array) -> Report:
-    expected = value_function[rollout.cells]
-    wrong = rollout.judged & ~within(values - expected, TOLERANCE * largest([value_function]))
+def check_values(rollout: Rollout, value_function: Critic, values: Array) -> Report:
+    case, tolerance = _critic_case(rollout, value_function), TOLERANCE * largest([value_function.values])
+    report, explanations = compare(rollout, {"values": Trial(VALUES, case, {"values": values}, tolerance)})
+    if explanations:
+        return report + _doubts("values", {FLAT_CRITIC: _is_flat(case, tolerance)})
+    wrong = rollout.judged & ~within(values - case["values"], tolerance)
     if not (cause := memory_fault(rollout, wrong)):
         rollout.refuse_if_mostly("values", wrong)
-    return found(cause, rollout.contrast("values", wrong, values, expected)) if wrong.any() else Report()
-
-
-@convention("check_rollout")
-def rewards_scaled(rollout: Rollout, rewards: Array) -> Array:
-    """The rewards keep their signs but are scaled or clipped. Their sizes are taken on trust."""
-    true = rollout.truth.reward
-    paying = rollout.judged & true.astype(bool)
-    changed = paying & ~within(rewards - true, TOLERANCE)
-    is_scaled = (np.sign(rewards) == np.sign(true))[paying].all() and 2 * changed.sum() > paying.sum()
-    scaled: Array = true.astype(bool) & is_scaled
-    return scaled
-
-
-def _learnt_rewards(rollout: Rollout, rewards: Array | None) -> Any:
-    true = rollout.truth.reward
-    return true if rewards is None else np.where(rewards_scaled(rollout, rewards), rewards, true)
+    return found(cause, rollout.contrast("values", wrong, values, case["values"]))
 
 
 def check_rewards(
-    rollout: Rollout, rewards: Array, value_function: Array | None = None, gamma: float | None = None
+    rollout: Rollout, rewards: Array, value_function: Critic | None = None, gamma: float | None = None
 ) -> Report:
-    report, truth, right = Report(), rollout.truth, _learnt_rewards(rollout, rewards)
-    away = rollout.judged & ~truth.truncated
-    rollout.refuse_if_mostly("rewards", away & ~within(rewards - right, TOLERANCE))
-    if rewards_scaled(rollout, rewards).any():
-        report = found(rewards_scaled, rollout.contrast("rewards", away, rewards, truth.reward))
+    report, truth, tolerance = Report(), rollout.truth, TOLERANCE * largest([rewards])
+    (scaler, right), away = find_scaling(rollout, rewards, gamma), rollout.judged & ~truth.truncated
+    wrong = rollout.judged & ~within(rewards - right, tolerance)
+    keeps_signs = (rewards * truth.reward > 0)[away].all()
+    if scaler:
+        report = found(scaler, rollout.contrast("rewards", away, rewards, truth.reward))
+        report += _doubts("rewards", {TOO_SHORT: away.sum() < FEWEST_STEPS})
+    elif gamma is None and keeps_signs and 2 * (wrong & away).sum() > away.sum():
+        return Report(inconclusive=[UNKNOWN_SCALER])
     if value_function is None or gamma is None:
-        report += Report(not_checked=["Rewards at time limits: pass value_function, gamma."])
+        report += Report(inconclusive=[OTHER_AT_LIMITS] if (wrong & ~away).any() else [])
         formula, case = replace(REWARDS, variants=[]), {"rewards": right, "judged": away}
     else:
-        formula, case = REWARDS, _case(rollout, value_function, rewards=right, gamma=gamma)
-    trial = Trial(formula, case, {"paid": rewards}, TOLERANCE * largest([rewards]))
-    return report + _diagnose(rollout, {"rewards": trial})
+        formula, case = REWARDS, _critic_case(rollout, value_function, rewards=right, gamma=gamma)
+        report += _doubts("rewards", {FLAT_CRITIC: wrong.any() and _is_flat(case, tolerance)})
+    compared, explanations = compare(rollout, {"rewards": Trial(formula, case, {"paid": rewards}, tolerance)})
+    if not (explanations or keeps_signs):
+        rollout.refuse_if_mostly("rewards", wrong & away)
+    return report + compared
 
 
 def _standardizing(rollout: Rollout) -> Report:
     """Whether the advantages are standardised, by n or by n - 1, and over which rows."""
-    every, steps = rollout.rows["advantages"], rollout.sources[rollout.judged]
+    every, steps = rollout.rows["advantages"], rollout.sources[rollout.steps]
     for cause, counted in [
         (gae.standardized_advantages, every[steps]),
         (autoreset_row_trained, every[rollout.known]),
@@ -240,42 +283,36 @@ def _standardizing(rollout: Rollout) -> Report:
 
 def check_advantages(
     rollout: Rollout,
-    value_function: Array,
+    value_function: Critic,
     gamma: float,
     gae_lambda: float,
     advantages: Array | None = None,
     returns: Array | None = None,
     rewards: Array | None = None,
-    values: Array | None = None,
 ) -> Report:
-    if values is not None and not check_values(rollout, value_function, values).ok:
-        return Report(not_checked=["advantages: they rest on the values, which are wrong."])
-    rewards = _learnt_rewards(rollout, rewards)
-    case = _case(rollout, value_function, rewards=rewards, gamma=gamma, gae_lambda=gae_lambda)
-    tolerance, report, trials = TOLERANCE * largest([value_function, rewards]), Report(), {}
+    rewards = rollout.truth.reward if rewards is None else find_scaling(rollout, rewards, gamma).rewards
+    case = _critic_case(rollout, value_function, rewards=rewards, gamma=gamma, gae_lambda=gae_lambda)
+    tolerance, report, trials = TOLERANCE * largest([value_function.values, rewards]), Report(), {}
     if advantages is not None:
         report, answer = _standardizing(rollout), {"advantages": advantages}
         if report.findings:  # over whichever rows: this undoes the difference
-            answer = {"standardized": _standardized(advantages, rollout.judged)}
+            answer = {"standardized": standardized(advantages, rollout.judged)}
         trials["advantages"] = Trial(TARGETS, case, answer, tolerance)
     if returns is not None:
         trials["returns"] = Trial(TARGETS, case, {"returns": returns}, tolerance)
     if not trials:
         return Report(not_checked=["advantages: pass advantages or returns."])
     shown = {name: GAE.compute(name, case) for name in ("rewards", "values", "next_values")}
-    report += _diagnose(rollout, trials, **shown)
-    if within(case["values"][rollout.judged].std(), 10 * tolerance):
-        return report + Report(not_checked=[FLAT_CRITIC])
-    return report + _unshown([*trials.values()], case) if report.ok else report
-
-
-def _unshown(trials: list[Trial], case: Case) -> Report:
-    """The faults that would have changed none of these numbers, had the code had them too."""
-    forms, conventions = TARGETS.forms(case), explain(trials)[0]
-    shown = {"other-discount"}  # it looks for the usual ones, which may be in use
-    for form in forms:
-        both = tuple(each for each in forms if each in (*conventions, form))
-        if any(trial.refutes(both) for trial in trials):
-            shown.add(form.variant.name)
-    names = ", ".join(each.name for each in GAE.variants if each.kind == "fault" and each.name not in shown)
-    return Report(not_checked=[f"Faults that this rollout could not show: {names}."] if names else [])
+    compared, explanations = compare(rollout, trials, **shown)
+    report += compared
+    if rollout.tentative:
+        return report
+    best, *rivals = explanations or [()]
+    rival_changes = [form.variant.change for rival in rivals for form in rival]
+    doubts = {
+        FLAT_CRITIC: _is_flat(case, tolerance),
+        LARGE_CRITIC: 0 < largest([rewards]) < MARGIN * tolerance,
+        TOO_SHORT: report.findings and rollout.judged.sum() < FEWEST_STEPS,
+        UNDISCOUNTED: gae.bootstrap_from_current_obs in rival_changes,
+    }
+    return report + _doubts("advantages", doubts) + blind_spots([*trials.values()], best)

@@ -114,7 +114,7 @@ def add_targets(rows, on):
     values, terminated, truncated = rows["values"], rows["terminated"], rows["truncated"]
     following, final = rows.pop("following"), rows.pop("final")
     if on("scaled"):
-        rows["rewards"] = rows["rewards"] / np.linspace(2, 3, len(values))[:, None]
+        rows["rewards"] = rows["rewards"] / 2
     if on("bootstrap-from-reset-obs"):
         final = following
     if on("bootstrap-from-current-obs"):

@@ -6,6 +6,10 @@ from tests.oracle.rollout.collector import check, collect, critic, gaps, mostly,
 
 LOW, HIGH = np.array([[-2, -0.5], [2, 3]])
 RATIO = "old_log_probs log_probs"
+FLAT = (
+    "first_ratio: the policy is too near uniform or too near certain to show dropout, a temperature or a "
+    "lost hidden state, so give its logits a size of about 1."
+)
 SAMPLES = np.random.default_rng(0).normal(size=(12, 2))
 
 
@@ -14,7 +18,7 @@ def send(sent, kind="continuous", **stored):
     script, observations = oracle.Script(kind), []
     environment = script.make()
     for action in sent:
-        if not environment.steps_left:
+        if not observations or not environment.steps_left:
             environment.reset()
         observations.append(environment.now.observation)
         environment.step(action)
@@ -203,11 +207,9 @@ def test_a_policy_that_is_uniform_over_the_legal_actions_cannot_show_every_misma
     uniform = -np.log([[legal[tuple(each)] for each in line] for line in stored["observations"].tolist()])
     acting = uniform + 0.00097
     report = oracle.check_rollout(script, **some(stored, ""), old_log_probs=acting, log_probs=acting + 5e-5)
-    assert gaps(report) == [
-        "Dropout, temperature and memory in the first ratio: the policy is too near uniform."
-    ]
-    acting[0, 0] += 0.01
-    assert not gaps(oracle.check_rollout(script, **some(stored, ""), old_log_probs=acting, log_probs=acting))
+    assert (report.inconclusive, "first_ratio" in report.checked) == ([FLAT], False)
+    acting[0, 0] -= 0.01
+    assert oracle.check_rollout(script, **some(stored, ""), old_log_probs=acting, log_probs=acting).ok
 
 
 def test_log_probabilities_that_are_mostly_nan_are_blamed_on_the_adapter():

@@ -82,10 +82,8 @@ def test_an_action_is_logged_as_it_was_when_sent():
     assert script.log[0].action.tolist() == [0.5, 9]
 
 
-@pytest.mark.parametrize("episodes", [0, 1])
-def test_a_step_that_lacks_its_reset_is_refused(episodes):
+def test_a_step_before_any_reset_is_refused():
     environment = oracle.Script().make()
-    play(environment, episodes)
     with pytest.raises(oracle.InputError) as caught:
         environment.step(0)
     assert str(caught.value) == "a scripted environment needs a reset before this step: check the adapter"

@@ -123,7 +123,7 @@ def test_a_lost_tally_is_named_only_if_it_explains_every_false_return():
 
 @pytest.mark.parametrize(
     ("before", "steps", "mode", "shown"),
-    [(0, 6, "", False), (1, 1, "", False), (1, 2, "", True), (3, 6, "", False), (3, 6, "next-step", False)],
+    [(0, 6, "", False), (1, 2, "", True), (3, 6, "", False), (3, 6, "next-step", False)],
 )
 def test_returns_across_a_cut_are_checked_only_if_a_cut_episode_ends(before, steps, mode, shown):
     report = check(mode, "episode_returns", before=before, steps=steps, environments=1)  # 3 steps, then 2

@@ -5,7 +5,7 @@ from refppo import oracle
 from tests.oracle.rollout.collector import check, collect, critic, gaps, mostly, names, refusal, some
 
 GAE = "gamma gae_lambda advantages"
-FLAT = "advantages: the critic is too flat to show a wrong bootstrap, so give it larger weights."
+FLAT = "the critic is too flat to show a value of the wrong observation, so give it larger weights."
 TIME_LIMITS = ["bootstrap-from-reset-obs", "bootstrap-from-current-obs", "terminal-bootstrapped"]
 
 
@@ -21,7 +21,7 @@ TIME_LIMITS = ["bootstrap-from-reset-obs", "bootstrap-from-current-obs", "termin
 )
 def test_each_fault_of_the_advantages_is_named(fault):
     report = check(fault, GAE)
-    assert (names(report), gaps(report), report.checked[-1]) == (fault, [], "advantages")
+    assert (names(report), report.inconclusive, report.checked[-1]) == (fault, [], "advantages")
 
 
 @pytest.mark.parametrize("steps", [3, 4])
@@ -105,28 +105,20 @@ def test_advantages_or_returns_are_asked_for():
     assert "advantages: pass advantages or returns." in check(only="gamma gae_lambda", steps=2).not_checked
 
 
-@pytest.mark.parametrize(("spread", "is_flat"), [(0, True), (9.9, True), (10.1, False)])
-def test_a_critic_that_varies_by_less_than_ten_tolerances_is_never_a_pass(spread, is_flat):
-    script, stored = collect(steps=2, environments=1)
-    step = spread * 1e-4 * np.abs(stored["rewards"]).max()
-    report = oracle.check_rollout(
-        script,
-        lambda _: [-step, step, 0],
-        **some(stored, ""),
-        returns=stored["rewards"],
-        gamma=0,
-        gae_lambda=0,
-    )
-    assert (names(report), FLAT in report.not_checked, "advantages" not in report.checked) == (
-        "",
-        is_flat,
-        is_flat,
-    )
+@pytest.mark.parametrize(("deviation", "is_flat"), [(0, True), (9.95, True), (10.05, False)])
+def test_a_critic_that_varies_by_less_than_ten_tolerances_is_inconclusive(deviation, is_flat):
+    script, stored = collect(steps=1, environments=1)
+    size = deviation * 1e-4 * np.abs(stored["rewards"]).max()
+    rows = some(stored, "") | {"returns": stored["rewards"], "gamma": 0, "gae_lambda": 0}
+    report = oracle.check_rollout(script, lambda x: [-size, size][: len(x)], **rows)
+    assert (names(report), report.inconclusive) == ("", [f"advantages: {FLAT}"] * is_flat)
+    assert (report.ok, "advantages" in report.checked) == (not is_flat, not is_flat)
 
 
-def test_a_critic_of_zeros_matches_values_of_zero():
+def test_a_critic_of_zeros_proves_nothing_of_the_values():
     script, stored = collect(steps=2)
-    assert oracle.check_rollout(script, lambda x: 0 * x[:, 0], **some(stored, ""), values=np.zeros((2, 3))).ok
+    report = oracle.check_rollout(script, lambda x: 0 * x[:, 0], **some(stored, ""), values=np.zeros((2, 3)))
+    assert (names(report), report.inconclusive) == ("", [f"values: {FLAT}"])
 
 
 def test_large_values_may_carry_their_float32_noise():
@@ -142,7 +134,7 @@ def test_large_values_may_carry_their_float32_noise():
 def test_wrong_values_are_not_found_again_in_the_advantages():
     report = check("memory memory-outlives-episode", f"{GAE} values")
     assert names(report) == "memory-outlives-episode"
-    assert gaps(report) == ["advantages: they rest on the values, which are wrong."]
+    assert report.inconclusive == ["advantages: they rest on the values, which are wrong."]
 
 
 def test_the_critic_gets_each_episode_from_its_reset_in_float32():
@@ -195,23 +187,26 @@ def test_a_wrong_bootstrap_in_the_reward_is_named(fault):
 def test_rewards_at_time_limits_take_a_critic_and_gamma(function, gamma):
     script, stored = collect("bootstrap-in-reward scaled", steps=5)
     report = oracle.check_rollout(script, function, **some(stored, "rewards"), gamma=gamma)
-    assert (names(report), report.checked[2]) == ("rewards-scaled", "rewards")
-    assert report.not_checked[0] == "Rewards at time limits: pass value_function, gamma."
+    assert (names(report), "rewards" in report.checked) == ("rewards-scaled", False)
+    assert report.inconclusive == [
+        "rewards: those at time limits are not the true ones, so pass value_function and gamma."
+    ]
     true = script.log[0].reward
     assert (
         str(report.findings[0].counterexample.difference) == f"rewards: yours {true / 2:g}, expected {true:g}"
     )
 
 
-def test_rewards_count_as_scaled_only_if_most_are_and_none_changes_sign():
+def test_rewards_that_are_mostly_wrong_are_blamed_on_the_adapter_only_if_a_sign_is_wrong_too():
     script, stored = collect(steps=2, environments=2)
 
     def scaled(factors):
-        return some(stored, "") | {"rewards": stored["rewards"] * factors}
+        return some(stored, "gamma") | {"rewards": stored["rewards"] * factors}
 
-    assert names(oracle.check_rollout(script, **scaled([[2, 2], [2, 1]]))) == "rewards-scaled"
-    assert names(oracle.check_rollout(script, **scaled([[2, 2], [1, 1]]))) == "unexplained"
-    assert refusal(script, **scaled([[2, 2], [2, -1]])) == mostly("rewards")
+    assert names(oracle.check_rollout(script, **scaled([[2, 2], [2, 1]]))) == "rewards-scaled unexplained"
+    assert names(oracle.check_rollout(script, **scaled([[2, 3], [4, 5]]))) == "unexplained"
+    assert names(oracle.check_rollout(script, **scaled([[1, 1], [2, -1]]))) == "unexplained"
+    assert refusal(script, **scaled([[2, 3], [4, -1]])) == mostly("rewards")
 
 
 def test_fillers_or_padding_in_the_standardising_are_named():
@@ -291,7 +286,9 @@ def test_dones_may_mark_the_row_after_an_end(mode):
 
 
 def test_flags_are_not_checked_where_no_episode_ends():
-    assert gaps(check(only="dones", steps=2)) == ["flags: no episode ends within these steps."]
+    report = check(only="dones", steps=1)
+    assert report.inconclusive == ["flags: no step here should set dones, so pass a longer rollout."]
+    assert (report.verdict, report.notes, "flags" in report.checked) == ("inconclusive", [], False)
 
 
 def test_next_observations_must_be_the_true_ones_unless_the_step_terminated():

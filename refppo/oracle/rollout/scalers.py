@@ -1,0 +1,141 @@
+"""Looks for a real reward scaler that turns the true rewards into the stored ones."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from refppo.oracle.formula import Array, Case, Changes, convention, fault
+from refppo.oracle.formulas.advantages import USUAL, running_sum
+from refppo.oracle.formulas.statistics import EPSILON, standardizings
+from refppo.oracle.rollout.alignment import Rollout, by_environment, lay_out, previous
+from refppo.oracle.rollout.comparing import LOOSE, within
+
+PRIOR = 1e-4  # the count with which Gymnasium and Stable-Baselines3 start, at a mean of 0 and a variance of 1
+
+
+class Scaling(NamedTuple):
+    """The variant at work, if any, and the rewards that it gives on the grid."""
+
+    cause: Callable[..., Any] | None
+    rewards: Array
+
+
+def history(rollout: Rollout) -> Case:
+    """Every step that the environments ever took, as a case of the reward accumulator."""
+    log = rollout.log
+    cells, inside = lay_out(by_environment(log, log.acted))
+    # The earlier rollouts are taken to be as long as this one.
+    since_cut = np.arange(len(cells))[:, None] - (cells < rollout.cells[0]).sum(axis=0)
+    return {
+        "cells": cells,
+        "inside": inside,
+        "rewards": inside * log.reward[cells],
+        "terminated": log.terminated[cells],
+        "truncated": (log.truncated | log.abandoned)[cells],
+        "after_cuts": since_cut % len(rollout.cells) == 0,
+    }
+
+
+@fault("check_rollout")
+def running_return_lost_at_cut(restarts: Array, after_cuts: Array) -> Changes:
+    """The reward scaler's running return starts from 0 in each rollout, although the episode began earlier.
+
+    Fix: keep each environment's running return from one rollout to the next.
+    """
+    yield {"restarts": restarts | after_cuts}
+
+
+@convention("check_rollout")
+def rewards_scaled(rollout: Rollout, ratios: Array, gamma: float | None) -> Iterator[Array]:
+    """The rewards are multiplied by one factor, standardised over the rollout, or divided by a running
+    standard deviation of the rewards or of their discounted sums. They may be clipped as well."""
+    true = rollout.truth.reward
+    yield np.median(ratios) * true
+    yield ratios.max() * true  # clipping only lowers a ratio
+    yield from standardizings(true, rollout.steps)
+    past = history(rollout)
+    terminated, dones = past["terminated"], past["terminated"] | past["truncated"]
+    # Libraries clear the sum after an episode's last reward, or before it, or never.
+    clearings = (previous(dones), terminated, terminated | previous(dones), dones, np.zeros_like(dones))
+    discounts = dict.fromkeys([gamma or USUAL["gamma"], USUAL["gamma"]])
+    sums = (running_sum(past["rewards"], *each) for each in product(clearings, discounts))
+    yield from _normalized(rollout, past, chain([past["rewards"]], sums))
+
+
+def _normalized(rollout: Rollout, past: Case, series: Any) -> Iterator[Array]:
+    """The rewards over the standard deviation of a series so far, for each way to pool its samples."""
+    log, inside = rollout.log, past["inside"]
+    places = past["cells"][inside]
+    turns, ended = inside.cumsum(axis=0), previous(log.done[past["cells"]] & inside).cumsum(axis=0)
+    poolings = [
+        _pooled(turns[inside], log.environment[places]),  # a scaler for each environment
+        _pooled(turns[inside], 0),  # one for a vector of them
+        _pooled((turns + ended)[inside], 0),  # the same, where each autoreset takes a turn
+        _pooled(log.order[places], 0),  # one that takes a sample at a time
+    ]
+    for samples, total in product(series, poolings):
+        count, first, second = (total(samples[inside] ** power) for power in range(3))
+        squares = second - first**2 / count
+        with np.errstate(all="ignore"):
+            # Without a prior, one sample has no variance, and libraries differ in what they then give.
+            variances = [np.where(count > 1, squares / each, np.nan) for each in (count, count - 1)]
+            variances.append((second + PRIOR - first**2 / (count + PRIOR)) / (count + PRIOR))
+            for variance in variances:
+                rewards = np.zeros_like(log.reward)
+                rewards[places] = log.reward[places] / np.sqrt(variance + EPSILON)
+                yield rewards[rollout.cells]
+
+
+def _pooled(times: Array, pools: Any) -> Callable[[Array], Array]:
+    """Gives for each sample the sum of those in its pool up to its time, that time included."""
+    starts = pools * (times.max() + 1)
+    order = np.argsort(starts + times)
+    keys = (starts + times)[order]
+    first, last = keys.searchsorted(starts), keys.searchsorted(starts + times, "right")
+
+    def total(samples: Array) -> Array:
+        sums = np.append(0, samples[order].cumsum())
+        return np.asarray(sums[last] - sums[first])
+
+    return total
+
+
+def _bound(rewards: Array) -> float:
+    """The largest reward, if it looks like a clip: it is positive, and either round or reached twice."""
+    top = rewards.max()
+    is_clip = top > 0 and (np.float32(top) == np.float32(top.round(2)) or (rewards == top).sum() > 1)
+    return float(top) if is_clip else np.inf
+
+
+def _scalings(rollout: Rollout, ratios: Array, gamma: float | None) -> Iterator[Scaling]:
+    for rewards in rewards_scaled(rollout, ratios, gamma):
+        yield Scaling(rewards_scaled, rewards)
+    past = history(rollout)
+    [lost] = running_return_lost_at_cut(previous(past["terminated"] | past["truncated"]), past["after_cuts"])
+    sums = running_sum(past["rewards"], lost["restarts"], gamma or USUAL["gamma"])
+    for rewards in _normalized(rollout, past, [sums]):
+        yield Scaling(running_return_lost_at_cut, rewards)
+
+
+def find_scaling(rollout: Rollout, stored: Array, gamma: float | None) -> Scaling:
+    """The scaling that gives the most of the stored rewards, if it gives over half, and otherwise none.
+
+    Time limits are left out, since a bootstrap may have been added there.
+    """
+    true, paid = rollout.truth.reward, rollout.judged & ~rollout.truth.truncated
+    best, most = Scaling(None, true), within(stored - true, LOOSE)[paid].sum()
+    ratios = np.abs(stored[paid] / true[paid])
+    if most == paid.sum() or not np.median(ratios) > 0:
+        return best
+    low, high = -_bound(-stored[paid]), _bound(stored[paid])
+    for cause, unclipped in _scalings(rollout, ratios, gamma):
+        rewards = unclipped.clip(low, high)
+        is_free = np.isnan(rewards) & np.isfinite(stored)
+        fits = paid & (is_free | within(stored - rewards, LOOSE * np.abs(rewards)))
+        if fits.sum() > max(most, paid.sum() / 2):
+            best, most = Scaling(cause, np.where(fits, stored, np.nan_to_num(rewards))), fits.sum()
+        if most == paid.sum():
+            break
+    return best
