@@ -1,13 +1,13 @@
 """Looks for a real reward scaler that turns the true rewards into the stored ones."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from refppo.oracle.formula import Array, Case, Changes, convention, fault
-from refppo.oracle.formulas.advantages import USUAL, running_sum
+from refppo.oracle.formulas.advantages import USUAL, running_sum, with_last
 from refppo.oracle.formulas.statistics import EPSILON, standardizings
 from refppo.oracle.rollout.alignment import Rollout, by_environment, lay_out, previous
 from refppo.oracle.rollout.comparing import LOOSE, within
@@ -33,7 +33,7 @@ def history(rollout: Rollout) -> Case:
         "inside": inside,
         "rewards": inside * log.reward[cells],
         "terminated": log.terminated[cells],
-        "truncated": (log.truncated | log.abandoned)[cells],
+        "truncated": log.truncated[cells] | with_last(log.abandoned[cells], False),
         "after_cuts": since_cut % len(rollout.cells) == 0,
     }
 
@@ -58,13 +58,15 @@ def rewards_scaled(rollout: Rollout, ratios: Array, gamma: float | None) -> Iter
     past = history(rollout)
     terminated, dones = past["terminated"], past["terminated"] | past["truncated"]
     # Libraries clear the sum after an episode's last reward, or before it, or never.
-    clearings = (previous(dones), terminated, terminated | previous(dones), dones, np.zeros_like(dones))
+    clearings = [previous(dones), terminated, terminated | previous(dones), dones, np.zeros_like(dones)]
+    # Gymnasium's vector scaler clears every sum at any explicit reset.
+    clearings.append(terminated | previous(dones.any(axis=1, keepdims=True)))
     discounts = dict.fromkeys([gamma or USUAL["gamma"], USUAL["gamma"]])
     sums = (running_sum(past["rewards"], *each) for each in product(clearings, discounts))
     yield from _normalized(rollout, past, chain([past["rewards"]], sums))
 
 
-def _normalized(rollout: Rollout, past: Case, series: Any) -> Iterator[Array]:
+def _normalized(rollout: Rollout, past: Case, series: Iterable[Array]) -> Iterator[Array]:
     """The rewards over the standard deviation of a series so far, for each way to pool its samples."""
     log, inside = rollout.log, past["inside"]
     places = past["cells"][inside]
@@ -73,19 +75,18 @@ def _normalized(rollout: Rollout, past: Case, series: Any) -> Iterator[Array]:
         _pooled(turns[inside], log.environment[places]),  # a scaler for each environment
         _pooled(turns[inside], 0),  # one for a vector of them
         _pooled((turns + ended)[inside], 0),  # the same, where each autoreset takes a turn
-        _pooled(log.order[places], 0),  # one that takes a sample at a time
+        _pooled(log.order[places + 1], 0),  # one that takes a sample at a time
     ]
     for samples, total in product(series, poolings):
         count, first, second = (total(samples[inside] ** power) for power in range(3))
         squares = second - first**2 / count
-        with np.errstate(all="ignore"):
-            # Without a prior, one sample has no variance, and libraries differ in what they then give.
-            variances = [np.where(count > 1, squares / each, np.nan) for each in (count, count - 1)]
-            variances.append((second + PRIOR - first**2 / (count + PRIOR)) / (count + PRIOR))
-            for variance in variances:
-                rewards = np.zeros_like(log.reward)
-                rewards[places] = log.reward[places] / np.sqrt(variance + EPSILON)
-                yield rewards[rollout.cells]
+        # Without a prior, one sample has no variance, and libraries differ in what they then give.
+        variances = [squares / np.where(count > 1, each, np.nan) for each in (count, count - 1)]
+        variances.append((second + PRIOR - first**2 / (count + PRIOR)) / (count + PRIOR))
+        for variance in variances:
+            rewards = np.zeros_like(log.reward)
+            rewards[places] = log.reward[places] / np.sqrt(np.abs(variance) + EPSILON)
+            yield rewards[rollout.cells]
 
 
 def _pooled(times: Array, pools: Any) -> Callable[[Array], Array]:
@@ -127,13 +128,12 @@ def find_scaling(rollout: Rollout, stored: Array, gamma: float | None) -> Scalin
     true, paid = rollout.truth.reward, rollout.judged & ~rollout.truth.truncated
     best, most = Scaling(None, true), within(stored - true, LOOSE)[paid].sum()
     ratios = np.abs(stored[paid] / true[paid])
-    if most == paid.sum() or not np.median(ratios) > 0:
+    if most == paid.sum() or not (np.isfinite(ratios).all() and np.median(ratios)):
         return best
     low, high = -_bound(-stored[paid]), _bound(stored[paid])
     for cause, unclipped in _scalings(rollout, ratios, gamma):
         rewards = unclipped.clip(low, high)
-        is_free = np.isnan(rewards) & np.isfinite(stored)
-        fits = paid & (is_free | within(stored - rewards, LOOSE * np.abs(rewards)))
+        fits = paid & (np.isnan(rewards) | within(stored - rewards, LOOSE * np.abs(rewards)))
         if fits.sum() > max(most, paid.sum() / 2):
             best, most = Scaling(cause, np.where(fits, stored, np.nan_to_num(rewards))), fits.sum()
         if most == paid.sum():

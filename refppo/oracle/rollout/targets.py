@@ -26,7 +26,7 @@ from refppo.oracle.rollout.comparing import (
     standardized,
     within,
 )
-from refppo.oracle.rollout.critic import ABOUT_MEMORY, Critic
+from refppo.oracle.rollout.critic import ABOUT_MEMORY, Critic, next_value_stale_memory
 from refppo.oracle.rollout.scalers import find_scaling
 from refppo.oracle.trial import Trial
 
@@ -133,8 +133,7 @@ SUCCESSORS = replace(
 REWARDS = replace(
     TARGETS,
     variants=[
-        *MEMORY,
-        ALL_AT_ONCE,
+        *only(TARGETS, next_value_stale_memory, one_environment_affects_all),
         *SUCCESSORS.variants,
         *only(GAE, gae.terminal_bootstrapped),
         Variant("convention", bootstrap_in_reward),
@@ -248,7 +247,7 @@ def check_rewards(
     report, truth, tolerance = Report(), rollout.truth, TOLERANCE * largest([rewards])
     (scaler, right), away = find_scaling(rollout, rewards, gamma), rollout.judged & ~truth.truncated
     wrong = rollout.judged & ~within(rewards - right, tolerance)
-    keeps_signs = (rewards * truth.reward > 0)[away].all()
+    keeps_signs = (np.sign(rewards) == np.sign(truth.reward))[away].all()
     if scaler:
         report = found(scaler, rollout.contrast("rewards", away, rewards, truth.reward))
         report += _doubts("rewards", {TOO_SHORT: away.sum() < FEWEST_STEPS})

@@ -216,3 +216,84 @@ def test_log_probabilities_that_are_mostly_nan_are_blamed_on_the_adapter():
     script, stored = collect(steps=2)
     message = refusal(script, **some(stored, "old_log_probs"), log_probs=np.full((2, 3), np.nan))
     assert message == mostly("log-probabilities")
+
+
+@pytest.mark.parametrize(("heeded", "step", "terminated"), [(2, 2, 0), (3, 1, 1)])
+def test_stepping_on_past_an_end_is_named_unless_those_rows_are_masked(heeded, step, terminated):
+    script, rows = oracle.Script(), []
+    environments = [script.make(), script.make()]
+    now, over = (
+        [environment.reset(seed=seed)[0] for seed, environment in enumerate(environments)],
+        [False] * 2,
+    )
+    for _ in range(4):
+        for number, environment in enumerate(environments):
+            outcome = environment.step(0)
+            rows.append((now[number], not over[number]))
+            now[number], over[number] = outcome[0], any(outcome[2:4])
+            if outcome[heeded]:
+                now[number], over[number] = environment.reset()[0], False
+    observations, mask = zip(*rows, strict=True)
+    report = oracle.check_rollout(script, observations=observations, accept="stepped-past-episode-end")
+    assert (names(report), report.verdict) == ("stepped-past-episode-end", "inconclusive")
+    assert str(report.findings[0].counterexample) == (
+        f"What happened: environment {terminated}, episode 0, step {step}, "
+        f"terminated {terminated}, truncated {1 - terminated}"
+    )
+    assert oracle.check_rollout(script, observations=observations, mask=mask).ok
+
+
+@pytest.mark.parametrize(
+    ("stored", "sent", "is_narrow"),
+    [
+        ([[0.1, -0.995]], [[0.1, -0.995]], True),
+        ([[0.1, 1.005]], [[0.1, 1.005]], False),
+        ([[0.1, -0.4]], stretched(np.array([[0.1, -0.4]])), False),
+    ],
+)
+def test_actions_that_are_stored_as_sent_must_leave_the_range_of_a_tanh(stored, sent, is_narrow):
+    doubt = (
+        "actions: none left [-1, 1], where a missing rescale looks like a narrow policy, so give the policy "
+        "a standard deviation of 1 or more."
+    )
+    report = send(sent, actions=stored)
+    assert (names(report), report.inconclusive) == ("", [doubt] * is_narrow)
+
+
+def test_one_action_on_a_bound_is_inconclusive():
+    doubt = "actions: one lies exactly on a bound, by chance or by clipping, so pass a longer rollout."
+    assert send([[2, 0]], actions=[[2, 0]]).inconclusive == [doubt]
+    assert send([[2, 0], [2, 0]], actions=[[2, 0], [2, 0]]).inconclusive == []
+
+
+def test_a_policy_that_is_certain_cannot_show_every_mismatch():
+    certain = [1e-4, -0.00099]
+    report = send([0, 1], "discrete", old_log_probs=certain, log_probs=certain)
+    assert (names(report), report.inconclusive) == ("", [FLAT])
+
+
+def test_probabilities_are_no_log_probabilities_but_a_density_may_pass_1():
+    given = {"old_log_probs": [-1, 0.5], "log_probs": [-1, 0.5]}
+    [finding] = send([0, 1], "discrete", **given).findings
+    message = "A discrete action has a log-probability above 0, so these may be probabilities or logits."
+    assert (finding.message, finding.counterexample.inputs["old_log_probs"]) == (message, 0.5)
+    assert send(SAMPLES[:2], **given).ok
+
+
+@pytest.mark.parametrize(
+    ("before", "steps", "wrong", "name"),
+    [
+        (17, 6, [0, 1, 2], "memory-lost-at-cut"),  # the steps are 7, 8, 9, 0, 0, 1
+        (17, 6, [0, 1], "memory-lost-at-cut"),
+        (17, 6, [0, 1, 5], "memory-reset-each-step"),
+        (17, 6, [0, 5], "sampler-scorer-mismatch"),
+        (17, 6, [0, 1, 2, 3], "sampler-scorer-mismatch"),
+        (17, 4, [0, 1, 2], "sampler-scorer-mismatch"),
+        (19, 3, [0], "sampler-scorer-mismatch"),
+        (0, 5, [1, 2], "memory-reset-each-step"),
+    ],
+)
+def test_a_ratio_that_is_off_only_where_there_is_a_past_to_forget_is_due_to_that(before, steps, wrong, name):
+    script, stored = collect(before=before, steps=steps, environments=1)
+    stored["log_probs"][wrong] -= 0.1
+    assert names(oracle.check_rollout(script, **some(stored, RATIO))) == name

@@ -101,3 +101,29 @@ def test_an_action_of_another_shape_is_refused():
     with pytest.raises(oracle.InputError) as caught:
         environment.step([0, 1])
     assert str(caught.value) == "the adapter sends [0, 1] as an action of Discrete(3)"
+
+
+def test_the_first_environment_ends_no_episode_on_a_round_number_of_steps_and_the_others_keep_the_plot():
+    script = oracle.Script()
+    first, second = ([len(steps) for steps in play(script.make(), 300)] for _ in range(2))
+    ends = np.cumsum(first)
+    assert (ends % 16).all()
+    assert (ends % 50).all()
+    longer = np.subtract(first, [3, 2, 4, 1, 10, 1] * 50)
+    assert longer.tolist() == [
+        int(end % 16 == 1 or end % 50 == 1) and more for end, more in zip(ends, longer > 0)
+    ]
+    assert second == [2, 4, 1, 10, 1, 3] * 50
+
+
+def test_a_step_past_the_end_pays_nothing_and_sets_both_flags():
+    script = oracle.Script()
+    environment = script.make()
+    play(environment, 1)
+    observation, *outcome, info = environment.step(0)
+    assert (outcome, info, tuple(observation)) == ([0, True, True], {}, script.log[-1].observation)
+    assert [(entry.step, entry.acted, entry.overrun) for entry in script.log[2:]] == [
+        (2, True, False),
+        (3, False, True),
+        (4, False, False),
+    ]

@@ -139,3 +139,22 @@ def test_gymnasiums_reward_scaler_clears_its_sum_before_a_terminal_reward():
     moments = envs.return_rms.mean, envs.return_rms.var, envs.return_rms.count
     report = oracle.check_rollout(script, observations=observations[:-1], reward_moments=moments, gamma=0.9)
     assert names(report) == "return-accumulator-reset"
+
+
+def test_returns_prove_nothing_where_no_episode_ends():
+    report = check(only="episode_returns", steps=1)
+    doubt = "episode_returns: no episode ends within these steps, so pass a longer rollout."
+    assert (names(report), report.inconclusive) == ("", [doubt])
+
+
+def test_each_return_counts_once_and_may_carry_float32_noise():
+    script, stored = collect(steps=3)
+    first, second = stored["episode_returns"]
+
+    def is_ok(*returns):
+        return oracle.check_rollout(script, **some(stored, ""), episode_returns=returns).ok
+
+    assert is_ok(second + 1.99e-4, first - 1.99e-4)
+    assert not any(
+        [is_ok(first, second, first), is_ok(first, second + 2.01e-4), is_ok(), is_ok(first, second, np.nan)]
+    )

@@ -31,6 +31,7 @@ def test_a_bootstrap_from_the_reset_is_named_on_the_last_row_too(steps):
 
 @pytest.mark.parametrize("where", ["always", "last step", "last step or time limit", "before a masked tail"])
 @pytest.mark.parametrize(("gamma", "second_fault"), [(0.9, ""), (0.99, " other-discount")])
+@pytest.mark.usefixtures("few_variants")
 def test_a_termination_that_is_bootstrapped_from_its_final_observation_is_named(where, gamma, second_fault):
     # The plots of environments 0 and 6 are alike: a termination at step 4. Environment 2 has both flags at 3.
     script, stored = collect(steps=6, environments=7)
@@ -57,6 +58,7 @@ def test_a_fault_is_shown_at_the_step_that_it_comes_from():
     )
 
 
+@pytest.mark.usefixtures("few_variants")
 def test_of_two_faults_each_is_shown_at_a_step_of_its_own():
     report = check("terminal-bootstrapped bootstrap-from-current-obs", GAE, steps=5)
     flags = {finding.name: finding.counterexample.inputs["terminated"] for finding in report.findings}
@@ -131,6 +133,7 @@ def test_large_values_may_carry_their_float32_noise():
     assert names(report) == "bootstrap-in-reward"
 
 
+@pytest.mark.usefixtures("few_variants")
 def test_wrong_values_are_not_found_again_in_the_advantages():
     report = check("memory memory-outlives-episode", f"{GAE} values")
     assert names(report) == "memory-outlives-episode"
@@ -241,6 +244,7 @@ def test_standardised_advantages_may_have_a_mean_of_float32_noise():
 
 
 @pytest.mark.parametrize("change", [lambda array: array + 1, lambda array: 2 * array])
+@pytest.mark.usefixtures("few_variants")
 def test_advantages_with_another_mean_or_spread_are_not_standardised(change):
     script, stored = collect("standardized-advantages", steps=3, environments=1)
     stored["advantages"] = change(stored["advantages"])
@@ -313,3 +317,106 @@ def test_flags_that_fit_nothing_are_unexplained():
     script, stored = collect(steps=8)
     stored["dones"][0::3] = True
     assert names(oracle.check_rollout(script, **some(stored, "dones"))) == "unexplained"
+
+
+@pytest.mark.parametrize(
+    "shared", [lambda flags: flags.any(axis=1, keepdims=True), lambda flags: flags[:, :1]]
+)
+@pytest.mark.parametrize("what", ["stops", "cuts", "both", "one flag", "bootstrap", "one bootstrap"])
+def test_what_is_done_to_every_environment_when_one_ends_is_named(what, shared):
+    script, stored = collect(steps=7)
+    rewards, values, stops, cuts = (stored[name] for name in ("rewards", "values", "terminated", "dones"))
+    finals, limits = critic(stored["next_observations"]), cuts & ~stops
+    following = np.concatenate(
+        [values[1:], [[critic(np.array(each.now.observation)) for each in script.environments]]]
+    )
+    added = {"bootstrap": shared(limits) * finals, "one bootstrap": (limits * finals).sum(axis=1)[:, None]}
+    stops = {"stops": shared(stops), "both": shared(stops), "cuts": stops, "one flag": shared(cuts)}.get(
+        what, cuts
+    )
+    cuts = shared(cuts) if what in ("cuts", "both", "one flag") else cuts
+    next_values = np.where(stored["truncated"], finals, following)
+    advantages = rewards + 0.9 * (added.get(what, 0) + next_values * ~stops) - values
+    for t in reversed(range(6)):
+        advantages[t] += 0.9 * 0.7 * ~cuts[t] * advantages[t + 1]
+    report = oracle.check_rollout(script, critic, **some(stored, "gamma gae_lambda"), advantages=advantages)
+    assert names(report) == "one-environment-affects-all"
+
+
+def test_one_environments_end_is_named_in_the_rewards_and_the_flags_too():
+    script, stored = collect(steps=7, environments=2)
+    limit = (stored["truncated"] & ~stored["terminated"]).any(axis=1, keepdims=True)
+    rewards = stored["rewards"] + 0.9 * limit * critic(stored["next_observations"])
+    for rows in ({"rewards": rewards}, {"dones": stored["dones"].any(axis=1, keepdims=True).repeat(2, 1)}):
+        report = oracle.check_rollout(script, critic, **some(stored, "gamma"), **rows)
+        assert names(report) == "one-environment-affects-all"
+
+
+@pytest.mark.parametrize(
+    ("name", "row"), [("terminated", 0), ("terminated", -1), ("dones", -1), ("truncated", -1)]
+)
+def test_a_flag_must_be_set_on_the_first_and_last_rows_too(name, row):
+    script, stored = collect(steps=6, before=3, environments=6)
+    assert stored[name][row].any()
+    stored[name][row] = False
+    assert oracle.check_rollout(script, **some(stored, name)).status == 1
+
+
+@pytest.mark.parametrize("feature", range(4))
+def test_every_feature_of_a_next_observation_counts(feature):
+    script, stored = collect(steps=2)
+    stored["next_observations"][0, 0, feature] += 1
+    assert names(oracle.check_rollout(script, **some(stored, "next_observations"))) == "unexplained"
+
+
+def test_next_observations_after_terminations_prove_nothing():
+    doubt = "next_observations: none counts after a termination, so pass a longer rollout."
+    assert check(only="next_observations", before=4, steps=1, environments=1).inconclusive == [doubt]
+
+
+@pytest.mark.parametrize("switches", ["", "bootstrap-in-reward"])
+def test_a_flat_critic_proves_nothing_of_a_bootstrap_in_the_reward(switches):
+    script, stored = collect(steps=3, environments=1)
+    rewards = stored["rewards"] + 0.9 * stored["truncated"] * bool(switches)
+    report = oracle.check_rollout(script, lambda x: np.ones(len(x)), **some(stored, "gamma"), rewards=rewards)
+    assert (names(report), report.inconclusive) == (switches, [f"rewards: {FLAT}"] * bool(switches))
+
+
+@pytest.mark.parametrize(("before", "size", "is_large"), [(0, 995, False), (0, 1005, True), (2, 1005, False)])
+def test_rewards_must_not_be_lost_beside_the_values(before, size, is_large):
+    script, stored = collect(steps=1, environments=1, before=before)  # the third step pays nothing
+    top = size * max(np.abs(stored["rewards"]).max(), 1)
+    rows = some(stored, "") | {"returns": stored["rewards"], "gamma": 0, "gae_lambda": 0}
+    report = oracle.check_rollout(script, lambda x: top * (-1) ** np.arange(len(x)), **rows)
+    doubt = "the critic's values are so large that the rewards are lost in them, so give it smaller weights."
+    assert report.inconclusive == [f"advantages: {doubt}"] * is_large
+
+
+@pytest.mark.parametrize("steps", [2, 3])
+def test_two_standardised_advantages_prove_nothing(steps):
+    report = check("standardized-advantages", GAE, steps=steps, environments=1)
+    doubt = "advantages: so few steps could fit by accident, so pass a longer rollout."
+    assert report.inconclusive == [doubt] * (steps == 2)
+
+
+def test_at_a_gamma_of_1_a_dropped_step_may_be_a_wrong_bootstrap(monkeypatch):
+    monkeypatch.setattr("tests.oracle.rollout.collector.GAMMA", 1)
+    report = check("bootstrap-from-current-obs", GAE, steps=5, environments=1)
+    doubt = (
+        "advantages: a bootstrap from the current observation gives the same numbers, so use a smaller gamma."
+    )
+    assert (names(report), report.inconclusive) == ("truncated-step-dropped", [doubt])
+
+
+@pytest.mark.parametrize("cause", ["rewards", "flags"])
+@pytest.mark.usefixtures("few_variants")
+def test_advantages_from_wrong_rewards_or_flags_add_no_second_finding(cause):
+    script, stored = collect(steps=2, environments=1)
+    wrong = {"rewards": {"rewards": stored["rewards"] * [[1], [-1]]}, "flags": {"terminated": [[1], [1]]}}[
+        cause
+    ]
+    rows = some(stored, "gamma gae_lambda") | wrong | {"returns": [[9], [np.nan]]}
+    assert (
+        f"advantages: they rest on the {cause}, which are wrong."
+        in oracle.check_rollout(script, critic, **rows).inconclusive
+    )

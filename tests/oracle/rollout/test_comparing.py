@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from refppo import oracle
+from refppo.oracle.diagnosis import UNEXPLAINED
+from tests.oracle.rollout.collector import collect, critic, names, some
+
+
+@pytest.mark.parametrize(("kind", "tolerance"), [("discrete", 1e-4), ("continuous", 1e-3)])
+@pytest.mark.parametrize(("share", "ok"), [(0.995, True), (-1.005, False), (np.nan, False)])
+def test_a_ratio_may_be_off_by_float32_noise_and_no_more(kind, tolerance, share, ok):
+    script, stored = collect(kind=kind, steps=2)
+    log_probs = stored["old_log_probs"] + np.array([share, 0, 0]) * tolerance
+    assert oracle.check_rollout(script, **some(stored, "old_log_probs"), log_probs=log_probs).ok == ok
+
+
+def test_an_error_with_no_known_cause_is_unexplained():
+    script, stored = collect(steps=2)
+    report = oracle.check_rollout(script, **some(stored, ""), episode_returns=[99])
+    assert (report.verdict, names(report)) == ("unexplained", "unexplained")
+    assert report.findings[0].message == UNEXPLAINED
+
+
+def check_long(switches, steps=60, environments=2, **changes):
+    script, stored = collect(switches, steps=steps, environments=environments)
+    changed = {name: change(stored[name]) for name, change in changes.items()}
+    return oracle.check_rollout(
+        script, critic, **some(stored, "advantages returns gamma gae_lambda") | changed
+    )
+
+
+@pytest.mark.parametrize(("steps", "environments"), [(60, 2), (5, 14)])
+@pytest.mark.usefixtures("few_variants")
+def test_two_faults_are_named_in_a_rollout_too_large_to_search_whole(steps, environments):
+    report = check_long(
+        "standardized-advantages truncation-as-termination stale-bootstrap", steps, environments
+    )
+    assert names(report) == "standardized-advantages truncation-as-termination stale-bootstrap"
+
+
+@pytest.mark.usefixtures("few_variants")
+def test_one_wrong_number_at_the_start_of_a_long_rollout_is_found():
+    [finding] = check_long("", environments=1, returns=lambda array: array + np.eye(60, 1)).findings
+    assert (finding.name, finding.counterexample.inputs["step"]) == ("unexplained", 0)
+
+
+@pytest.mark.usefixtures("few_variants")
+def test_conventions_that_take_in_the_whole_of_a_long_rollout_are_known():
+    script, stored = collect(steps=50, environments=1)
+    returns = stored["rewards"] + 0.9 * critic(stored["next_observations"]) * ~stored["terminated"]
+    rows = some(stored, "gamma gae_lambda") | {"returns": (returns - returns.mean()) / returns.std()}
+    report = oracle.check_rollout(script, critic, **rows)
+    assert (names(report), report.ok) == ("one-step-returns standardized-returns", True)
+
+
+def test_what_a_rollout_could_not_show_is_listed_beside_its_findings():
+    script, stored = collect("truncation-as-termination", steps=5, environments=1)  # whole episodes
+    rows = some(stored, "advantages gamma gae_lambda")
+    report = oracle.check_rollout(script, critic, **rows, accept=["truncation-as-termination"])
+    [listed] = [
+        gap for gap in report.not_checked if gap.startswith("Faults that this rollout could not show")
+    ]
+    assert "bootstrap-dropped" in listed
+    assert "truncation-as-termination" not in listed
+    assert "wrong-trace-decay" not in listed
