@@ -12,7 +12,6 @@ from refppo.oracle.formulas.advantages import with_last
 from refppo.oracle.rollout.alignment import Rollout, numbers
 
 WHAT_IT_GETS = "it gets [steps, 4] in NumPy, unless you pass another framework"
-NO_STEP = -1
 
 
 class Critic:
@@ -31,11 +30,11 @@ class Critic:
         noise = np.sqrt(np.finfo(np.float32).eps) * np.abs(self.values).max()
         return bool((np.abs(self._evaluate(rest) - self.values[rest]) > noise).any())
 
-    def recall(self, places: Array, since: Any = NO_STEP, skipped: Any = NO_STEP) -> Array:
+    def recall(self, places: Array, since: Any = 0, skipped: Any = None) -> Array:
         """The values at these places of the log, if the hidden state starts late or misses an observation."""
         places = places.clip(max=len(self.values) - 1)
         firsts = np.maximum(places - self.log.step[places], since)
-        spans = np.stack(np.broadcast_arrays(firsts, places, skipped), axis=-1)
+        spans = np.stack([firsts, places, places if skipped is None else skipped], axis=-1)
         if (key := spans.tobytes()) not in self.recalled:  # the search asks for the same ones many times
             histories = (
                 [*(place for place in range(first, last) if place != skip), last]

@@ -112,7 +112,7 @@ def _beyond(returns: Array, others: Array) -> Array:
         return among.searchsorted(returns + tolerance) - among.searchsorted(returns - tolerance)
 
     # The wider span holds the partner of each number in the narrower one.
-    return returns[count(others, 2 * TOLERANCE) < np.maximum(count(returns, TOLERANCE), 1)]
+    return np.extract(count(others, 2 * TOLERANCE) < np.maximum(count(returns, TOLERANCE), 1), returns)
 
 
 @fault("check_rollout")

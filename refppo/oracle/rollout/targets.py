@@ -155,7 +155,7 @@ def _case(rollout: Rollout, values: Array, **inputs: Any) -> Case:
     """The true transitions as the formula takes them, given a value for each entry of the log."""
     truth, cells = rollout.truth, rollout.cells
     grids = {name: values.take(places, mode="clip") for name, places in _places(cells, truth.done).items()}
-    return vars(truth) | grids | {"judged": rollout.judged, "rewards": truth.reward, "gamma": 0} | inputs
+    return vars(truth) | grids | gae.USUAL | {"judged": rollout.judged, "rewards": truth.reward} | inputs
 
 
 def _critic_case(rollout: Rollout, critic: Critic, **inputs: Any) -> Case:
@@ -268,11 +268,12 @@ def check_rewards(
 def _standardizing(rollout: Rollout) -> Report:
     """Whether the advantages are standardised, by n or by n - 1, and over which rows."""
     every, steps = rollout.rows["advantages"], rollout.sources[rollout.steps]
-    for cause, counted in [
+    scopes: list[tuple[Any, Array]] = [
         (gae.standardized_advantages, every[steps]),
         (autoreset_row_trained, every[rollout.known]),
         (padding_in_mean, every),
-    ]:
+    ]
+    for cause, counted in scopes:
         count, variance = counted.size, counted.var()
         is_unit = within(variance - [1, 1 - 1 / count], TOLERANCE).any()
         if is_unit and within(counted.mean(), TOLERANCE):

@@ -3,6 +3,7 @@ import pytest
 
 from refppo import oracle
 from refppo.oracle.diagnosis import UNEXPLAINED
+from refppo.oracle.rollout import comparing
 from tests.oracle.rollout.collector import collect, critic, names, some
 
 
@@ -63,3 +64,12 @@ def test_what_a_rollout_could_not_show_is_listed_beside_its_findings():
     assert "bootstrap-dropped" in listed
     assert "truncation-as-termination" not in listed
     assert "wrong-trace-decay" not in listed
+
+
+def test_the_search_sees_the_last_48_steps_of_the_first_12_environments(monkeypatch):
+    searched = []
+    monkeypatch.setattr(comparing, "explain", lambda trials, *_: searched.append(trials[0].answer) or [])
+    script, stored = collect(steps=49, environments=13)
+    stored["values"][0, 0] += 1
+    oracle.check_rollout(script, critic, **some(stored, "values"))
+    assert np.array_equal(searched[0]["values"], stored["values"][1:, :12])

@@ -353,10 +353,11 @@ def test_one_environments_end_is_named_in_the_rewards_and_the_flags_too():
 
 
 @pytest.mark.parametrize(
-    ("name", "row"), [("terminated", 0), ("terminated", -1), ("dones", -1), ("truncated", -1)]
+    ("name", "row", "before"),
+    [("terminated", 0, 1), ("terminated", -1, 3), ("dones", -1, 3), ("truncated", -1, 1)],
 )
-def test_a_flag_must_be_set_on_the_first_and_last_rows_too(name, row):
-    script, stored = collect(steps=6, before=3, environments=6)
+def test_a_flag_must_be_set_on_the_first_and_last_rows_too(name, row, before):
+    script, stored = collect(steps=6, before=before)
     assert stored[name][row].any()
     stored[name][row] = False
     assert oracle.check_rollout(script, **some(stored, name)).status == 1
