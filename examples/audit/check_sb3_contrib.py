@@ -38,7 +38,9 @@ def recurrent_rollout(script, run):
 
     for _ in range(2):
         model.learn(1, reset_num_timesteps=False)
-        yield oracle.check_rollout(script, critic, framework="torch", **stored(buffer))
+        yield oracle.check_rollout(
+            script, critic, framework="torch", **stored(buffer) | {"old_log_probs": None}
+        )
         # The same rows as the update sees them: cut into padded sequences, and replayed from stored memory.
         batch = next(buffer.get())
         actions = batch.actions.squeeze(1)

@@ -36,6 +36,7 @@ REPRODUCTIONS = {
     "torchrl_shifted": ("shifted", ["terminal-bootstrapped"]),
     "torchrl_auto_reset": ("auto_reset_env", ["bootstrap-from-current-obs", "terminal-bootstrapped"]),
     "rllib_value_cap": ("", ["value-loss-clamped"]),
+    "rllib_first_epoch": ("", ["minibatches-not-shuffled"]),
     "rllib_extra_row": ("", ["autoreset-row-trained"]),
     "rllib_stale_memory": ("use_lstm", ["unexplained"]),
     "skrl_time_limit": ("", ["truncation-not-a-boundary"]),

@@ -18,6 +18,10 @@ CONVERTED = (
     "Gradients: the function returns a {} array, but converts its inputs in a way that no gradient passes. "
     'Use torch.as_tensor or jnp.asarray, or no conversion. To compare values alone, pass framework="numpy".'
 )
+PLAIN_NUMBER = (
+    "Gradients: the loss comes back as a plain number, as from .item(), so nothing could learn from it. "
+    "Return it as your optimiser gets it."
+)
 
 
 def with_gradients(adapter: Adapter, case: Case) -> tuple[Adapter, Report]:
@@ -26,6 +30,8 @@ def with_gradients(adapter: Adapter, case: Case) -> tuple[Adapter, Report]:
     inputs = adapter.inputs(adapter.seen(case))
     returned = differentiating.sources and framework_returned(adapter.caller, inputs)
     if not returned:
+        if differentiating.sources and adapter.framework != "numpy" and "loss" in adapter.formula.outputs:
+            return adapter, Report(inconclusive=[PLAIN_NUMBER])
         return adapter, no_gradients(adapter.formula)
     differentiating = replace(differentiating, framework=returned)
     if returned == adapter.framework or _survives_conversion(differentiating, case):

@@ -25,6 +25,7 @@ SPELLINGS = {
     "old_log_probs": "old_logp logp_old log_probs_old",
     "ratios": "prob_ratio",
     "clip_range": "clip clip_coef clip_eps clip_ratio clip_param",
+    "entropy_coef": "ent_coef entropy_coeff",
     "policy_loss": "pg_loss actor_loss",
     "value_loss": "v_loss vf_loss critic_loss",
     "old_values": "values_old",

@@ -71,6 +71,11 @@ class Finding:
         return "\n".join([f"{self.kind}: {self.name}", explanation, str(self.counterexample), *fix])
 
 
+def _cause(finding: Finding) -> str:
+    """Crashes and unexplained numbers have no name of their own."""
+    return finding.message if finding.name == finding.kind else finding.name
+
+
 @dataclass(frozen=True)
 class Report:
     """The outcome of a check. Print it for the whole diagnosis."""
@@ -118,9 +123,9 @@ class Report:
 
     def __add__(self, other: "Report") -> "Report":
         """One fault often shows in several stages, and is reported where it showed first."""
-        known = [(each.name, each.message) for each in self.findings]
+        known = [*map(_cause, self.findings)]
         return Report(
-            self.findings + [each for each in other.findings if (each.name, each.message) not in known],
+            self.findings + [each for each in other.findings if _cause(each) not in known],
             self.checked + other.checked,
             self.not_checked + other.not_checked,
             self.notes + other.notes,

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch
 
+from refppo.oracle import check_function
 from refppo.oracle.adapter import Adapter
 from refppo.oracle.binding import bind
 from refppo.oracle.cases import make_cases
@@ -73,7 +74,7 @@ def test_an_input_that_rightly_has_no_gradient_is_not_taken_for_one_that_was_cut
 
 def test_a_plain_number_has_no_gradient_to_check():
     assert gradient(np.asarray) == (None, Report(not_checked=[NO_GRADIENTS]))
-    assert gradient(torch.as_tensor, "torch", float) == (None, Report(not_checked=[NO_GRADIENTS]))
+    assert gradient(torch.as_tensor, "numpy", float) == (None, Report(not_checked=[NO_GRADIENTS]))
 
 
 def test_where_the_definition_has_no_gradient_a_conversion_does_no_harm():
@@ -123,3 +124,13 @@ def test_a_missing_number_is_not_looked_for_among_the_defaults():
     formula.steps["size"] = lambda: 3
     [binding] = bind(lambda rewards, gamma, seed=None: rewards + (seed or 0), [formula])
     assert unused_parameters(Adapter(binding), make_cases(formula, 0)[0]) == Report()
+
+
+def test_a_torch_loss_that_comes_back_as_a_plain_number_proves_nothing_but_a_logged_entropy_may():
+    report = check_function("value_loss", lambda values, returns: (values - returns).square().mean().item())
+    assert report.inconclusive == [
+        "Gradients: the loss comes back as a plain number, as from .item(), so nothing could learn from it. "
+        "Return it as your optimiser gets it."
+    ]
+    assert check_function("entropy", lambda log_probs: log_probs.neg().mean().item()).ok
+    assert check_function("value_loss", lambda values, returns: np.square(values - returns).mean().item()).ok

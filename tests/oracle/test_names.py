@@ -13,6 +13,7 @@ from refppo.oracle.names import SPELLINGS, STAND_INS, implied, marks_starts, our
         ("next_value next_values next_done clip_coef", "last_value next_values last_done clip_range"),
         ("rew_buf val_buf self.adv_buf lam last_val", "rewards values advantages gae_lambda last_value"),
         ("rollout/Reward done-flag time_outs lambda_", "rewards dones truncated gae_lambda"),
+        ("ent_coef vf_clip", "entropy_coef value_clip_range"),
         ("pg_loss v_loss approx_kl clipfrac", "policy_loss value_loss kl clip_fraction"),
     ],
 )

@@ -72,9 +72,9 @@ def test_only_the_accepted_faults_become_conventions():
 
 
 def test_reports_add_up_field_by_field():
-    first, second = (Report([finding(x, x)], [x + "1"], [x + "2"], [x + "3"], {x: 1}) for x in "ab")
+    first, second = (Report([finding(x, x + "0")], [x + "1"], [x + "2"], [x + "3"], {x: 1}) for x in "ab")
     expected = (
-        [finding("a", "a"), finding("b", "b")],
+        [finding("a", "a0"), finding("b", "b0")],
         ["a1", "b1"],
         ["a2", "b2"],
         ["a3", "b3"],
@@ -133,6 +133,6 @@ def test_an_inconclusive_report_says_what_to_add():
 
 
 def test_a_fault_that_shows_again_is_reported_where_it_showed_first():
-    again = finding("fault", example=Counterexample("Later", {}, None))
-    namesake = Finding("fault", "slip", "It slips elsewhere.", EXAMPLE)
-    assert (Report([finding("fault")]) + Report([again, namesake])).findings == [finding("fault"), namesake]
+    first = [finding("fault"), finding("crashed", "crashed")]
+    again, crash = (Finding(each.kind, each.name, "Elsewhere.", EXAMPLE) for each in first)
+    assert (Report(first) + Report([again, crash, *first])).findings == [*first, crash]

@@ -117,6 +117,15 @@ def fixed_std(std: float, outputs: Array, acting: Part) -> Changes:
     yield log_std | {"old_log_probs": acting._replace(case=acting.case | log_std)("log_probs")}
 
 
+@shown_in("value_loss")
+@convention(UPDATE)
+def standardized_returns(batch: UpdateCase, rows: Array) -> Changes:
+    """The returns are standardised over the whole batch. The critic learns those, and the advantage is such a
+    return minus the value. As in PPO-PyTorch."""
+    for returns in statistics.standardizings(batch.returns.astype(float), True):
+        yield {"returns": returns[rows], "batch": replace(batch, advantages=returns - batch.old_values)}
+
+
 @shown_in("epochs")
 @convention(UPDATE)
 def baseline_each_epoch(epoch_weights: dict[str, Array]) -> Changes:

@@ -20,7 +20,8 @@ def test_every_variant_of_the_update_has_a_stranger_and_is_listed_under_the_chec
     assert {variant.name for variant in OURS} - {
         name for _, row in ROWS for name in Stranger(row).quirks
     } == {
-        "fixed-std"  # which the tutorials have
+        "fixed-std",  # the tutorials have these two
+        "standardized-returns",
     }
     assert all("check_update" in TABLE[variant] for variant in OURS)
     assert not set(OURS) & set(MINIBATCHES.variants)

@@ -45,7 +45,10 @@ def minimal_rl(case):
 
 
 def ppo_pytorch(case):
+    if case.batch_size == 1:
+        return None
     model = Model(case)
+    returns = (model.returns - model.returns.mean()) / (model.returns.std() + 1e-7)
     optimizer = model.optimizer(case)
     for _ in range(case.epochs):
         outputs, values = model.layer("actor"), model.layer("critic")[:, 0]
@@ -53,8 +56,8 @@ def ppo_pytorch(case):
             Categorical(logits=outputs) if case.discrete else MultivariateNormal(outputs, 0.36 * torch.eye(3))
         )
         log_ratios = policy.log_prob(model.actions) - model.old_log_probs
-        loss = surrogate(log_ratios, model.returns - values.detach(), 0.2)
-        descend((loss + 0.5 * mse_loss(values, model.returns) - 0.01 * policy.entropy()).mean(), optimizer)
+        loss = surrogate(log_ratios, returns - torch.tensor(case.old_values), 0.2)
+        descend((loss + 0.5 * mse_loss(values, returns) - 0.01 * policy.entropy()).mean(), optimizer)
     return {"weights": model.weights}
 
 
