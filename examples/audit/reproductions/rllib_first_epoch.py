@@ -1,7 +1,7 @@
 """RLlib: the first epoch is not shuffled
 
 `shuffle_batch_per_epoch` shuffles the batch after each pass over it, so the first epoch's minibatches are
-consecutive steps. Later epochs are shuffled. This matters most with few epochs: with one, nothing is shuffled.
+consecutive steps. Later epochs are shuffled, so this matters most with few epochs.
 """
 
 import numpy as np
