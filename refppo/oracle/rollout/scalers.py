@@ -133,8 +133,9 @@ def find_scaling(rollout: Rollout, stored: Array, gamma: float | None) -> Scalin
     low, high = -_bound(-stored[paid]), _bound(stored[paid])
     for cause, unclipped in _scalings(rollout, ratios, gamma):
         rewards = unclipped.clip(low, high)
-        fits = paid & (np.isnan(rewards) | within(stored - rewards, LOOSE * np.abs(rewards)))
-        if fits.sum() > max(most, paid.sum() / 2):
+        matches = paid & within(stored - rewards, LOOSE * np.abs(rewards))
+        fits = matches | (paid & np.isnan(rewards))  # a scaler's first reward, which is no evidence
+        if fits.sum() > most and matches.sum() > paid.sum() / 2:
             best, most = Scaling(cause, np.where(fits, stored, np.nan_to_num(rewards))), fits.sum()
         if most == paid.sum():
             break

@@ -200,3 +200,7 @@ def test_the_scaler_of_stable_baselines3_passes_with_its_clip():
     observations, rewards = zip(*steps, strict=True)
     rows = {"observations": [first, *observations[:-1]], "rewards": rewards}
     assert (abs(rewards[0]), oracle.check_rollout(script, **rows, gamma=0.9).verdict) == (10, "convention")
+
+
+def test_first_rewards_alone_are_no_evidence_of_a_running_scaler():
+    assert names(rescaled(lambda rewards: rewards * [2, 3, 5], steps=1, environments=3)) == "unexplained"
