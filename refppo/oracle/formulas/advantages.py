@@ -104,6 +104,8 @@ def _hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
     case, gaps = _hide_flags(case, asked)
     # With an input hidden, a variant about it gives the numbers of a plainer one, and would take its place.
     case["ruled_out"] = ABOUT_TIME_LIMITS if TIME_LIMITS_UNSEEN in gaps else ()
+    if asked.isdisjoint(FLAGS):
+        case["ruled_out"] += (done_off_by_one,)
     case["sees_values"] = bool(asked & {"values", "next_values"})
     if not case["sees_values"]:
         case["values"] = np.zeros_like(case["values"])

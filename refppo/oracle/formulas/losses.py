@@ -64,8 +64,8 @@ def _all_policy_pairs(
             yield {"terms": terms.mean(axis=-1), "slopes": slopes.mean(axis=-1), "ratio_slopes": 1}
 
 
-def _all_fraction_pairs(log_probs: Array, old_log_probs: Array, clip_range: float) -> Changes:
-    if log_probs.size <= MOST_PAIRED:
+def _all_fraction_pairs(ratios: Array, log_probs: Array, old_log_probs: Array, clip_range: float) -> Changes:
+    if ratios.size <= MOST_PAIRED:
         outside = CLIP_FRACTION.compute("terms", _ratio_matrix(log_probs, old_log_probs, clip_range))
         yield {"terms": outside.mean(axis=-1)}
 

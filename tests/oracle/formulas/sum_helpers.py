@@ -19,7 +19,7 @@ def fitted(check, findings, function, framework="numpy"):
     wanted = findings.split()
     variants = [variant for variant in binding.formula.variants if variant.name in wanted]
     formula = binding.formula = replace(binding.formula, variants=variants)
-    cases = make_cases(formula, 0)[-8:-3] + extremes(formula)
+    cases = make_cases(formula, 0)[-6:] + extremes(formula)
     adapter = Adapter(binding, framework).differentiating(cases[0])
     trials = [adapter.run(case) for case in cases]
     assert [trial.error for trial in trials if trial.error] == []

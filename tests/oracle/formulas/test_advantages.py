@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from refppo.oracle import check_arrays, reference
 from refppo.oracle.adapter import as_seen
 from refppo.oracle.cases import make_cases
+from refppo.oracle.files import stages
 from refppo.oracle.formulas.advantages import GAE, RETURNS, REWARD_ACCUMULATOR
 from refppo.oracle.functions import check_function
 from tests.oracle.formulas.advantage_strangers import (
@@ -191,7 +192,8 @@ def offered(formula, asked):
 def test_no_bootstrap_is_a_convention_only_for_a_function_that_is_offered_none():
     both = {"whole-episodes-only", "bootstrap-dropped"}
     assert offered(GAE, "values dones") & both == {"whole-episodes-only"}
-    assert offered(GAE, "values dones last_value") & both == {"bootstrap-dropped"}
+    for bootstrap in ("last_value", "next_values"):
+        assert offered(GAE, f"values dones {bootstrap}") & both == {"bootstrap-dropped"}
     assert {form.variant.name for form in GAE.forms(three_steps())} & both == {"bootstrap-dropped"}
 
 
@@ -233,7 +235,8 @@ def test_other_value_targets_are_recognised_in_a_dump_that_lacks_the_last_value(
 
 
 @pytest.mark.parametrize("epsilon", [1e-6, 1e-5, 1e-4, 1e-3])
-def test_the_epsilon_of_standardised_returns_is_fitted(epsilon):
+def test_the_usual_epsilons_of_standardised_returns_need_no_fitting(epsilon, monkeypatch):
+    monkeypatch.setattr(stages, "MOST_VARIANTS", 2)  # so there is no guided search
     # With no values and no decay, the advantages and the returns are the rewards.
     rewards = np.array([1, 2, 6]) * 1e-4
     rollout = {"rewards": rewards, "values": 0 * rewards, "dones": [1, 1, 1], "gamma": 0.5, "gae_lambda": 0}
@@ -291,3 +294,28 @@ def test_the_one_step_target_is_the_lambda_return_at_lambda_zero(table, dones, g
     [returns] = forms_of(GAE, "one-step-returns", case, "returns")
     expected = reference.naive_gae(rewards, values, next_values, dones, False, gamma, 0) + values
     assert returns == pytest.approx(expected)
+
+
+def test_a_function_of_no_flags_cannot_read_them_a_step_off():
+    assert offered(RETURNS, "dones") - offered(RETURNS, "") == {"done-off-by-one"}
+
+
+def test_asking_for_lambda_rules_out_one_step_returns_and_lets_nothing_in():
+    assert offered(RETURNS, "dones") ^ offered(RETURNS, "dones gae_lambda") == {"one-step-returns"}
+
+
+def test_masking_twice_also_cuts_the_step_before_an_end():
+    case = three_steps(terminated=column(False, True, False), truncated=column(False, False, False))
+    [cuts] = forms_of(GAE, "trace-masked-twice", case, "cuts")
+    assert cuts.ravel().tolist() == [True, True, False]
+
+
+def test_code_that_always_bootstraps_has_a_flag_of_zero_for_each_step():
+    *_, never = forms_of(GAE, "terminal-bootstrapped", three_steps(), "stops")
+    assert never.tolist() == [[False]] * 3
+
+
+def test_the_epsilon_is_fitted_in_returns_from_standardised_advantages_too():
+    function = gae(lambda raw, values, **_: (raw, (raw - raw.mean()) / (raw.std() + 1e-3) + values))
+    findings = "standardized-with-epsilon returns-from-standardized-advantages"
+    assert fitted("gae", findings, function) == {"std_epsilon": 1e-3}

@@ -9,7 +9,14 @@ from torch.nn import functional
 from refppo.oracle.adapter import as_seen
 from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas import CHECKS
-from refppo.oracle.formulas.losses import CLIP_FRACTION, POLICY_LOSS, RATIOS, VALUE_LOSS, huber
+from refppo.oracle.formulas.losses import (
+    CLIP_FRACTION,
+    POLICY_LOSS,
+    RATIOS,
+    VALUE_LOSS,
+    huber,
+    log_ratio_clamped,
+)
 from refppo.oracle.functions import check_function
 from tests.oracle.formulas.loss_strangers import (
     LOSSES,
@@ -144,9 +151,13 @@ def test_a_quotient_of_probabilities_underflows(epsilon):
 
 
 def test_stored_ratios_underflow_where_float32_does():
-    case = {"log_probs": np.array([-1.0, -120]), "old_log_probs": np.array([-2.0, -120])}
+    case = {
+        "log_probs": np.array([-1, -120, np.log(1e-8)]),
+        "old_log_probs": np.array([-2, -120, np.log(1e-8)]),
+    }
     bare, guarded = forms_of(RATIOS, "ratio-underflows", case, "ratios")
-    assert (bare, guarded) == (pytest.approx([np.e, np.nan], nan_ok=True), pytest.approx([np.e, 0]))
+    assert bare == pytest.approx([np.e, np.nan, 1], nan_ok=True)
+    assert guarded == pytest.approx([np.e, 0, 0.5])
 
 
 @pytest.mark.parametrize("literal", [0.01, 0.1, 0.2, 0.9])
@@ -196,6 +207,7 @@ def test_outside_a_function_the_clip_range_at_hand_binds_the_policy_and_not_the_
         return found & {"own-clip-range", "own-value-clip-range", "clip-range-ignored"}
 
     assert (offered(POLICY_LOSS), offered(VALUE_LOSS)) == ({"clip-range-ignored"}, {"own-value-clip-range"})
+    assert VALUE_LOSS.compute("sees_clip_range", {}) is False
 
 
 @pytest.mark.parametrize("bound", [1, 10, 10_000])
@@ -208,12 +220,13 @@ def test_a_hidden_clip_of_the_advantages_or_the_returns_is_named_with_its_bound(
         assert fitted(check, "input-clipped", function, "torch") == {"input_bound": bound}
 
 
-def test_the_epsilon_of_standardising_in_the_loss_is_fitted():
+@pytest.mark.parametrize(("name", "correction"), [("standardized-in-loss", 0), ("normalise-one-sample", 1)])
+def test_the_epsilon_of_standardising_in_the_loss_is_fitted(name, correction):
     def function(ratios, advantages, clip_range):
         centered = advantages - advantages.mean()
-        return of_ratios(ratios, centered / (advantages.std(correction=0) + 1e-3), clip_range)
+        return of_ratios(ratios, centered / (advantages.std(correction=correction) + 1e-3), clip_range)
 
-    findings = "standardized-with-epsilon standardized-in-loss"
+    findings = f"standardized-with-epsilon {name}"
     assert fitted("policy_loss", findings, function, "torch") == {"std_epsilon": 1e-3}
 
 
@@ -268,8 +281,30 @@ def test_the_steps_and_environments_of_a_dump_are_all_paired():
     assert forms_of(CLIP_FRACTION, "outer-product-broadcast", case, "clip_fraction") == [0.5]
     losses = forms_of(POLICY_LOSS, "outer-product-broadcast", case, "loss")
     assert losses == pytest.approx([-0.5, -(1.2 + 1) / 4, -(1 / np.e + 1) / 4])
+    # With the advantages beside the new log-probabilities, the first sample's term is 0.
+    for step, second in [("terms", -(1 / np.e + 1) / 2), ("log_probs_gradient", -(1 / np.e + 1) / 4)]:
+        *_, found = forms_of(POLICY_LOSS, "outer-product-broadcast", case, step)
+        assert found == pytest.approx(np.array([[0], [second]]))
+
+
+def test_each_sample_has_its_own_share_of_clipped_pairs():
+    case = {"log_probs": np.array([0, -5]), "old_log_probs": np.array([0, -1]), "clip_range": 0.2}
+    [changes] = CLIP_FRACTION.compute("all_pairs", case)
+    assert changes["terms"].tolist() == [0.5, 1]
 
 
 def test_a_ratio_on_the_boundary_is_not_counted_as_clipped():
     case = {"ratios": np.array([0.75, 1.25, 1.26]), "clip_range": 0.25}
     assert CLIP_FRACTION.compute("terms", case).tolist() == [False, False, True]
+
+
+def test_a_log_ratio_is_clamped_on_both_sides():
+    [changes] = log_ratio_clamped(np.array([-9, 1, 9]), 3)
+    assert np.log(changes["ratios"]) == pytest.approx([-3, 1, 3])
+
+
+def test_the_gradient_in_the_ratios_is_compared_too():
+    def function(ratios, advantages, clip_range):
+        return of_ratios(ratios.detach(), advantages, clip_range)
+
+    assert fitted("policy_loss", "gradient-missing", function, "torch") == {}
