@@ -59,3 +59,7 @@ def test_one_extreme_case_has_numbers_beyond_ten_thousand(formula, name):
     [case] = extremes(formula)
     assert case[name].shape == (4, 4)
     assert np.abs(case[name]).max() > 10_000
+
+
+def test_a_masked_mean_without_its_gradient_does_not_conform():
+    assert not reproduced("masked_mean", "", lambda values, mask: values.detach()[mask].mean(), "torch")
