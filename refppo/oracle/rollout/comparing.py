@@ -107,3 +107,16 @@ def blind_spots(trials: Sequence[Trial], explanation: Explanation) -> Report:
     [discount] = only(trials[0].formula, other_discount)
     names = ", ".join(name for name in unshown(exact, explanation) if name != discount.name)
     return Report(not_checked=[f"Faults that this rollout could not show: {names}."] if names else [])
+
+
+def unseen_endings(rollout: Rollout) -> Report:
+    """A fault in the code for a rollout's last step shows only with the ending that it is about."""
+    last = [cells[judged][-1] for cells, judged in zip(rollout.cells.T, rollout.judged.T)]
+    endings = {"in mid-episode": ~rollout.log.done, "on a termination": rollout.log.terminated}
+    return Report(
+        not_checked=[
+            f"A rollout that ends {ending}: none does here, so check one of another length too."
+            for ending, steps in endings.items()
+            if not steps[last].any()
+        ]
+    )

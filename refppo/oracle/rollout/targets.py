@@ -24,6 +24,7 @@ from refppo.oracle.rollout.comparing import (
     compare,
     only,
     standardized,
+    unseen_endings,
     within,
 )
 from refppo.oracle.rollout.critic import ABOUT_MEMORY, Critic, next_value_stale_memory
@@ -315,4 +316,9 @@ def check_advantages(
         TOO_SHORT: report.findings and rollout.judged.sum() < FEWEST_STEPS,
         UNDISCOUNTED: gae.bootstrap_from_current_obs in rival_changes,
     }
-    return report + _doubts("advantages", doubts) + blind_spots([*trials.values()], best)
+    return (
+        report
+        + _doubts("advantages", doubts)
+        + blind_spots([*trials.values()], best)
+        + unseen_endings(rollout)
+    )

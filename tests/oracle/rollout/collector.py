@@ -186,7 +186,7 @@ def names(report):
 
 def gaps(report):
     """What is not checked, for another reason than that it was not passed."""
-    return [gap for gap in report.not_checked if ": pass " not in gap]
+    return [gap for gap in report.not_checked if ": pass " not in gap and not gap.startswith("A rollout")]
 
 
 def refusal(*arguments, **stored):

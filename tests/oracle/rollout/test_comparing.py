@@ -73,3 +73,20 @@ def test_the_search_sees_the_last_48_steps_of_the_first_12_environments(monkeypa
     stored["values"][0, 0] += 1
     oracle.check_rollout(script, critic, **some(stored, "values"))
     assert np.array_equal(searched[0]["values"], stored["values"][1:, :12])
+
+
+@pytest.mark.parametrize(
+    ("steps", "environments", "unseen"),
+    [
+        (3, 1, ["in mid-episode", "on a termination"]),  # the first episode has a time limit of 3
+        (4, 1, ["on a termination"]),
+        (2, 2, []),  # the second environment's first episode terminates after 2
+    ],
+)
+def test_the_endings_that_no_environments_last_step_has_are_not_checked(steps, environments, unseen):
+    script, stored = collect(steps=steps, environments=environments)
+    report = oracle.check_rollout(script, critic, **some(stored, "mask advantages gamma gae_lambda"))
+    assert [gap for gap in report.not_checked if gap.startswith("A rollout")] == [
+        f"A rollout that ends {ending}: none does here, so check one of another length too."
+        for ending in unseen
+    ]

@@ -26,7 +26,8 @@ CORRECT = [
 def test_a_correct_collector_conforms_with_everything_checked():
     report = check(kind="masked", before=1)
     checked = ["fillers", "seeds", *STAGES.split(), "reward_moments", "observation_moments"]
-    assert report == oracle.Report(checked=checked)
+    assert (report.verdict, report.checked, report.notes) == ("conforms", checked, [])
+    assert [gap.partition(":")[0] for gap in report.not_checked] == ["A rollout that ends on a termination"]
 
 
 def test_observations_are_enough_and_what_is_missing_is_listed():
