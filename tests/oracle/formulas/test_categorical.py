@@ -86,3 +86,41 @@ def test_a_weak_mask_leaves_an_illegal_action_as_likely_as_a_legal_one_that_has_
 @pytest.mark.parametrize("guard", [1e-30, 1e-8, np.finfo(np.float32).eps.item(), 1e-4])
 def test_an_impossible_action_gets_the_log_of_the_guard(guard):
     assert is_a_form(LOG_PROB, "log-guard", two_actions([0, -500]), np.log(guard))
+
+
+# The samples: mild, just within range, out of range above and below, and led by an illegal action.
+FAR_APART = {
+    "logits": np.array([[0.0, 1, 2], [160, 0, 0], [0, 240, 0], [0, 0, -240], [240, 0, 0]]),
+    "mask": np.array([[True, True, True]] + [[False, True, True]] * 4),
+    "actions": np.array([2, 2, 2, 2, 2]),
+    "temperature": 2,
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "lost"),
+    [
+        ("softmax-overflow", {(2,), (2, 4)}),  # as the illegal exponential is left out or multiplied by 0
+        ("mask-after-softmax", {(4,)}),
+        ("log-of-softmax", {(2, 3), ()}),  # the second, if a guard spares the value
+    ],
+)
+def test_only_the_samples_that_leave_the_range_of_float32_lose_their_values(name, lost):
+    results = forms_of(LOG_PROB, name, FAR_APART, "log_probs")
+    assert {tuple(np.flatnonzero(np.isnan(result))) for result in results} == lost
+    for gradient in forms_of(LOG_PROB, name, FAR_APART, "logits_gradient")[::3]:
+        assert np.isfinite(gradient[0]).all()
+
+
+def test_a_guard_that_is_added_passes_a_part_of_the_gradient_and_a_floor_passes_none():
+    gradients = forms_of(LOG_PROB, "log-guard", two_actions([0, np.log(1e-4 / 3)]), "logits_gradient")
+    assert [gradient[0, 1] for gradient in gradients[-3:]] == pytest.approx([1 / 4, 0, 0], abs=1e-4)
+
+
+def test_a_certain_action_is_held_below_one_by_torchs_clamp_alone():
+    scores = forms_of(LOG_PROB, "log-guard", two_actions([-500, 0]), "log_probs")
+    assert np.exp(scores[-3:]).ravel() == pytest.approx([1 + 1e-4, 1, 1 - 1e-4], rel=1e-9)
+
+
+def test_the_log_of_an_illegal_action_has_no_derivative():
+    assert LOG_PROB.compute("log_derivatives", two_actions([0, 0], [False, True])).tolist() == [[0, 1]]

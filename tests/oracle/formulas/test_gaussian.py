@@ -10,9 +10,9 @@ from torch.distributions import Normal, kl_divergence
 
 from refppo.oracle.formulas.gaussian import ENTROPY, KL, LOG_PROB
 from tests.helpers import costly
-from tests.oracle.formulas.distribution_strangers import GAUSSIAN, squashed_entropy
+from tests.oracle.formulas.distribution_strangers import GAUSSIAN, by_hand, squashed_entropy
 from tests.oracle.formulas.extremes import assert_as_in_torch, explained, extremes, is_a_form
-from tests.oracle.helpers import each, numbers
+from tests.oracle.helpers import each, forms_of, numbers
 
 UNIT_ENTROPY = math.log(2 * math.pi * math.e) / 2
 
@@ -99,3 +99,14 @@ def test_every_rule_of_up_to_64_points_is_known_and_one_of_200_stands_for_the_re
     tensors = [torch.tensor(case[name]) for name in ("mean", "log_std")]
     expected = [squashed_entropy(points)(*tensors).item() for points in (*range(1, 65), 200)]
     assert [ENTROPY.compute("entropy", case, (form,)) for form in forms] == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("number", "divisor"), [(1, lambda std: (std + 1e-3) ** 2), (3, lambda std: std**2 + 1e-3)]
+)
+def test_a_guard_in_the_divisor_alone_has_the_gradient_that_torch_gives_it(number, divisor):
+    case = at_the_mean(log_std=-5.0) | {"actions": np.array([[0.02]])}
+    log_std = torch.tensor(case["log_std"], requires_grad=True)
+    by_hand(divisor)(torch.zeros(1, 1), log_std.exp(), torch.tensor(case["actions"])).backward()
+    gradient = forms_of(LOG_PROB, "std-guard", case, "log_std_gradient")[-4:][number]
+    assert gradient == pytest.approx(log_std.grad.numpy())

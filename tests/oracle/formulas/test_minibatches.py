@@ -9,7 +9,7 @@ from refppo.oracle.formulas.minibatches import MINIBATCHES
 from refppo.oracle.functions import check_function
 from tests.oracle.formulas import statistic_strangers
 from tests.oracle.formulas.statistic_strangers import sliced
-from tests.oracle.helpers import each, reproduced
+from tests.oracle.helpers import each, forms_of, reproduced
 
 
 def read(minibatches, batch_size, epochs=1):
@@ -76,3 +76,8 @@ def test_a_function_that_seeds_its_own_generator_conforms_and_is_told_how_to_sho
     gap = "Whether each epoch is shuffled anew: "
     gap += "ask for epochs, and return the minibatches of all of them in turn."
     assert (report.verdict, report.not_checked) == ("conforms", [gap])
+
+
+def test_a_case_that_names_no_epochs_has_one_so_that_none_can_repeat():
+    case = make_cases(MINIBATCHES, 0)[0]
+    assert forms_of(MINIBATCHES, "shuffled-once", case, "shuffled_anew") == [True]
