@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from refppo.oracle.formula import Case, Changes
+from refppo.oracle.formula import Array, Case, Changes
 from refppo.oracle.formulas import losses
 from refppo.oracle.frameworks import to_numpy
 
@@ -26,6 +26,6 @@ def read_all_pairs(result: Any, samples: int) -> Any:
     return np.full(samples, scores.mean()) if scores.shape == (samples, samples) else result
 
 
-def kl_reversed(reverse: Case) -> Changes:
+def kl_reversed(reverse: Array, reverse_derivatives: Case) -> Changes:
     """This is KL(new || old), as Brax logs it. RLlib has KL(old || new)."""
-    yield reverse
+    yield {"terms": reverse} | reverse_derivatives

@@ -59,7 +59,9 @@ STEPS: dict[str, Callable[..., Any]] = averages.STEPS | {
     "probs": lambda logits, mask, temperature, axis: (
         mask * np.exp(log_softmax(logits, mask, temperature, axis))
     ),
-    "old_probs": lambda old_logs, mask: mask * np.exp(old_logs),
+    "old_probs": lambda old_logits, mask, temperature, axis: (
+        mask * np.exp(log_softmax(old_logits, mask, temperature, axis))
+    ),
     "used": lambda probs: probs,
     "logs": log_softmax,
     "old_logs": lambda old_logits, mask, temperature, axis: log_softmax(old_logits, mask, temperature, axis),
@@ -117,8 +119,8 @@ KL = replace(
     | {
         "terms": lambda old_probs, old_logs, logs: (old_probs * (old_logs - logs)).sum(axis=1),
         "derivatives": lambda old_probs, log_derivatives: -old_probs * log_derivatives,
-        "reverse": lambda used, logs, old_logs, log_derivatives: {
-            "terms": (used * (logs - old_logs)).sum(axis=1),
+        "reverse": lambda used, logs, old_logs: (used * (logs - old_logs)).sum(axis=1),
+        "reverse_derivatives": lambda used, logs, old_logs, log_derivatives: {
             "derivatives": logs - old_logs + used * log_derivatives,
         },
     },
@@ -217,10 +219,10 @@ def log_guard(used: Array, old_probs: Array, log_epsilon: float) -> Changes:
     def guarded(new: Array, old: Array, passed: Any) -> Case:
         return {"logs": np.log(new), "old_logs": np.log(old), "log_derivatives": passed / new}
 
-    yield guarded(used + log_epsilon, old_probs + log_epsilon, 1) | {"old_probs": old_probs}
+    yield guarded(used + log_epsilon, old_probs + log_epsilon, 1)
     for ceiling in (None, 1 - log_epsilon):
         new, old = (each.clip(log_epsilon, ceiling) for each in (used, old_probs))
-        yield guarded(new, old, new == used) | {"old_probs": old_probs}
+        yield guarded(new, old, new == used)
 
 
 convention(KL)(averages.kl_reversed)

@@ -64,16 +64,16 @@ def kl_sign(weights: Array) -> Changes:
 
 
 @convention(*KLS)
-def kl_without_gradient(upstream: Array) -> Changes:
+def kl_without_gradient() -> Changes:
     """No gradient flows from the KL. That is right for one that is logged or stops an update early. It must
     not serve as a penalty, which would have no effect."""
-    yield {"upstream": 0 * upstream}
+    yield {"upstream": 0}
 
 
 @fault(*LOG_PROBS, *ENTROPIES, KL_LOSS)
-def gradient_missing(upstream: Array) -> Changes:
+def gradient_missing() -> Changes:
     """The value is right but no gradient flows from it.
 
     Fix: look for a detach, stop_gradient or no_grad between the network's output and the loss.
     """
-    yield {"upstream": 0 * upstream}
+    yield {"upstream": 0}

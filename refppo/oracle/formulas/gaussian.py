@@ -127,8 +127,10 @@ KL = Formula(
         "parts": lambda squares, used, old_used: used - old_used + (squares - 1) / 2,
         "mean_derivatives": lambda distances, variance: distances / variance,
         "derivatives": lambda squares, power: 1 - power * squares,
-        "reverse": lambda distances, used, old_used, old_variance: {
-            "parts": old_used - used + ((np.exp(2 * used) + distances**2) / old_variance - 1) / 2,
+        "reverse": lambda distances, used, old_used, old_variance: (
+            old_used - used + ((np.exp(2 * used) + distances**2) / old_variance - 1) / 2
+        ).sum(axis=1),
+        "reverse_derivatives": lambda distances, used, old_variance: {
             "mean_derivatives": distances / old_variance,
             "derivatives": np.exp(2 * used) / old_variance - 1,
         },
@@ -297,19 +299,20 @@ def outer_product_broadcast(
     ]
     for (pairs, changes), turn in product(ways, (np.asarray, np.transpose)):
         matrix = turn(rest - pairs.sum(axis=2) / 2)
-        is_by_dimension = matrix.shape == actions.shape  # and then that is how it is read
-        terms = matrix.sum(axis=1) if is_by_dimension else averages.read_all_pairs(matrix, len(matrix))
-        yield changes | {"terms": terms, "by_dimension": matrix if is_by_dimension else np.nan * parts}
+        if matrix.shape == actions.shape:  # it is then read as one log-probability for each dimension
+            yield changes | {"terms": matrix.sum(axis=1), "by_dimension": matrix}
+        else:
+            yield changes | {"terms": averages.read_all_pairs(matrix, len(matrix))}
 
 
 convention(KL)(averages.kl_reversed)
 
 
 @fault(*ALL)
-def gradient_missing(mean_derivatives: Array) -> Changes:
+def gradient_missing() -> Changes:
     """The value is right, but no gradient flows from it to the mean, or none to the standard deviation.
 
     Fix: look for a detach or stop_gradient on either, or for a tensor that is rebuilt from its numbers.
     """
-    yield {"mean_derivatives": np.zeros_like(mean_derivatives)}
+    yield {"mean_derivatives": 0}
     yield {"passed": 0}

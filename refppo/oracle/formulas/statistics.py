@@ -246,7 +246,7 @@ def _no_lone_samples(draw: Draw) -> Iterator[Case]:
 def _many_far_from_zero(draw: Draw) -> Iterator[Case]:
     """Their squares round to a variance of 0 for 4, in each batch and in all. They are many, so that a prior
     of one sample at 0 adds no more to the variance than float32 can hold within the tolerance."""
-    features = FAR + np.tile([-2.0, 2.0], (1, 128))
+    features = np.tile([FAR - 2.0, FAR + 2.0], (1, 128))
     yield {"features": features, "splits": np.indices(features.shape)[1] % 64 == 0, "tolerance": 1}
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -124,3 +125,35 @@ def test_a_certain_action_is_held_below_one_by_torchs_clamp_alone():
 
 def test_the_log_of_an_illegal_action_has_no_derivative():
     assert LOG_PROB.compute("log_derivatives", two_actions([0, 0], [False, True])).tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("number", "guard"),
+    [(0, lambda probs: probs + 1e-4), (1, lambda probs: probs.clamp(min=1e-4))],
+)
+def test_guarded_entropies_and_kls_have_the_values_and_gradients_that_torch_gives_them(number, guard):
+    case = two_actions([0, -10]) | {"old_logits": np.array([[-10.0, 0]])}
+    *_, added, floor, _ = (form for form in KL.forms(case) if form.variant.name == "log-guard")
+    [reverse] = (form for form in KL.forms(case) if form.variant.name == "kl-reversed")
+    form = (added, floor)[number]
+    logits = torch.tensor(case["logits"], requires_grad=True)
+    new, old = logits.softmax(1), torch.tensor(case["old_logits"]).softmax(1)
+    for formula, explanation, terms in [
+        (ENTROPY, (form,), -new * guard(new).log()),
+        (KL, (form,), old * (guard(old) / guard(new)).log()),
+        (KL, (form, reverse), new * (guard(new) / guard(old)).log()),
+    ]:
+        [gradient] = torch.autograd.grad(terms.sum(), logits, retain_graph=True)
+        assert formula.compute(formula.outputs[0], case, explanation) == pytest.approx(terms.sum().item())
+        assert formula.compute("logits_gradient", case, explanation) == pytest.approx(gradient.numpy())
+
+
+def test_the_least_exponential_that_float32_holds_is_still_a_sum_to_divide_by():
+    [score, *_] = forms_of(LOG_PROB, "softmax-overflow", two_actions([-200, -103.3]), "log_probs")
+    assert score == pytest.approx([0])
+
+
+def test_only_log_probabilities_are_read_as_a_matrix_of_all_pairs():
+    result, case = np.eye(2), {"logits": np.zeros((2, 2))}
+    assert LOG_PROB.read(result, case).tolist() == [0.5, 0.5]
+    assert ENTROPY.read(result, case) is result

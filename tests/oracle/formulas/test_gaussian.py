@@ -110,3 +110,23 @@ def test_a_guard_in_the_divisor_alone_has_the_gradient_that_torch_gives_it(numbe
     by_hand(divisor)(torch.zeros(1, 1), log_std.exp(), torch.tensor(case["actions"])).backward()
     gradient = forms_of(LOG_PROB, "std-guard", case, "log_std_gradient")[-4:][number]
     assert gradient == pytest.approx(log_std.grad.numpy())
+
+
+def test_each_side_of_a_kl_is_divided_by_its_own_guarded_variance():
+    case = at_the_mean(log_std=-3.0) | {"old_mean": np.zeros((1, 1)), "old_log_std": np.array([[-4.0]])}
+    for name, log_std in (("variance", -3), ("old_variance", -4)):
+        assert forms_of(KL, "std-guard", case, name)[-1] == pytest.approx(math.exp(log_std) ** 2 + 1e-3)
+
+
+@pytest.mark.parametrize("action", [-24.0, 24.0])
+def test_tanh_saturates_on_either_side(action):
+    assert forms_of(LOG_PROB, "tanh-saturates", at_the_mean(mean=action), "log_probs") == [np.inf]
+
+
+def test_a_saturated_action_moves_away_from_zero_on_the_side_of_its_mean():
+    *_, case = LOG_PROB.extreme(lambda rows, columns: at_the_mean(mean=1.0))
+    assert case["actions"] == 25
+
+
+def test_of_the_entropys_many_forms_no_three_are_tried_together_but_a_fault_and_a_convention_are():
+    assert ENTROPY.reach in range(2 + 3, 3 * 2)  # a convention counts 2, and a fault 3

@@ -66,6 +66,10 @@ def test_one_minibatch_is_not_taken_for_a_list_of_epochs():
     assert read([[2, 0, 1]], 3)["samples_used"] == 3
 
 
+def test_two_epochs_may_be_a_list_each():
+    assert read([[[0, 2], [1]], [[0], [1, 2]]], 3, epochs=2)["samples_used"] == 3
+
+
 def test_a_function_that_asks_for_epochs_is_given_three():
     case, gaps = as_seen(MINIBATCHES, make_cases(MINIBATCHES, 0)[0], ["epochs"])
     assert (case["epochs"], gaps) == (3, [])
@@ -81,3 +85,4 @@ def test_a_function_that_seeds_its_own_generator_conforms_and_is_told_how_to_sho
 def test_a_case_that_names_no_epochs_has_one_so_that_none_can_repeat():
     case = make_cases(MINIBATCHES, 0)[0]
     assert forms_of(MINIBATCHES, "shuffled-once", case, "shuffled_anew") == [True]
+    assert all(forms_of(MINIBATCHES, "minibatches-not-shuffled", case, "shuffled_anew"))

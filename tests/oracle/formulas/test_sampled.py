@@ -3,7 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from refppo.oracle.formulas.sampled import KL, KL_LOSS
+from refppo.oracle.formulas.losses import RATIOS
+from refppo.oracle.formulas.sampled import ENTROPY, KL, KL_LOSS
 from tests.oracle.formulas.distribution_strangers import SAMPLED
 from tests.oracle.formulas.extremes import explained, extremes, is_a_form
 from tests.oracle.helpers import each, numbers
@@ -42,3 +43,15 @@ def test_a_capped_estimate_is_its_cap(cap):
 @pytest.mark.parametrize("guard", [1e-12, 1e-8, 1e-6])
 def test_a_ratio_of_zero_gets_the_log_of_the_guard(guard):
     assert is_a_form(KL, "log-guard", apart(-100), -1 - math.log(guard))
+
+
+def test_a_negative_estimate_is_capped_too():
+    k1, *caps = (
+        form for form in KL.forms(apart(30)) if form.variant.name in ("negative-kl-early-stop", "kl-capped")
+    )
+    assert KL.compute("kl", apart(30), (k1, caps[0])) == -5
+
+
+def test_the_estimates_lend_no_variant_to_the_ratios_that_they_are_built_on():
+    for formula in (ENTROPY, KL, KL_LOSS):
+        assert not set(formula.variants) & set(RATIOS.variants)

@@ -140,3 +140,8 @@ def test_the_extreme_samples_are_four_batches_whose_variance_is_lost_whole():
     assert [(batch.shape, batch.mean(), batch.var()) for batch in batches] == [((64, 1), 2**14, 4)] * 4
     assert forms_of(RUNNING_MOMENTS, "variance-cancels", case, "variance") == [[0]]
     assert case["tolerance"] == 1
+
+
+def test_a_feature_near_zero_keeps_its_variance_beside_one_that_loses_it():
+    case = {"features": np.array([[-2.0, 2], [2**14 - 2, 2**14 + 2]]), "splits": np.ones((2, 2), bool)}
+    assert forms_of(RUNNING_MOMENTS, "variance-cancels", case, "variance")[0].tolist() == [4, 0]
