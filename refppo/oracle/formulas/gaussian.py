@@ -309,10 +309,10 @@ convention(KL)(averages.kl_reversed)
 
 
 @fault(*ALL)
-def gradient_missing() -> Changes:
+def gradient_missing(used: Array) -> Changes:
     """The value is right, but no gradient flows from it to the mean, or none to the standard deviation.
 
     Fix: look for a detach or stop_gradient on either, or for a tensor that is rebuilt from its numbers.
     """
-    yield {"mean_derivatives": 0}
+    yield {"mean_derivatives": np.zeros(used.shape)}
     yield {"passed": 0}
