@@ -31,7 +31,7 @@ def answer(trial):
 def test_by_default_a_function_gets_numpy_arrays_as_they_are():
     [binding] = bind(lambda rewards, gamma: rewards.astype(float) * gamma, [toy()])
     assert answer(Adapter(binding).run(CASE)) == {"total": HALVES}
-    assert Adapter(binding).inputs(CASE)["rewards"].shape == (2, 3)
+    assert Adapter(binding).layout == "time-major"
 
 
 def test_an_input_that_is_not_asked_for_is_neutral():
@@ -117,7 +117,8 @@ def test_what_is_returned_beyond_the_outputs_is_known(wrap, unread):
 
 def test_surplus_results_are_counted_as_the_formula_reads_them():
     formula = toy(read=lambda result, case: result[: len(case["rewards"])])
-    assert adapter(lambda rewards, gamma: (1, 2, 3), formula=formula).unread(CASE) == []
+    found = adapter(lambda rewards, gamma: tuple(range(9)), "single", formula=formula).unread(CASE)
+    assert found == [f"result[{place}]" for place in range(2, 6)]  # one environment of six steps
 
 
 def gradients(function, check):

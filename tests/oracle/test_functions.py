@@ -214,6 +214,11 @@ def test_a_framework_that_is_given_wins():
     assert (report.verdict, report.checked, len(report.not_checked)) == ("conforms", ["toy"], 1)
 
 
+def test_the_framework_of_a_function_for_one_environment_is_told_too():
+    report = check_function("toy", lambda rewards, gamma: gamma * rewards.detach().reshape(len(rewards)))
+    assert (report.verdict, report.not_checked) == ("conforms", [SINGLE])
+
+
 def test_a_function_that_runs_on_numpy_in_any_way_stays_there():
     def rows(rewards, gamma):
         return gamma * np.array(rewards) if isinstance(rewards, list) else -rewards.clone()
