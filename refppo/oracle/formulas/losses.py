@@ -45,29 +45,23 @@ def _ratio_matrix(log_probs: Array, old_log_probs: Array, clip_range: float) -> 
     return {"log_ratios": log_probs[..., None] - old_log_probs.ravel(), "clip_range": clip_range}
 
 
-def _all_policy_pairs(
-    ratios: Array,
-    clipped: Array,
-    advantages: Array,
-    log_probs: Array,
-    old_log_probs: Array,
-    clip_range: float,
-) -> Changes:
+def _all_policy_pairs(ratios: Array, clipped: Array, advantages: Array) -> Changes:
     # A term is linear in the advantage on each side of 0, so two means stand for all B * B pairs.
     means = [side(advantages, 0).mean() for side in (np.maximum, np.minimum)]
     cases = [{"ratios": ratios, "clipped": clipped, "advantages": mean} for mean in means]
     yield {step: np.add(*(POLICY_LOSS.compute(step, case) for case in cases)) for step in ("terms", "slopes")}
-    if ratios.size <= MOST_PAIRED:
-        for paired in (advantages.ravel(), advantages[..., None]):  # with the old ones, or with the new
-            case = _ratio_matrix(log_probs, old_log_probs, clip_range) | {"advantages": paired, "weights": 1}
-            terms, slopes = (POLICY_LOSS.compute(step, case) for step in ("terms", "log_probs_gradient"))
-            yield {"terms": terms.mean(axis=-1), "slopes": slopes.mean(axis=-1), "ratio_slopes": 1}
 
 
-def _all_fraction_pairs(ratios: Array, log_probs: Array, old_log_probs: Array, clip_range: float) -> Changes:
-    if ratios.size <= MOST_PAIRED:
-        outside = CLIP_FRACTION.compute("terms", _ratio_matrix(log_probs, old_log_probs, clip_range))
-        yield {"terms": outside.mean(axis=-1)}
+def _policy_matrices(advantages: Array, log_probs: Array, old_log_probs: Array, clip_range: float) -> Changes:
+    for paired in (advantages.ravel(), advantages[..., None]):  # with the old ones, or with the new
+        case = _ratio_matrix(log_probs, old_log_probs, clip_range) | {"advantages": paired, "weights": 1}
+        terms, slopes = (POLICY_LOSS.compute(step, case) for step in ("terms", "log_probs_gradient"))
+        yield {"terms": terms.mean(axis=-1), "slopes": slopes.mean(axis=-1), "ratio_slopes": 1}
+
+
+def _fraction_matrices(log_probs: Array, old_log_probs: Array, clip_range: float) -> Changes:
+    outside = CLIP_FRACTION.compute("terms", _ratio_matrix(log_probs, old_log_probs, clip_range))
+    yield {"terms": outside.mean(axis=-1)}
 
 
 def _all_value_pairs(values: Array, returns: Array) -> Changes:
@@ -135,6 +129,7 @@ POLICY_LOSS: Formula = replace(
         "ratios_gradient": lambda weights, slopes, unclamped: weights * slopes * unclamped,
         "log_probs_gradient": lambda ratios_gradient, ratio_slopes: ratios_gradient * ratio_slopes,
         "all_pairs": _all_policy_pairs,
+        "matrices": _policy_matrices,
         "guard": lambda: EPSILON,
         "unbounded": lambda advantages: {"advantages": advantages},
         "sees_clip_range": lambda: True,
@@ -156,7 +151,8 @@ CLIP_FRACTION = replace(
     steps={
         **POLICY_LOSS.steps,
         "terms": lambda ratios, clip_range: np.abs(ratios - 1) > clip_range,
-        "all_pairs": _all_fraction_pairs,
+        "all_pairs": lambda: (),
+        "matrices": _fraction_matrices,
         "clip_fraction": MEAN_STEPS["loss"],
     },
     differentiated=(),
@@ -180,6 +176,7 @@ VALUE_LOSS = Formula(
         "slopes": lambda errors, predictions, values: np.where(predictions == values, 2 * errors, 0),
         "values_gradient": lambda weights, slopes: weights * slopes,
         "all_pairs": _all_value_pairs,
+        "matrices": lambda: (),
         "unbounded": lambda returns: {"returns": returns},
         "sees_clip_range": lambda: False,  # the one at hand may be the policy's
     },
@@ -370,12 +367,14 @@ _clamped_at_clip_range.__name__ = value_loss_clamped.__name__  # the same fault,
 
 
 @fault(POLICY_LOSS, VALUE_LOSS, CLIP_FRACTION)
-def outer_product_broadcast(all_pairs: Changes) -> Changes:
+def outer_product_broadcast(all_pairs: Changes, matrices: Changes, mask: Array) -> Changes:
     """An array of shape [B, 1] met one of shape [B], so every sample is paired with every other sample.
 
     Fix: give both the same shape before they meet, and assert it.
     """
     yield from all_pairs
+    if mask.size <= MOST_PAIRED:
+        yield from matrices
 
 
 @fault(CLIP_FRACTION)

@@ -125,6 +125,7 @@ MASKED_MEAN = Formula(
         "batch_masks": lambda mask, splits: split(mask, splits),
         "values_gradient": lambda weights: weights,
         "all_pairs": _all_masked_pairs,
+        "matrices": lambda: (),
     },
     axes=TOKEN_GAE.axes,
     grids={"splits": SELDOM, "kept": MOSTLY, "values": QUARTERS},

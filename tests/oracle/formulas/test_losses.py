@@ -269,8 +269,9 @@ def test_the_extreme_values_are_far_from_their_targets_or_large_and_close():
 @pytest.mark.parametrize(("samples", "forms"), [(1024, (3, 1)), (1025, (1, 0))])
 def test_a_matrix_of_ratios_is_not_tried_beyond_a_million_entries(samples, forms):
     case = dict.fromkeys(("log_probs", "old_log_probs", "advantages"), np.ones(samples)) | {"clip_range": 0.2}
-    counts = (len([*formula.compute("all_pairs", case)]) for formula in (POLICY_LOSS, CLIP_FRACTION))
-    assert tuple(counts) == forms
+    case["mask"] = np.ones(samples, bool)
+    for formula, count in zip((POLICY_LOSS, CLIP_FRACTION), forms, strict=True):
+        assert [form.variant.name for form in formula.forms(case)].count("outer-product-broadcast") == count
 
 
 def test_the_steps_and_environments_of_a_dump_are_all_paired():
@@ -289,7 +290,7 @@ def test_the_steps_and_environments_of_a_dump_are_all_paired():
 
 def test_each_sample_has_its_own_share_of_clipped_pairs():
     case = {"log_probs": np.array([0, -5]), "old_log_probs": np.array([0, -1]), "clip_range": 0.2}
-    [changes] = CLIP_FRACTION.compute("all_pairs", case)
+    [changes] = CLIP_FRACTION.compute("matrices", case)
     assert changes["terms"].tolist() == [0.5, 1]
 
 
