@@ -1,9 +1,9 @@
 """Finds the fewest known variants that reproduce someone's answers in every trial."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations, islice
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanat
             explanation
             for explanation in combinations(forms, size)
             if 2 * size + count_faults(explanation) <= formula.reach
-            and len({form.variant for form in explanation}) == size
+            and len({form.variant.name for form in explanation}) == size
             and survives(explanation)
         ]
         if found:
@@ -54,14 +54,19 @@ def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanat
 
 def _explain_by_steps(trials: Sequence[Trial]) -> list[Explanation]:
     """A beam search, for what is too long or has too unusual a number for every combination to be tried."""
-    beam: list[Explanation] = [()]
-    for _ in range(MOST_STEPS):
-        grown = dict.fromkeys(wider for explanation in beam for wider in _extensions(trials, explanation))
-        misfits = {explanation: _misfit(trials, explanation) for explanation in grown}
-        if found := [each for each, (wrong, _) in misfits.items() if not wrong]:
+    for beam in islice(_beams(trials), MOST_STEPS):
+        if found := [each for explanation in beam if (each := _fitted(trials, explanation))]:
             return [explanation for explanation in found if _is_confirmed(trials, explanation)]
-        beam = sorted(misfits, key=misfits.__getitem__)[:BEAM]
     return []
+
+
+def _beams(trials: Sequence[Trial]) -> Iterator[list[Explanation]]:
+    """Every variant by itself, and then the nearest explanations of each greater length."""
+    beam = _extensions(trials, ())
+    while True:
+        yield beam
+        grown = dict.fromkeys(wider for each in beam[:BEAM] for wider in _extensions(trials, each)[:BEAM])
+        beam = sorted(grown, key=partial(_misfit, trials))[:BEAM]
 
 
 def _misfit(trials: Sequence[Trial], explanation: Explanation) -> tuple[int, float]:
@@ -75,25 +80,27 @@ def _worst(trials: Sequence[Trial], explanation: Explanation) -> Trial:
 
 
 def _extensions(trials: Sequence[Trial], explanation: Explanation) -> list[Explanation]:
-    """The explanation with each of the variants that do most for its worst trial, in their best forms."""
+    """The explanation with each other variant in its best form, by how much that does for its worst trial."""
     trial = _worst(trials, explanation)
     wider = trial.formula.widened(trial.case, explanation)
     best: dict[Variant, Explanation] = {}
     for form in sorted(wider, key=lambda form: _misfit([trial], wider[form])):
         best.setdefault(form.variant, wider[form])
-    return [_fitted(trials, each) for each in [*best.values()][:BEAM]]
+    return [*best.values()]
 
 
-def _fitted(trials: Sequence[Trial], explanation: Explanation) -> Explanation:
-    """The explanation with one free number set to the roundest value that fits every trial, if any does."""
+def _fitted(trials: Sequence[Trial], explanation: Explanation) -> Explanation | None:
+    """The explanation if it fits every trial, as it is or with one free number at the roundest value."""
+    candidates = chain([explanation], _refits(trials, explanation))
+    return next((each for each in candidates if not any(trial.refutes(each) for trial in trials)), None)
+
+
+def _refits(trials: Sequence[Trial], explanation: Explanation) -> Iterator[Explanation]:
     for form in explanation:
         if form.variant.free is not None:
             value = _solve(_worst(trials, explanation), explanation, form)
             for digits in range(MOST_DIGITS):
-                rounded = _with_value(explanation, form, float(f"{value:.{digits}e}"))
-                if not any(trial.refutes(rounded) for trial in trials):
-                    return rounded
-    return explanation
+                yield _with_value(explanation, form, float(f"{value:.{digits}e}"))
 
 
 def _solve(trial: Trial, explanation: Explanation, form: Form) -> float:

@@ -9,9 +9,9 @@ from refppo.oracle import InputError
 from refppo.oracle.adapter import Adapter
 from refppo.oracle.binding import bind
 from refppo.oracle.cases import make_cases
-from refppo.oracle.diagnosis import explain
 from refppo.oracle.formula import Formula, convention, fault
 from refppo.oracle.formulas import CHECKS
+from refppo.oracle.search import explain
 from tests import helpers
 
 QUARTERS = set(np.linspace(-4, 4, 33))

@@ -182,3 +182,13 @@ def test_numbers_that_are_not_finite_end_the_fit_in_silence():
 def test_any_factor_in_the_range_is_recovered(factor):
     [value] = values(trial(scaling(0.01, 100), factor * NUMBERS, tolerance=1e-4 * factor))
     assert value == pytest.approx(factor, rel=1e-4)
+
+
+def test_a_variant_by_itself_is_fitted_however_far_off_its_usual_values_are():
+    formula = scaling(0.01, 100, formula=row(*(adding(f"decoy{number}", 1) for number in range(4))))
+    assert values(trial(formula, 2.5 * NUMBERS)) == [2.5]
+
+
+def test_two_shapes_of_one_bug_are_not_named_together():
+    formula = row(adding("slip", [1, 0, 0]), adding("slip", [0, 1, 0]), reach=6)
+    assert found(trial(formula, NUMBERS + np.array([1, 1, 0]))) == []

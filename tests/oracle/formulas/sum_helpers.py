@@ -5,8 +5,8 @@ from dataclasses import replace
 from refppo.oracle.adapter import Adapter
 from refppo.oracle.binding import bind
 from refppo.oracle.cases import make_cases
-from refppo.oracle.diagnosis import explain
 from refppo.oracle.formulas import CHECKS
+from refppo.oracle.search import explain
 
 
 def extremes(formula, seed=0):
