@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from refppo.oracle.formula import Explanation, Form, Variant
+from refppo.oracle.formula import Array, Explanation, Form, Variant
 from refppo.oracle.trial import Trial
 
 MOST_VARIANTS = 3  # in the search that tries every combination
@@ -69,9 +69,13 @@ def _beams(trials: Sequence[Trial]) -> Iterator[list[Explanation]]:
         beam = sorted(grown, key=partial(_misfit, trials))[:BEAM]
 
 
+def _errors(trials: Sequence[Trial], explanation: Explanation) -> Array:
+    return np.concatenate([trial.errors(explanation) for trial in trials])
+
+
 def _misfit(trials: Sequence[Trial], explanation: Explanation) -> tuple[int, float]:
     """How many numbers the explanation gets wrong, and by how much in all."""
-    errors = np.concatenate([trial.errors(explanation) for trial in trials])
+    errors = _errors(trials, explanation)
     return int(np.count_nonzero(errors)), float(np.nansum(np.abs(errors)))
 
 
@@ -92,25 +96,37 @@ def _extensions(trials: Sequence[Trial], explanation: Explanation) -> list[Expla
 def _fitted(trials: Sequence[Trial], explanation: Explanation) -> Explanation | None:
     """The explanation if it fits every trial, as it is or with one free number at the roundest value."""
     candidates = chain([explanation], _refits(trials, explanation))
-    return next((each for each in candidates if not any(trial.refutes(each) for trial in trials)), None)
+    return next((each for each in candidates if _fits(trials, each)), None)
 
 
 def _refits(trials: Sequence[Trial], explanation: Explanation) -> Iterator[Explanation]:
     for form in explanation:
         if form.variant.free is not None:
-            value = _solve(_worst(trials, explanation), explanation, form)
+            value = _fit(trials, explanation, form)
             for digits in range(MOST_DIGITS):
                 yield _with_value(explanation, form, float(f"{value:.{digits}e}"))
 
 
-def _solve(trial: Trial, explanation: Explanation, form: Form) -> float:
+def _fits(trials: Sequence[Trial], explanation: Explanation) -> bool:
+    return not any(trial.refutes(explanation) for trial in trials)
+
+
+def _fit(trials: Sequence[Trial], explanation: Explanation, form: Form) -> float:
+    """One trial may only bound the number, so trials are added until all fit, or those at hand cannot."""
+    at, value = partial(_with_value, explanation, form), form.value
+    telling: list[Trial] = []
+    while _fits(telling, at(value)) and not _fits(trials, at(value)):
+        telling.append(_worst(trials, at(value)))
+        value = _solve(telling, at, min(form.variant.usual), max(form.variant.usual))
+    return float(value)
+
+
+def _solve(trials: Sequence[Trial], at: Callable[[float], Explanation], low: float, high: float) -> float:
     """The middle of the values that fit, if each output moves one way as the free number grows."""
-    at = partial(_with_value, explanation, form)
-    low, high = min(form.variant.usual), max(form.variant.usual)
     with np.errstate(all="ignore"):
-        direction = trial.errors(at(high)) - trial.errors(at(low))
-        first = _bisect(lambda value: direction @ trial.errors(at(value)) >= 0, low, high)
-        last = _bisect(lambda value: direction @ trial.errors(at(value)) > 0, low, high)
+        direction = _errors(trials, at(high)) - _errors(trials, at(low))
+        first = _bisect(lambda value: direction @ _errors(trials, at(value)) >= 0, low, high)
+        last = _bisect(lambda value: direction @ _errors(trials, at(value)) > 0, low, high)
     return (first + last) / 2
 
 

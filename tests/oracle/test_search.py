@@ -192,3 +192,15 @@ def test_a_variant_by_itself_is_fitted_however_far_off_its_usual_values_are():
 def test_two_shapes_of_one_bug_are_not_named_together():
     formula = row(adding("slip", [1, 0, 0]), adding("slip", [0, 1, 0]), reach=6)
     assert found(trial(formula, NUMBERS + np.array([1, 1, 0]))) == []
+
+
+def test_a_number_that_the_worst_trial_only_bounds_is_fitted_on_others_too():
+    formula, calls = row(), count()
+
+    @fault(formula, cap=(0.001, 1000))
+    def capped(total, cap):
+        assert next(calls) < 5000, "a fit must come to an end"
+        yield {"total": np.minimum(total, cap)}
+
+    trials = [trial(formula, NUMBERS), trial(formula, [37, 37], [40, 50])]
+    assert values(*trials) == [37]

@@ -138,6 +138,8 @@ def test_the_search_stops_at_the_most_variants(monkeypatch):
 def test_every_three_variants_are_tried_unless_two_are_faults(faults, is_found):
     kinds = 6 * ["convention"] + faults * ["fault"]
     forms = [Form(Variant(kind, lambda: None), 0, None) for kind in kinds]
+    for number, form in enumerate(forms):
+        form.variant.change.__name__ = f"variant_{number}"
     case = {"outcome": lambda explanation: {"kl": np.array(explanation == tuple(forms[-3:]), float)}}
     assert bool(explain([Trial(Expectation(*forms), case, {"kl": np.array(1.0)})])) is is_found
 
