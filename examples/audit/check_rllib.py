@@ -159,5 +159,6 @@ def reports():
         "with `use_lstm`, `vf_share_layers`",
         rollouts(rollout, use_lstm=True, vf_share_layers=True),
     )
-    yield "update", "`PPOTorchLearner`", updates(update, accept=["value-loss-clamped"])
-    yield "update", "with `vf_clip_param=inf`", updates(update, vf_clip_param=np.inf)
+    unshuffled = ["minibatches-not-shuffled"]
+    yield "update", "`PPOTorchLearner`", updates(update, accept=["value-loss-clamped", *unshuffled])
+    yield "update", "with `vf_clip_param=inf`", updates(update, accept=unshuffled, vf_clip_param=np.inf)

@@ -3,7 +3,12 @@
 import pytest
 
 from refppo import oracle
-from tests.oracle.formulas import advantage_strangers, loss_strangers, statistic_strangers
+from tests.oracle.formulas import (
+    advantage_strangers,
+    distribution_strangers,
+    loss_strangers,
+    statistic_strangers,
+)
 from tests.oracle.helpers import each, names
 from tests.oracle.styled_strangers import STYLED
 
@@ -11,7 +16,11 @@ STRANGERS = [
     *advantage_strangers.STRANGERS,
     *loss_strangers.LOSSES,
     *loss_strangers.DISTRIBUTIONS,
+    *distribution_strangers.CATEGORICAL,
+    *distribution_strangers.GAUSSIAN,
+    *distribution_strangers.SAMPLED,
     *statistic_strangers.STATISTICS,
+    *statistic_strangers.CANCELLING,
     *statistic_strangers.TOKENS,
     *statistic_strangers.MINIBATCHES,
 ]

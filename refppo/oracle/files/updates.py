@@ -87,6 +87,8 @@ def _check(name: str, formula: Formula, sources: Case) -> Report:
 
     case = _optional(formula, like, sources) | {need: sources[need] for need in formula.needs}
     case["answer"] = answer
+    if "value_clip_range" in sources:
+        case["sees_clip_range"] = True
     if "ratios" in formula.needs:
         case |= {"log_probs": np.log(case["ratios"]), "old_log_probs": np.zeros_like(like)}
     if tiled and name == "standardized":  # each tile gets the moments of the whole

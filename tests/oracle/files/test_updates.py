@@ -310,3 +310,12 @@ def test_ratios_without_log_probabilities_pass_only_as_the_input_of_another_stag
 def test_standardised_advantages_without_the_raw_ones_may_be_the_input_of_the_loss():
     data = {"standardized": [-1, 1], "ratios": [1, 1.5], "clip_range": 0.2, "policy_loss": -0.1}
     assert check(data).verdict == "conforms"
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"), [("clip_range", "own-value-clip-range"), ("value_clip_range", "clip-range-ignored")]
+)
+def test_a_critic_may_have_a_range_of_its_own_unless_the_file_says_which(setting, cause):
+    # Clipped to 0.2 from the old value, the prediction is 0.2, and its error 3.1.
+    data = {"values": [1.0], "old_values": [0.0], "returns": [3.3], "value_loss": 3.1**2, setting: 0.7}
+    assert cause in found(data).split()
