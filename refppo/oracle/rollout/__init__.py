@@ -64,7 +64,7 @@ def check_rollout(
     _check_input(script, given)
     arrays = {name: value for name, value in given.items() if name not in NOT_BY_ROW}
     rows = read_rows({"observations": observations} | arrays, script)
-    settings = {name: value for name, value in given.items() if name in NOT_BY_ROW} | {"script": script}
+    settings = given | {"script": script}  # the aligned rows will replace its arrays
     if value_function is not None:
         call: Any = make_caller(framework, value_function)
         settings["value_function"] = lambda episode: call(episode)[0]

@@ -96,7 +96,7 @@ def align(script: Recorder, rows: Case) -> Rollout:
     log = SimpleNamespace(
         **{name: np.array([getattr(entry, name) for entry in entries]) for name in Entry.__annotations__}
     )
-    log.order = np.array(order)  # in which the environments, taken together, gave them out
+    log.order = np.asarray(order)  # in which the environments, taken together, gave them out
     log.done = log.terminated | log.truncated
     log.abandoned = log.acted & ~np.roll(log.acted, -1) & ~log.done  # no step followed, as after a reset
     left_out = [entry.environment for entry in row_of if entry and entry.acted and entry not in real]

@@ -38,7 +38,7 @@ class Critic:
         if (key := spans.tobytes()) not in self.recalled:  # the search asks for the same ones many times
             histories = (
                 [*(place for place in range(first, last) if place != skip), last]
-                for first, last, skip in spans.reshape(places.size, -1)
+                for first, last, skip in spans.reshape(places.size, 3)
             )
             self.recalled[key] = np.reshape([self._evaluate(each)[-1] for each in histories], places.shape)
         return self.recalled[key]

@@ -16,7 +16,7 @@ LOW, HIGH = np.array([[-2, -0.5], [2, 3]], np.float32)  # not -1 and 1, which hi
 RECORDERS: WeakValueDictionary[str, "Recorder"] = WeakValueDictionary()
 
 
-@dataclass(eq=False)
+@dataclass
 class Entry:
     """An observation that was given out, and the step that was taken from it, if any."""
 
@@ -32,6 +32,10 @@ class Entry:
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
+
+    # Entries change, and are kept in sets, so each equals only itself.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
 
 class Recorder:

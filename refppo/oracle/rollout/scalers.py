@@ -71,36 +71,30 @@ def _normalized(rollout: Rollout, past: Case, series: Iterable[Array]) -> Iterat
     log, inside = rollout.log, past["inside"]
     places = past["cells"][inside]
     turns, ended = inside.cumsum(axis=0), previous(log.done[past["cells"]] & inside).cumsum(axis=0)
-    poolings = [
-        _pooled(turns[inside], log.environment[places]),  # a scaler for each environment
-        _pooled(turns[inside], 0),  # one for a vector of them
-        _pooled((turns + ended)[inside], 0),  # the same, where each autoreset takes a turn
-        _pooled(log.order[places + 1], 0),  # one that takes a sample at a time
+    poolings: list[Callable[[Array], Array]] = [
+        lambda samples: (inside * samples).cumsum(axis=0)[inside],  # a scaler for each environment
+        _pooled(turns, inside),  # one for a vector of them
+        _pooled(turns + ended, inside),  # the same, where each autoreset takes a turn
+        _pooled(log.order[past["cells"] + 1], inside),  # one that takes a sample at a time
     ]
     for samples, total in product(series, poolings):
-        count, first, second = (total(samples[inside] ** power) for power in range(3))
+        count, first, second = (total(samples**power) for power in range(3))
         squares = second - first**2 / count
         # Without a prior, one sample has no variance, and libraries differ in what they then give.
         variances = [squares / np.where(count > 1, each, np.nan) for each in (count, count - 1)]
         variances.append((second + PRIOR - first**2 / (count + PRIOR)) / (count + PRIOR))
         for variance in variances:
             rewards = np.zeros_like(log.reward)
-            rewards[places] = log.reward[places] / np.sqrt(np.abs(variance) + EPSILON)
+            rewards[places] = log.reward[places] / np.sqrt(variance + EPSILON)
             yield rewards[rollout.cells]
 
 
-def _pooled(times: Array, pools: Any) -> Callable[[Array], Array]:
-    """Gives for each sample the sum of those in its pool up to its time, that time included."""
-    starts = pools * (times.max() + 1)
-    order = np.argsort(starts + times)
-    keys = (starts + times)[order]
-    first, last = keys.searchsorted(starts), keys.searchsorted(starts + times, "right")
-
-    def total(samples: Array) -> Array:
-        sums = np.append(0, samples[order].cumsum())
-        return np.asarray(sums[last] - sums[first])
-
-    return total
+def _pooled(times: Array, inside: Array) -> Callable[[Array], Array]:
+    """Gives for each sample that is no padding the sum of all those up to its time, that time included."""
+    times = times[inside]
+    order = np.argsort(times)
+    last = times[order].searchsorted(times, "right") - 1
+    return lambda samples: samples[inside][order].cumsum()[last]
 
 
 def _bound(rewards: Array) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from refppo.oracle.rollout.comparing import FEWEST_STEPS
 from refppo.oracle.rollout.log import Entry, Recorder
 
 # Runs one stage or more on a rollout and the stored columns on its grid.
-Check = Callable[[Rollout, Case], Report]
+Check: TypeAlias = Callable[[Rollout, Case], Report]
 DIRECTIONS = {"early": 1, "late": -1}  # by how many rows such a column has to move
 
 

@@ -215,7 +215,8 @@ def check_flags(
     if report.ok:
         report, _ = compare(rollout, trials)
     for name, each in trials.items():
-        if not any(FLAGS.compute(step, each.case)[each.judged].any() for step in each.answer):
+        [step] = each.answer
+        if not FLAGS.compute(step, each.case)[each.judged].any():
             report += Report(
                 inconclusive=[f"flags: no step here should set {name}, so pass a longer rollout."]
             )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from refppo import oracle
+from refppo.oracle.rollout.alignment import align, read_rows
 
 GAMMA, LAMBDA = 0.9, 0.7
 
@@ -178,6 +179,10 @@ def check(switches="", only=None, **sizes):
 
 def some(stored, names):
     return {name: stored[name] for name in ["observations", "mask", *names.split()] if name in stored}
+
+
+def aligned(script, stored):
+    return align(script, read_rows(some(stored, ""), script))
 
 
 def names(report):

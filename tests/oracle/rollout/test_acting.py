@@ -297,3 +297,19 @@ def test_a_ratio_that_is_off_only_where_there_is_a_past_to_forget_is_due_to_that
     script, stored = collect(before=before, steps=steps, environments=1)
     stored["log_probs"][wrong] -= 0.1
     assert names(oracle.check_rollout(script, **some(stored, RATIO))) == name
+
+
+def test_rescaled_actions_are_not_taken_for_a_narrow_policy_where_one_is_clipped_to_the_same():
+    stored = np.array([[0, -1.5], [0.1, -0.4]])  # the first is sent as [0, -0.5], rescaled or not
+    report = send(stretched(stored.clip(-1, 1)), actions=stored)
+    assert (names(report), report.inconclusive) == ("", [])
+
+
+def test_probabilities_that_only_the_rollout_stores_are_shown_as_they_were_stored():
+    [finding] = send([0, 1], "discrete", old_log_probs=[-1, 0.5], log_probs=[-1, np.log(0.5)]).findings
+    assert (finding.name, finding.counterexample.inputs.get("old_log_probs")) == ("unexplained", 0.5)
+
+
+def test_it_is_the_acting_policy_that_may_be_too_certain():
+    report = send([0], "discrete", old_log_probs=[-0.00098], log_probs=[-0.00102])
+    assert (names(report), report.inconclusive) == ("", [FLAT])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from refppo import oracle
-from tests.oracle.rollout.collector import collect, critic, mostly, names, refusal, some
+from tests.oracle.rollout.collector import aligned, collect, critic, mostly, names, refusal, some
 
 SETTINGS = {"gamma": 0.9, "gae_lambda": 0.7}
 SHUFFLE = np.random.default_rng(0).permutation(24)
@@ -187,3 +187,7 @@ def test_a_flag_or_a_mask_with_one_strange_number_is_refused(name, allowed, numb
     script, stored = collect(steps=1)
     message = refusal(script, observations=stored["observations"], **{name: [0, 1, number]})
     assert message == f"the adapter's {name} must hold only {allowed}"
+
+
+def test_a_rollout_as_it_was_stored_is_not_tentative():
+    assert aligned(*collect(steps=1)).tentative is False

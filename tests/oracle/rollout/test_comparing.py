@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from refppo import oracle
 from refppo.oracle.diagnosis import UNEXPLAINED
-from refppo.oracle.rollout import comparing
-from tests.oracle.rollout.collector import collect, critic, names, some
+from refppo.oracle.formula import Formula, Variant
+from refppo.oracle.rollout import comparing, shifts, targets
+from refppo.oracle.rollout.critic import Critic
+from refppo.oracle.trial import Trial
+from tests.oracle.rollout.collector import aligned, collect, critic, names, remembering, some
 
 
 @pytest.mark.parametrize(("kind", "tolerance"), [("discrete", 1e-4), ("continuous", 1e-3)])
@@ -90,3 +95,55 @@ def test_the_endings_that_no_environments_last_step_has_are_not_checked(steps, e
         f"A rollout that ends {ending}: none does here, so check one of another length too."
         for ending in unseen
     ]
+
+
+def adding(kind, amount):
+    def change(total):
+        yield {"total": total + amount}
+
+    change.__name__ = f"plus_{amount}"
+    return Variant(kind, change)
+
+
+def off_by(error):
+    """A trial in which conventions add 1, 2 and 4, and a fault adds 8. So each error has one explanation."""
+    variants = [*(adding("convention", amount) for amount in (1, 2, 4)), adding("fault", 8)]
+    formula = Formula("total", (), (), ("total",), {}, ("step", "environment"), {}, variants=variants)
+    return Trial(formula, {"total": np.zeros((2, 1))}, {"total": np.full((2, 1), error)})
+
+
+@pytest.mark.parametrize(("error", "is_explained"), [(3, True), (7, False), (8, True), (9, False)])
+def test_a_brief_search_finds_two_conventions_or_one_fault_and_no_more(error, is_explained):
+    assert bool(comparing._explain_briefly([off_by(error)])) == is_explained
+
+
+@pytest.mark.parametrize(("error", "ok"), [(3, True), (8, False)])
+def test_a_column_that_was_moved_may_fit_by_conventions_but_not_by_a_fault(error, ok):
+    rollout = replace(aligned(*collect(steps=2, environments=1)), tentative=True)
+    report, _ = comparing.compare(rollout, {"total": off_by(error)})
+    assert [finding.counterexample.inputs["step"] for finding in report.findings] == ([] if ok else [0])
+
+
+def test_three_conventions_explain_a_column_only_where_it_was_stored():
+    def check(rollout, _):
+        return comparing.compare(rollout, {"total": off_by(7)})[0]
+
+    rollout = aligned(*collect(steps=2, environments=1))
+    assert check(rollout, {}).ok
+    assert shifts._is_wrong(check, rollout, {})
+
+
+def test_the_critic_is_asked_about_lost_memory_only_for_the_last_48_steps():
+    script, stored = collect("memory", steps=49, environments=1)
+    rollout = aligned(script, stored)
+    recurrent = Critic(rollout, remembering)
+    report = targets.check_values(rollout, recurrent, stored["values"] + np.eye(49, 1))
+    assert (names(report), {len(values) for values in recurrent.recalled.values()}) == ("unexplained", {48})
+
+
+@pytest.mark.usefixtures("few_variants")
+def test_what_a_rollout_could_not_show_is_listed_even_if_its_numbers_are_unexplained():
+    script, stored = collect(steps=2, environments=1)  # no episode ends
+    report = oracle.check_rollout(script, critic, **some(stored, "gamma gae_lambda"), returns=[[9], [np.nan]])
+    assert names(report) == "unexplained"
+    assert any("could not show" in gap and "terminal-bootstrapped" in gap for gap in report.not_checked)

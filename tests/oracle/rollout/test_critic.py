@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from refppo import oracle
-from tests.oracle.rollout.collector import collect, critic, names, remembering, some
+from refppo.oracle.rollout.critic import Critic
+from tests.oracle.rollout.collector import aligned, collect, critic, names, remembering, some
 
 
 def recurrent(forgets="", stale="", where="always", before=12, steps=10):
@@ -86,3 +87,26 @@ def test_a_critic_with_no_hidden_state_is_called_once_for_each_episode_and_once_
     rows = some(stored, "values returns gamma gae_lambda")
     assert oracle.check_rollout(script, lambda x: calls.append(len(x)) or critic(x), **rows).ok
     assert calls == [4, 2, 3]
+
+
+def test_a_fault_of_memory_in_the_values_is_shown_in_the_values():
+    script, stored = collect(steps=3, environments=1)
+    [finding] = oracle.check_rollout(script, remembering, **some(stored, "values")).findings
+    assert (finding.name, finding.counterexample.difference.output) == ("memory-reset-each-step", "values")
+
+
+@pytest.mark.parametrize(("drift", "remembers"), [(0.344, False), (-0.347, True)])
+def test_a_critic_remembers_if_the_past_moves_a_value_by_more_than_the_noise_of_the_largest(drift, remembers):
+    rollout = aligned(*collect(steps=1, environments=1))  # the noise is 1000 * 2**-11.5, or 0.345
+    assert Critic(rollout, lambda x: [-1000, 0] if len(x) == 2 else [drift]).remembers == remembers
+
+
+def test_a_critic_of_zeros_remembers_nothing():
+    assert not Critic(aligned(*collect(steps=1, environments=1)), lambda x: 0 * x[:, 0]).remembers
+
+
+def test_a_value_is_recalled_from_its_episodes_start_and_a_place_past_the_log_is_its_last():
+    rollout = aligned(*collect(steps=1, environments=2))  # two episodes, of two observations each
+    a, b, c, d = rollout.log.observation[:, 0]
+    summing = Critic(rollout, lambda x: x[:, 0].cumsum(dtype=float))
+    assert summing.recall(np.array([[0, 1], [3, 4]])).tolist() == [[a, a + b], [c + d, c + d]]

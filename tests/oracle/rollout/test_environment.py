@@ -1,3 +1,5 @@
+from copy import copy
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
@@ -127,3 +129,22 @@ def test_a_step_past_the_end_pays_nothing_and_sets_both_flags():
         (3, False, True),
         (4, False, False),
     ]
+
+
+def test_a_step_past_the_end_is_logged_in_the_same_episode_and_not_counted():
+    script = oracle.Script()
+    environment = script.make()
+    environment.reset(seed=0)
+    for _ in range(4):  # the first episode has 3
+        environment.step(0)
+    first, *_, last = script.log
+    assert (last.environment, last.episode, last.step, last.luck) == (0, 0, 4, first.luck)
+    assert environment.steps_taken == 3
+
+
+def test_an_entry_of_the_log_equals_only_itself():
+    script = oracle.Script()
+    script.make().reset()
+    [entry] = script.log
+    assert entry in {entry}
+    assert entry != copy(entry)

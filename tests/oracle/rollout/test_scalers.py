@@ -2,6 +2,7 @@
 
 import statistics
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from refppo import oracle
+from refppo.oracle.rollout import scalers
 from tests.helpers import needs_autoreset_modes
-from tests.oracle.rollout.collector import collect, critic, mostly, names, refusal, some
+from tests.oracle.rollout.collector import aligned, collect, critic, mostly, names, refusal, some
 
 SCALED = "rewards-scaled"
 
@@ -204,3 +206,54 @@ def test_the_scaler_of_stable_baselines3_passes_with_its_clip():
 
 def test_first_rewards_alone_are_no_evidence_of_a_running_scaler():
     assert names(rescaled(lambda rewards: rewards * [2, 3, 5], steps=1, environments=3)) == "unexplained"
+
+
+def test_a_factor_is_found_beside_one_reward_that_is_too_large():
+    report = rescaled(lambda rewards: rewards * [[2, 2], [2, 3]], steps=2)
+    assert names(report) == f"{SCALED} unexplained"
+
+
+def test_earlier_cuts_are_counted_back_from_this_rollouts_first_step():
+    past = scalers.history(aligned(*collect(before=4, steps=3, environments=2)))
+    assert past["after_cuts"].tolist() == [[step in (1, 4)] * 2 for step in range(7)]
+
+
+def variances(samples):
+    """By n, by n - 1, and mixed with a ten-thousandth of a sample from a standard normal."""
+    plain = [samples.var(), samples.var(ddof=1)] if len(samples) > 1 else [np.nan, np.nan]
+    count = len(samples) + 1e-4
+    mean = samples.sum() / count
+    return np.array([*plain, (((samples - mean) ** 2).sum() + 1e-4 * (1 + mean**2)) / count])
+
+
+def test_a_running_scaler_divides_by_the_deviation_of_its_pool_so_far():
+    script, stored = collect("next-step", steps=9, environments=4)
+    rewards, real = stored["rewards"], stored["mask"]
+    rows, columns = np.indices(real.shape)
+    turns, calls = real.cumsum(axis=0), 4 * rows + columns
+    assert len(set(turns[-1])) > 1  # so some histories are padded
+    expected = np.zeros((4, 3, *real.shape))
+    for t, n in np.argwhere(real):
+        pools = [(columns == n) & (rows <= t), turns <= turns[t, n], rows <= t, calls <= calls[t, n]]
+        for scaled, pool in zip(expected, pools, strict=True):
+            scaled[:, t, n] = rewards[t, n] / np.sqrt(variances(rewards[real & pool]) + 1e-8)
+    rollout = aligned(script, stored)
+    past = scalers.history(rollout)
+    ours = [*scalers._normalized(rollout, past, [past["rewards"]])]
+    np.testing.assert_allclose(ours, np.concatenate(expected), rtol=1e-10)
+
+
+def test_a_factor_that_gives_every_reward_ends_the_search_before_it_reads_the_history():
+    script, stored = collect(steps=2)
+    rollout = replace(aligned(script, stored), log=None)
+    cause, rewards = scalers.find_scaling(rollout, stored["rewards"] / 2, 0.9)
+    assert (cause, rewards.tolist()) == (scalers.rewards_scaled, (stored["rewards"] / 2).tolist())
+
+
+@pytest.mark.usefixtures("few_variants")
+def test_the_returns_are_those_of_a_running_scaler_with_the_given_gamma():
+    script, _, rows = loop("after", steps=4, rollouts=1)
+    report = oracle.check_rollout(
+        script, lambda x: 0 * x[:, 0], **rows, returns=rows["rewards"], gae_lambda=0
+    )
+    assert names(report) == SCALED

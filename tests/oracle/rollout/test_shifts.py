@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from refppo import oracle
+from refppo.oracle.rollout import shifts
+from refppo.oracle.rollout.alignment import read_rows
 from tests.oracle.rollout.collector import collect, critic, mostly, names, refusal, some
 
 DIRECTIONS = [("late", 1), ("early", -1)]
@@ -113,3 +115,27 @@ def test_two_wrong_columns_are_not_blamed_on_the_observations():
     assert (
         names(oracle.check_rollout(script, **some(stored, ""), **rows)) == "column-off-by-one flags-inverted"
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"), [("actions", lambda array: (array + 1) % 3), ("rewards", np.tanh)]
+)
+def test_the_observations_have_not_moved_if_a_column_is_wrong_either_way(name, spoil):
+    script, stored = collect(steps=8, environments=2)
+    late = np.concatenate([0 * stored["observations"][:1], stored["observations"][:-1]])
+    rows = {"observations": late, "gamma": 0.9, name: stored[name]}
+    assert title(oracle.check_rollout(script, **rows)) == "One step late in observations"
+    assert "is not from this script" in refusal(script, **rows | {name: spoil(stored[name])})
+
+
+@pytest.mark.parametrize(("rows", "is_enough"), [(8, True), (9, False)])
+def test_a_shift_must_keep_half_of_the_rows(rows, is_enough):
+    assert shifts._is_enough(np.arange(rows) < 4, np.ones(rows, bool)) == is_enough
+
+
+@pytest.mark.parametrize(("order", "before", "mask"), [(1, 0, [0, 1, 1, 1, 0]), (-1, 2, [0, 1, 1, 0])])
+def test_of_two_rows_at_an_edge_that_come_to_one_step_the_inner_one_counts(order, before, mask):
+    # The observation that ends the first episode has the same neighbour as the row at the edge.
+    script, stored = collect("next-step", steps=len(mask), environments=1, before=before)
+    rows = read_rows({"observations": stored["observations"]}, script)
+    assert shifts._moved_observations(script, rows, order)["mask"].tolist() == mask

@@ -4,6 +4,8 @@ from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers.vector import NormalizeReward
 
 from refppo import oracle
+from refppo.oracle.catalogue import named
+from refppo.oracle.rollout import tallies
 from tests.helpers import needs_autoreset_modes
 from tests.oracle.rollout.collector import check, collect, names, refusal, some
 
@@ -123,7 +125,14 @@ def test_a_lost_tally_is_named_only_if_it_explains_every_false_return():
 
 @pytest.mark.parametrize(
     ("before", "steps", "mode", "shown"),
-    [(0, 6, "", False), (1, 2, "", True), (3, 6, "", False), (3, 6, "next-step", False)],
+    [
+        (0, 6, "", False),
+        (1, 2, "", True),
+        (3, 6, "", False),
+        (3, 6, "next-step", False),
+        (2, 2, "", True),
+        (6, 2, "", False),
+    ],
 )
 def test_returns_across_a_cut_are_checked_only_if_a_cut_episode_ends(before, steps, mode, shown):
     report = check(mode, "episode_returns", before=before, steps=steps, environments=1)  # 3 steps, then 2
@@ -158,3 +167,14 @@ def test_each_return_counts_once_and_may_carry_float32_noise():
     assert not any(
         [is_ok(first, second, first), is_ok(first, second + 2.01e-4), is_ok(), is_ok(first, second, np.nan)]
     )
+
+
+@pytest.mark.parametrize(("steps", "returns"), [(3, []), (1, [9])])
+def test_no_return_where_an_episode_ends_is_wrong_and_so_is_one_where_none_does(steps, returns):
+    script, stored = collect(steps=steps)
+    assert names(oracle.check_rollout(script, **some(stored, ""), episode_returns=returns)) == "unexplained"
+
+
+def test_a_finding_about_the_scaler_has_the_kind_that_the_catalogue_gives_it():
+    for variant in tallies.SCALER.variants:
+        assert variant in named(variant.name)

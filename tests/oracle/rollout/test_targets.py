@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from refppo import oracle
+from refppo.oracle.catalogue import named
+from refppo.oracle.rollout import targets
 from tests.oracle.rollout.collector import check, collect, critic, gaps, mostly, names, refusal, some
 
 GAE = "gamma gae_lambda advantages"
@@ -421,3 +423,47 @@ def test_advantages_from_wrong_rewards_or_flags_add_no_second_finding(cause):
         f"advantages: they rest on the {cause}, which are wrong."
         in oracle.check_rollout(script, critic, **rows).inconclusive
     )
+
+
+def test_a_finding_has_the_kind_that_the_catalogue_gives_it():
+    for variant in targets.TARGETS.variants + targets.REWARDS.variants:
+        assert variant in named(variant.name)
+
+
+def test_only_the_rewards_may_replace_a_time_limits_bootstrap():
+    [convention] = named("bootstrap-in-reward")
+    assert convention in targets.REWARDS.variants
+    assert convention not in targets.TARGETS.variants
+    assert names(check(convention.name, "rewards gamma", steps=3, environments=1)) == convention.name
+
+
+def test_two_faults_of_a_bootstrap_in_the_reward_are_named_even_if_one_spoils_a_single_number():
+    faults = "bootstrap-from-reset-obs terminal-bootstrapped"
+    report = check(f"bootstrap-in-reward {faults}", "rewards gamma", steps=4)  # one step has both flags
+    assert names(report) == f"{faults} bootstrap-in-reward"
+
+
+@pytest.mark.parametrize(("rows", "edge"), [(-1, -1), (1, 0)])
+def test_a_flag_that_has_moved_may_hold_anything_in_the_row_that_it_left(rows, edge):
+    script, stored = collect(steps=8)
+    moved = np.roll(stored["terminated"], rows, axis=0)
+    moved[edge] = [True, False, True]
+    assert names(oracle.check_rollout(script, **some(stored, ""), terminated=moved)) == "done-off-by-one"
+
+
+@pytest.mark.parametrize(("top", "is_large"), [(500, False), (501, True)])
+def test_a_scaled_reward_is_lost_only_below_a_thousandth_of_the_values(top, is_large):
+    script, stored = collect(steps=1, environments=1)
+    rewards = np.sign(stored["rewards"]) / 2
+    rows = some(stored, "") | {"rewards": rewards, "returns": rewards, "gamma": 0, "gae_lambda": 0}
+    report = oracle.check_rollout(script, lambda x: [top, -top][: len(x)], **rows)
+    assert any("the rewards are lost" in doubt for doubt in report.inconclusive) == is_large
+
+
+@pytest.mark.usefixtures("few_variants")
+def test_advantages_from_two_wrong_inputs_name_both_and_keep_what_was_not_checked():
+    script, stored = collect(steps=2, environments=1)
+    wrong = {"rewards": stored["rewards"] * [[1], [-1]], "terminated": [[1], [1]], "returns": [[9], [np.nan]]}
+    report = oracle.check_rollout(script, critic, **some(stored, "gamma gae_lambda"), **wrong)
+    assert "advantages: they rest on the rewards and flags, which are wrong." in report.inconclusive
+    assert any(gap.startswith("A rollout that ends on a termination") for gap in report.not_checked)
