@@ -105,3 +105,8 @@ def test_ten_samples_in_threes(quirk, cuts, used):
     sizes = {"batch_size": 10, "minibatch_size": 3}
     plan = Part(EPOCH, tuple(form for form in EPOCH.forms(sizes) if form.variant.name == quirk), sizes)
     assert (list(plan("cuts")), plan("samples_used")) == (cuts, used)
+
+
+@pytest.fixture
+def most_outcomes():
+    return 1400

@@ -47,3 +47,8 @@ def test_the_example_prints_what_the_manual_shows(capsys):
     [code], [text] = (re.findall(rf"^```{kind}\n(.*?)^```", PAGE, re.S | re.M) for kind in ("python", "text"))
     exec(code, {})
     assert capsys.readouterr().out == text
+
+
+@pytest.fixture
+def most_outcomes():
+    return 1400

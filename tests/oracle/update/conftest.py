@@ -1,0 +1,23 @@
+from itertools import count
+
+import pytest
+
+from refppo.oracle.update import stages
+
+
+@pytest.fixture
+def most_outcomes():
+    return 650
+
+
+@pytest.fixture(autouse=True)
+def short_search(monkeypatch, request, most_outcomes):
+    """A search that finds nothing takes many seconds, so a quick test fails as soon as it is in one."""
+    outcome, calls = stages._outcome, count()
+
+    def counted(*arguments):
+        assert next(calls) < most_outcomes, "the search has gone far past the explanation"
+        return outcome(*arguments)
+
+    if not any(map(request.node.get_closest_marker, ["slow", "hypothesis"])):
+        monkeypatch.setattr(stages, "_outcome", counted)
