@@ -9,6 +9,7 @@ import numpy as np
 from refppo.oracle.formula import Array, Changes, Function, convention, fault
 from refppo.oracle.formulas import advantages, gaussian, losses, statistics
 from refppo.oracle.formulas.minibatches import MINIBATCHES
+from refppo.oracle.frameworks import to_numpy
 from refppo.oracle.update.cases import UpdateCase, linear
 from refppo.oracle.update.step import CATEGORICAL as UPDATE
 from refppo.oracle.update.step import Part
@@ -122,7 +123,7 @@ def fixed_std(std: float, outputs: Array, acting: Part) -> Changes:
 def standardized_returns(batch: UpdateCase, rows: Array) -> Changes:
     """The returns are standardised over the whole batch. The critic learns those, and the advantage is such a
     return minus the value. As in PPO-PyTorch."""
-    for returns in statistics.standardizings(batch.returns.astype(float), True):
+    for returns in statistics.standardizings(to_numpy(batch.returns), True):
         yield {"returns": returns[rows], "batch": replace(batch, advantages=returns - batch.old_values)}
 
 

@@ -65,7 +65,8 @@ def test_the_adapters_case_shows_nothing_but_its_fields_and_can_be_sent_to_anoth
 
 def test_a_log_std_that_is_left_out_has_not_moved_and_counts_as_never_read():
     rest = {name: array for name, array in CASE.weights.items() if name != "log_std"}
-    numbers, unread = ask(lambda case: vars(case) and {"weights": rest, "gradients": rest}, "plain", CASE)
+    case = replace(CASE, old_weights={})  # those are not asked for
+    numbers, unread = ask(lambda case: vars(case) and {"weights": rest, "gradients": rest}, "plain", case)
     assert numbers["log_std"].tolist() == CASE.weights["log_std"].tolist()
     assert (numbers["log_std_gradient"].tolist(), unread) == ([0, 0, 0], ["log_std"])
 

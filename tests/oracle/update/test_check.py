@@ -1,11 +1,15 @@
 from dataclasses import replace
 from itertools import product
 
+import numpy as np
 import pytest
 
 from refppo import oracle
+from refppo.oracle.update.simulation import simulate
+from refppo.oracle.update.stages import POLICY
+from refppo.oracle.update.step import Found
 from tests.oracle.helpers import names, refuses
-from tests.oracle.update.helpers import TITLES, through, up_to
+from tests.oracle.update.helpers import TITLES, start, through, up_to
 from tests.oracle.update.strangers import CASES, QUIRKS, Stranger
 
 ADVICE = "mend it, or return None if the library refuses such a case on purpose"
@@ -260,3 +264,33 @@ def test_an_unexplained_step_is_not_blamed_on_a_loss_that_follows_a_convention(m
 def test_an_empty_term_is_refused():
     with refuses("the adapter's kl is empty: give numbers, or leave it out"):
         oracle.check_update(lambda case: {"kl": []})
+
+
+def test_the_check_of_a_stage_whose_title_is_among_the_signs_goes_by_that_sign():
+    def in_one_order(case):
+        outcome = simulate(case, Found(), np.arange(case.batch_size).reshape(-1, case.minibatch_size))
+        return {"weights": {name: outcome[name] for name in case.weights}}
+
+    assert names(through("reshuffling", in_one_order)) == ["shuffled-once"]
+
+
+def test_a_tentative_stage_reports_the_number_that_it_fitted():
+    walk = start(Stranger("standardized-with-epsilon:1e-3", ["weights"]))
+    report = walk.through([POLICY._replace(cases="gentle", tentative=True)])
+    assert (names(report), report.fitted) == (["standardized-with-epsilon"], {"std_epsilon": 1e-3})
+
+
+def test_a_value_loss_with_a_fault_says_nothing_of_its_coefficient():
+    report = through("value_loss", Stranger("loss-summed:value", ["weighted_value_loss"]))
+    assert (names(report), report.fitted) == (["loss-summed"], {})
+
+
+def test_a_value_coef_that_is_unread_is_not_translated_for_other_libraries():
+    def with_a_literal(case):
+        errors = (
+            case.observations @ case.weights["critic_weight"][0] + case.weights["critic_bias"] - case.returns
+        )
+        return {"weighted_value_loss": 0.25 * errors**2, "value_loss": errors**2}
+
+    report = through("value_loss", with_a_literal)
+    assert (report.fitted, report.notes) == ({"value_coef": 0.25}, [])

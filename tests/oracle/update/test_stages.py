@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -6,7 +8,8 @@ from refppo.oracle.search import explain
 from refppo.oracle.trial import Trial
 from refppo.oracle.update.answers import SETTINGS, ask
 from refppo.oracle.update.simulation import simulate
-from refppo.oracle.update.stages import VALUE, Expectation, plan, sample
+from refppo.oracle.update.stages import VALUE, Expectation, Search, plan, sample
+from refppo.oracle.update.step import Found
 from tests.oracle.helpers import names
 from tests.oracle.update.helpers import TITLES, table, through, up_to
 from tests.oracle.update.strangers import CASES, QUIRKS, Stranger
@@ -219,3 +222,48 @@ def test_a_difference_gives_the_row_and_column():
 
 def test_every_stage_has_strangers():
     assert set(QUIRKS) == set(TITLES)
+
+
+def test_without_literals_one_stage_is_tentative_two_have_an_opener_and_none_is_rescaled():
+    assert [title for title, stage in STAGES.items() if stage.tentative is not False] == ["log_std"]
+    assert [title for title, stage in STAGES.items() if stage.opener is not None] == ["value_loss", "kl"]
+    assert {stage.rescaled for stage in STAGES.values()} == {""}
+
+
+@pytest.mark.parametrize(
+    ("unread", "expected"),
+    [(["entropy_coef"], ["balanced", "entropy"]), (["entropy_coef", "log_std"], ["entropy"])],
+)
+def test_a_literal_entropy_bonus_gets_a_case_of_its_own_unless_the_std_is_fixed(unread, expected):
+    assert [stage.cases for stage in plan(unread) if stage.title == "entropy"] == expected
+
+
+@pytest.mark.parametrize("setting", ["max_grad_norm", "clip_range"])
+def test_beside_a_literal_clip_the_actors_conventions_are_picked_up_where_no_clip_acts(setting):
+    first, second = (stage for stage in plan([setting]) if stage.title == "policy_loss")
+    assert (first.cases, first.tentative, second.tentative) == ("gentle", True, False)
+
+
+def test_the_critic_can_wait_until_the_actor_is_known():
+    titles = [stage.title for stage in plan([], actor_first=True)]
+    assert titles[:4] == ["log_std", "policy_loss", "value_loss", "entropy"]
+
+
+def test_an_expectation_lists_the_forms_that_it_was_offered():
+    forms = [Form(Variant("fault", print), number, None) for number in range(2)]
+    assert Expectation(*forms).forms({}) == forms
+
+
+def test_a_search_that_finds_nothing_gives_no_explanations():
+    stage = STAGES["clip_fraction"]._replace(parts="")
+    samples = [sample(stage, "plain", CASE, {"clip_fraction": np.array(-1.0)})]
+    assert Search(stage, samples, [], Found()).explain([]) == []
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_move_of_no_length_is_not_stretched_and_raises_no_warning():
+    case = replace(CASE, learning_rate=0)
+    stage = VALUE._replace(rescaled="plain")
+    samples = [sample(stage, "plain", case, {"critic_bias": case.weights["critic_bias"] + 1})]
+    [trial] = Search(stage, samples, [], Found()).trials
+    assert trial.case["outcome"](())["critic_bias"].tolist() == case.weights["critic_bias"].tolist()

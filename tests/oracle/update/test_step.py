@@ -32,3 +32,7 @@ def test_a_minibatch_takes_its_own_rows_of_advantages_standardised_in_either_sco
 def test_variants_apply_in_the_order_of_the_update_whichever_was_found_first():
     report = through("policy_loss epochs", "fresh-baseline baseline-each-epoch")
     assert (report.ok, names(report)) == (True, ["fresh-baseline", "baseline-each-epoch"])
+
+
+def test_nothing_is_added_to_the_standard_deviation_beyond_the_usual():
+    assert first_step(CASES["categorical"]["plain"], Found())("guard") == 0

@@ -2,14 +2,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from refppo.oracle.formula import TABLE
 from refppo.oracle.formulas.minibatches import MINIBATCHES
-from refppo.oracle.update.step import Part
+from refppo.oracle.update.simulation import first_step, step
+from refppo.oracle.update.stages import plan
+from refppo.oracle.update.step import CATEGORICAL, Found, Part
 from refppo.oracle.update.variants import EPOCH, PLACES
 from tests.oracle.helpers import names
 from tests.oracle.update.helpers import table, through, up_to
-from tests.oracle.update.strangers import QUIRKS, Stranger
+from tests.oracle.update.strangers import CASES, LITERALS, QUIRKS, Stranger
 
 OURS = [variant for variant in TABLE if variant.change in PLACES]
 # These are found only together with the actor's conventions, which takes a whole check.
@@ -103,8 +106,50 @@ def test_the_manual_gives_the_usual_values_of_each_fitted_number():
 )
 def test_ten_samples_in_threes(quirk, cuts, used):
     sizes = {"batch_size": 10, "minibatch_size": 3}
-    plan = Part(EPOCH, tuple(form for form in EPOCH.forms(sizes) if form.variant.name == quirk), sizes)
-    assert (list(plan("cuts")), plan("samples_used")) == (cuts, used)
+    epoch = Part(EPOCH, tuple(form for form in EPOCH.forms(sizes) if form.variant.name == quirk), sizes)
+    assert (list(epoch("cuts")), epoch("samples_used")) == (cuts, used)
+
+
+def test_every_variant_of_a_step_is_looked_for_in_stages_that_exist():
+    titles = {stage.title for stage in plan([])}
+    for variant in CATEGORICAL.variants:
+        assert set() < set(PLACES[variant.change].stages) <= titles, variant.name
+
+
+def test_a_literal_is_looked_for_only_if_its_own_setting_was_never_read():
+    assert {each.name: PLACES[each.change].unread for each in OURS if PLACES[each.change].unread} == {
+        name: {setting} for name, setting in (LITERALS | {"fixed-std": "log_std"}).items()
+    }
+
+
+def steps_with(name, case, rows, value=None):
+    """The step on these rows in each form of the variant."""
+    forms = [form for form in first_step(case, Found()).forms() if form.variant.name == name]
+    return [step(case, Found((form,)), rows, {}) for form in forms if form.value == value]
+
+
+def test_a_fixed_std_scores_the_new_actions_and_perhaps_the_old_ones_too():
+    case = CASES["gaussian"]["plain"]
+
+    def scored(weights):
+        means = case.observations @ weights["actor_weight"].T + weights["actor_bias"]
+        normal = torch.distributions.Normal(torch.tensor(means), 0.5)
+        return pytest.approx(normal.log_prob(torch.tensor(case.actions)).sum(dim=1).numpy(), abs=1e-4)
+
+    stored, rescored = steps_with("fixed-std", case, np.arange(16), 0.5)
+    assert stored("log_probs") == scored(case.weights)
+    assert stored("old_log_probs") == pytest.approx(case.old_log_probs)
+    assert rescored("log_probs") == scored(case.weights)
+    assert rescored("old_log_probs") == scored(case.old_weights)
+
+
+@pytest.mark.parametrize(("form", "ddof"), [(0, 0), (-1, 1)])
+def test_returns_are_standardised_over_the_whole_batch_and_the_advantages_follow(form, ddof):
+    case, rows = CASES["categorical"]["plain"], np.array([5, 2])
+    returns = (case.returns - case.returns.mean()) / case.returns.std(ddof=ddof)
+    ours = steps_with("standardized-returns", case, rows)[form]
+    assert ours("returns") == pytest.approx(returns[rows], abs=1e-5)
+    assert ours("all_advantages") == pytest.approx(returns - case.old_values, abs=1e-5)
 
 
 @pytest.fixture
