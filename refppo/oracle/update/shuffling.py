@@ -49,7 +49,8 @@ SIGNS = {"coverage": check_coverage, "shuffling": check_shuffling, "reshuffling"
 def _unshuffled(sample: Sample) -> list[Order]:
     """The batch in slices, and in strides."""
     rows, size = np.arange(sample.case.batch_size), sample.case.minibatch_size
-    return [tuple(map(tuple, table)) for table in (rows.reshape(-1, size), rows.reshape(size, -1).T)]
+    count = len(rows) // size
+    return [tuple(map(tuple, table)) for table in (rows.reshape(count, size), rows.reshape(size, count).T)]
 
 
 def _count_fitting(sample: Sample, found: Found, candidates: Iterable[Order]) -> int:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from refppo.oracle.formula import Array, Case
+from refppo.oracle.frameworks import to_numpy
 from refppo.oracle.update.cases import COLUMNS, UpdateCase
 from refppo.oracle.update.step import CATEGORICAL, GAUSSIAN, Found, Part, shaped
 from refppo.oracle.update.variants import EPOCH
@@ -48,7 +49,7 @@ def step(case: UpdateCase, found: Found, rows: Array, state: Case) -> Part:
 
 
 def _precise(weights: dict[str, Array]) -> dict[str, Array]:
-    return {name: array.astype(float) for name, array in weights.items()}
+    return {name: to_numpy(array) for name, array in weights.items()}
 
 
 def first_step(case: UpdateCase, found: Found) -> Part:

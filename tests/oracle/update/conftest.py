@@ -15,9 +15,10 @@ def short_search(monkeypatch, request, most_outcomes):
     """A search that finds nothing takes many seconds, so a quick test fails as soon as it is in one."""
     outcome, calls = stages._outcome, count()
 
-    def counted(*arguments):
+    def counted(sample, *arguments):
         assert next(calls) < most_outcomes, "the search has gone far past the explanation"
-        return outcome(*arguments)
+        assert sample.name not in ("coverage", "shuffling"), "this case has too many orders to try each"
+        return outcome(sample, *arguments)
 
     if not any(map(request.node.get_closest_marker, ["slow", "hypothesis"])):
         monkeypatch.setattr(stages, "_outcome", counted)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from refppo.oracle.report import Counterexample
+from refppo.oracle.update.shuffling import SIGNS as CHECKS
 from refppo.oracle.update.shuffling import check_coverage
 from refppo.oracle.update.simulation import simulate
-from refppo.oracle.update.stages import Sample
+from refppo.oracle.update.stages import Sample, plan
 from refppo.oracle.update.step import Found
 from tests.oracle.helpers import names
 from tests.oracle.update.helpers import through
@@ -94,3 +95,7 @@ def test_coverage_cannot_be_seen_through_a_clip_that_shortens_each_step_differen
     assert report.not_checked == [
         "coverage: the order of the minibatches hides it, as it does if max_grad_norm is a literal."
     ]
+
+
+def test_coverage_shuffling_and_reshuffling_have_too_many_orders_to_try_so_each_check_goes_by_signs():
+    assert list(CHECKS) == [stage.title for stage in plan([])[-3:]] == SIGNS

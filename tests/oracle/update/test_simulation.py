@@ -67,3 +67,15 @@ def test_the_oracle_works_in_float64():
     assert first_step(case, Found())("values") == pytest.approx(
         case.observations.sum(axis=1, dtype=float) + 1, 1e-12
     )
+
+
+@pytest.mark.parametrize(
+    ("quirks", "number"), [("gradients-not-zeroed:within", 1), ("fresh-baseline baseline-each-epoch", 0)]
+)
+def test_each_minibatch_knows_its_position_and_the_weights_that_its_epoch_began_with(quirks, number):
+    case = replace(CASE["minibatches"], epochs=2, learning_rate=0.02)
+    stranger = Stranger(f"{quirks} minibatches-not-shuffled:slices", ["weights"])
+    forms = [form for form in first_step(case, Found()).forms() if stranger.has(form.variant.name)]
+    ours = simulate(case, Found(tuple(form for form in forms if form.number == number)), ((0, 1), (2, 3)))
+    for name, theirs in ask(stranger, "minibatches", case).numbers.items():
+        np.testing.assert_allclose(ours[name], theirs, atol=3e-6)

@@ -102,7 +102,8 @@ def test_the_manual_gives_the_usual_values_of_each_fitted_number():
 
 
 @pytest.mark.parametrize(
-    ("quirk", "cuts", "used"), [("remainder-merged", [3, 6], 10), ("remainder-filled", [3, 6, 9], 12)]
+    ("quirk", "cuts", "used"),
+    [("remainder-merged", [3, 6], 10), ("remainder-filled", [3, 6, 9], 12), ("no-minibatches", [], 10)],
 )
 def test_ten_samples_in_threes(quirk, cuts, used):
     sizes = {"batch_size": 10, "minibatch_size": 3}
@@ -110,9 +111,9 @@ def test_ten_samples_in_threes(quirk, cuts, used):
     assert (list(epoch("cuts")), epoch("samples_used")) == (cuts, used)
 
 
-def test_every_variant_of_a_step_is_looked_for_in_stages_that_exist():
+def test_every_variant_of_a_step_or_of_the_minibatches_is_shown_in_stages_that_exist():
     titles = {stage.title for stage in plan([])}
-    for variant in CATEGORICAL.variants:
+    for variant in {*CATEGORICAL.variants, *EPOCH.variants} - set(MINIBATCHES.variants):
         assert set() < set(PLACES[variant.change].stages) <= titles, variant.name
 
 
