@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from refppo.oracle.formula import Array, Explanation, Form, Variant
-from refppo.oracle.trial import Trial
+from refppo.oracle.formula import Explanation, Form, Variant
+from refppo.oracle.trial import Trial, errors_in
 
 MOST_VARIANTS = 3  # in the search that tries every combination
 MOST_STEPS, BEAM = 4, 4  # in the one that goes on from there
@@ -69,13 +69,9 @@ def _beams(trials: Sequence[Trial]) -> Iterator[list[Explanation]]:
         beam = sorted(grown, key=partial(_misfit, trials))[:BEAM]
 
 
-def _errors(trials: Sequence[Trial], explanation: Explanation) -> Array:
-    return np.concatenate([trial.errors(explanation) for trial in trials])
-
-
 def _misfit(trials: Sequence[Trial], explanation: Explanation) -> tuple[int, float]:
     """How many numbers the explanation gets wrong, and by how much in all."""
-    errors = _errors(trials, explanation)
+    errors = errors_in(trials, explanation)
     return int(np.count_nonzero(errors)), float(np.nansum(np.abs(errors)))
 
 
@@ -124,9 +120,9 @@ def _fit(trials: Sequence[Trial], explanation: Explanation, form: Form) -> float
 def _solve(trials: Sequence[Trial], at: Callable[[float], Explanation], low: float, high: float) -> float:
     """The middle of the values that fit, if each output moves one way as the free number grows."""
     with np.errstate(all="ignore"):
-        direction = _errors(trials, at(high)) - _errors(trials, at(low))
-        first = _bisect(lambda value: direction @ _errors(trials, at(value)) >= 0, low, high)
-        last = _bisect(lambda value: direction @ _errors(trials, at(value)) > 0, low, high)
+        direction = errors_in(trials, at(high)) - errors_in(trials, at(low))
+        first = _bisect(lambda value: direction @ errors_in(trials, at(value)) >= 0, low, high)
+        last = _bisect(lambda value: direction @ errors_in(trials, at(value)) > 0, low, high)
     return (first + last) / 2
 
 

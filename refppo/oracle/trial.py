@@ -1,6 +1,6 @@
 """One answer of the code under test, and where it differs from a formula."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -57,6 +57,10 @@ class Trial:
             wrong = self.judged & ~_same(yours, expected, self.tolerance)
             errors.append(np.subtract(expected, yours, out=np.zeros(wrong.shape), where=wrong).ravel())
         return np.concatenate(errors)
+
+
+def errors_in(trials: Sequence[Trial], explanation: Explanation) -> Array:
+    return np.concatenate([trial.errors(explanation) for trial in trials])
 
 
 def _same(yours: Array, expected: Array, tolerance: float) -> Array:

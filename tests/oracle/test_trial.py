@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from refppo.oracle.report import Difference
-from refppo.oracle.trial import Trial
+from refppo.oracle.trial import Trial, errors_in
 from tests.oracle.helpers import toy
 from tests.oracle.test_diagnosis import trial
 
@@ -33,3 +33,7 @@ def test_errors_are_signed_and_are_zero_within_the_tolerance_or_where_nothing_is
     answer = {"total": np.array([[3, 1.25, 9, np.inf]]), "twice": np.array([[2, 1, 9, np.inf]])}
     with np.errstate(all="raise"):
         assert Trial(toy(), case, answer, 0.5).errors(()).tolist() == [-2, 0, 0, 0, 0, 1, 0, 0]
+
+
+def test_the_errors_of_several_trials_follow_one_another():
+    assert errors_in([trial(toy(), 1, 3), trial(toy(), 5, 4)], ()).tolist() == [-2, 1]

@@ -319,3 +319,9 @@ def test_a_critic_may_have_a_range_of_its_own_unless_the_file_says_which(setting
     # Clipped to 0.2 from the old value, the prediction is 0.2, and its error 3.1.
     data = {"values": [1.0], "old_values": [0.0], "returns": [3.3], "value_loss": 3.1**2, setting: 0.7}
     assert cause in found(data).split()
+
+
+@pytest.mark.parametrize("stage", ["policy_loss", "clip_fraction"])
+def test_one_stored_number_cannot_reveal_the_clip_range(stage):
+    report = check(POLICY | {"clip_range": None, stage: 0.5})
+    assert report.inconclusive == [f"{stage}: the file has no clip_range."]

@@ -298,6 +298,7 @@ def test_the_one_step_target_is_the_lambda_return_at_lambda_zero(table, dones, g
 
 def test_a_function_of_no_flags_cannot_read_them_a_step_off():
     assert offered(RETURNS, "dones") - offered(RETURNS, "") == {"done-off-by-one"}
+    assert offered(RETURNS, "") < offered(RETURNS, "dones")
 
 
 def test_asking_for_lambda_rules_out_one_step_returns_and_lets_nothing_in():
