@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from itertools import cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -58,16 +59,19 @@ def with_update(data, random):
 
 
 def false_alarms(runs):
-    alarms = []
+    alarms, inconclusive = [], Counter()
     for seed, saving, shape, (gamma, gae_lambda) in zip(
         range(runs), *map(cycle, (SAVINGS, SHAPES, SETTINGS)), strict=False
     ):
         random = np.random.default_rng(seed)
         data = collect(seed, *shape, scale=10 ** random.uniform(-1, 2))
         data = with_update(estimate(data | {"gamma": gamma, "gae_lambda": gae_lambda}), random)
-        if not (report := oracle.check_arrays(SAVINGS[saving](data))).ok:
+        report = oracle.check_arrays(SAVINGS[saving](data))
+        if report.verdict == "inconclusive":
+            inconclusive[saving] += 1
+        elif not report.ok:
             alarms.append({"seed": seed, "saving": saving, "found": names(report)})
-    return {"correct_dumps": runs, "false_alarms": alarms}
+    return {"correct_dumps": runs, "false_alarms": alarms, "inconclusive": inconclusive}
 
 
 def naming():

@@ -63,7 +63,7 @@ def updates(update, policies=("categorical", "gaussian"), accept=(), **options):
     def check(policy, accept):
         return oracle.check_update(lambda case: update(case, **options), policy=policy, accept=accept)
 
-    passes = [(), accept] if accept else [()]
+    passes = [accept[:count] for count in range(len(accept) + 1)]
     return sum((check(policy, names) for policy in policies for names in passes), oracle.Report())
 
 
