@@ -172,3 +172,10 @@ def test_a_result_is_told_without_the_frameworks_that_are_not_loaded(monkeypatch
 def test_a_gradient_that_is_stopped_is_told_from_one_that_is_lost_in_a_copy(function, expected):
     with torch.no_grad():
         assert detaches(lambda: function(torch.ones(2, requires_grad=True))) is expected
+
+
+def test_a_torch_result_is_recognised_where_jax_is_not_loaded(monkeypatch):
+    monkeypatch.delitem(sys.modules, "jax", raising=False)
+    caller = make_caller("torch", lambda inputs: inputs["values"].sum())
+    assert framework_returned(caller, {"values": np.ones(2)}) == "torch"
+    assert "jax" not in sys.modules
