@@ -51,7 +51,7 @@ test-oldest: .venv-oldest/ready
 .venv-oldest/ready: pyproject.toml
 	$(PYTHON) -m venv --clear .venv-oldest
 	.venv-oldest/bin/pip install -q -e . $$(grep -oE '[a-z-]+>=[0-9.]+' $< | sed 's/>=/==/') \
-		$$(grep -E '^(pytest|hypothesis)==' requirements.txt) jax jsonschema pandas stable-baselines3
+		$$(grep -E '^(pytest|hypothesis)==' requirements.txt) jax jsonschema stable-baselines3
 	touch $@
 
 test-newest: .venv-newest/ready

@@ -16,7 +16,10 @@ function gae({ rewards, values, next_values, terminated, truncated, gamma, gae_l
   }
   return advantages;
 }
+module.exports = { gae };
 
-const { version, suite, cases } = JSON.parse(fs.readFileSync(process.argv[2]));
-const answers = cases.map(({ id, inputs }) => ({ id, advantages: gae(inputs) }));
-console.log(JSON.stringify({ version, suite, answers }));
+if (require.main === module) {
+  const { version, suite, cases } = JSON.parse(fs.readFileSync(process.argv[2]));
+  const answers = cases.map(({ id, inputs }) => ({ id, advantages: gae(inputs) }));
+  console.log(JSON.stringify({ version, suite, answers }));
+}

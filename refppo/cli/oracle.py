@@ -21,25 +21,34 @@ def _oracle() -> Iterator[ModuleType]:
 
 
 def check(
-    what: Annotated[str, "A .npz, .safetensors, .json or .csv file, or the name of a check, such as gae."],
-    function: Annotated[str | None, "After a check's name: MODULE:FUNCTION or FILE.py:FUNCTION."] = None,
+    what: Annotated[
+        list[str], "Files and folders, or the name of a check and then MODULE:FUNCTION or FILE.py:FUNCTION."
+    ],
     *,
     framework: Annotated[
         str | None, "Whose arrays a function takes: numpy, torch or jax. By default it is detected."
     ] = None,
     layout: Annotated[str | None, "time-major for [T, N], batch-major for [N, T], or single for [T]."] = None,
+    num_envs: Annotated[int | None, "N, if a file's arrays were flattened from that layout."] = None,
+    dones_mark: Annotated[
+        str | None, "What a file's dones mark: the ends of episodes, or their starts."
+    ] = None,
     accept: Annotated[list[str] | None, "The names of faults to count as conventions."] = None,
     gamma: Annotated[float | None, "The discount, if the file lacks it."] = None,
     gae_lambda: Annotated[float | None, "GAE's lambda, if the file lacks it."] = None,
     clip_range: Annotated[float | None, "The clip range, if the file lacks it."] = None,
     json: Annotated[bool, "Print the report as JSON."] = False,
 ) -> Result:
-    """Name the bug in a file of arrays or of answers, or in a function.
+    """Name the bug in files of arrays or of answers, or in a function.
 
     A file holds the arrays of a real run, or answers to `refppo vectors`:
 
       refppo check rollout.npz --gamma 0.99 --gae-lambda 0.95
       refppo check answers.json
+
+    Several files, or a folder, get one summary and one exit status:
+
+      refppo check answers/ dumps/*.csv
 
     A function gets the inputs that its parameters name:
 
@@ -72,18 +81,21 @@ def check(
     `refppo explain` lists every input of each check, and every fault.
     """
     options = {"layout": layout, "accept": accept or []}
+    settings = {"gamma": gamma, "gae_lambda": gae_lambda, "clip_range": clip_range}
+    of_files = settings | {"num_envs": num_envs, "dones_mark": dones_mark}
+    first, *others = what
     with _oracle() as oracle:
-        if not function:
-            if framework:
-                raise InputError("--framework is for a function, as in `refppo check gae MODULE:FUNCTION`")
-            report = oracle.check_file(
-                what, **options, gamma=gamma, gae_lambda=gae_lambda, clip_range=clip_range
-            )
-        elif {gamma, gae_lambda, clip_range} != {None}:
-            raise InputError("a function is tried at many settings, so only a file takes them as flags")
+        if len(others) == 1 and ":" in others[0] and not Path(others[0]).exists():
+            if {*of_files.values()} != {None}:
+                raise InputError("a function is tried at many settings, so only a file takes them as flags")
+            loaded = oracle.load_function(others[0])
+            report = oracle.check_function(first.replace("-", "_"), loaded, framework=framework, **options)
+        elif framework:
+            raise InputError("--framework is for a function, as in `refppo check gae MODULE:FUNCTION`")
+        elif others or Path(first).is_dir():
+            report = oracle.check_files(what, **options, **of_files)
         else:
-            loaded = oracle.load_function(function)
-            report = oracle.check_function(what.replace("-", "_"), loaded, framework=framework, **options)
+            report = oracle.check_file(first, **options, **of_files)
     return Result(report.to_json() if json else str(report), report.status)
 
 

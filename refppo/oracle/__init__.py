@@ -10,8 +10,8 @@ from refppo.oracle import reference as reference
 from refppo.oracle.catalogue import explain as explain
 from refppo.oracle.errors import InputError as InputError
 from refppo.oracle.files.dumps import check_arrays as check_arrays
-from refppo.oracle.files.dumps import check_file as check_file
-from refppo.oracle.files.vectors import write_vectors as write_vectors
+from refppo.oracle.files.paths import check_file as check_file
+from refppo.oracle.files.paths import check_files as check_files
 from refppo.oracle.functions import check_function as check_function
 from refppo.oracle.functions import load_function as load_function
 from refppo.oracle.probes import check_trainer as check_trainer
@@ -20,6 +20,7 @@ from refppo.oracle.report import Report as Report
 from refppo.oracle.rollout import Script as Script
 from refppo.oracle.rollout import check_rollout as check_rollout
 from refppo.oracle.update import check_update as check_update
+from refppo.oracle.vectors import write_vectors as write_vectors
 
 check_gae = partial(check_function, "gae")
 check_returns = partial(check_function, "returns")

@@ -12,14 +12,7 @@ from refppo.oracle.formula import Case, Formula
 from refppo.oracle.names import implied, marks_starts, our_name
 
 # Words that a file keeps apart from these, or has no use for.
-IN_A_FUNCTION = {
-    "response_mask": "mask",
-    "action_mask": "mask",
-    "value_clip_range": "clip_range",
-    "mu": "mean",
-    "sigma": "std",
-    "logstd": "log_std",
-}
+IN_A_FUNCTION = {"response_mask": "mask", "action_mask": "mask", "value_clip_range": "clip_range"}
 # These mean something else if another parameter has that meaning, or if their default is tiny:
 # eps may guard a division, and tau may blend a target network.
 LOOSE = {"tau": "gae_lambda", "eps": "clip_range", "epsilon": "clip_range"}

@@ -142,7 +142,7 @@ def _conforms(trials: Sequence[Trial]) -> bool:
 
 def judge(trials: Sequence[Trial], asked: Sequence[str], rerun: Rerun | None) -> Report:
     """The findings in these trials. With `rerun`, which answers a new case, counterexamples are shrunk."""
-    report = diagnose(trials, partial(_refutation, asked, rerun))
+    report = diagnose(trials, partial(refutation, asked, rerun))
     crashes = [trial for trial in trials if trial.error and not trial.disputed]
     if crashes:
         trial = _smallest(crashes, rerun, lambda trial: bool(trial.error))
@@ -152,7 +152,7 @@ def judge(trials: Sequence[Trial], asked: Sequence[str], rerun: Rerun | None) ->
     return report
 
 
-def _refutation(
+def refutation(
     asked: Sequence[str], rerun: Rerun | None, trials: Sequence[Trial], against: Sequence[Explanation]
 ) -> Counterexample:
     refuting = [trial for trial in trials if trial.refutes(*against)]

@@ -38,7 +38,15 @@ SPELLINGS = {
     "response_mask": "token_mask",
     "minibatch_size": "mini_batch_len",
     "step": "t timestep time_step",
-    "environment": "env env_id env_idx env_index",
+    "environment": "env env_id env_idx env_index worker",
+    "episode": "episode_id ep",
+    "rollout": "rollout_id iteration iter update",
+    "actions": "act",
+    "mean": "mu action_mean",
+    "log_std": "action_log_std",
+    "std": "sigma action_std",
+    "logits": "action_logit",
+    "action_mask": "legal_action",
 }
 # A function that asks for one of these has been told what the others hold.
 STAND_INS = {

@@ -1,7 +1,7 @@
 """What a check found, as data and as text."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -25,8 +25,24 @@ def show(value: Any) -> str:
     return "[" + ", ".join([*map(show, value[:LONGEST_SHOWN]), *rest]) + "]"
 
 
+def worst(verdicts: Iterable[str]) -> str:
+    return min(verdicts, key=[*STATUSES].index, default="conforms")
+
+
+def listing(items: Sequence[Any]) -> str:
+    """The first few, and how many there are beyond those.
+
+    >>> listing("ab"), listing(range(10))
+    ('a, b', '0, 1, 2, 3, 4, 5, 6, 7 and 2 more')
+    """
+    rest = items[LONGEST_SHOWN:]
+    return ", ".join(map(str, items[:LONGEST_SHOWN])) + (f" and {len(rest):,} more" if rest else "")
+
+
 def plain(value: Any) -> Any:
-    """Arrays, and lists of arrays, as plain lists and numbers."""
+    """Arrays, and lists and dictionaries of arrays, with plain lists and numbers in their place."""
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list) else np.asarray(value).tolist()
 
 
@@ -91,7 +107,7 @@ class Report:
     def verdict(self) -> str:
         """The worst of STATUSES that applies."""
         kinds = [finding.kind for finding in self.findings] + ["inconclusive" for _ in self.inconclusive]
-        return min(kinds, key=[*STATUSES].index, default="conforms")
+        return worst(kinds)
 
     @property
     def status(self) -> int:

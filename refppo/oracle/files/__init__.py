@@ -1,1 +1,1 @@
-"""Checks arrays that were saved from a run, and answers to conformance vectors."""
+"""Checks arrays that were saved from a run."""

@@ -1,63 +1,68 @@
-"""Brings a file's arrays to the oracle's names and types, and refuses what cannot be meant."""
+"""Brings one rollout's arrays to the oracle's shapes and types, and refuses what cannot be meant."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts, unflattened, varies
+from refppo.oracle.files.columns import FRACTIONS, MAY_BE_MISSING, SCALARS, SIZES
+from refppo.oracle.files.shapes import as_grids, folded, is_batch_major, separate_lasts, unflattened, varies
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas import advantages
-from refppo.oracle.names import marks_starts, our_name
+from refppo.oracle.names import marks_starts
 
 FLAGS = (*advantages.FLAGS, "mask", "response_mask", "fillers")
-FRACTIONS = ("gamma", "gae_lambda")
-SIZES = ("clip_range", "value_clip_range", "minibatch_size")
-RESULTS = ("policy_loss", "value_loss", "kl", "clip_fraction")
-# What is wrong with an output is a finding, and the last two need not be known everywhere.
-MAY_BE_MISSING = ("advantages", "returns", "standardized", "ratios", "next_values", "last_value")
+ENDS = ("dones", "terminated", "truncated")
 
 
-def tidy(
-    contents: Mapping[str, Any], layout: str | None = None, by_columns: bool = False
-) -> tuple[Case, list[str]]:
-    """The known arrays, as [T, N], [N] or a scalar, and notes on how they were read.
+class Reading(NamedTuple):
+    """What a file may leave open. None leaves it to the arrays."""
 
-    by_columns: whether flat arrays run down the columns of the rewards, and not along the rows.
-    """
-    arrays, spelled = _renamed(contents)
-    unknown = [name for name in contents if name and not our_name(name)]
-    notes = [f"Ignored: {', '.join(map(repr, unknown))}."] if unknown else []
-    scalars = {
-        name: _scalar(name, arrays.pop(name)) for name in FRACTIONS + SIZES + RESULTS if name in arrays
-    }
-    arrays = as_grids(arrays)
-    if reshaped := unflattened(arrays, by_columns):
+    layout: str | None = None
+    num_envs: int | None = None
+    dones_mark: str | None = None
+    by_columns: bool = (
+        False  # whether flat arrays run down the columns of the rewards, and not along the rows
+    )
+
+
+def tidy(arrays: Case, spelled: dict[str, str], reading: Reading) -> tuple[Case, list[str]]:
+    """The arrays as [T, N], [N] or a scalar, and notes on how they were read."""
+    notes = []
+    scalars = {name: _scalar(name, array) for name, array in arrays.items() if name in SCALARS}
+    arrays = as_grids({name: array for name, array in arrays.items() if name not in SCALARS})
+    is_rollout = "rewards" in arrays and "response_mask" not in arrays
+    if is_rollout and reading.num_envs:
+        arrays = folded(arrays, reading.num_envs, reading.layout)
+    if reshaped := unflattened(arrays, reading.by_columns):
         arrays |= reshaped
-        order = "column by column" if by_columns else "row by row"
+        order = "column by column" if reading.by_columns else "row by row"
         notes.append(f"Flat arrays were given the shape of the rewards, {order}: {', '.join(reshaped)}.")
     if "dones" in arrays:
-        notes += _place_dones(arrays, marks_starts(contents))
-    if "rewards" in arrays and "response_mask" not in arrays:
+        notes += _place_dones(arrays, reading.dones_mark, marks_starts(spelled.values()))
+    if is_rollout:
         # Arrays that may have been reshaped in the wrong order are no evidence of the layout.
         as_saved = {name: array for name, array in arrays.items() if name not in reshaped}
-        if layout == "batch-major" or (not layout and is_batch_major(as_saved)):
+        if reading.layout == "batch-major" or (not reading.layout and is_batch_major(as_saved)):
             if arrays["rewards"].shape[1] == 1:
-                raise InputError("read as [N, T], these arrays have only one step: reshape them to [T, N]")
+                raise InputError("read as [N, T], these arrays have only one step: pass --num-envs too")
             arrays = {name: array.T for name, array in arrays.items()}
             notes.append("The arrays were read as [N, T].")
         separate_lasts(arrays, spelled)
-    arrays = {name: _validated(name, array) for name, array in arrays.items()}
-    return _with_mask(arrays) | scalars, notes
+    arrays = _with_mask({name: _validated(name, array) for name, array in arrays.items()})
+    if "mask" in arrays and (left_out := np.count_nonzero(~arrays["mask"])):
+        notes.append(f"The mask leaves out {left_out:,} of {arrays['mask'].size:,} samples.")
+    return arrays | scalars, notes
 
 
-def _place_dones(arrays: Case, beside_next_done: bool) -> list[str]:
-    """Rename `dones` where the arrays beside it show that it does not mark each episode's last step."""
+def _place_dones(arrays: Case, dones_mark: str | None, beside_next_done: bool) -> list[str]:
+    """Rename `dones` where the user or the arrays beside it say that it marks no episode's last step."""
     dones = arrays["dones"]
-    if beside_next_done:
+    if dones_mark == "ends":
+        return []
+    if dones_mark or beside_next_done:
         arrays.setdefault("episode_starts", arrays.pop("dones"))
-        return ["Beside next_done, dones was read as episode_starts, as CleanRL stores it."]
+        return ["dones was read as episode_starts, as CleanRL stores it."]
     if "episode_starts" in arrays:
         shape = arrays["episode_starts"].shape
         if dones.size in shape and dones.shape != shape:
@@ -68,36 +73,8 @@ def _place_dones(arrays: Case, beside_next_done: bool) -> list[str]:
         arrays["last_done"].shape == dones.shape and varies(arrays["last_done"])
     ):
         arrays["episode_starts"] = arrays.pop("dones")
-        return ["Beside last_done, dones was read as episode_starts. If it marks ends, leave last_done out."]
+        return ["Beside last_done, dones was read as episode_starts. If not, pass --dones-mark ends."]
     return []
-
-
-def _renamed(contents: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, str]]:
-    arrays: dict[str, Array] = {}
-    spelled: dict[str, str] = {}
-    for theirs, value in contents.items():
-        name = our_name(theirs)
-        is_title = name == "environment" and (isinstance(value, str) or not np.iterable(value))
-        if name and value is not None and not is_title:
-            array = _numbers(theirs, value)
-            if name in arrays and not np.array_equal(arrays[name].ravel(), array.ravel(), equal_nan=True):
-                raise InputError(f"{spelled[name]!r} and {theirs!r} both mean {name}, but differ: keep one")
-            arrays.setdefault(name, array)
-            spelled[name] = theirs
-    return arrays, spelled
-
-
-def _numbers(name: str, value: Any) -> Array:
-    try:
-        array = np.asarray(value.detach() if hasattr(value, "detach") else value)
-        # Arrays of numbers stay as they are: a copy in float64 would double the memory.
-        if not np.can_cast(array.dtype, float):
-            array = np.array(array.tolist(), float)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise InputError(f"{name!r} is not a rectangular array of numbers") from error
-    if not array.size:
-        raise InputError(f"{name!r} is empty")
-    return array
 
 
 def _scalar(name: str, array: Array) -> float:
@@ -126,7 +103,7 @@ def _validated(name: str, array: Array) -> Array:
 
 def _with_mask(arrays: Case) -> Case:
     """`mask` comes to mean the samples that count, and nothing else."""
-    if "dones" in arrays and "mask" in arrays and np.array_equal(arrays["mask"], ~arrays["dones"]):
+    if "mask" in arrays and _restates_ends(arrays["mask"], arrays):
         del arrays["mask"]
     if "fillers" in arrays:
         arrays["mask"] = ~arrays["fillers"]
@@ -135,3 +112,9 @@ def _with_mask(arrays: Case) -> Case:
     if "mask" in arrays and not arrays["mask"].any():
         raise InputError("the mask leaves no sample to check")
     return arrays
+
+
+def _restates_ends(mask: Array, arrays: Case) -> bool:
+    """Whether it is 1 - done, for one kind of ending or for all."""
+    ends = [arrays[name] for name in ENDS if name in arrays and arrays[name].shape == mask.shape]
+    return any(np.array_equal(~mask, each) for each in [*ends, np.any(ends, axis=0)])

@@ -1,79 +1,129 @@
 """Checks the arrays of a real run, one stage after another."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from refppo.oracle.catalogue import accepted
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.arrays import tidy
-from refppo.oracle.files.reading import read
+from refppo.oracle.files.ambiguity import Tidier, other_reading
+from refppo.oracle.files.arrays import Reading, tidy
+from refppo.oracle.files.columns import POLICY, named
+from refppo.oracle.files.policies import check_log_probs
 from refppo.oracle.files.rollouts import check_rollout_arrays, looks_standardized
+from refppo.oracle.files.rows import rollouts
 from refppo.oracle.files.shapes import shape_in
 from refppo.oracle.files.updates import check_tokens, check_updates
-from refppo.oracle.files.vectors import grade
 from refppo.oracle.formula import Case
-from refppo.oracle.report import Report
+from refppo.oracle.options import check_choice
+from refppo.oracle.report import Report, listing, worst
 
 IN_PLACE = "The advantages look standardised, so they were read as standardized, and returns - values as raw."
-FLAT = "This was read as one environment. If it holds several, reshape it to [T, N], or add a column env."
-TURNED = "With its axes swapped it passes. If it is [N, T], give the layout batch-major."
-
-
-def check_file(path: str | PathLike[str], *, accept: Sequence[str] = (), **options: Any) -> Report:
-    """Check a dump (.npz, .safetensors, .json, .csv) as `check_arrays` does, or grade answers to vectors."""
-    names = accepted(accept)
-    try:
-        contents = read(Path(path))
-        report = grade(contents) if "answers" in contents else check_arrays(contents, **options)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    return report.accepting(names)
+# Without rewards these prove nothing of themselves, and count only as the inputs of a later stage.
+INPUT_OF = {"advantages": {"standardized", "policy_loss"}, "returns": {"value_loss"}}
+LONGEST_NAME = 40
 
 
 def check_arrays(
     contents: Mapping[str, Any],
     *,
     layout: str | None = None,
+    num_envs: int | None = None,
+    dones_mark: str | None = None,
     accept: Sequence[str] = (),
     **settings: float | None,
 ) -> Report:
     """Check each stage that these named arrays allow. If they allow none, raise InputError.
 
     layout: "time-major" for [T, N] or "batch-major" for [N, T]. By default [T, N], unless the arrays say not.
+    num_envs: N, for arrays that were flattened from that layout.
+    dones_mark: "ends" if `dones` marks an episode's last step, or "starts" if it marks the first.
     accept: the names of faults to count as conventions.
     settings: scalars to add to the arrays or to put in their place, such as gamma=0.99.
     """
-    if layout not in (None, "time-major", "batch-major"):
-        raise InputError(f"a file's layout is time-major or batch-major, not {layout!r}")
+    names, reading = accepted(accept), _reading(layout, num_envs, dones_mark)
     with np.errstate(all="ignore"):
-        scalars, more_notes = tidy(settings)
-        arrays, notes = tidy(contents, layout)
-        report = _check_all(arrays | scalars)
-        if report.verdict == "unexplained":
-            # Stable-Baselines3 flattens some arrays one environment after another.
-            arrays, other_notes = tidy(contents, layout, by_columns=True)
-            if other_notes != notes:
-                other = _check_all(arrays | scalars)
-                if other.checked == report.checked and other.verdict != "unexplained":
-                    report, notes = other, other_notes
-    report = Report(notes=notes + more_notes) + report
+        arrays, spelled, ignored = named(contents)
+        given = named({name: value for name, value in settings.items() if value is not None})
+        arrays, spelled = arrays | given.arrays, spelled | given.spelled
+        policy = check_log_probs(arrays)
+        if policy == Report():
+            ignored += [spelled[name] for name in POLICY if name in arrays]
+        steps = {name: array for name, array in arrays.items() if name not in POLICY}
+        report = _check_each(rollouts(steps, in_order=bool(num_envs)), spelled, reading, names) + policy
+    report = _ignoring([name for name in ignored + given.ignored if name], arrays) + report
     if not report.checked:
         reasons = report.inconclusive or ["It needs, for example, rewards, values, dones and advantages."]
         raise InputError(" ".join(["nothing could be checked.", *reasons, *report.notes]))
-    return report.accepting(accepted(accept))
+    return report.accepting(names)
+
+
+def _reading(layout: str | None, num_envs: int | None, dones_mark: str | None) -> Reading:
+    if layout not in (None, "time-major", "batch-major"):
+        raise InputError(f"a file's layout is time-major or batch-major, not {layout!r}")
+    if num_envs is not None and not (isinstance(num_envs, int) and num_envs > 0):
+        raise InputError(f"the number of environments must be a whole number above 0, not {num_envs!r}")
+    if dones_mark is not None:
+        check_choice("mark of dones", dones_mark, ("ends", "starts"))
+    return Reading(layout, num_envs, dones_mark)
+
+
+def _ignoring(ignored: list[str], arrays: Case) -> Report:
+    if not ignored:
+        return Report()
+    report = Report(notes=[f"Ignored: {listing([repr(name[:LONGEST_NAME]) for name in ignored])}."])
+    if "rewards" in arrays and "advantages" not in arrays:
+        for name in [name for name in ignored if "adv" in name.lower()][:1]:
+            report += Report(inconclusive=[f"{name!r} was ignored: rename it advantages, or leave it out."])
+    return report
+
+
+def _check_each(parts: list[Case], spelled: dict[str, str], reading: Reading, accept: list[str]) -> Report:
+    """The report on the first rollout of the worst verdict. None is checked after one that is shown wrong."""
+    reports = []
+    for part in parts:
+        reports.append(_check_part(partial(tidy, part, spelled), reading).accepting(accept))
+        if reports[-1].status == 1:
+            break
+    verdicts = [report.verdict for report in reports]
+    number = verdicts.index(worst(verdicts))
+    note = (
+        f"Of {len(parts)} rollouts, {len(reports)} were checked. This is the report on number {number + 1}."
+    )
+    return Report(notes=[note] if len(parts) > 1 else []) + reports[number]
+
+
+def _check_part(tidied: Tidier, reading: Reading) -> Report:
+    arrays, notes = tidied(reading)
+    report = _check_all(arrays)
+    if report.verdict == "unexplained":
+        # Stable-Baselines3 flattens some arrays one environment after another.
+        turned, other_notes = tidied(reading._replace(by_columns=True))
+        if other_notes != notes:
+            other = _check_all(turned)
+            if other.checked == report.checked and other.verdict != "unexplained":
+                return Report(notes=other_notes) + other
+    if _is_rollout(arrays) and "response_mask" not in arrays:
+        report = other_reading(report, tidied, reading)
+    return Report(notes=notes) + report
+
+
+def _is_rollout(arrays: Case) -> bool:
+    return "rewards" in arrays and bool(arrays.keys() & INPUT_OF.keys())
 
 
 def _check_all(arrays: Case) -> Report:
-    if "rewards" not in arrays or not arrays.keys() & {"advantages", "returns"}:
-        return check_updates(arrays)
+    if not _is_rollout(arrays):
+        unused = [name for name, stages in INPUT_OF.items() if name in arrays and not stages & arrays.keys()]
+        return check_updates(arrays) + Report(
+            inconclusive=[f"{name}: the file has no rewards." for name in unused]
+        )
     if "response_mask" in arrays:
         return check_tokens(arrays) + check_updates(arrays)
     if _standardized_in_place(arrays):
-        report = _check_rollout({name: array for name, array in arrays.items() if name != "advantages"})
+        report = check_rollout_arrays({name: array for name, array in arrays.items() if name != "advantages"})
         if report.status == 1:
             return report + check_updates(arrays)
         # The raw advantages live on in the returns, unless those are plain discounted sums.
@@ -81,7 +131,7 @@ def _check_all(arrays: Case) -> Report:
         if "reward-to-go" not in names and report.fitted.get("gae_lambda") != 1:
             both = {"advantages": arrays["returns"] - arrays["values"], "standardized": arrays["advantages"]}
             return report + Report(notes=[IN_PLACE]) + check_updates(arrays | both)
-    return _check_rollout(arrays) + check_updates(arrays)
+    return check_rollout_arrays(arrays) + check_updates(arrays)
 
 
 def _standardized_in_place(arrays: Case) -> bool:
@@ -90,17 +140,3 @@ def _standardized_in_place(arrays: Case) -> bool:
     if len(shapes) > 1 or not looks_standardized(arrays["advantages"]):
         return False
     return not looks_standardized(arrays["returns"] - arrays["values"])
-
-
-def _check_rollout(arrays: Case) -> Report:
-    report = check_rollout_arrays(arrays)
-    steps, environments = arrays["rewards"].shape
-    # A wrong layout looks just like a wrong result. An entry for each environment settles it, unless T is N.
-    in_doubt = steps == environments or not arrays.keys() & {"last_value", "last_done"}
-    if report.verdict == "unexplained" and in_doubt and "next_values" not in arrays:
-        if environments == 1:
-            return report + Report(notes=[FLAT])
-        turned = check_rollout_arrays({name: getattr(each, "T", each) for name, each in arrays.items()})
-        if turned.checked and turned.ok:
-            report += Report(notes=[TURNED])
-    return report

@@ -13,7 +13,10 @@ from refppo.oracle.formulas.advantages import FLAGS, GAE, TIME_LIMITS_UNSEEN, sh
 PER_STEP = ("values", "next_values", "terminated", "truncated", "dones", "episode_starts", *GAE.outputs)
 NO_FLAGS = "Episode ends: the file has no flags, so it was read as having none."
 NO_FINAL_VALUES = "The bootstrap at time limits: add next_values, with the values of the final observations."
-MISALIGNED = "Whether next_values are right: within an episode they are far from the next row's values."
+MISALIGNED = (
+    "next_values: within an episode they are far from the next row's values, so one of the two is wrong, "
+    "or the rows are not an environment's steps in order. See --layout and --num-envs."
+)
 NO_LAST_VALUE = "The last step's bootstrap: add last_value, and last_done if the flags are episode_starts."
 
 
@@ -23,6 +26,7 @@ class Rollout:
 
     case: Case
     gaps: list[str]
+    doubts: list[str]
     unprovable: list[str]  # faults whose numbers correct code could have put in this file too
 
 
@@ -49,11 +53,12 @@ def read_rollout(arrays: Case) -> Rollout:
         unprovable.append("bootstrap-from-reset-obs")
     inner = with_last(~GAE.compute("dones", case), False)
     following = GAE.compute("following", case)
-    if np.abs(next_values - following).sum(where=inner) > np.abs(values - following).sum(where=inner) / 2:
-        gaps.append(MISALIGNED)
+    apart, usually = (np.abs(each - following).sum(where=inner) for each in (next_values, values))
+    doubts = [MISALIGNED] if apart > usually / 2 else []
     unknown = np.isnan(next_values) & ~terminated
     needs = {NO_FINAL_VALUES: truncated, NO_LAST_VALUE: ~truncated}
-    return Rollout(case, gaps + [gap for gap, steps in needs.items() if (unknown & steps).any()], unprovable)
+    gaps += [gap for gap, steps in needs.items() if (unknown & steps).any()]
+    return Rollout(case, gaps, doubts, unprovable)
 
 
 def _flags(arrays: dict[str, Array]) -> tuple[Array, Array, list[str]]:

@@ -3,6 +3,7 @@
 A[t] - r[t] + V[t] = gamma * V[t + 1] + gamma * lambda * A[t + 1], wherever the episode goes on.
 """
 
+import math
 import sys
 
 import numpy as np
@@ -49,6 +50,27 @@ def fit(case: Case, given: Case) -> Case:
         for best in (clipped, moved)
     )
     return next(settings for settings in roundings if squares(settings) <= allowed)
+
+
+def doubts(fitted: Case) -> list[str]:
+    """Why fitted settings prove nothing, if a known bug would make usual settings look like these."""
+    bugs = {
+        "gamma is missing from r + gamma * V' - V": fitted.get("gamma") == 1,
+        "the carried advantage is left out, or is multiplied by gamma alone": fitted.get("gae_lambda")
+        in (0, 1),
+        "gamma and lambda have changed places": len(fitted) == 2 and fitted["gae_lambda"] > fitted["gamma"],
+        "one of the two is applied twice, or not at all": not all(map(_is_round, fitted.values())),
+    }
+    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in fitted.items())
+    return [
+        f"The fitted settings are also what a bug gives: {bug}. If they are meant, pass {flags}."
+        for bug in [bug for bug, fits in bugs.items() if fits][:1]
+    ]
+
+
+def _is_round(setting: float) -> bool:
+    """People choose 0.99 or 0.9975, whose distance from 1 has two digits at most. Not so 0.99 * 0.95."""
+    return math.isclose(1 - setting, float(f"{1 - setting:.2g}"))
 
 
 def _in_range(gamma: float, decay: float) -> Case:

@@ -42,9 +42,10 @@ def bootstrapped_in_rewards(case: Case) -> bool | None:
     finals = np.where(np.isnan(case["next_values"]), case["values"], case["next_values"])[limits]
     offsets, variance = rewards[limits] - others.mean(), others.var()
     saved, bare = np.square(offsets).mean(), np.square(offsets - case["gamma"] * finals).mean()
-    if abs(saved - bare) * offsets.size <= DECISIVE * variance:
-        return None
-    if bare == max(saved, bare):
+    margin = DECISIVE * variance / offsets.size
+    if bare > saved + margin:
         return False
+    if bare >= saved - margin:
+        return None
     # A bonus at the time limit is nearer too. So they must be within three deviations, or ten times nearer.
     return True if bare <= max(9 * variance, saved / 100) else None

@@ -3,15 +3,15 @@
 import json
 import math
 import zipfile
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from numpy.lib import format as npy
 from safetensors import safe_open
 
 from refppo.oracle.errors import InputError
+from refppo.oracle.files.columns import OPTIONAL
+from refppo.oracle.files.records import read_json
 from refppo.oracle.files.tables import read_table
 from refppo.oracle.formula import Case
 from refppo.oracle.names import our_name
@@ -19,18 +19,24 @@ from refppo.oracle.names import our_name
 MEBIBYTE = 2**20
 MOST_MEBIBYTES = 2048
 MOST_JSON_MEBIBYTES = 256  # parsed, it takes several times the space
-DEEPEST = 8  # objects within objects
+JSON = (".json", ".jsonl", ".ndjson")
+TABLES = (".csv", ".tsv", ".txt")
 
 
-def read(path: Path) -> Case:
-    """The file's contents. An array whose name means nothing to the oracle may be left unread, as None."""
+def read(path: Path) -> tuple[Case, list[str]]:
+    """The file's contents, and notes. An array that the oracle has no use for may be left unread, as None."""
     suffix = path.suffix.lower()
-    if suffix not in READERS:
-        raise InputError(f"only {', '.join(READERS)} files are read, and never pickles")
-    _hold_to_limit(path.stat().st_size, MOST_JSON_MEBIBYTES if suffix == ".json" else MOST_MEBIBYTES)
+    size = path.stat().st_size
+    if suffix not in SUFFIXES:
+        raise InputError(f"only {', '.join(SUFFIXES)} files are read, and never pickles")
+    _hold_to_limit(size, MOST_JSON_MEBIBYTES if suffix in JSON else MOST_MEBIBYTES)
     try:
-        return READERS[suffix](path)
-    except InputError:
+        if suffix in ARCHIVES:
+            return ARCHIVES[suffix](path), []
+        # Bytes of a legacy encoding can stand only in titles and in text, which are not used.
+        text = path.read_text(json.detect_encoding(path.read_bytes()), "replace")
+        return (read_json(text), []) if suffix in JSON else read_table(text)
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # on damaged bytes, these parsers raise a dozen kinds between them
         raise InputError(f"not a readable {suffix} file: {error}") from error
@@ -44,23 +50,23 @@ def _hold_to_limit(size: int, mebibytes: int) -> None:
 def _read_npz(path: Path) -> Case:
     with zipfile.ZipFile(path) as archive:
         members = {member.removesuffix(".npy"): member for member in archive.namelist()}
-        sizes = {name: _unpacked_size(archive, member) for name, member in members.items()}
-        _hold_to_limit(sum(size for name, size in sizes.items() if our_name(name)), MOST_MEBIBYTES)
-        return {
-            name: npy.read_array(archive.open(member)) if our_name(name) else None
-            for name, member in members.items()
-        }
+        sizes = {name: _unpacked_size(archive, members[name], name) for name in members if our_name(name)}
+        wanted = {name: size for name, size in sizes.items() if size is not None}
+        _hold_to_limit(sum(wanted.values()), MOST_MEBIBYTES)
+        return dict.fromkeys(members) | {name: npy.read_array(archive.open(members[name])) for name in wanted}
 
 
-def _unpacked_size(archive: zipfile.ZipFile, member: str) -> int:
+def _unpacked_size(archive: zipfile.ZipFile, member: str, name: str) -> int | None:
+    """None for a pickle that can be done without, as np.savez makes of a setting that is None."""
     with archive.open(member) as stream:
         is_first_version = npy.read_magic(stream) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(
-            stream
-        )
-    if dtype.hasobject:
-        raise InputError(f"{member!r} is pickled, and so is not read: save plain arrays of numbers")
-    return abs(math.prod(shape)) * dtype.itemsize
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
+    if not dtype.hasobject:
+        return abs(math.prod(shape)) * dtype.itemsize
+    if shape and our_name(name) not in OPTIONAL:
+        raise InputError(f"{name!r} is pickled, and so is not read: save plain arrays of numbers")
+    return None
 
 
 def _read_safetensors(path: Path) -> Case:
@@ -71,40 +77,5 @@ def _read_safetensors(path: Path) -> Case:
         return (file.metadata() or {}) | tensors
 
 
-def _read_json(path: Path) -> Case:
-    content = json.loads(path.read_bytes(), object_pairs_hook=_once_each)
-    return content if isinstance(content, dict) and "answers" in content else _leaves(content, [])
-
-
-def _once_each(pairs: list[tuple[str, Any]]) -> Case:
-    for name, count in Counter(name for name, _ in pairs).items():
-        if count > 1:
-            raise InputError(f"{name!r} is given twice")
-    return dict(pairs)
-
-
-def _leaves(value: Any, keys: list[str]) -> Case:
-    """What is no object, by the keys that lead to it. A list of records, one for each step, gives columns.
-
-    >>> _leaves({"config": {"gamma": 0.5}, "rows": [{"r": 1}, {"r": 2}]}, [])
-    {'config/gamma': 0.5, 'rows/r': [1, 2]}
-    """
-    if len(keys) > DEEPEST:
-        raise InputError(f"its objects are nested more than {DEEPEST} deep")
-    if value and isinstance(value, list) and all(isinstance(row, dict) for row in value):
-        names = dict.fromkeys(name for row in value for name in row)
-        value = {name: [row.get(name) for row in value] if our_name(name) else None for name in names}
-    if not isinstance(value, dict):
-        return {"/".join(keys): value}
-    if all(map(str.isdecimal, value)):  # a column as pandas writes it
-        return {"/".join(keys): [value[row] for row in sorted(value, key=int)]}
-    return {name: leaf for key in value for name, leaf in _leaves(value[key], [*keys, key]).items()}
-
-
-READERS: dict[str, Callable[[Path], Case]] = {
-    ".npz": _read_npz,
-    ".safetensors": _read_safetensors,
-    ".json": _read_json,
-    ".csv": read_table,
-    ".tsv": read_table,
-}
+ARCHIVES: dict[str, Callable[[Path], Case]] = {".npz": _read_npz, ".safetensors": _read_safetensors}
+SUFFIXES = (*ARCHIVES, *JSON, *TABLES)

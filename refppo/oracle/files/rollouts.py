@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from refppo.oracle.diagnosis import faults_shown
-from refppo.oracle.files import stages
+from refppo.oracle.files import fitting, stages
 from refppo.oracle.files.episodes import read_rollout
-from refppo.oracle.files.fitting import fit
 from refppo.oracle.files.holes import blame, holes
 from refppo.oracle.files.limits import weigh_time_limits
+from refppo.oracle.files.precision import largest
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas.advantages import GAE, USUAL
 from refppo.oracle.report import Report
+from refppo.oracle.trial import Trial
 
 # With one of these, the stored advantages are not those that the returns are built from.
 RESHAPING = {"one-step-advantage", "standardized-advantages", "returns-for-advantages"}
@@ -26,10 +27,7 @@ OF_THE_RETURNS = {
     "returns-from-standardized-advantages",
 }
 INPUTS = (*GAE.needs, "terminated", "truncated", "next_values")
-GAMMA_OF_ONE = (
-    "A gamma of exactly 1 fits, as it does if gamma is missing from r + gamma * V' - V. "
-    "If 1 is meant, pass --gamma 1."
-)
+ROUGHLY = 1 / 100  # of the largest number
 
 
 def looks_standardized(array: Array) -> bool:
@@ -41,7 +39,7 @@ def looks_standardized(array: Array) -> bool:
 def check_rollout_arrays(arrays: Case) -> Report:
     """Check `advantages` and `returns`, whichever there are."""
     rollout = read_rollout(arrays)
-    case, gaps, doubts = rollout.case, rollout.gaps, []
+    case, gaps, doubts = rollout.case, rollout.gaps, rollout.doubts
     outputs = {name: arrays[name] for name in GAE.outputs if name in arrays}
     given = {name: arrays[name] for name in USUAL if name in arrays}
     fixed = {} if "values" in arrays else {"gae_lambda": 1}  # plain discounted returns
@@ -57,12 +55,12 @@ def check_rollout_arrays(arrays: Case) -> Report:
 
     given |= fixed
     sample = stages.tiles(_answering(case, *next(iter(outputs.items()))))[0]
-    settings = given if given.keys() == USUAL.keys() else fit(sample, given)
+    settings = given if given.keys() == USUAL.keys() else fitting.fit(sample, given)
     if not settings:
         return _unchecked("give gamma and gae_lambda, which these steps cannot reveal")
     fitted = {name: value for name, value in settings.items() if name not in given}
     gaps += [f"Whether the fitted {name} is the one that you meant." for name in fitted]
-    case |= settings | {"other": fit(sample, fixed) or settings}
+    case |= settings | {"other": fitting.fit(sample, fixed) or settings}
     if fitted:
         case["fitted_to"] = next(iter(outputs.values()))
     for reading in _readings(case):
@@ -70,9 +68,25 @@ def check_rollout_arrays(arrays: Case) -> Report:
         if report.verdict != "unexplained":
             break
     report += Report(not_checked=gaps, fitted=fitted, inconclusive=doubts)
-    if report.fitted.get("gamma") == 1 and not fixed:
-        report += Report(inconclusive=[GAMMA_OF_ONE])
-    return weigh_time_limits(report, case)
+    report = weigh_time_limits(report, case)
+    # Without advantages, a lambda of 1 is just the discounted sum of rewards.
+    is_plain_sum = "advantages" not in outputs and settings["gae_lambda"] == 1
+    suspect = {name: value for name, value in fitted.items() if name == "gamma" or not is_plain_sum}
+    return report + Report(inconclusive=fitting.doubts(suspect))
+
+
+def fits_definition(arrays: Case) -> bool:
+    """Whether the advantages or the returns are roughly GAE's. It is quick, since it tries no variant."""
+    case = read_rollout(arrays).case
+    given = {name: arrays[name] for name in USUAL if name in arrays}
+    for output in arrays.keys() & GAE.outputs:
+        tiles = stages.tiles(_answering(case, output, arrays[output]))
+        settings = given if given.keys() == USUAL.keys() else fitting.fit(tiles[0], given)
+        tolerance = ROUGHLY * largest(tile["stored"] for tile in tiles)
+        trials = (Trial(GAE, tile | settings, {output: tile["answer"]}, tolerance) for tile in tiles)
+        if settings and not any(trial.refutes(()) for trial in trials):
+            return True
+    return False
 
 
 def _unchecked(reason: str) -> Report:

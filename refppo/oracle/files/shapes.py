@@ -17,12 +17,24 @@ def varies(array: Array) -> bool:
 
 def as_grids(arrays: Case) -> Case:
     """Each array with two axes."""
-    arrays = _by_environment(arrays)
-    if "step" in arrays and _out_of_order(np.atleast_1d(arrays.pop("step"))):
+    for name, array in arrays.items():
+        if array.shape[2:] not in ((), (1,)):
+            raise InputError(f"{name} has shape {[*array.shape]}: save [T, N], and number several as rollout")
+    return {
+        name: each.reshape(each.shape[:2] if each.shape[1:] else (-1, 1)) for name, each in arrays.items()
+    }
+
+
+def folded(grids: Case, num_envs: int, layout: str | None) -> Case:
+    """Flat arrays that hold several environments: step by step or, if batch-major, one after another."""
+    steps, columns = grids["rewards"].shape
+    if columns > 1 or steps % num_envs:
         raise InputError(
-            "the steps are out of order: sort the rows, or add a column env to say whose each is"
+            f"rewards of shape {[steps, columns]} are not the flat steps of {num_envs} environments"
         )
-    return {name: _grid(name, array) for name, array in arrays.items()}
+    shape = (num_envs, -1) if layout == "batch-major" else (-1, num_envs)
+    flat = ((steps, 1), (steps + num_envs, 1))  # values may go one step further
+    return {name: each.reshape(shape) if each.shape in flat else each for name, each in grids.items()}
 
 
 def unflattened(grids: Case, by_columns: bool) -> Case:
@@ -37,37 +49,16 @@ def unflattened(grids: Case, by_columns: bool) -> Case:
     }
 
 
-def _out_of_order(steps: Array) -> bool:
-    """A count of steps may begin again with each episode, but otherwise rises."""
-    return bool(((steps[1:] <= steps[:-1]) & (steps[1:] != steps.min())).any())
-
-
-def _by_environment(arrays: Case) -> Case:
-    """Columns with a row for each step of each environment, as [T, N]."""
-    environments = arrays.pop("environment", None)
-    if environments is None or environments.ndim > 1:
-        return arrays
-    _, counts = np.unique(environments, return_counts=True)
-    if counts.min() < counts.max():
-        raise InputError(f"environments have {counts.min()} to {counts.max()} rows: give each as many")
-    order = np.column_stack(np.split(np.lexsort([environments]), len(counts)))
-    return {name: array[order] if array.shape == (order.size,) else array for name, array in arrays.items()}
-
-
-def _grid(name: str, array: Array) -> Array:
-    if array.shape[2:] not in ((), (1,)):
-        raise InputError(f"{name} has shape {[*array.shape]}: save one rollout, as [T, N]")
-    return array.reshape(array.shape[:2] if array.shape[1:] else (array.size, 1))
-
-
 def is_batch_major(arrays: Case) -> bool:
     """Whether the values, or what follows them, show that time runs along the rows."""
     shape = rows, columns = arrays["rewards"].shape
     if shape_in(arrays, "values") == shape_in(arrays, "next_values") == shape:
         values, next_values = arrays["values"], arrays["next_values"][:-1, :-1]
         along, down = (next_values == values[:-1, 1:]).sum(), (next_values == values[1:, :-1]).sum()
-        if along != down:
-            return bool(np.sign(along - down) == 1)
+        if along > down:
+            return True
+        if down > along:
+            return False
     one_for_each_row = "last_value" in arrays and arrays["last_value"].size == rows != columns > 1
     return one_for_each_row or shape_in(arrays, "values") == (rows, columns + 1)
 
@@ -87,7 +78,10 @@ def separate_lasts(arrays: Case, spelled: dict[str, str]) -> None:
         if array.size == environments:
             arrays[last] = array.ravel()
         elif array.shape != shape:
-            raise InputError(f"{last} has {array.size} entries, but the rewards have {environments} columns")
+            raise InputError(
+                f"{last} has {array.size} entries, but the rewards have {environments} columns: "
+                "see --layout and --num-envs"
+            )
         elif not varies(array):
             arrays[last] = np.fmin.reduce(array)  # a table repeats it in each row, or gives it once
         elif "next" in spelled[last].lower():

@@ -15,6 +15,7 @@ from refppo.oracle.search import MOST_VARIANTS, count_faults, explain
 from refppo.oracle.trial import Trial
 
 TILE = 2**14
+SLICE = 2**10
 TILES_SAMPLED = 8
 STEPS_SHOWN = 3
 WIDEST_TOLERANCE = 1 / 4  # as a share of the largest output, for a stage to pass
@@ -58,13 +59,14 @@ class Stage:
         """A wrong number in a tile, with the inputs of the next few steps of its environment or response."""
         place = difference.place
         window = [slice(at, None) if axis in ("step", "token") else at for axis, at in place.items()]
+        title, shown = ("That sample", None) if "sample" in place else ("From there on", STEPS_SHOWN)
         inputs = {
-            name: plain(value[*window].flat[:STEPS_SHOWN] if np.ndim(value) else value)
+            name: plain(value[*window].flat[:shown] if np.ndim(value) else value)
             for name in trial.formula.needs
             for value in [trial.case[name]]
         }
         located = replace(difference, place=_in_whole(trial, difference))
-        return Counterexample("From there on", inputs, located)
+        return Counterexample(title, inputs, located)
 
 
 def _in_whole(trial: Trial, difference: Difference) -> dict[str, int]:
@@ -91,7 +93,8 @@ def examine(
     # Flags are exact. Counted as numbers of size 1, they would hide errors among much smaller ones.
     inputs = [case[need] for need in names if need not in cancelling and case[need].dtype != bool]
     others = [case[need] for need in cancelling]
-    cases = tiles(case) if tiled else [case]
+    cut = tiles if "environment" in formula.axes else slices
+    cases = cut(case) if tiled else [case]
     *exact, loose = [
         [Trial(formula, each, {formula.outputs[0]: each["answer"]}, tolerance + slack) for each in cases]
         for tolerance in tolerances(case["answer"], inputs, gain, formula.tolerance, others)
@@ -137,6 +140,15 @@ def tiles(case: Case) -> list[Case]:
         origin = {"step": window[0].start, "environment": left}
         cut.append(tile | {"origin": origin, "judged": own & tile.get("mask", True), "borrowed": ~own})
     return cut
+
+
+def slices(case: Case) -> list[Case]:
+    """Views of SLICE samples each, for a formula whose samples do not depend on each other."""
+    return [
+        {name: each[top : top + SLICE] if np.ndim(each) else each for name, each in case.items()}
+        | {"origin": {"sample": top}}
+        for top in range(0, len(case["answer"]), SLICE)
+    ]
 
 
 def sampled(trials: list[Trial]) -> list[Trial]:

@@ -1,83 +1,107 @@
-"""Reads a CSV file as spreadsheets, pandas and print statements write it: one row for each step."""
+"""Reads a table as spreadsheets, pandas and print statements write it: one row for each step."""
 
 import csv
-import json
 import re
-from array import array
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, TextIO
-
-import numpy as np
+from io import BytesIO
+from typing import Any
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.arrays import FRACTIONS, MAY_BE_MISSING, RESULTS, SIZES
+from refppo.oracle.files.cells import is_ambiguous, read_cell
+from refppo.oracle.files.columns import MAY_BE_MISSING, OPTIONAL, POLICY, SCALARS
 from refppo.oracle.formula import Case
 from refppo.oracle.names import our_name
+from refppo.oracle.report import listing
 
-DELIMITERS = (",", ";", "\t", "|", " ")
 LAST_HEADER_LINE = 50
-LONGEST_HEADER = 100_000
-WORDS = {"true": 1, "false": 0, "": np.nan}
-MAY_BE_BLANK = (*MAY_BE_MISSING, *FRACTIONS, *SIZES, *RESULTS, "last_done")
-DECIMALS_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+SNIFFED = 1000  # characters of a line, since the sniffer's time is quadratic in them
+MAY_BE_BLANK = (*MAY_BE_MISSING, *SCALARS, "last_done")
 
 
-def read_table(path: Path) -> Case:
-    """Each column by its heading. A cell that may be blank is then NaN. A column of unknown name is None."""
-    with path.open("rb") as raw:
-        encoding = json.detect_encoding(raw.peek())
-    # Bytes of a legacy encoding can stand only in titles and in text, which are not used.
-    with path.open(encoding=encoding, errors="replace") as file:
-        above, delimiter, headings = _find_header(file)
-        columns = {place: array("d") for place, heading in enumerate(headings) if our_name(heading)}
-        if len({headings[place] for place in columns}) < len(columns):
-            raise InputError(f"line {above}: two columns have the same heading")
-        rows = _rows(file, delimiter)
-        for cells in rows:
-            if not any(cells) or cells[0].startswith("#"):
-                continue
-            line = above + rows.line_num
-            if len(cells) < len(headings) or any(cells[len(headings) :]):
-                raise InputError(f"line {line} has {len(cells)} cells, and the header {len(headings)}")
-            for place, column in columns.items():
-                if not cells[place].strip() and our_name(headings[place]) not in MAY_BE_BLANK:
-                    raise InputError(f"line {line}: {headings[place]} is empty")
-                try:
-                    column.append(_number(cells[place], delimiter))
-                except ValueError as error:
-                    raise InputError(
-                        f"line {line}: {headings[place]} is {cells[place]!r}, {error}"
-                    ) from error
-    if not next(iter(columns.values())):
-        raise InputError("there are no rows below the header")
-    return dict.fromkeys(headings) | {headings[place]: np.asarray(each) for place, each in columns.items()}
+def read_table(text: str) -> tuple[Case, list[str]]:
+    """Each column by its heading, and a note of the lines that held no step. An unknown column is None."""
+    import pandas as pd  # it takes longer to load than most checks take to run
+
+    above, headings, delimiter = _header(text.split("\n", LAST_HEADER_LINE)[:LAST_HEADER_LINE])
+    places = {place: heading for place, heading in enumerate(headings) if our_name(_unnumbered(heading))}
+    if len({*places.values()}) < len(places):
+        raise InputError(f"line {above}: two columns have the same heading")
+    width, body = len(headings), text.split("\n", above)[-1]
+    # pandas takes the width from the first row, so one is put in front that has room for a cell too many.
+    cells = pd.read_csv(
+        BytesIO(f"{f'_{delimiter}' * width}_\n{body}".encode()),
+        sep=r"\s+" if delimiter == " " else delimiter,
+        header=None,
+        usecols=[0, *places, width],
+        dtype=object,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+    )[1:].map(str.strip)
+    cells.index += above
+    numbers = cells[[*places]].map(read_cell, delimiter=delimiter)
+    # A step has a number in a known column. A comment may have one too, so after a # most must be numbers.
+    is_step = numbers.notna().mean(axis=1) > cells[0].map(lambda cell: cell.startswith("#")) / 2
+    skipped = [*range(1, above), *cells.index[~is_step & (cells != "").any(axis=1)]]
+    cells, numbers = cells[is_step], numbers[is_step]
+    if cells.empty:
+        raise InputError("there are no rows of numbers below the header")
+    for line in cells.index[cells[width] != ""]:
+        raise InputError(f"line {line} has more cells than the {width} of the header")
+
+    columns: dict[str, list[Any]] = {}
+    for place, heading in places.items():
+        column = _column(heading, cells[place], numbers[place], delimiter)
+        columns.setdefault(_unnumbered(heading), []).append(column)
+    contents: Case = {heading: None for place, heading in enumerate(headings) if place not in places}
+    contents |= {name: each[0] if len(each) == 1 else [*zip(*each)] for name, each in columns.items()}
+    return contents, [f"These lines hold no step, and were skipped: {listing(skipped)}."] if skipped else []
 
 
-def _rows(lines: Iterable[str], delimiter: str) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _delimiter(line: str) -> str:
+    return csv.Sniffer().sniff(line[:SNIFFED] + " ", ",;\t| ").delimiter
 
 
-def _find_header(file: TextIO) -> tuple[int, str, list[str]]:
-    """The first line that holds two of our names: its number, its delimiter and its cells."""
-    for number in range(1, LAST_HEADER_LINE + 1):
-        line = file.readline(LONGEST_HEADER).removeprefix("#")  # np.savetxt writes a # first
-        for delimiter in DELIMITERS:
-            cells = [cell.strip() for cell in next(_rows([line], delimiter))]
-            known = sum(bool(our_name(cell)) for cell in cells)
-            # Split at spaces, a title such as "Rewards and values of run 3" would pass for a header.
-            if known >= 2 and (delimiter != " " or known == len(cells)):
-                return number, delimiter, cells
-    raise InputError(f"no header with names such as rewards and values in the first {LAST_HEADER_LINE} lines")
+def _header(lines: list[str]) -> tuple[int, list[str], str]:
+    """The number and the cells of the line that names the most columns, and what splits the rows below it."""
+    bare = [line.removeprefix("#").strip(" ") for line in lines]  # np.savetxt writes a # first
+    # Of two that name as many, the first is a title. A header that is repeated counts where it first stands.
+    header = max(reversed(dict.fromkeys(bare)), key=_count_names)
+    if _count_names(header) < 2:
+        raise InputError(
+            f"no header with names such as rewards and values in the first {LAST_HEADER_LINE} lines"
+        )
+    number, delimiter = bare.index(header) + 1, _delimiter(header)
+    headings = [
+        cell.strip() for cell in next(csv.reader([header], delimiter=delimiter, skipinitialspace=True))
+    ]
+    rows = [line for line in bare[number:] if line]
+    if rows and not any(delimiter in row for row in rows):  # np.savetxt takes the header as it is given
+        delimiter = _delimiter(rows[0])
+    return number, headings, delimiter
 
 
-def _number(cell: str, delimiter: str) -> float:
-    word = cell.strip().lower()
-    if word in WORDS:
-        return WORDS[word]
-    if delimiter == "," and DECIMALS_OR_THOUSANDS.fullmatch(word):
-        raise ValueError("whose comma may mark decimals or thousands: use a decimal point")
-    try:
-        return float(word.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError as error:
-        raise ValueError("which is not a plain number") from error
+def _count_names(line: str) -> int:
+    """Settings do not count, since a row of them may stand above the header."""
+    words = {_unnumbered(word) for word in line.split(_delimiter(line))}
+    return len({*map(our_name, words)} - {None, *SCALARS})
+
+
+def _unnumbered(heading: str) -> str:
+    """Columns such as mean_0 and mean_1 are the dimensions of one array."""
+    stem = re.sub(r"\W*\d+\W*$", "", heading)
+    return stem.rstrip("_") if our_name(stem) in POLICY else heading
+
+
+def _column(heading: str, cells: Any, numbers: Any, delimiter: str) -> Any:
+    """The numbers of a column or, of one that may be text, the text. The two series are indexed by line."""
+    name = our_name(_unnumbered(heading))
+    for line, text in cells[numbers.isna()].drop_duplicates().items():
+        is_blank = read_cell(text, delimiter) is not None
+        if name in OPTIONAL and not is_blank:
+            return cells.tolist()
+        if is_ambiguous(text, delimiter):
+            reason = "whose comma may mark decimals or thousands: use a decimal point"
+            raise InputError(f"line {line}: {heading} is {text!r}, {reason}")
+        if not is_blank or name not in MAY_BE_BLANK + OPTIONAL:
+            raise InputError(f"line {line}: {heading} is {text[:40]!r}, where it must be a number")
+    return numbers.tolist()

@@ -292,6 +292,26 @@ def dual_clip(gains: Array, advantages: Array, dual_clip: float) -> Changes:
     yield {"gains": np.maximum(gains, -dual_clip * np.abs(advantages))}
 
 
+@fault(POLICY_LOSS)
+def clip_wrong_in_gradient(advantages: Array, ratios: Array, clipped: Array) -> Changes:
+    """The loss is clipped rightly, but its gradient flows for every sample, or for none whose ratio is
+    outside the clip range.
+
+    Fix: a sample's gradient is 0 just where the clipped term is the smaller one.
+    """
+    yield {"slopes": -advantages}
+    yield {"slopes": -advantages * (ratios == clipped)}
+
+
+@fault(POLICY_LOSS)
+def ratio_missing_in_gradient() -> Changes:
+    """The gradient in a log-probability lacks the ratio as a factor, as if the policy had not moved.
+
+    Fix: the derivative of exp(log_prob - old_log_prob) is the ratio itself, so multiply by it.
+    """
+    yield {"ratio_slopes": 1}
+
+
 @convention(VALUE_LOSS)
 def value_clip_maximum(values: Array, clipped: Array, returns: Array) -> Changes:
     """The loss is the larger of the clipped and the unclipped error. As in baselines, CleanRL, purejaxrl,

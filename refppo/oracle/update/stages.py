@@ -109,8 +109,12 @@ class Sample(NamedTuple):
 
     @property
     def tolerance(self) -> float:
-        sizes = [abs(number) for array in self.numbers.values() for number in array[np.isfinite(array)]]
-        return float(TOLERANCE * max([1, *sizes]))
+        return tolerance_of(self.numbers)
+
+
+def tolerance_of(numbers: dict[str, Array]) -> float:
+    sizes = [abs(number) for array in numbers.values() for number in array[np.isfinite(array)]]
+    return float(TOLERANCE * max([1, *sizes]))
 
 
 def sample(stage: Stage, name: str, case: UpdateCase, numbers: dict[str, Array]) -> Sample:

@@ -1,7 +1,7 @@
 """One gradient step on one minibatch of B samples, as a formula.
 
-The losses are the oracle's other formulas, which know their gradients. Here are the chain rule and the
-optimiser. Gradients and moments are flat: all the weights, end to end.
+The losses are the oracle's other formulas, which know their gradients. Here is the chain rule.
+Gradients and moments are flat: all the weights, end to end.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ import numpy as np
 from refppo.oracle.formula import Array, Case, Explanation, Form, Formula
 from refppo.oracle.formulas import distributions, losses, statistics
 from refppo.oracle.update.cases import OUTPUTS, linear
+from refppo.oracle.update.optimizer import STEPS
 
 Steps: TypeAlias = dict[str, Callable[..., Any]]
 
@@ -129,24 +130,8 @@ LOSS_STEPS: Steps = {
     "learned": lambda: True,  # whether log_std is
     "fresh": _backward,
 }
-OPTIMIZER_STEPS: Steps = {
-    "accumulated": lambda fresh: fresh,
-    "groups": lambda fresh: np.zeros(fresh.shape, int),  # the weights of one group are clipped together
-    "norms": lambda accumulated, groups: np.sqrt(np.bincount(groups, accumulated**2))[groups],
-    "gradients": lambda accumulated, norms, max_grad_norm: accumulated / np.maximum(norms / max_grad_norm, 1),
-    "applied": lambda gradients: gradients,
-    # Adam (Kingma and Ba 2015): running means of the gradient and of its square, [2, weights].
-    "beta1": lambda: 0.9,
-    "beta2": lambda: 0.999,
-    "betas": lambda beta1, beta2: np.vstack([beta1, beta2]),
-    "moments": lambda betas, last_moments, applied: (
-        betas * last_moments + (1 - betas) * [applied, applied**2]
-    ),
-    "unbiased": lambda moments, betas, count: moments / (1 - betas**count),
-    "epsilon": lambda: 1e-8,
-    "direction": lambda optimizer, applied, unbiased, epsilon: (
-        applied if optimizer == "SGD" else unbiased[0] / (np.sqrt(unbiased[1]) + epsilon)
-    ),
+OPTIMIZER_STEPS: Steps = STEPS | {
+    "direction": lambda optimizer, applied, adam_direction: applied if optimizer == "SGD" else adam_direction,
     "carried": lambda weights, learning_rate, direction, gradients, moments, log_probs: (
         {
             "weights": shaped(flat(weights) - learning_rate * direction, weights),

@@ -11,6 +11,7 @@ from refppo.oracle.formulas import advantages, gaussian, losses, statistics
 from refppo.oracle.formulas.minibatches import MINIBATCHES
 from refppo.oracle.frameworks import to_numpy
 from refppo.oracle.update.cases import UpdateCase, linear
+from refppo.oracle.update.optimizer import ADAM, CLIPPING
 from refppo.oracle.update.step import CATEGORICAL as UPDATE
 from refppo.oracle.update.step import Part
 
@@ -251,7 +252,7 @@ def kl_analytic(exact_kl: Part) -> Changes:
 
 
 @shown_in("value_loss")
-@fault(UPDATE)
+@fault(UPDATE, ADAM)
 def gradient_ascent(learning_rate: float, fresh: Array) -> Changes:
     """The step goes up the loss, so the critic moves away from the returns.
 
@@ -292,7 +293,29 @@ def _sizes(weights: dict[str, Array]) -> list[int]:
 
 
 @shown_in("gradient_clipping")
-@fault(UPDATE)
+@fault(UPDATE, CLIPPING)
+def clip_wrong_norm(accumulated: Array) -> Changes:
+    """The gradient's norm is taken as the sum of its squares, or of its absolute values.
+
+    Fix: norm = sqrt(sum(gradient^2)), over all the weights together.
+    """
+    yield {"norms": accumulated @ accumulated}
+    yield {"norms": np.abs(accumulated).sum()}
+
+
+@shown_in("value_loss")
+@fault(UPDATE, CLIPPING)
+def clip_scales_up(accumulated: Array, norms: Array, max_grad_norm: float) -> Changes:
+    """Every gradient is scaled to max_grad_norm, even one that was shorter.
+
+    Fix: multiply it by min(1, max_grad_norm / norm).
+    """
+    for guard in (0, 1e-6):
+        yield {"gradients": accumulated * max_grad_norm / (norms + guard)}
+
+
+@shown_in("gradient_clipping")
+@fault(UPDATE, CLIPPING)
 def clip_by_value(accumulated: Array, max_grad_norm: float) -> Changes:
     """Each number of the gradient is clipped by itself, which turns the gradient and does not bound its norm.
 
@@ -302,7 +325,7 @@ def clip_by_value(accumulated: Array, max_grad_norm: float) -> Changes:
 
 
 @shown_in("gradient_clipping")
-@fault(UPDATE)
+@fault(UPDATE, CLIPPING)
 def clip_after_step(accumulated: Array) -> Changes:
     """max_grad_norm has no effect: the clip comes after the step, before the backward pass, or not at all.
 
@@ -313,7 +336,7 @@ def clip_after_step(accumulated: Array) -> Changes:
 
 
 @shown_in("adam")
-@fault(UPDATE)
+@fault(UPDATE, ADAM)
 def optimizer_state_reset() -> Changes:
     """Adam starts afresh at each epoch, so every weight moves by the whole learning rate each time.
 
@@ -322,32 +345,55 @@ def optimizer_state_reset() -> Changes:
     yield {"last_moments": 0, "count": 1}
 
 
+@shown_in("adam_step", "adam")
+@fault(UPDATE, ADAM)
+def adam_step_count(count: int) -> Changes:
+    """The step count in Adam's bias correction is off by one, or never rises.
+
+    Fix: add 1 to it before each step, so that it is 1 in the first, and keep it with the moments.
+    """
+    for wrong in (count + 1, count - 1, 1):
+        yield {"count": wrong}
+
+
 @shown_in("adam")
-@convention(UPDATE, adam_beta1=(0.1, 0.5, 0.99))
+@fault(UPDATE, ADAM)
+def adam_betas_swapped(beta1: float, beta2: float) -> Changes:
+    """Adam's two betas have changed places.
+
+    Fix: 0.9 averages the gradient, and 0.999 its square.
+    """
+    yield {"beta1": beta2, "beta2": beta1}
+
+
+@shown_in("adam")
+@convention(UPDATE, ADAM, adam_beta1=(0.1, 0.5, 0.99))
 def adam_beta1(adam_beta1: float) -> Changes:
     """Adam's first beta is not the 0.9 of its paper; the report gives it under "Fitted"."""
     yield {"beta1": adam_beta1}
 
 
 @shown_in("adam")
-@convention(UPDATE, adam_beta2=(0.5, 0.95, 0.99, 0.99999))
+@convention(UPDATE, ADAM, adam_beta2=(0.5, 0.95, 0.99, 0.99999))
 def adam_beta2(adam_beta2: float) -> Changes:
     """Adam's second beta is not the 0.999 of its paper; the report gives it under "Fitted"."""
     yield {"beta2": adam_beta2}
 
 
 @shown_in("adam_step")
-@fault(UPDATE)
-def adam_bias_uncorrected(moments: Array) -> Changes:
-    """Adam's running means are not corrected for starting at 0, so its first steps are too long.
+@fault(UPDATE, ADAM)
+def adam_bias_uncorrected(moments: Array, unbiased: Array) -> Changes:
+    """One or both of Adam's running means are not corrected for starting at 0, so its first steps have the
+    wrong length.
 
     Fix: at step t, divide each by 1 - beta^t.
     """
-    yield {"unbiased": moments}
+    for wrong in (moments, [moments[0], unbiased[1]], [unbiased[0], moments[1]]):
+        yield {"unbiased": wrong}
 
 
 @shown_in("adam_step", "adam")
-@convention(UPDATE, adam_epsilon=(1e-12, 1e-7, 1e-6, 1e-5, 1))
+@convention(UPDATE, ADAM, adam_epsilon=(1e-12, 1e-7, 1e-6, 1e-5, 1))
 def adam_epsilon(adam_epsilon: float) -> Changes:
     """Adam's epsilon is not the 1e-8 of its paper and of torch; the report gives it under "Fitted". It is
     1e-5 in baselines, Stable-Baselines3, CleanRL and purejaxrl."""
@@ -355,10 +401,21 @@ def adam_epsilon(adam_epsilon: float) -> Changes:
 
 
 @shown_in("adam_step", "adam")
-@convention(UPDATE)
+@convention(UPDATE, ADAM)
 def adam_epsilon_uncorrected(epsilon: float, beta2: float, count: int) -> Changes:
     """Adam's epsilon is added before the correction for starting at 0. As in TensorFlow and Keras."""
     yield {"epsilon": epsilon / np.sqrt(1 - beta2**count)}
+
+
+@shown_in("adam_step")
+@fault(UPDATE, ADAM)
+def adam_wrong_root(unbiased: Array, epsilon: float) -> Changes:
+    """Adam's square root is missing, or has epsilon under it, where 1e-8 damps every gradient below 1e-4.
+
+    Fix: divide by sqrt(second moment) + epsilon.
+    """
+    yield {"divisor": unbiased[1] + epsilon}
+    yield {"divisor": np.sqrt(unbiased[1] + epsilon)}
 
 
 @shown_in("minibatches", unread="minibatch_size")

@@ -1,0 +1,63 @@
+"""A file that is read in the wrong way looks just like a wrong result. This tells when it may be either."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import product
+from typing import TypeAlias
+
+from refppo.oracle.errors import InputError
+from refppo.oracle.files.arrays import Reading
+from refppo.oracle.files.rollouts import fits_definition
+from refppo.oracle.files.updates import check_updates
+from refppo.oracle.formula import Case
+from refppo.oracle.report import Report
+
+Tidier: TypeAlias = Callable[[Reading], tuple[Case, list[str]]]
+AS_READ = {"layout": "time-major", "num_envs": 1, "dones_mark": "ends"}
+LOOKALIKES = {"unexplained", "done-off-by-one"}
+FEWEST_STEPS = 4  # with fewer, so many lack a next value that anything would fit
+MOST_ENVIRONMENTS = 8192
+
+
+def other_reading(report: Report, tidied: Tidier, reading: Reading) -> Report:
+    """The report, unless the rollout is right in a reading that the user has left open."""
+    found = [finding.name for finding in report.findings if finding.name in LOOKALIKES]
+    arrays, _ = tidied(reading)
+    if not found or fits_definition(arrays):
+        return report
+    steps, environments = arrays["rewards"].shape
+    for changes in _open_changes(reading, steps if environments == 1 else 0):
+        with suppress(InputError):
+            if fits_definition(tidied(reading._replace(**changes))[0]):
+                doubt = (
+                    f"The rollout is right with {_flags(changes)}, and wrong ({found[0]}) with "
+                    f"{_flags({name: AS_READ[name] for name in changes})}. Pass whichever is true."
+                )
+                return Report(checked=report.checked, inconclusive=[doubt]) + _findings_of_updates(arrays)
+    note = (
+        f"The rollout was read as [T, N] = [{steps}, {environments}]. If that is wrong, see --layout and "
+        "--num-envs, or number several rollouts in a column rollout."
+    )
+    return report + Report(notes=[note] if "unexplained" in found else [])
+
+
+def _findings_of_updates(arrays: Case) -> Report:
+    return Report(check_updates(arrays).findings)
+
+
+def _open_changes(reading: Reading, flat_size: int) -> Iterator[Case]:
+    counts = range(2, min(flat_size // FEWEST_STEPS, MOST_ENVIRONMENTS) + 1)
+    options = {
+        "num_envs": [count for count in counts if not flat_size % count],
+        "layout": ["batch-major"],
+        "dones_mark": ["starts"],
+    }
+    choices = [
+        [{}, *({name: each} for each in options[name])] for name in options if not getattr(reading, name)
+    ]
+    for chosen in product(*choices):
+        yield {name: value for choice in chosen for name, value in choice.items()}
+
+
+def _flags(options: Case) -> str:
+    return " ".join(f"--{name.replace('_', '-')} {value}" for name, value in options.items())

@@ -1,0 +1,111 @@
+"""Checks a dump's log-probabilities against the distribution and the actions that were saved with them.
+
+Samples do not depend on each other, so they are taken as they lie in the file: B of them, of D dimensions.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from refppo.oracle.files.stages import examine
+from refppo.oracle.formula import Array, Case, Formula
+from refppo.oracle.formulas import categorical, gaussian
+from refppo.oracle.report import Report
+
+OUTPUTS = ("new_log_probs", "log_probs", "old_log_probs")
+DEEPEST_LOGIT = 100  # below the largest. A masked logit of -1e9 would widen the tolerance
+INVERTIBLE = 0.99  # nearer to 1, a saved tanh no longer tells what went into it
+SQUASHED = "The actions were read as tanh of the sampled ones. Those beyond 0.99 were left out."
+CLIPPED = (
+    "the log-probabilities are right except where an action is at its bound. If the update scores these "
+    "clipped actions, that is the fault clipped-action-stored. If not, save the sampled ones."
+)
+
+
+def _for_dumps(formula: Formula) -> Formula:
+    """A run's standard deviation is often one number, which any fitted floor or guard would match."""
+    variants = [
+        variant
+        for variant in formula.variants
+        if (not variant.free or variant.change in (gaussian.tanh_guard, categorical.log_guard))
+        and variant.name != "outer-product-broadcast"  # its memory is quadratic in the samples
+    ]
+    return replace(formula, outputs=formula.outputs[:1], variants=variants)
+
+
+def check_log_probs(arrays: Case) -> Report:
+    """The distribution may be that of any of the file's log-probabilities. With none, the report is empty."""
+    reports = [_check(name, arrays) for name in OUTPUTS if name in arrays and "response_mask" not in arrays]
+    return min(reports, key=lambda each: (not each.ok, each.verdict == "unexplained"), default=Report())
+
+
+def _check(name: str, arrays: Case) -> Report:
+    samples = arrays[name].size
+    rows = {key: each.reshape(samples, -1) for key, each in arrays.items() if not each.size % samples}
+    if not rows.keys() & {"logits", "mean"}:
+        return Report()
+    if "actions" not in rows:
+        return _unchecked(name, "the file has no action for each of them")
+    judged = np.ones(samples, bool)
+    for key, counted in {"mask": 1, "fillers": 0}.items():
+        if key in rows:
+            judged &= rows[key][:, 0] == counted
+    case = {"answer": arrays[name].ravel(), "judged": judged}
+    return _categorical(name, case, rows) if "logits" in rows else _gaussian(name, case, rows, arrays)
+
+
+def _unchecked(name: str, reason: str) -> Report:
+    return Report(inconclusive=[f"{name}: {reason.removesuffix('.')}."])
+
+
+def _categorical(name: str, case: Case, rows: dict[str, Array]) -> Report:
+    logits, actions = rows["logits"], rows["actions"]
+    mask = rows.get("action_mask", np.ones(logits.shape))
+    if (
+        actions.shape[1] > 1
+        or not np.isin(actions, range(logits.shape[1])).all()
+        or mask.shape != logits.shape
+    ):
+        return _unchecked(
+            name, "each action must be the index of one logit, and an action_mask have their shape"
+        )
+    floors = logits.max(axis=1, keepdims=True) - DEEPEST_LOGIT
+    case |= {"logits": np.maximum(logits, floors), "actions": actions.ravel().astype(int)}
+    case |= {"mask": mask.astype(bool), "temperature": 1}
+    # An error counts once in the action's logit, and once in the normalising sum.
+    return examine(name, _for_dumps(categorical.LOG_PROB), case, gain=2, tiled=True).report()
+
+
+def _gaussian(name: str, case: Case, rows: dict[str, Array], arrays: Case) -> Report:
+    mean, actions = rows["mean"], rows["actions"]
+    key = "log_std" if "log_std" in arrays else "std"
+    if (
+        key not in arrays
+        or arrays[key].size not in (1, mean.shape[1], mean.size)
+        or actions.shape != mean.shape
+    ):
+        return _unchecked(name, "mean and actions must have one shape, and log_std or std be given for them")
+    case |= {"mean": mean, key: np.resize(arrays[key], mean.shape)}
+    case.setdefault("log_std", np.log(case[key]))
+    formula = replace(_for_dumps(gaussian.LOG_PROB), needs=("mean", key, "actions"))
+
+    def checked(actions: Array, kept: Array | bool = True) -> Report:
+        scored = case | {"actions": actions, "judged": case["judged"] & kept}
+        # How far a log-probability moves with each number that goes into it.
+        in_mean, in_log_std = (
+            np.abs(formula.compute(step, scored)) for step in ("mean_derivatives", "derivatives")
+        )
+        moves = 2 * in_mean + in_log_std / (case["std"] if key == "std" else 1)
+        gain = moves.sum(axis=1).max(initial=0, where=scored["judged"])
+        return examine(name, formula, scored, gain, tiled=True).report()
+
+    report = checked(actions)
+    if report.verdict != "unexplained":
+        return report
+    sizes = np.abs(actions).max(axis=1)
+    if sizes.max() <= 1:
+        squashed = checked(np.arctanh(actions.clip(-INVERTIBLE, INVERTIBLE)), sizes <= INVERTIBLE)
+        if squashed.checked and squashed.verdict != "unexplained":
+            return squashed + Report(notes=[SQUASHED])
+    is_within = ((actions > actions.min(axis=0)) & (actions < actions.max(axis=0))).all(axis=1)
+    return Report(checked=[name]) + _unchecked(name, CLIPPED) if checked(actions, is_within).ok else report

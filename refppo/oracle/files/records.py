@@ -1,0 +1,72 @@
+"""Reads JSON: an object of arrays, records with one for each step, JSON lines, and the forms of pandas."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from refppo.oracle.errors import InputError
+from refppo.oracle.files.columns import SCALARS
+from refppo.oracle.formula import Case
+from refppo.oracle.names import our_name
+
+DEEPEST = 8  # objects within objects
+OF_VECTORS = {"answers", "suite", "$schema"}  # an object with one of these is no dump
+NOT_SPACE = re.compile(r"\S")
+
+
+def read_json(text: str) -> Case:
+    first, *others = _documents(text)
+    if isinstance(first, dict) and first.keys() & OF_VECTORS:
+        return first
+    return _leaves([first, *others] if others else first, [])
+
+
+def _documents(text: str) -> Iterator[Any]:
+    decoder = json.JSONDecoder(object_pairs_hook=_once_each)
+    document, end = decoder.raw_decode(text, len(text) - len(text.lstrip()))
+    yield document
+    while start := NOT_SPACE.search(text, end):
+        document, end = decoder.raw_decode(text, start.start())
+        yield document
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> Case:
+    for name, count in Counter(name for name, _ in pairs).items():
+        if count > 1:
+            raise InputError(f"{name!r} is given twice")
+    return dict(pairs)
+
+
+def _leaves(value: Any, keys: list[str]) -> Case:
+    """What is no object, by the keys that lead to it. A list of records, one for each step, gives columns.
+
+    >>> _leaves({"config": {"gamma": 0.5}, "rows": [{"r": 1}, {"r": 2}]}, [])
+    {'config/gamma': 0.5, 'rows/r': [1, 2]}
+    """
+    if len(keys) > DEEPEST:
+        raise InputError(f"its objects are nested more than {DEEPEST} deep")
+    if isinstance(value, dict) and value.keys() >= {"columns", "data"}:  # pandas' orient="split"
+        value = [dict(zip(value["columns"], row, strict=True)) for row in value["data"]]
+    if isinstance(value, dict) and all(map(str.isdecimal, value)):  # pandas' rows, by their index
+        value = [value[row] for row in sorted(value, key=int)]
+    if value and isinstance(value, list) and all(isinstance(row, dict) for row in value):
+        value = _columns(value)
+    if not isinstance(value, dict):
+        return {"/".join(keys): value}
+    return {name: leaf for key in value for name, leaf in _leaves(value[key], [*keys, key]).items()}
+
+
+def _columns(records: list[Case]) -> Case:
+    """A record with none of the commonest record's keys is no step: it holds settings, or a last value."""
+    ((usual, _),) = Counter(frozenset(record) for record in records).most_common(1)
+    per_step = {name for name in usual if our_name(name) not in (None, *SCALARS)}
+    steps = [record for record in records if record.keys() & per_step]
+    others = {
+        key: value for record in records if not record.keys() & per_step for key, value in record.items()
+    }
+    names = dict.fromkeys(name for record in steps for name in record)
+    return others | {
+        name: [record.get(name) for record in steps] if our_name(name) else None for name in names
+    }
