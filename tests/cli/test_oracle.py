@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from refppo.oracle import vectors
 from refppo.oracle.binding import bind
-from refppo.oracle.files import vectors
 from refppo.oracle.formulas import CHECKS
 from tests.oracle.files.helpers import PAPER, without
 
@@ -43,6 +43,31 @@ def test_flags_give_a_file_its_settings_and_its_layout(refppo):
     assert "has 1 entries" in refppo("check dump.json --layout time-major")[2]
 
 
+def test_flags_settle_what_a_file_leaves_open(refppo):
+    doubled = {
+        name: [each for each in PAPER[name] for _ in "ab"] for name in ("rewards", "values", "advantages")
+    }
+    save(PAPER | doubled | {"dones": [1, 1, 0, 0, 1, 1], "last_value": [8, 8]})
+    assert refppo("check dump.json --num-envs 2 --dones-mark starts")[0] == 0
+
+
+@pytest.mark.parametrize("words", [". ", "dump.json 12:00.json", "dump.json dump.json 12:00.json"])
+def test_several_files_or_a_folder_get_one_summary_and_one_status(refppo, words):
+    save(PAPER)
+    Path("12:00.json").write_text(json.dumps(without(PAPER, "gamma") | {"advantages": [0.1875, -3.25, -1]}))
+    status, output, _ = refppo(f"check {words} --gamma 0.5")
+    assert (status, output.splitlines()[-1]) == (1, "Verdict: fault. 1 of 2 files pass.")
+    status, output, _ = refppo(f"check {words} --gamma 0.5 --accept trace-crosses-episode --json")
+    assert (status, len(json.loads(output)["reports"])) == (0, 2)
+
+
+@pytest.mark.parametrize("words", ["dump.json absent.json", "dump.json mine:gae absent.json"])
+def test_a_missing_file_among_several_is_status_two(refppo, words):
+    save(PAPER)
+    status, output, _ = refppo(f"check {words}")
+    assert (status, "absent.json: inconclusive" in output) == (2, True)
+
+
 def test_a_function_is_checked_and_what_it_prints_is_kept_from_the_result(refppo):
     Path("mine.py").write_text(FRACTION)
     status, output, errors = refppo("check clip-fraction mine.py:fraction --json")
@@ -55,10 +80,6 @@ def test_a_function_is_checked_and_what_it_prints_is_kept_from_the_result(refppo
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (
-            "check dump.pt",
-            "dump.pt: only .npz, .safetensors, .json, .csv, .tsv files are read, and never pickles",
-        ),
         ("check absent.npz", "[Errno 2] No such file or directory: 'absent.npz'"),
         (
             "check dump.npz --framework jax",
@@ -74,9 +95,9 @@ def test_bad_input_gets_one_line_and_status_two(refppo, line, message):
     assert refppo(line) == (2, "", f"refppo: {message}\n")
 
 
-@pytest.mark.parametrize("flag", ["--gae-lambda", "--clip-range"])
+@pytest.mark.parametrize("flag", ["--gae-lambda", "--clip-range", "--num-envs", "--dones-mark"])
 def test_no_setting_goes_with_a_function(refppo, flag):
-    assert "only a file takes them" in refppo(f"check gae mine:gae {flag} 0.5")[2]
+    assert "only a file takes them" in refppo(f"check gae mine:gae {flag} 1")[2]
 
 
 def test_explain_tells_of_one_fault_or_of_all(refppo):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from refppo.cli.main import main
-from refppo.oracle.files import vectors
+from refppo.oracle import vectors
 
 SOURCE = (Path(__file__).parents[2] / "examples/gae.js").read_text()
 

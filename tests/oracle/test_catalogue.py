@@ -26,7 +26,7 @@ def test_a_name_that_two_variants_share_is_explained_for_both():
     ("name", "check"),
     [
         ("same-seed-everywhere", "check_rollout"),
-        ("clip-by-value", "check_update"),
+        ("gradients-not-zeroed", "check_update"),
         ("mask-ignored", "check_trainer"),
         ("discount-ignored", "check_trainer"),
         ("memory-unused", "check_trainer"),

@@ -18,7 +18,7 @@ from safetensors.numpy import save_file
 from refppo import oracle
 from refppo.oracle import reference
 from refppo.oracle.files import rollouts
-from refppo.oracle.files.reading import READERS, read
+from refppo.oracle.files.reading import read
 from refppo.oracle.formulas import distributions, losses, statistics, tokens
 from tests.helpers import costly
 
@@ -252,9 +252,9 @@ def test_any_dump_comes_back_from_disk_as_it_went_in(shape, dtype, data):
     numbers, flags = data.draw(arrays(dtype, (3, *shape))), data.draw(arrays(bool, (2, *shape)))
     dump = dict(zip(STEPS, [*numbers, *flags]))
     with TemporaryDirectory() as folder:
-        for suffix in READERS:
+        for suffix in WRITERS:
             path = Path(folder, f"dump{suffix}")
             WRITERS[suffix](dump, path)
             is_table = suffix in (".csv", ".tsv")
             expected = {name: array.ravel() if is_table else array for name, array in dump.items()}
-            np.testing.assert_equal(read(path), expected)
+            np.testing.assert_equal(read(path), (expected, []))

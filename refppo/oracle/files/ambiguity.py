@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import product
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.arrays import Reading
@@ -33,7 +33,7 @@ def other_reading(report: Report, tidied: Tidier, reading: Reading) -> Report:
                     f"The rollout is right with {_flags(changes)}, and wrong ({found[0]}) with "
                     f"{_flags({name: AS_READ[name] for name in changes})}. Pass whichever is true."
                 )
-                return Report(checked=report.checked, inconclusive=[doubt]) + _findings_of_updates(arrays)
+                return Report(check_updates(arrays).findings, report.checked, inconclusive=[doubt])
     note = (
         f"The rollout was read as [T, N] = [{steps}, {environments}]. If that is wrong, see --layout and "
         "--num-envs, or number several rollouts in a column rollout."
@@ -41,13 +41,9 @@ def other_reading(report: Report, tidied: Tidier, reading: Reading) -> Report:
     return report + Report(notes=[note] if "unexplained" in found else [])
 
 
-def _findings_of_updates(arrays: Case) -> Report:
-    return Report(check_updates(arrays).findings)
-
-
 def _open_changes(reading: Reading, flat_size: int) -> Iterator[Case]:
     counts = range(2, min(flat_size // FEWEST_STEPS, MOST_ENVIRONMENTS) + 1)
-    options = {
+    options: dict[str, list[Any]] = {
         "num_envs": [count for count in counts if not flat_size % count],
         "layout": ["batch-major"],
         "dones_mark": ["starts"],

@@ -74,9 +74,9 @@ def _ignoring(ignored: list[str], arrays: Case) -> Report:
     if not ignored:
         return Report()
     report = Report(notes=[f"Ignored: {listing([repr(name[:LONGEST_NAME]) for name in ignored])}."])
-    if "rewards" in arrays and "advantages" not in arrays:
-        for name in [name for name in ignored if "adv" in name.lower()][:1]:
-            report += Report(inconclusive=[f"{name!r} was ignored: rename it advantages, or leave it out."])
+    lookalike = next((name for name in ignored if "adv" in name.lower()), None)
+    if lookalike and "rewards" in arrays and "advantages" not in arrays:
+        report += Report(inconclusive=[f"{lookalike!r} was ignored: rename it advantages, or leave it out."])
     return report
 
 

@@ -61,11 +61,13 @@ def doubts(fitted: Case) -> list[str]:
         "gamma and lambda have changed places": len(fitted) == 2 and fitted["gae_lambda"] > fitted["gamma"],
         "one of the two is applied twice, or not at all": not all(map(_is_round, fitted.values())),
     }
+    bug = next((bug for bug, fits in bugs.items() if fits), None)
     flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in fitted.items())
-    return [
-        f"The fitted settings are also what a bug gives: {bug}. If they are meant, pass {flags}."
-        for bug in [bug for bug, fits in bugs.items() if fits][:1]
-    ]
+    return (
+        [f"The fitted settings are also what a bug gives: {bug}. If they are meant, pass {flags}."]
+        if bug
+        else []
+    )
 
 
 def _is_round(setting: float) -> bool:

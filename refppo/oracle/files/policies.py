@@ -4,9 +4,11 @@ Samples do not depend on each other, so they are taken as they lie in the file: 
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from refppo.oracle.files.columns import POLICY
 from refppo.oracle.files.stages import examine
 from refppo.oracle.formula import Array, Case, Formula
 from refppo.oracle.formulas import categorical, gaussian
@@ -18,7 +20,7 @@ INVERTIBLE = 0.99  # nearer to 1, a saved tanh no longer tells what went into it
 SQUASHED = "The actions were read as tanh of the sampled ones. Those beyond 0.99 were left out."
 CLIPPED = (
     "the log-probabilities are right except where an action is at its bound. If the update scores these "
-    "clipped actions, that is the fault clipped-action-stored. If not, save the sampled ones."
+    "clipped actions, that is the fault clipped-action-stored. If not, save the sampled ones"
 )
 
 
@@ -48,14 +50,16 @@ def _check(name: str, arrays: Case) -> Report:
         return _unchecked(name, "the file has no action for each of them")
     judged = np.ones(samples, bool)
     for key, counted in {"mask": 1, "fillers": 0}.items():
-        if key in rows:
-            judged &= rows[key][:, 0] == counted
+        if key in arrays and arrays[key].size == samples:
+            judged &= arrays[key].ravel() == counted
+    if any(np.isnan(rows[key][judged]).any() for key in rows.keys() & POLICY):
+        return _unchecked(name, "the distribution or the action is blank in places")
     case = {"answer": arrays[name].ravel(), "judged": judged}
     return _categorical(name, case, rows) if "logits" in rows else _gaussian(name, case, rows, arrays)
 
 
 def _unchecked(name: str, reason: str) -> Report:
-    return Report(inconclusive=[f"{name}: {reason.removesuffix('.')}."])
+    return Report(inconclusive=[f"{name}: {reason}."])
 
 
 def _categorical(name: str, case: Case, rows: dict[str, Array]) -> Report:
@@ -107,5 +111,11 @@ def _gaussian(name: str, case: Case, rows: dict[str, Array], arrays: Case) -> Re
         squashed = checked(np.arctanh(actions.clip(-INVERTIBLE, INVERTIBLE)), sizes <= INVERTIBLE)
         if squashed.checked and squashed.verdict != "unexplained":
             return squashed + Report(notes=[SQUASHED])
-    is_within = ((actions > actions.min(axis=0)) & (actions < actions.max(axis=0))).all(axis=1)
-    return Report(checked=[name]) + _unchecked(name, CLIPPED) if checked(actions, is_within).ok else report
+    is_clipped = checked(actions, ~_at_a_bound(actions)).ok
+    return Report(checked=[name]) + _unchecked(name, CLIPPED) if is_clipped else report
+
+
+def _at_a_bound(actions: Array) -> Any:
+    """The samples that share the lowest or the highest action of some dimension with another sample."""
+    extremes = np.hstack([actions == actions.min(axis=0), actions == actions.max(axis=0)])
+    return extremes[:, extremes.sum(axis=0) > 1].any(axis=1)

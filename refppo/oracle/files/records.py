@@ -17,6 +17,8 @@ NOT_SPACE = re.compile(r"\S")
 
 
 def read_json(text: str) -> Case:
+    if not text.strip():
+        raise InputError("it is empty")
     first, *others = _documents(text)
     if isinstance(first, dict) and first.keys() & OF_VECTORS:
         return first
@@ -25,8 +27,7 @@ def read_json(text: str) -> Case:
 
 def _documents(text: str) -> Iterator[Any]:
     decoder = json.JSONDecoder(object_pairs_hook=_once_each)
-    document, end = decoder.raw_decode(text, len(text) - len(text.lstrip()))
-    yield document
+    end = 0
     while start := NOT_SPACE.search(text, end):
         document, end = decoder.raw_decode(text, start.start())
         yield document

@@ -5,16 +5,16 @@ import numpy as np
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.columns import LABELS
 from refppo.oracle.formula import Array, Case
-from refppo.oracle.formulas.advantages import FLAGS
 
 MOST_ROLLOUTS = 1000
+FLAGS = ("terminated", "truncated", "dones", "episode_starts")
 OUT_OF_ORDER = (
     "steps repeat, in an order that cannot be followed: "
     "add a column env, episode or rollout to say whose each is, or pass --num-envs"
 )
 
 
-def rollouts(arrays: Case, in_order: bool = False) -> list[Case]:
+def rollouts(arrays: Case, in_order: bool) -> list[Case]:
     """in_order: whether the user has said how the rows of a rollout are ordered."""
     if "rewards" not in arrays:
         return [_unlabelled(each) for each in _by_rollout(arrays)]
@@ -44,8 +44,11 @@ def _groups(label: Array) -> list[Array]:
 
 
 def _by_rollout(arrays: Case) -> list[Case]:
-    label, rewards = arrays.get("rollout"), arrays.get("rewards", arrays.get("rollout"))
-    if label is None or label.shape != rewards.shape[:1]:
+    if "rollout" not in arrays:
+        return [arrays]
+    label = arrays["rollout"]
+    rewards = arrays["rewards" if "rewards" in arrays else "rollout"]
+    if label.shape != rewards.shape[:1]:
         return [arrays]
     groups = _groups(label)
     if len(groups) == len(label):
@@ -72,7 +75,7 @@ def _runs(rows: Array, columns: dict[str, Array]) -> list[Array]:
     """One environment's rows in the order of its steps: several runs if the count begins again in each."""
     if "step" not in columns:
         return [rows]
-    steps = columns["step"][rows].astype(float)
+    steps = columns["step"][rows]
     restarts = steps[1:] <= steps[:-1]
     if _are_ends(restarts, rows, columns):
         return [_unbroken(rows, columns)]
@@ -86,7 +89,7 @@ def _runs(rows: Array, columns: dict[str, Array]) -> list[Array]:
 
 
 def _flagged(rows: Array, columns: dict[str, Array]) -> Array:
-    flags = [columns[name][rows] for name in FLAGS if name in columns and name != "last_done"]
+    flags = [columns[name][rows] for name in FLAGS if name in columns]
     flagged: Array = np.any([np.zeros(len(rows)), *flags], axis=0)
     return flagged
 
@@ -98,15 +101,13 @@ def _are_ends(restarts: Array, rows: Array, columns: dict[str, Array]) -> bool:
 
 
 def _unbroken(rows: Array, columns: dict[str, Array]) -> Array:
-    """The rows, unless a count that mostly rises evenly skips some within an episode."""
+    """The rows, unless a count that mostly rises by 1 skips some within an episode."""
     steps = columns["step"][rows].astype(float)
     rises = np.diff(steps)
-    usual = np.median(rises) if rises.size else 0
-    jumps = np.flatnonzero((rises >= 2 * usual) & ~_flagged(rows, columns)[:-1])
-    if jumps.size and usual > 0 and (rises == usual).mean() > 1 / 2:
-        raise InputError(
-            f"the steps jump from {steps[jumps[0]]:.15g} to {steps[jumps[0] + 1]:.15g}: a row is missing"
-        )
+    jumps = np.flatnonzero((rises > 1) & ~_flagged(rows, columns)[:-1])
+    if 0 < len(jumps) < np.count_nonzero(rises == 1):
+        before, after = steps[jumps[0]], steps[jumps[0] + 1]
+        raise InputError(f"the steps jump from {before:.0f} to {after:.0f}: a row is missing")
     return rows
 
 
@@ -118,6 +119,6 @@ def _by_last_value(arrays: Case) -> list[Case]:
     last = arrays["last_value"].reshape(count, -1)
     changes = np.append((last[1:] != last[:-1]).any(axis=1), True)
     ends = np.flatnonzero(changes & ~np.isnan(last).all(axis=1)) + 1
-    if len(ends) in (0, 1, count) or not np.array_equal(ends, np.linspace(0, count, len(ends) + 1)[1:]):
+    if len(ends) in (0, count) or not np.array_equal(ends, np.linspace(0, count, len(ends) + 1)[1:]):
         return [arrays]
     return [_taken(arrays, rows, count) for rows in np.split(np.arange(count), len(ends))]

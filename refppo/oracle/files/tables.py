@@ -13,7 +13,7 @@ from refppo.oracle.names import our_name
 from refppo.oracle.report import listing
 
 LAST_HEADER_LINE = 50
-SNIFFED = 1000  # characters of a line, since the sniffer's time is quadratic in them
+DELIMITERS = ("\t", ";", ",", "|")
 MAY_BE_BLANK = (*MAY_BE_MISSING, *SCALARS, "last_done")
 
 
@@ -45,8 +45,8 @@ def read_table(text: str) -> tuple[Case, list[str]]:
     cells, numbers = cells[is_step], numbers[is_step]
     if cells.empty:
         raise InputError("there are no rows of numbers below the header")
-    for line in cells.index[cells[width] != ""]:
-        raise InputError(f"line {line} has more cells than the {width} of the header")
+    if too_long := [*cells.index[cells[width] != ""]]:
+        raise InputError(f"line {too_long[0]} has more cells than the {width} of the header")
 
     columns: dict[str, list[Any]] = {}
     for place, heading in places.items():
@@ -58,7 +58,9 @@ def read_table(text: str) -> tuple[Case, list[str]]:
 
 
 def _delimiter(line: str) -> str:
-    return csv.Sniffer().sniff(line[:SNIFFED] + " ", ",;\t| ").delimiter
+    """The sniffer that pandas would use takes a space for the delimiter of `"a", "b"`."""
+    commonest = max(DELIMITERS, key=line.count)
+    return commonest if commonest in line else " "
 
 
 def _header(lines: list[str]) -> tuple[int, list[str], str]:

@@ -54,9 +54,9 @@ def grade(contents: Case, accept: Sequence[str] = ()) -> Report:
         raise InputError(f"answers must be a list with one object for each id from 0 to {len(ids) - 1}")
     outputs = [{key: value for key, value in by_id[each].items() if key != "id"} for each in ids]
     for number, answer in enumerate(outputs):
-        for key in [key for key in answer if key not in suite.keys]:
+        if unknown := [key for key in answer if key not in suite.keys]:
             known = ", ".join(suite.keys)
             raise InputError(
-                f"answer {number} has the unknown key {key[:LONGEST_KEY]!r}: {name} takes {known}"
+                f"answer {number} has the unknown key {unknown[0][:LONGEST_KEY]!r}: {name} takes {known}"
             )
     return (Report(checked=[name]) + suite.grade(outputs, accept)).accepting(accept)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from refppo.oracle import InputError
+from refppo.oracle.files import arrays
+from refppo.oracle.files.columns import named
 
 HALVES = {"gamma": 0.5, "gae_lambda": 0.5}
 # On paper: the deltas are [1, -3, -1], and the episode that ends at step 1 takes nothing from step 2.
@@ -73,6 +75,12 @@ def estimate(data, *bugs):
 
 def dump(*bugs, **options):
     return estimate(collect(**options), *bugs)
+
+
+def tidy(contents, layout=None, **reading):
+    """One rollout's arrays as the stages get them, and the notes on them."""
+    found, spelled, _ = named(contents)
+    return arrays.tidy(found, spelled, arrays.Reading(layout, **reading))
 
 
 def without(data, *unwanted):

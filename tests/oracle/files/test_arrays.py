@@ -1,55 +1,11 @@
 import numpy as np
 import pytest
 
-from refppo.oracle.files.arrays import tidy
-from tests.oracle.files.helpers import refusal
+from tests.oracle.files.helpers import refusal, tidy
 
 
 def tidied(layout=None, **contents):
     return {name: np.asarray(value).tolist() for name, value in tidy(contents, layout)[0].items()}
-
-
-def test_other_names_are_ours_and_unknown_ones_are_listed():
-    arrays, notes = tidy({"Reward": [1], "lam": 0.5, "gamma": None, "": None, "obs": None, "a\nb": 1})
-    np.testing.assert_equal(arrays, {"rewards": [[1]], "gae_lambda": 0.5})
-    assert notes == ["Ignored: 'obs', 'a\\nb'."]
-
-
-def test_two_names_for_one_array_must_agree():
-    assert tidied(adv=[[1, 2]], b_advantages=[1, 2]) == {"advantages": [[1, 2]]}
-    assert np.isnan(tidied(adv=np.nan, gae=np.nan)["advantages"])
-    message = "'adv' and 'gae' both mean advantages, but differ: keep one"
-    assert refusal(tidied, adv=[1, 2], gae=[1, 3]) == message
-
-
-@pytest.mark.parametrize("title", ["CartPole-v1", np.array("CartPole-v1")])
-def test_the_name_of_an_environment_is_no_array(title):
-    assert tidied(env=title, values=[1]) == {"values": [[1]]}
-
-
-def test_a_column_of_environments_is_used():
-    assert tidied(env=[0, 1], values=[1, 2]) == {"values": [[1, 2]]}
-
-
-def test_a_tensor_is_detached():
-    class Tensor:
-        def detach(self):
-            return [1]
-
-    assert tidied(values=Tensor()) == {"values": [[1]]}
-
-
-def test_numbers_in_text_and_nulls_are_read():
-    np.testing.assert_equal(tidied(gamma="0.5", adv=[None, 1]), {"advantages": [[np.nan], [1]], "gamma": 0.5})
-
-
-@pytest.mark.parametrize("value", [[[1], [2, 3]], ["one"], [1j], [10**400], [{}]])
-def test_what_is_no_array_of_real_numbers_is_refused(value):
-    assert refusal(tidied, r=value) == "'r' is not a rectangular array of numbers"
-
-
-def test_an_empty_array_is_refused():
-    assert refusal(tidied, r=[]) == "'r' is empty"
 
 
 def test_float32_is_not_copied_and_smaller_types_are_widened():
@@ -66,7 +22,7 @@ def test_a_scalar_may_be_float32_repeated_or_given_once(gamma):
 
 def test_the_edges_of_each_range_and_any_result_are_allowed():
     scalars = {
-        "gamma": True,
+        "gamma": 1,
         "gae_lambda": 0,
         "clip_range": 0.5,
         "value_clip_range": 10,
@@ -108,7 +64,7 @@ def test_flags_become_booleans(name):
 def test_beside_next_done_dones_mark_first_steps():
     arrays, notes = tidy({"dones": [1, 0], "next_done": 1})
     np.testing.assert_equal(arrays, {"episode_starts": [[True], [False]], "last_done": [[True]]})
-    assert notes == ["Beside next_done, dones was read as episode_starts, as CleanRL stores it."]
+    assert notes == ["dones was read as episode_starts, as CleanRL stores it."]
     assert tidy({"next_done": 1})[1] == []
 
 
@@ -117,9 +73,7 @@ def test_beside_last_done_dones_mark_first_steps(last_done):
     dones = [[1, 1], [0, 1], [0, 0]]
     arrays, notes = tidy({"rewards": dones, "dones": dones, "last_done": last_done})
     np.testing.assert_equal(arrays, {"rewards": dones, "episode_starts": dones, "last_done": [0, 1]})
-    assert notes == [
-        "Beside last_done, dones was read as episode_starts. If it marks ends, leave last_done out."
-    ]
+    assert notes == ["Beside last_done, dones was read as episode_starts. If not, pass --dones-mark ends."]
 
 
 def test_beside_episode_starts_one_done_for_each_environment_is_the_last():
@@ -166,3 +120,33 @@ def test_a_mask_that_only_restates_dones_is_dropped():
 
 def test_fillers_do_not_count():
     assert tidied(fillers=[0, 1])["mask"] == [[True], [False]]
+
+
+@pytest.mark.parametrize("mask", [[1, 0, 1], [1, 1, 0], [1, 0, 0]])
+def test_a_mask_that_restates_either_kind_of_ending_or_both_is_dropped(mask):
+    assert "mask" not in tidied(terminated=[0, 1, 0], truncated=[0, 0, 1], dones=[0], mask=mask)
+
+
+def test_a_note_says_how_many_samples_a_mask_leaves_out():
+    assert tidy({"mask": [0] * 1200 + [1]})[1] == ["The mask leaves out 1,200 of 1,201 samples."]
+    assert tidy({"mask": [1, 1]})[1] == []
+
+
+@pytest.mark.parametrize(
+    ("others", "dones_mark", "name"), [({"next_done": 1}, "ends", "dones"), ({}, "starts", "episode_starts")]
+)
+def test_the_user_has_the_last_word_on_what_dones_mark(others, dones_mark, name):
+    arrays, _ = tidy({"dones": [1, 0]} | others, dones_mark=dones_mark)
+    assert arrays.keys() - {"last_done"} == {name}
+
+
+@pytest.mark.parametrize(
+    ("layout", "rewards"), [(None, [1, 4, 2, 5, 3, 6]), ("batch-major", [1, 2, 3, 4, 5, 6])]
+)
+def test_flat_arrays_are_dealt_to_as_many_environments_as_the_user_says(layout, rewards):
+    arrays, _ = tidy({"rewards": rewards}, layout, num_envs=2)
+    assert arrays["rewards"].tolist() == [[1, 4], [2, 5], [3, 6]]
+
+
+def test_a_number_of_environments_means_nothing_without_rewards():
+    assert tidy({"values": [1, 2]}, num_envs=2)[0]["values"].tolist() == [[1], [2]]

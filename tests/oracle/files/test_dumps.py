@@ -19,7 +19,6 @@ from tests.oracle.files.helpers import (
 
 pytestmark = pytest.mark.usefixtures("one_variant_at_a_time")
 CROSSED = PAPER | {"advantages": [0.1875, -3.25, -1]}
-TURNED = "With its axes swapped it passes. If it is [N, T], give the layout batch-major."
 BUGS = [
     "stale-bootstrap",
     "returns-from-stale-advantages",
@@ -94,7 +93,7 @@ def test_a_fault_can_be_accepted_by_name(tmp_path):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        ({"answers": []}, "the answers must say version 1"),
+        ({"answers": []}, "the answers must say version 2"),
         (PAPER, "gamma must be between 0 and 1"),
     ],
 )
@@ -105,7 +104,7 @@ def test_a_refusal_names_the_file(tmp_path, contents, message):
 
 def test_settings_take_the_place_of_the_files_and_unknown_ones_are_noted():
     report = check_arrays(PAPER | {"gamma": 0.9, "obs": 1}, gamma=0.5, gae_lambda=None, gama=1)
-    assert (report.verdict, report.notes) == ("conforms", ["Ignored: 'obs'.", "Ignored: 'gama'."])
+    assert (report.verdict, report.notes) == ("conforms", ["Ignored: 'obs', 'gama'."])
 
 
 @pytest.mark.parametrize(
@@ -115,7 +114,7 @@ def test_settings_take_the_place_of_the_files_and_unknown_ones_are_noted():
             {"rewards": [1], "obs": 1},
             "It needs, for example, rewards, values, dones and advantages. Ignored: 'obs'.",
         ),
-        ({"advantages": [1], "kl": 1}, "kl: the file has no log_probs."),
+        ({"advantages": [1], "kl": 1}, "kl: the file has no log_probs. advantages: the file has no rewards."),
     ],
 )
 def test_arrays_in_which_nothing_can_be_checked_never_pass(contents, reason):
@@ -191,42 +190,6 @@ def test_standardised_advantages_without_returns_are_a_convention():
     assert names(check_arrays(without(overwritten(), "returns"))) == ["standardized-advantages"]
 
 
-def sideways(steps, *kept, **changes):
-    data = dump(steps=steps, environments=3) | {"next_values": None}
-    data = estimate(data | {"truncated": data["truncated"] & False, "next_values": data["values"]})
-    data = {name: np.transpose(value) for name, value in without(data, "returns", "next_values").items()}
-    return check_arrays(without(data, *({"last_value"} - {*kept})) | changes, layout="time-major")
-
-
-@pytest.mark.parametrize(("steps", "kept"), [(4, []), (3, ["last_value"])])
-def test_a_layout_that_is_in_doubt_is_mentioned_and_not_guessed(steps, kept):
-    report = sideways(steps, *kept)
-    assert (report.verdict, report.notes) == ("unexplained", [TURNED])
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {"last_value": [0] * 4},
-        {"last_done": [0] * 4},
-        {"next_values": np.full((3, 4), np.nan)},
-        {"advantages": np.eye(3, 4)},
-    ],
-    ids=" ".join,
-)
-def test_a_layout_that_is_settled_or_no_better_is_not_mentioned(changes):
-    assert sideways(4, **changes).notes == []
-
-
-def test_a_column_is_not_taken_for_a_row_but_may_be_several_environments():
-    flat = without(PAPER, "last_value") | {"advantages": [7, -3, 7]}
-    assert check_arrays(flat).notes == [
-        "This was read as one environment. If it holds several, reshape it to [T, N], or add a column env."
-    ]
-    message = "read as [N, T], these arrays have only one step: reshape them to [T, N]"
-    assert refusal(check_arrays, flat, layout="batch-major") == message
-
-
 def half_flat(order, *bugs, **changes):
     data = dump(*bugs, steps=8) | changes
     return data | {name: data[name].ravel(order)[:, None] for name in ("values", "advantages", "returns")}
@@ -257,3 +220,104 @@ def test_flat_arrays_that_fit_in_no_order_are_read_row_by_row():
 )
 def test_flags_as_cleanrl_and_stable_baselines3_name_them_conform(flags):
     assert check_arrays(PAPER | flags).verdict == "conforms"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"num_envs": 0}, "the number of environments must be a whole number above 0, not 0"),
+        ({"num_envs": "2"}, "the number of environments must be a whole number above 0, not '2'"),
+        ({"dones_mark": "first"}, "unknown mark of dones 'first': choose from ends, starts"),
+        ({"layout": "batch-major"}, "read as [N, T], these arrays have only one step: pass --num-envs too"),
+    ],
+)
+def test_a_reading_that_cannot_be_meant_is_refused(options, message):
+    assert refusal(check_arrays, PAPER, **options) == message
+
+
+def test_the_note_of_ignored_names_stays_short():
+    others = {"x" * 50: 0, "": 0} | {f"obs_{number}": 0 for number in range(7056)}
+    (note,) = check_arrays(PAPER | others).notes
+    assert note.startswith(f"Ignored: '{'x' * 40}', 'obs_0', ")
+    assert note.endswith("'obs_6' and 7,049 more.")
+
+
+def test_advantages_under_an_unknown_name_are_not_passed_over():
+    data = without(PAPER, "advantages") | {"returns": [2.25, 1, 5], "obs": 0, "Raw_Advantages": [7, 7, 7]}
+    doubt = "'Raw_Advantages' was ignored: rename it advantages, or leave it out."
+    assert check_arrays(data).inconclusive == [doubt]
+    assert check_arrays(data | PAPER).ok
+    assert check_arrays(without(data, "Raw_Advantages")).ok
+    assert check_arrays(without(data, "rewards") | {"value_loss": (0.0625 + 9 + 1) / 3}).ok
+
+
+RATIOS = {"log_probs": [-1, -2], "old_log_probs": [-1, -1], "ratios": [1, np.exp(-1)], "clip_range": 0.2}
+
+
+@pytest.mark.parametrize("name", ["advantages", "returns"])
+def test_a_result_without_its_rewards_is_unproven(name):
+    assert check_arrays(RATIOS | {name: [3, 1]}).inconclusive == [f"{name}: the file has no rewards."]
+
+
+@pytest.mark.parametrize("later", [{"standardized": [1, -1]}, {"policy_loss": -(3 + np.exp(-1)) / 2}])
+def test_advantages_without_rewards_may_be_the_input_of_a_later_stage(later):
+    assert check_arrays(RATIOS | {"advantages": [3, 1]} | later).ok
+
+
+def several(*rollouts):
+    """Rollouts of three steps each, in one table."""
+    columns = {name: np.ravel([each[name] for each in rollouts]) for name in PAPER if name not in HALVES}
+    return (
+        HALVES
+        | columns
+        | {"last_value": [8] * 3 * len(rollouts), "rollout": np.repeat(range(len(rollouts)), 3)}
+    )
+
+
+@pytest.mark.parametrize(
+    ("rollouts", "accept", "verdict", "note"),
+    [
+        ([PAPER, PAPER], [], "conforms", "Of 2 rollouts, 2 were checked. This is the report on number 1."),
+        (
+            [PAPER, CROSSED, PAPER],
+            [],
+            "fault",
+            "Of 3 rollouts, 2 were checked. This is the report on number 2.",
+        ),
+        (
+            [PAPER, CROSSED, PAPER],
+            ["trace-crosses-episode"],
+            "convention",
+            "Of 3 rollouts, 3 were checked. This is the report on number 2.",
+        ),
+    ],
+)
+def test_several_rollouts_get_the_report_of_the_worst(rollouts, accept, verdict, note):
+    report = check_arrays(several(*rollouts), accept=accept)
+    assert (report.verdict, report.notes) == (verdict, [note])
+
+
+def test_a_number_of_environments_settles_the_order_of_rows_whose_steps_repeat():
+    doubled = {name: np.repeat(PAPER[name], 2) for name in ("rewards", "values", "dones", "advantages")}
+    table = HALVES | doubled | {"step": [0, 0, 1, 1, 2, 2]}
+    assert refusal(check_arrays, table).startswith("steps repeat")
+    assert check_arrays(table, num_envs=2).verdict == "conforms"
+
+
+POLICY = {"logits": np.log([[0.25, 0.75], [0.5, 0.5], [0.125, 0.875]]), "Action": [0, 1, 1]}
+
+
+def test_a_distribution_is_checked_beside_the_rollout_and_its_faults_can_be_accepted():
+    report = check_arrays(PAPER | POLICY | {"log_probs": np.log([0.25, 0.5, 0.875])})
+    assert (report.verdict, report.checked, report.notes) == ("conforms", ["advantages", "log_probs"], [])
+    doubled = POLICY | {"logits": POLICY["logits"] + 1, "log_probs": np.log([0.25, 0.5, 0.875]) + 1}
+    assert check_arrays(doubled, accept=["softmax-missing"]).verdict == "convention"
+
+
+def test_a_distribution_without_log_probabilities_is_listed_as_ignored():
+    assert check_arrays(PAPER | POLICY | {"obs": 0}).notes == ["Ignored: 'obs', 'Action', 'logits'."]
+
+
+def test_an_array_may_be_given_as_a_setting():
+    cleanrl = PAPER | {"dones": [1, 0, 1]}
+    assert check_arrays(cleanrl, next_done=0).verdict == "conforms"

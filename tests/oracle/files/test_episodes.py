@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from refppo.oracle.files.arrays import tidy
 from refppo.oracle.files.episodes import read_rollout
 from refppo.oracle.formulas.advantages import TIME_LIMITS_UNSEEN
-from tests.oracle.files.helpers import collect, refusal, without
+from tests.oracle.files.helpers import collect, refusal, tidy, without
 
 NAN = np.nan
 NO_FINALS = "The bootstrap at time limits: add next_values, with the values of the final observations."
@@ -113,9 +112,12 @@ def test_episodes_that_all_begin_without_a_reward_may_begin_with_fillers(rewards
 
 @pytest.mark.parametrize(("next_values", "doubted"), [([3, 5, 7, 9], False), ([3, 5, 6.9, 9], True)])
 def test_next_values_are_doubted_if_they_are_not_even_halfway_to_the_next_rows(next_values, doubted):
-    gap = "Whether next_values are right: within an episode they are far from the next row's values."
-    assert (gap in read(next_values=next_values).gaps) == doubted
-    assert gap not in read(next_values=next_values, dones=[0, 0, 1, 0]).gaps
+    doubt = (
+        "next_values: within an episode they are far from the next row's values, so one of the two is wrong, "
+        "or the rows are not an environment's steps in order. See --layout and --num-envs."
+    )
+    assert read(next_values=next_values).doubts == [doubt] * doubted
+    assert read(next_values=next_values, dones=[0, 0, 1, 0]).doubts == []
 
 
 def unknown(data):

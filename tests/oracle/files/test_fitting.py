@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from refppo.oracle import check_arrays
-from refppo.oracle.files.fitting import fit, trimmed_least_squares
+from refppo.oracle.files.fitting import doubts, fit, trimmed_least_squares
 from tests.oracle.files.helpers import collect, dump, estimate, rounded, without
 
 
@@ -101,3 +101,29 @@ def test_rows_are_dropped_beyond_four_median_errors_and_the_floor(outlier, kept)
     design = np.zeros((8, 1))
     solution, rows = trimmed_least_squares(design, targets, floor=0.5)
     assert (solution.tolist(), rows.tolist()) == ([0], [*range(8 - kept, 8)])
+
+
+@pytest.mark.parametrize(
+    ("gamma", "gae_lambda", "bug"),
+    [
+        (1, 0.9405, "gamma is missing from r + gamma * V' - V"),
+        (0.99, 1, "the carried advantage is left out, or is multiplied by gamma alone"),
+        (0.99, 0, "the carried advantage is left out, or is multiplied by gamma alone"),
+        (0.95, 0.99, "gamma and lambda have changed places"),
+        (0.99, 0.9405, "one of the two is applied twice, or not at all"),
+        (0.9801, 0.95, "one of the two is applied twice, or not at all"),
+    ],
+)
+def test_settings_that_a_bug_makes_of_usual_ones_are_doubted(gamma, gae_lambda, bug):
+    flags = f"--gamma {gamma} --gae-lambda {gae_lambda}"
+    assert doubts({"gamma": gamma, "gae_lambda": gae_lambda}) == [
+        f"The fitted settings are also what a bug gives: {bug}. If they are meant, pass {flags}."
+    ]
+
+
+@pytest.mark.parametrize(
+    "fitted",
+    [{}, {"gae_lambda": 0.99}, {"gamma": 0.9975, "gae_lambda": 0.92}, {"gamma": 0.9, "gae_lambda": 0.9}],
+)
+def test_settings_that_people_choose_are_not_doubted(fitted):
+    assert doubts(fitted) == []

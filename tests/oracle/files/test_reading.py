@@ -7,10 +7,15 @@ from numpy.lib import format as npy
 from safetensors.numpy import save_file
 
 from refppo.oracle.files import reading
-from refppo.oracle.files.reading import read
 from tests.oracle.files.helpers import refusal
 
 TOO_LARGE = "it holds more than the limit of {} MiB: save fewer steps"
+
+
+def read(path):
+    contents, notes = reading.read(path)
+    assert notes == []
+    return contents
 
 
 @pytest.fixture
@@ -45,20 +50,35 @@ def test_the_second_version_of_the_array_format_is_read(tmp_path):
     assert read(tmp_path / "dump.npz")["r"].tolist() == [1, 2]
 
 
-def test_a_pickle_in_an_archive_is_refused_and_never_runs(tmp_path):
+def test_a_pickle_never_runs_and_is_refused_only_where_numbers_are_needed(tmp_path):
     class Payload:
         def __reduce__(self):
             return (tmp_path / "ran").touch, ()
 
-    np.savez(tmp_path / "dump.npz", rewards=[1], infos=np.array([Payload()]))
-    message = "'infos.npy' is pickled, and so is not read: save plain arrays of numbers"
+    pickled = np.array([Payload()])
+    np.savez(tmp_path / "dump.npz", rewards=[1], infos=pickled, actions=pickled, clip_range_vf=None)
+    assert read(tmp_path / "dump.npz") == {
+        "rewards": [1],
+        "infos": None,
+        "actions": None,
+        "clip_range_vf": None,
+    }
+    np.savez(tmp_path / "dump.npz", rewards=pickled)
+    message = "'rewards' is pickled, and so is not read: save plain arrays of numbers"
     assert refusal(read, tmp_path / "dump.npz") == message
     assert not (tmp_path / "ran").exists()
 
 
-def test_other_kinds_of_file_are_refused_unopened(tmp_path):
-    message = "only .npz, .safetensors, .json, .csv, .tsv files are read, and never pickles"
-    assert refusal(read, tmp_path / "absent.pkl") == message
+def test_other_kinds_of_file_are_refused(tmp_path):
+    (tmp_path / "dump.pkl").touch()
+    kinds = ".npz, .safetensors, .json, .jsonl, .ndjson, .csv, .tsv, .txt"
+    assert refusal(read, tmp_path / "dump.pkl") == f"only {kinds} files are read, and never pickles"
+
+
+def test_running_out_of_memory_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_MEBIBYTES", 2**50)
+    with pytest.raises(MemoryError):
+        read(claiming(tmp_path / "dump.npz", rewards=(2**58,)))
 
 
 @pytest.mark.parametrize(
@@ -96,53 +116,22 @@ def test_safetensors_gives_its_known_tensors_and_its_metadata(tmp_path, metadata
     np.testing.assert_equal(read(tmp_path / "dump.safetensors"), metadata | {"adv": [1, 2], "frames": None})
 
 
-@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "txt"])
 def test_tables_are_read_by_heading(tmp_path, suffix):
     (path := tmp_path / f"dump.{suffix}").write_text("r\tv\n1\t2\n")
     np.testing.assert_equal(read(path), {"r": [1], "v": [2]})
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("newline", ["\r\n", "\r"], ids=["windows", "macintosh"])
+def test_the_encoding_and_the_line_ends_of_a_table_do_not_matter(tmp_path, encoding, newline):
+    (path := tmp_path / "dump.csv").write_text("r,v,place\n1,2,café\n", encoding, newline=newline)
+    assert read(path) == {"r": [1], "v": [2], "place": None}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_json_may_have_a_byte_order_mark(read_json, encoding):
     assert read_json({"rewards": [1, 2], "tags": []}, encoding) == {"rewards": [1, 2], "tags": []}
-
-
-def test_nested_objects_are_named_by_their_paths(read_json):
-    assert read_json({"run": {"config": {"gamma": 0.5}}}) == {"run/config/gamma": 0.5}
-
-
-def test_records_become_columns_with_gaps_where_a_key_is_missing(read_json):
-    records = [{"r": 1, "info": 5}, {"r": 2, "last_value": 3}]
-    assert read_json(records) == {"r": [1, 2], "info": None, "last_value": [None, 3]}
-
-
-def test_a_list_that_is_not_all_records_stays_a_list(read_json):
-    assert read_json({"r": [{"v": 1}, 2]}) == {"r": [{"v": 1}, 2]}
-
-
-def test_a_column_from_pandas_is_put_in_the_order_of_its_numbers(read_json):
-    assert read_json({"run": {"r": {"10": 3, "9": 2, "0": 1}}}) == {"run/r": [1, 2, 3]}
-
-
-def test_an_object_with_a_word_among_its_keys_is_no_column(read_json):
-    assert read_json({"0": 1, "r": 2}) == {"0": 1, "r": 2}
-
-
-def test_answers_stay_records(read_json):
-    assert read_json({"answers": [{"id": 0}]}) == {"answers": [{"id": 0}]}
-
-
-def test_json_that_is_no_object_names_nothing(read_json):
-    assert read_json(["answers"]) == {"": ["answers"]}
-
-
-def test_a_key_given_twice_is_refused(read_json):
-    assert refusal(read_json, '{"r": 1, "r": 2}') == "'r' is given twice"
-
-
-def test_objects_may_nest_eight_deep(read_json):
-    assert read_json('{"r":' * 8 + "1" + "}" * 8) == {"r/r/r/r/r/r/r/r": 1}
-    assert refusal(read_json, '{"r":' * 9 + "1" + "}" * 9) == "its objects are nested more than 8 deep"
 
 
 def test_endless_brackets_are_refused(read_json):

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from refppo.oracle.files import stages
-from refppo.oracle.files.arrays import tidy
-from refppo.oracle.files.rollouts import check_rollout_arrays, looks_standardized
-from tests.oracle.files.helpers import HALVES, PAPER, collect, dump, estimate, names, without
+from refppo.oracle.files.rollouts import check_rollout_arrays, fits_definition, looks_standardized
+from tests.oracle.files.helpers import HALVES, PAPER, collect, dump, estimate, names, tidy, without
 
 pytestmark = pytest.mark.usefixtures("one_variant_at_a_time")
 STANDARDISED = "advantages: they look standardised, so save them before that."
@@ -136,16 +135,14 @@ def test_where_another_setting_fits_than_the_one_given_it_is_printed():
     assert (names(report), report.fitted) == (["other-discount"], {"gamma": 0.9})
 
 
-@pytest.mark.parametrize("given", [{}, {"gamma": 0.9, "gae_lambda": 0.8}])
-def test_a_gamma_of_one_that_fits_may_be_missing_from_the_delta(given):
+def test_a_gamma_of_one_that_fits_may_be_missing_from_the_delta():
     data = estimate(collect() | {"gamma": 1, "gae_lambda": 0.9 * 0.8})
-    report = check(without(data, "gamma", "gae_lambda") | given)
+    report = check(without(data, "gamma", "gae_lambda"))
     assert (report.fitted["gamma"], report.checked) == (1, ["advantages", "returns"])
-    assert report.inconclusive == [
-        "A gamma of exactly 1 fits, as it does if gamma is missing from r + gamma * V' - V. "
-        "If 1 is meant, pass --gamma 1."
-    ]
-    assert check(data).notes == []
+    (doubt,) = report.inconclusive
+    assert "gamma is missing from r + gamma * V' - V. If they are meant, pass --gamma 1.0" in doubt
+    assert check(data).inconclusive == []
+    assert names(check(data | {"gamma": 0.9, "gae_lambda": 0.8})) == ["other-discount"]
 
 
 def test_plain_undiscounted_sums_have_no_delta_to_doubt():
@@ -369,3 +366,52 @@ def test_bootstraps_that_lie_within_the_range_of_noisy_rewards_are_seen_together
 
 def test_without_final_values_the_steps_own_value_stands_in():
     assert with_limit_rewards(1.5, own=40, next_values=None).verdict == "convention"
+
+
+@pytest.mark.parametrize(
+    ("outputs", "gamma", "verdict"),
+    [("advantages", 0.9, "inconclusive"), ("returns", 0.9, "conforms"), ("returns", 1, "inconclusive")],
+)
+def test_a_fitted_lambda_of_one_is_suspect_only_in_advantages(outputs, gamma, verdict):
+    data = estimate(collect() | {"gamma": gamma, "gae_lambda": 1})
+    data = without(data, "gamma", "gae_lambda", *{"advantages", "returns"} - {outputs})
+    assert check(data).verdict == verdict
+
+
+def test_returns_with_an_odd_fitted_lambda_are_suspect_too():
+    data = estimate(collect() | {"gae_lambda": 0.8 * 0.91 / 0.9})
+    assert check(without(data, "gae_lambda", "advantages")).verdict == "inconclusive"
+
+
+def test_next_values_that_belong_to_other_steps_leave_right_arithmetic_unproven():
+    rewards, values, next_values = np.random.default_rng(0).normal(size=(3, 8))
+    data = {"rewards": rewards, "values": values, "next_values": next_values, "gamma": 0.5, "gae_lambda": 0}
+    report = check(data | {"advantages": rewards + next_values / 2 - values})
+    assert (report.verdict, report.inconclusive[0][:12]) == ("inconclusive", "next_values:")
+
+
+@pytest.mark.parametrize(("error", "fits"), [(1, True), (1.005, False)])
+def test_the_quick_test_allows_a_hundredth_of_the_largest_advantage(error, fits):
+    data = {"rewards": [100, 5], "values": [0, 0], "dones": [1, 1], "gamma": 0.5, "gae_lambda": 0.5}
+    assert fits_definition(tidy(data | {"advantages": [100, 5 + error]})[0]) is fits
+
+
+@pytest.mark.parametrize("absent", ["", "gamma", "gamma gae_lambda"])
+@pytest.mark.parametrize("wrong", ["advantages", "returns"])
+def test_the_quick_test_fits_what_is_absent_and_is_content_with_one_output(absent, wrong):
+    data = without(dump(), *absent.split()) | {wrong: np.ones((24, 3))}
+    assert fits_definition(tidy(data)[0])
+    assert not fits_definition(tidy(without(data, *{"advantages", "returns"} - {wrong}))[0])
+
+
+def test_the_quick_test_keeps_a_setting_that_is_given_and_fails_where_none_can_be_fitted():
+    assert not fits_definition(tidy(without(dump(), "gae_lambda") | {"gamma": 0.5})[0])
+    assert not fits_definition(tidy(without(PAPER, "gamma", "gae_lambda"))[0])
+
+
+def test_the_quick_test_looks_at_every_tile(monkeypatch):
+    monkeypatch.setattr("refppo.oracle.files.stages.TILE", 24)
+    data = without(dump(), "returns", "gamma")
+    assert fits_definition(tidy(data)[0])
+    data["advantages"][:, 1:] *= 2
+    assert not fits_definition(tidy(data)[0])

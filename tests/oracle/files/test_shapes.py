@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from refppo.oracle.files.shapes import as_grids, is_batch_major, separate_lasts, unflattened
+from refppo.oracle.files.shapes import as_grids, folded, is_batch_major, separate_lasts, unflattened
 from tests.oracle.files.helpers import refusal
 
 GRID = [[1, 2], [3, 4], [5, 6]]
-OUT_OF_ORDER = "the steps are out of order: sort the rows, or add a column env to say whose each is"
 
 
 def arrays(**lists):
@@ -43,37 +42,26 @@ def test_without_rewards_nothing_is_reshaped():
 
 
 def test_several_rollouts_in_one_array_are_refused():
-    message = "values has shape [4, 3, 2]: save one rollout, as [T, N]"
+    message = "values has shape [4, 3, 2]: save [T, N], and number several as rollout"
     assert refusal(grids, values=np.zeros((4, 3, 2))) == message
 
 
 @pytest.mark.parametrize(
-    ("environment", "step", "values"),
+    ("layout", "rewards", "values"),
     [
-        ([7, 7, 7, 9, 9, 9], [0, 1, 2] * 2, [1, 3, 5, 2, 4, 6]),
-        ([9, 7] * 3, [4, 4, 5, 5, 6, 6], [2, 1, 4, 3, 6, 5]),
+        ("time-major", GRID, [*GRID, [7, 8]]),
+        ("batch-major", [[1, 2, 3], [4, 5, 6]], [[1, 2, 3, 4], [5, 6, 7, 8]]),
     ],
 )
-def test_rows_are_dealt_to_their_environments(environment, step, values):
-    found = grids(environment=environment, step=step, values=values, last_value=[8, 9])
-    assert found == {"values": GRID, "last_value": [[8], [9]]}
+def test_flat_arrays_are_folded_with_their_extra_step(layout, rewards, values):
+    flat = as_grids(arrays(rewards=range(1, 7), values=range(1, 9), last_value=[7, 8]))
+    assert lists(folded(flat, 2, layout)) == {"rewards": rewards, "values": values, "last_value": [[7], [8]]}
 
 
-def test_a_grid_of_environment_numbers_moves_nothing():
-    assert grids(environment=[[0, 1], [0, 2]], values=[1, 2, 3, 4]) == {"values": [[1], [2], [3], [4]]}
-
-
-def test_environments_of_unequal_length_are_refused():
-    assert refusal(grids, environment=[0, 0, 0, 1, 1]) == "environments have 2 to 3 rows: give each as many"
-
-
-def test_a_count_of_steps_may_begin_again():
-    assert grids(step=[5, 6, 0, 1, 0, 0]) == {}
-
-
-@pytest.mark.parametrize("step", [[0, 0, 1, 1], [0, 2, 1, 3]])
-def test_steps_that_repeat_or_go_back_are_refused(step):
-    assert refusal(grids, step=step) == OUT_OF_ORDER
+@pytest.mark.parametrize("shape", [[5, 1], [4, 2]])
+def test_only_flat_arrays_that_divide_evenly_are_folded(shape):
+    message = f"rewards of shape {shape} are not the flat steps of 2 environments"
+    assert refusal(folded, {"rewards": np.zeros(shape)}, 2, None) == message
 
 
 @pytest.mark.parametrize(
@@ -132,5 +120,6 @@ def test_a_column_that_varies_counts_at_each_step_if_it_is_called_next(last, eve
 
 def test_last_values_of_another_number_are_refused():
     assert (
-        refusal(separated, last_value=[1, 2, 3]) == "last_value has 3 entries, but the rewards have 2 columns"
+        refusal(separated, last_value=[1, 2, 3])
+        == "last_value has 3 entries, but the rewards have 2 columns: see --layout and --num-envs"
     )

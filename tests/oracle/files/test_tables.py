@@ -5,75 +5,114 @@ from refppo.oracle.files.tables import read_table
 from tests.oracle.files.helpers import refusal
 
 NO_HEADER = "no header with names such as rewards and values in the first 50 lines"
+CLEAN = {"reward": [-1.5, 2], "done": [0, 1]}
 
 
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(text, encoding="utf-8"):
-        (tmp_path / "dump.csv").write_bytes(text.encode(encoding))
-        return read_table(tmp_path / "dump.csv")
+def read(text):
+    return read_table(text)[0]
 
-    return write_and_read
+
+def known(text):
+    return {name: column for name, column in read(text).items() if column is not None}
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "reward,done\n-1.5,0\n2,1",
-        "reward,done\r\n-1.5,False\r\n2,True\r\n",
-        "reward;done\n-1,5;FALSE\n2;TRUE\n",
+        '"reward", "done"\n"-1,5", "FALSE"\n2,True\n',
         "reward;done\n-1,500;0\n2;1\n",
-        'reward,done\n"-1,5",0\n2,1\n',
-        "reward\tdone\n\N{MINUS SIGN}1.5\t0\n2\t1\n",
+        "reward\tdone\n-1.5\t0\n2\t1\n",
         "reward | done\n-1.5 | false \n2 | true \n",
-        "# reward done\n-1.500e+00   0\n 2.000e+00   1 \n",
-        "Rewards and values of run 3\n\nreward,done\n-1.5,0\n2,1\n",
-        "rewards\nreward,done\n-1.5,0\n2,1\n",
-        "reward,done\n\n-1.5,0,,\n,\n# a remark\n2,1\n",
-        "\n" * 49 + "reward,done\n-1.5,0\n2,1\n",
+        "reward|done\n-1.5|0\n2|1\n",
+        "# reward   done  \n-1.500e+00   0\n 2.000e+00 \t 1 \n",
+        "# reward,done\n\n-1.5 0\n2 1\n",
+        "# reward done\n-1.5,0\n2,1\n",
+        "reward,done\n\n-1.5,0,,\n,\n2,1\n\n",
+        'note,reward,done\n#2 starts,-1.5,0\n"two\nlines, and a comma",2,1\n',
+        "\treward\tdone\n0\t-1.5\t0\n1\t2\t1\n",
     ],
-    ids=lambda text: ascii(text.lstrip()),
+    ids=ascii,
 )
-def test_a_table_reads_the_same_however_it_was_saved(read, text):
-    np.testing.assert_equal(read(text), {"reward": [-1.5, 2], "done": [0, 1]})
+def test_a_table_reads_the_same_however_it_was_saved(text):
+    assert (known(text), read_table(text)[1]) == (CLEAN, [])
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
-def test_the_encoding_does_not_matter(read, encoding):
-    np.testing.assert_equal(read("r,v,place\n1,2,café\n", encoding), {"r": [1], "v": [2], "place": None})
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("Rewards and values of run 3\n\nreward,done\n-1.5,0\n2,1\n", "1, 2"),
+        ("Rewards, values, run 3\nreward;done\n-1,5;0\n2;1\n", "1"),
+        ("gamma;0,99;lambda;0,95;clip;0,2\nreward;done\n-1,5;0\n2;1\n", "1"),
+        ("reward,done\n-1.5,0\nreward,done\n2,1\n", "3"),
+        ("reward,done\n# a remark\n-1.5,0\n# saved, 3\n2,1\nNA,NA\n", "2, 4, 6"),
+        ("\n" * 49 + "reward,done\n-1.5,0\n2,1\n", "1, 2, 3, 4, 5, 6, 7, 8 and 41 more"),
+    ],
+    ids=range(6),
+)
+def test_lines_without_a_step_are_skipped_and_listed(text, lines):
+    assert read_table(text) == (CLEAN, [f"These lines hold no step, and were skipped: {lines}."])
 
 
-def test_an_index_column_and_text_are_left_unread(read):
-    contents = read(',note,r,v\n0,"two\nlines, and a comma",1,2\n')
-    np.testing.assert_equal(contents, {"": None, "note": None, "r": [1], "v": [2]})
+def test_an_index_column_and_text_are_left_unread():
+    assert read(",note,r,v,note\n0,a,1,2,b\n") == {"": None, "note": None, "r": [1], "v": [2]}
 
 
-@pytest.mark.parametrize("name", ["next_values", "lam", "clip", "kl", "last_done"])
-def test_a_cell_that_need_not_be_known_may_be_blank_and_digits_are_kept(read, name):
-    np.testing.assert_equal(read(f"{name},v\n,0.123456789012\n"), {name: [np.nan], "v": [0.123456789012]})
+def test_wide_observations_in_columns_or_in_one_cell_change_nothing():
+    names = ",".join(f"obs_{number}" for number in range(300))
+    assert known(f'{names},frame,r,v\n{"0," * 300}"[{"0.5, " * 30_000}]",1,2\n') == {"r": [1], "v": [2]}
 
 
-def test_a_header_is_read_to_its_hundred_thousandth_character(read):
-    assert read("r," + "." * 99_996 + ",v\n1,2,3")["v"] == 3
-    assert refusal(read, "r," + "." * 99_997 + ",v\n1,2,3") == NO_HEADER
+@pytest.mark.parametrize("name", ["next_values", "lam", "clip", "kl", "last_done", "episode", "log_std"])
+def test_a_cell_that_need_not_be_known_may_be_blank_and_digits_are_kept(name):
+    contents = read(f"{name},v,r\n#N/A,0.123456789012,1\n")
+    np.testing.assert_equal(contents, {name: [np.nan], "v": [0.123456789012], "r": [1]})
+
+
+def test_a_row_with_one_number_is_a_step():
+    np.testing.assert_equal(read("v,adv,ret\n1,,\n"), {"v": [1], "adv": [np.nan], "ret": [np.nan]})
+
+
+def test_labels_and_actions_may_be_text():
+    assert read("env,action,r\nleft,jump,1\n7,,2\n") == {
+        "env": ["left", "7"],
+        "action": ["jump", ""],
+        "r": [1, 2],
+    }
+
+
+def test_a_cell_may_hold_a_number_for_each_environment():
+    assert read("r,v\n[1 2],[3 4]\n[5 6],[7 8]\n") == {"r": [[1, 2], [5, 6]], "v": [[3, 4], [7, 8]]}
+
+
+def test_only_a_distributions_columns_are_joined_by_their_numbers():
+    contents = read("mean_0,mean_1,action[0],action[1],r2,logp\n1,2,3,4,5,6\n")
+    assert contents == {"mean": [(1, 2)], "action": [(3, 4)], "r2": None, "logp": [6]}
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", NO_HEADER),
+        ("r,gamma\n1,2\n", NO_HEADER),
         ("\n" * 50 + "r,v\n1,2\n", NO_HEADER),
-        ("r,v\n", "there are no rows below the header"),
+        ("r,v\n", "there are no rows of numbers below the header"),
+        ("r,v", "there are no rows of numbers below the header"),
         ("r,v,r\n1,2,3\n", "line 1: two columns have the same heading"),
-        ("title\nr,v\n1,2\n3\n", "line 4 has 1 cells, and the header 2"),
-        ("r,v\n1,5,,2\n", "line 2 has 4 cells, and the header 2"),
-        ("title\nr,v\n1,2\n3,\t\n", "line 4: v is empty"),
-        ("r,v\n1,n/a\n", "line 2: v is 'n/a', which is not a plain number"),
+        ("title\nr,v\n1,2\n\n3\n", "line 5: v is '', where it must be a number"),
+        ("r,v\n1,5,2\n1,5,3\n", "line 2 has more cells than the 2 of the header"),
+        ("r,v,adv\n#N/A,1,2\n", "line 2: r is '#N/A', where it must be a number"),
+        ("r,adv\n1,\n1," + "x" * 50, f"line 3: adv is '{'x' * 40}', where it must be a number"),
         (
             'r,v\n"-1,250",2\n',
             "line 2: r is '-1,250', whose comma may mark decimals or thousands: use a decimal point",
         ),
     ],
+    ids=range(11),
 )
-def test_a_table_that_cannot_be_read_is_refused_with_its_line(read, text, message):
+def test_a_table_that_cannot_be_read_is_refused_with_its_line(text, message):
     assert refusal(read, text) == message
+
+
+def test_the_commonest_delimiter_of_the_header_splits_the_table():
+    assert known("r,pi(a|s),v\n1,2,3\n") == known("r;note, long;v\n1;2;3\n") == {"r": [1], "v": [3]}

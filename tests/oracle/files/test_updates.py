@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from refppo.oracle.files import stages, updates
-from refppo.oracle.files.arrays import tidy
 from refppo.oracle.files.updates import check_tokens, check_updates
-from tests.oracle.files.helpers import names
+from tests.oracle.files.helpers import names, tidy
 
 # The ratios are 1, 1.5, 0.5 and 1.1, so the terms are 2, 1.2 * 3, 0.8 * -1 and 1.1 * -4.
 RATIOS = np.array([1, 1.5, 0.5, 1.1])

@@ -19,6 +19,16 @@ def unmasked(terms, mask):
     return terms.mean()
 
 
+def by_hand(differentiated):
+    """The right value, with the gradient of something else."""
+
+    def gain(ratios, clipped, advantages):
+        other = differentiated(ratios, clipped, advantages)
+        return torch.min(ratios * advantages, clipped * advantages).detach() + (other - other.detach())
+
+    return surrogate(gain=gain)
+
+
 def surrogate(ratio=lambda new, old: (new - old).exp(), gain=None, reduce=mean):
     def function(log_probs, old_log_probs, advantages, clip_range, mask):
         ratios = ratio(log_probs, old_log_probs)
@@ -113,6 +123,12 @@ LOSSES = [
         ("wrong-clipping", surrogate(gain=lambda ratios, clipped, a: torch.max(ratios * a, clipped * a))),
         ("wrong-clipping", surrogate(gain=lambda ratios, clipped, a: torch.min(ratios, clipped) * a)),
         ("dual-clip", surrogate(gain=dual)),
+        ("clip-wrong-in-gradient", by_hand(lambda ratios, clipped, a: ratios * a)),
+        ("clip-wrong-in-gradient", by_hand(lambda ratios, clipped, a: clipped * a)),
+        (
+            "ratio-missing-in-gradient",
+            surrogate(lambda new, old: (new - old).exp().detach() + (new - new.detach())),
+        ),
         *(("outer-product-broadcast", columns(*which)) for which in ([0], [1], [2], [1, 2])),
         (
             "outer-product-broadcast",

@@ -28,6 +28,7 @@ QUIRKS = {
         "gradient-missing:value",
         "gradient-ascent:step",
         "gradient-ascent:loss",
+        "clip-scales-up",
         "value-clip-maximum half-squared-error",
         "value-clip-maximum smooth-l1",
         "advantage-not-detached:after",
@@ -92,6 +93,7 @@ QUIRKS = {
         "networks-clipped-apart @gaussian",
         "tensors-clipped-apart",
         "clip-by-value",
+        "clip-wrong-norm",
         "clip-after-step:late",
         "clip-after-step:never",
         "no-gradient-clipping:inf",
@@ -103,12 +105,19 @@ QUIRKS = {
         "old-log-probs-refreshed:later",
         "fresh-baseline baseline-each-epoch",
     ],
-    "adam_step": [*(f"adam-epsilon:{epsilon}" for epsilon in (1e-12, 1e-5)), "adam-bias-uncorrected"],
+    "adam_step": [
+        *(f"adam-epsilon:{epsilon}" for epsilon in (1e-12, 1e-5)),
+        "adam-bias-uncorrected",
+        "adam-step-count:ahead",
+        "adam-wrong-root",
+    ],
     "adam": [
         "adam-beta1:0.5",
         "adam-beta2:0.99",
         "adam-epsilon:1e-7 adam-epsilon-uncorrected",
         "optimizer-state-reset",
+        "adam-step-count:stuck",
+        "adam-betas-swapped",
     ],
     "minibatches": [
         "minibatch-scope",
@@ -147,6 +156,14 @@ class WithLiterals:
 
     def __getattr__(self, name):
         return getattr(self.case, name)
+
+
+class UnderTheRoot(torch.optim.Optimizer):
+    """Adam's first step, with epsilon under the root."""
+
+    def step(self):
+        for weight in self.param_groups[0]["params"]:
+            weight.data -= self.defaults["lr"] * weight.grad / (weight.grad**2 + self.defaults["eps"]).sqrt()
 
 
 class Stranger:
@@ -267,7 +284,9 @@ class Stranger:
             options["betas"] = (
                 float(self.quirks.get("adam-beta1", 0.9)),
                 float(self.quirks.get("adam-beta2", 0.999)),
-            )
+            )[:: -1 if self.has("adam-betas-swapped") else 1]
+            if self.has("adam-wrong-root"):
+                return UnderTheRoot(weights.values(), options)
         return getattr(torch.optim, case.optimizer)(weights.values(), **options)
 
     def descend(self, optimizer, weights, limit):
@@ -278,10 +297,21 @@ class Stranger:
             ]
         if self.has("tensors-clipped-apart"):
             groups = list(weights.values())
-        if self.has("adam-bias-uncorrected") and isinstance(optimizer, torch.optim.Adam):
-            for weight in weights.values():  # so late a step that there is nothing left to correct
+        if (
+            self.quirks.keys() & {"adam-bias-uncorrected", "adam-step-count"}
+            and "betas" in optimizer.defaults
+        ):
+            # After a million steps there is nothing left to correct.
+            before = {"ahead": 1.0, "stuck": 0.0, None: 1e6}[self.quirks.get("adam-step-count")]
+            for weight in weights.values():
                 zeros = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
-                optimizer.state[weight] = zeros | optimizer.state[weight] | {"step": torch.tensor(1e6)}
+                optimizer.state[weight] = zeros | optimizer.state[weight] | {"step": torch.tensor(before)}
+        norm = torch.cat([weight.grad.ravel() for weight in weights.values()]).norm()
+        if self.has("clip-wrong-norm"):
+            limit = limit / norm
+        if self.has("clip-scales-up"):
+            for weight in weights.values():
+                weight.grad *= limit / norm
         if self.has("adam-epsilon-uncorrected") and isinstance(optimizer, torch.optim.Adam):
             # Kingma and Ba, section 2: their epsilon with a hat.
             count = int(optimizer.state[weights["actor_bias"]].get("step", 0)) + 1
