@@ -27,7 +27,7 @@ def settings(formula: Formula) -> list[Case]:
 def make_cases(formula: Formula, seed: int, extreme: bool = False) -> list[Case]:
     """The designed cases, then random ones that run through every shape and every setting.
 
-    The extreme ones come last, so that the others, which are the vectors, are the same without them.
+    The extreme ones come last, so that the others are the same without them.
     """
     # Unlike NumPy's generators, this one gives the same numbers in every version.
     generator = random.Random(seed)

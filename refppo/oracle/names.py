@@ -6,11 +6,11 @@ from collections.abc import Iterable
 # Case, punctuation and a plural s do not matter.
 SPELLINGS = {
     "rewards": "r rew",
-    "values": "v val value_pred vpred state_value",
+    "values": "v val value_pred vpred vf_pred state_value",
     "next_values": "next_val v_next value_next next_state_value",
     "last_value": "last_val last_v bootstrap bootstrap_value",
-    "terminated": "term terminal termination is_terminal",
-    "truncated": "trunc truncation timeout",
+    "terminated": "term terminal termination is_terminal is_terminated",
+    "truncated": "trunc truncation timeout is_truncated",
     "dones": "is_done done_flag",
     "episode_starts": "start is_first",
     "last_done": "next_done",

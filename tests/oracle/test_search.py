@@ -178,7 +178,7 @@ def test_numbers_that_are_not_finite_end_the_fit_in_silence():
         assert values(trial(scaling(1, 10), [np.inf, 4, 6])) == []
 
 
-@given(st.floats(0.011, 99))
+@given(st.floats(0.011, 0.999) | st.floats(1.001, 99))  # a factor of 1 needs no explanation
 def test_any_factor_in_the_range_is_recovered(factor):
     [value] = values(trial(scaling(0.01, 100), factor * NUMBERS, tolerance=1e-4 * factor))
     assert value == pytest.approx(factor, rel=1e-4)

@@ -10,11 +10,13 @@ from refppo.oracle.files.arrays import Reading
 from refppo.oracle.files.rollouts import fits_definition
 from refppo.oracle.files.updates import check_updates
 from refppo.oracle.formula import Case
+from refppo.oracle.formulas.advantages import FLAGS
 from refppo.oracle.report import Report
 
 Tidier: TypeAlias = Callable[[Reading], tuple[Case, list[str]]]
 AS_READ = {"layout": "time-major", "num_envs": 1, "dones_mark": "ends"}
 LOOKALIKES = {"unexplained", "done-off-by-one"}
+NO_FLAGS = "The rollout is wrong unless episodes end in it, and the file has no flags: add dones."
 FEWEST_STEPS = 4  # with fewer, so many lack a next value that anything would fit
 MOST_ENVIRONMENTS = 8192
 
@@ -29,16 +31,21 @@ def other_reading(report: Report, tidied: Tidier, reading: Reading) -> Report:
     for changes in _open_changes(reading, steps if environments == 1 else 0):
         with suppress(InputError):
             if fits_definition(tidied(reading._replace(**changes))[0]):
-                doubt = (
-                    f"The rollout is right with {_flags(changes)}, and wrong ({found[0]}) with "
-                    f"{_flags({name: AS_READ[name] for name in changes})}. Pass whichever is true."
-                )
-                return Report(check_updates(arrays).findings, report.checked, inconclusive=[doubt])
+                as_read = _flags({name: AS_READ[name] for name in changes})
+                doubt = f"The rollout is right with {_flags(changes)}, and wrong ({found[0]}) with {as_read}."
+                return _doubted(report, arrays, f"{doubt} Pass whichever is true.")
+    if not arrays.keys() & FLAGS:
+        return _doubted(report, arrays, NO_FLAGS)
     note = (
         f"The rollout was read as [T, N] = [{steps}, {environments}]. If that is wrong, see --layout and "
         "--num-envs, or number several rollouts in a column rollout."
     )
     return report + Report(notes=[note] if "unexplained" in found else [])
+
+
+def _doubted(report: Report, arrays: Case, doubt: str) -> Report:
+    """What is wrong with the update is so in any reading."""
+    return Report(check_updates(arrays).findings, report.checked, inconclusive=[doubt])
 
 
 def _open_changes(reading: Reading, flat_size: int) -> Iterator[Case]:

@@ -31,6 +31,10 @@ def read_cell(text: str, delimiter: str) -> float | list[float] | None:
     return numbers[0] if len(numbers) == 1 else numbers
 
 
+def is_word(text: str, delimiter: str) -> bool:
+    return read_cell(text, delimiter) is None
+
+
 def is_ambiguous(text: str, delimiter: str) -> bool:
     """Where commas split the cells, one within a number may mark decimals or thousands."""
     return delimiter == "," and bool(DECIMALS_OR_THOUSANDS.fullmatch(text))

@@ -1,5 +1,6 @@
 """Gives what a file holds the oracle's names, as arrays of numbers, and sets aside what is no data."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ POLICY = ("actions", "mean", "log_std", "std", "logits", "action_mask")
 OPTIONAL = LABELS + POLICY  # a file is checked without these if they are not numbers
 LONE_NUMBERS = (*SCALARS, "last_value", "next_values", "log_std", "std")
 MOST_NUMBERS = 2**27  # in one array
+NUMBERED = re.compile(r"(.+?)[\W_]*(\d+)\]?")
 
 
 class Named(NamedTuple):
@@ -29,10 +31,41 @@ class Named(NamedTuple):
     ignored: list[str]
 
 
+def column_name(heading: str) -> str | None:
+    """As `our_name`, and a dimension such as mean_0 has the name of its array."""
+    return _name(_dimension(heading)[0])
+
+
+def _name(heading: str) -> str | None:
+    """Spinning Up calls a rollout an epoch. In a function, that word means another thing."""
+    return "rollout" if heading.lower() == "epoch" else our_name(heading)
+
+
+def _dimension(heading: str) -> tuple[str, int | None]:
+    match = NUMBERED.fullmatch(heading)
+    return (match[1], int(match[2])) if match and our_name(match[1]) in POLICY else (heading, None)
+
+
+def _joined(contents: Mapping[str, Any]) -> Case:
+    """Numbered dimensions become the last axis of one array, in the order of their numbers."""
+    joined: Case = {}
+    dimensions: dict[str, dict[int, Any]] = {}
+    for heading, value in contents.items():
+        stem, number = _dimension(heading)
+        if number is None or stem in contents:
+            joined[heading] = value
+        else:
+            dimensions.setdefault(stem, {})[number] = value
+    for stem, columns in dimensions.items():
+        stacked = _numbers([columns[number] for number in sorted(columns)])
+        joined[stem] = None if stacked is None else np.moveaxis(stacked, 0, -1)
+    return joined
+
+
 def named(contents: Mapping[str, Any]) -> Named:
     found = Named({}, {}, [])
-    for theirs, value in contents.items():
-        name = our_name(theirs)
+    for theirs, value in _joined(contents).items():
+        name = _name(theirs)
         array = _data(name, theirs, value) if name and value is not None else None
         if not name or array is None or (name in LABELS and name in found.arrays):
             found.ignored.append(theirs)

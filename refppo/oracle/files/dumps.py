@@ -10,7 +10,7 @@ from refppo.oracle.catalogue import accepted
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.ambiguity import Tidier, other_reading
 from refppo.oracle.files.arrays import Reading, tidy
-from refppo.oracle.files.columns import POLICY, named
+from refppo.oracle.files.columns import FRACTIONS, POLICY, named
 from refppo.oracle.files.policies import check_log_probs
 from refppo.oracle.files.rollouts import check_rollout_arrays, looks_standardized
 from refppo.oracle.files.rows import rollouts
@@ -49,10 +49,14 @@ def check_arrays(
         given = named({name: value for name, value in settings.items() if value is not None})
         arrays, spelled = arrays | given.arrays, spelled | given.spelled
         policy = check_log_probs(arrays)
-        if policy == Report():
+        if not policy.checked:
             ignored += [spelled[name] for name in POLICY if name in arrays]
+        if "environment" in arrays and shape_in(arrays, "rewards") == (arrays["environment"].size,):
+            reading = reading._replace(layout="time-major", num_envs=None)  # the table says it all
         steps = {name: array for name, array in arrays.items() if name not in POLICY}
-        report = _check_each(rollouts(steps, in_order=bool(num_envs)), spelled, reading, names) + policy
+        report = (
+            _check_each(rollouts(steps, in_order=bool(reading.num_envs)), spelled, reading, names) + policy
+        )
     report = _ignoring([name for name in ignored + given.ignored if name], arrays) + report
     if not report.checked:
         reasons = report.inconclusive or ["It needs, for example, rewards, values, dones and advantages."]
@@ -92,7 +96,13 @@ def _check_each(parts: list[Case], spelled: dict[str, str], reading: Reading, ac
     note = (
         f"Of {len(parts)} rollouts, {len(reports)} were checked. This is the report on number {number + 1}."
     )
-    return Report(notes=[note] if len(parts) > 1 else []) + reports[number]
+    fits = {name: {each.fitted[name] for each in reports if name in each.fitted} for name in FRACTIONS}
+    doubts = [
+        f"{name} fits as {listing(sorted(fit))} in different rollouts: give it."
+        for name, fit in fits.items()
+        if len(fit) > 1
+    ]
+    return Report(notes=[note] if len(parts) > 1 else [], inconclusive=doubts) + reports[number]
 
 
 def _check_part(tidied: Tidier, reading: Reading) -> Report:

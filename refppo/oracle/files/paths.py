@@ -11,7 +11,7 @@ from refppo.oracle.catalogue import accepted
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.dumps import check_arrays
 from refppo.oracle.files.reading import SUFFIXES, read
-from refppo.oracle.files.records import OF_VECTORS
+from refppo.oracle.files.records import is_vectors
 from refppo.oracle.options import listed
 from refppo.oracle.report import STATUSES, VERSION, Report, listing, worst
 from refppo.oracle.vectors import grade
@@ -28,7 +28,7 @@ def check_file(path: str | PathLike[str], *, accept: Sequence[str] = (), **optio
         contents, notes = read(Path(path))
         if "answers" in contents:
             return grade(contents, names)
-        if contents.keys() & OF_VECTORS:
+        if is_vectors(contents):
             raise VectorsError("it holds vectors or their schema: check your answers to them")
         return Report(notes=notes) + check_arrays(contents, accept=names, **options)
     except InputError as error:

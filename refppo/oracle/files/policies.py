@@ -17,6 +17,7 @@ from refppo.oracle.report import Report
 OUTPUTS = ("new_log_probs", "log_probs", "old_log_probs")
 DEEPEST_LOGIT = 100  # below the largest. A masked logit of -1e9 would widen the tolerance
 INVERTIBLE = 0.99  # nearer to 1, a saved tanh no longer tells what went into it
+NO_DISTRIBUTION = "the file lacks the logits, or the mean and log_std, that gave them."
 SQUASHED = "The actions were read as tanh of the sampled ones. Those beyond 0.99 were left out."
 CLIPPED = (
     "the log-probabilities are right except where an action is at its bound. If the update scores these "
@@ -36,9 +37,15 @@ def _for_dumps(formula: Formula) -> Formula:
 
 
 def check_log_probs(arrays: Case) -> Report:
-    """The distribution may be that of any of the file's log-probabilities. With none, the report is empty."""
+    """The distribution may be that of any of the file's log-probabilities."""
     reports = [_check(name, arrays) for name in OUTPUTS if name in arrays and "response_mask" not in arrays]
-    return min(reports, key=lambda each: (not each.ok, each.verdict == "unexplained"), default=Report())
+    best = min(reports, key=lambda each: (not each.ok, each.verdict == "unexplained"), default=Report())
+    others = [name for name in OUTPUTS if name in arrays and name not in best.checked]
+    return best + Report(
+        not_checked=[
+            f"{name}: {NO_DISTRIBUTION}" for name in others if "actions" in arrays and not best.inconclusive
+        ]
+    )
 
 
 def _check(name: str, arrays: Case) -> Report:
@@ -85,7 +92,7 @@ def _gaussian(name: str, case: Case, rows: dict[str, Array], arrays: Case) -> Re
     key = "log_std" if "log_std" in arrays else "std"
     if (
         key not in arrays
-        or arrays[key].size not in (1, mean.shape[1], mean.size)
+        or arrays[key].size not in (1, mean.shape[1], arrays["mean"].shape[-1], mean.size)
         or actions.shape != mean.shape
     ):
         return _unchecked(name, "mean and actions must have one shape, and log_std or std be given for them")

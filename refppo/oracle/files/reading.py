@@ -10,11 +10,10 @@ from numpy.lib import format as npy
 from safetensors import safe_open
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.columns import OPTIONAL
+from refppo.oracle.files.columns import OPTIONAL, column_name
 from refppo.oracle.files.records import read_json
 from refppo.oracle.files.tables import read_table
 from refppo.oracle.formula import Case
-from refppo.oracle.names import our_name
 
 MEBIBYTE = 2**20
 MOST_MEBIBYTES = 2048
@@ -50,7 +49,7 @@ def _hold_to_limit(size: int, mebibytes: int) -> None:
 def _read_npz(path: Path) -> Case:
     with zipfile.ZipFile(path) as archive:
         members = {member.removesuffix(".npy"): member for member in archive.namelist()}
-        sizes = {name: _unpacked_size(archive, members[name], name) for name in members if our_name(name)}
+        sizes = {name: _unpacked_size(archive, members[name], name) for name in members if column_name(name)}
         wanted = {name: size for name, size in sizes.items() if size is not None}
         _hold_to_limit(sum(wanted.values()), MOST_MEBIBYTES)
         return dict.fromkeys(members) | {name: npy.read_array(archive.open(members[name])) for name in wanted}
@@ -64,7 +63,7 @@ def _unpacked_size(archive: zipfile.ZipFile, member: str, name: str) -> int | No
         shape, _, dtype = read_header(stream)
     if not dtype.hasobject:
         return abs(math.prod(shape)) * dtype.itemsize
-    if shape and our_name(name) not in OPTIONAL:
+    if shape and column_name(name) not in OPTIONAL:
         raise InputError(f"{name!r} is pickled, and so is not read: save plain arrays of numbers")
     return None
 
@@ -73,7 +72,7 @@ def _read_safetensors(path: Path) -> Case:
     path.open("rb").close()  # for the true cause: safetensors calls any file that it cannot open missing
     with safe_open(path, "numpy") as file:
         names = file.keys()
-        tensors = {name: file.get_tensor(name) if our_name(name) else None for name in names}
+        tensors = {name: file.get_tensor(name) if column_name(name) else None for name in names}
         return (file.metadata() or {}) | tensors
 
 

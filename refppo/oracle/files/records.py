@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.columns import SCALARS
+from refppo.oracle.files.columns import SCALARS, column_name
 from refppo.oracle.formula import Case
-from refppo.oracle.names import our_name
 
 DEEPEST = 8  # objects within objects
-OF_VECTORS = {"answers", "suite", "$schema"}  # an object with one of these is no dump
 NOT_SPACE = re.compile(r"\S")
 
 
@@ -20,9 +18,20 @@ def read_json(text: str) -> Case:
     if not text.strip():
         raise InputError("it is empty")
     first, *others = _documents(text)
-    if isinstance(first, dict) and first.keys() & OF_VECTORS:
+    if isinstance(first, dict) and ("answers" in first or is_vectors(first)):
+        if others:
+            raise InputError("more JSON follows the first suite: give each suite a file of its own")
         return first
     return _leaves([first, *others] if others else first, [])
+
+
+def is_vectors(contents: Case) -> bool:
+    """Whether `refppo vectors` wrote this: a suite's cases, or their schema."""
+    cases = contents.get("cases")
+    has_cases = isinstance(cases, list) and any(
+        isinstance(case, dict) and "exposes" in case for case in cases
+    )
+    return has_cases or "$defs" in contents
 
 
 def _documents(text: str) -> Iterator[Any]:
@@ -62,12 +71,12 @@ def _leaves(value: Any, keys: list[str]) -> Case:
 def _columns(records: list[Case]) -> Case:
     """A record with none of the commonest record's keys is no step: it holds settings, or a last value."""
     ((usual, _),) = Counter(frozenset(record) for record in records).most_common(1)
-    per_step = {name for name in usual if our_name(name) not in (None, *SCALARS)}
+    per_step = {name for name in usual if column_name(name) not in (None, *SCALARS)}
     steps = [record for record in records if record.keys() & per_step]
     others = {
         key: value for record in records if not record.keys() & per_step for key, value in record.items()
     }
     names = dict.fromkeys(name for record in steps for name in record)
     return others | {
-        name: [record.get(name) for record in steps] if our_name(name) else None for name in names
+        name: [record.get(name) for record in steps] if column_name(name) else None for name in names
     }

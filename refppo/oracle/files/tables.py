@@ -1,15 +1,13 @@
 """Reads a table as spreadsheets, pandas and print statements write it: one row for each step."""
 
 import csv
-import re
 from io import BytesIO
 from typing import Any
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.cells import is_ambiguous, read_cell
-from refppo.oracle.files.columns import MAY_BE_MISSING, OPTIONAL, POLICY, SCALARS
+from refppo.oracle.files.cells import is_ambiguous, is_word, read_cell
+from refppo.oracle.files.columns import GROUPS, MAY_BE_MISSING, OPTIONAL, POLICY, SCALARS, column_name
 from refppo.oracle.formula import Case
-from refppo.oracle.names import our_name
 from refppo.oracle.report import listing
 
 LAST_HEADER_LINE = 50
@@ -22,7 +20,7 @@ def read_table(text: str) -> tuple[Case, list[str]]:
     import pandas as pd  # it takes longer to load than most checks take to run
 
     above, headings, delimiter = _header(text.split("\n", LAST_HEADER_LINE)[:LAST_HEADER_LINE])
-    places = {place: heading for place, heading in enumerate(headings) if our_name(_unnumbered(heading))}
+    places = {place: heading for place, heading in enumerate(headings) if column_name(heading)}
     if len({*places.values()}) < len(places):
         raise InputError(f"line {above}: two columns have the same heading")
     width, body = len(headings), text.split("\n", above)[-1]
@@ -31,7 +29,7 @@ def read_table(text: str) -> tuple[Case, list[str]]:
         BytesIO(f"{f'_{delimiter}' * width}_\n{body}".encode()),
         sep=r"\s+" if delimiter == " " else delimiter,
         header=None,
-        usecols=[0, *places, width],
+        usecols=[*places, width],
         dtype=object,
         na_filter=False,
         skip_blank_lines=False,
@@ -39,8 +37,10 @@ def read_table(text: str) -> tuple[Case, list[str]]:
     )[1:].map(str.strip)
     cells.index += above
     numbers = cells[[*places]].map(read_cell, delimiter=delimiter)
-    # A step has a number in a known column. A comment may have one too, so after a # most must be numbers.
-    is_step = numbers.notna().mean(axis=1) > cells[0].map(lambda cell: cell.startswith("#")) / 2
+    # A comment or a footer may have a number too, but has more words.
+    numeric = [place for place in places if column_name(places[place]) not in GROUPS + POLICY]
+    words = cells[numeric].map(is_word, delimiter=delimiter)
+    is_step = numbers.notna().sum(axis=1) >= words.sum(axis=1).clip(1)
     skipped = [*range(1, above), *cells.index[~is_step & (cells != "").any(axis=1)]]
     cells, numbers = cells[is_step], numbers[is_step]
     if cells.empty:
@@ -48,12 +48,9 @@ def read_table(text: str) -> tuple[Case, list[str]]:
     if too_long := [*cells.index[cells[width] != ""]]:
         raise InputError(f"line {too_long[0]} has more cells than the {width} of the header")
 
-    columns: dict[str, list[Any]] = {}
+    contents: Case = dict.fromkeys(headings)
     for place, heading in places.items():
-        column = _column(heading, cells[place], numbers[place], delimiter)
-        columns.setdefault(_unnumbered(heading), []).append(column)
-    contents: Case = {heading: None for place, heading in enumerate(headings) if place not in places}
-    contents |= {name: each[0] if len(each) == 1 else [*zip(*each)] for name, each in columns.items()}
+        contents[heading] = _column(heading, cells[place], numbers[place], delimiter)
     return contents, [f"These lines hold no step, and were skipped: {listing(skipped)}."] if skipped else []
 
 
@@ -79,26 +76,24 @@ def _header(lines: list[str]) -> tuple[int, list[str], str]:
     rows = [line for line in bare[number:] if line]
     if rows and not any(delimiter in row for row in rows):  # np.savetxt takes the header as it is given
         delimiter = _delimiter(rows[0])
-    return number, headings, delimiter
+    # pandas' to_string() leaves spaces above its index.
+    has_index = lines[number - 1].startswith(" ") and any(
+        len(row.split()) == len(headings) + 1 for row in rows
+    )
+    return number, ["", *headings] if has_index and delimiter == " " else headings, delimiter
 
 
 def _count_names(line: str) -> int:
     """Settings do not count, since a row of them may stand above the header."""
-    words = {_unnumbered(word) for word in line.split(_delimiter(line))}
-    return len({*map(our_name, words)} - {None, *SCALARS})
-
-
-def _unnumbered(heading: str) -> str:
-    """Columns such as mean_0 and mean_1 are the dimensions of one array."""
-    stem = re.sub(r"\W*\d+\W*$", "", heading)
-    return stem.rstrip("_") if our_name(stem) in POLICY else heading
+    words = set(line.split(_delimiter(line)))
+    return len({*map(column_name, words)} - {None, *SCALARS})
 
 
 def _column(heading: str, cells: Any, numbers: Any, delimiter: str) -> Any:
     """The numbers of a column or, of one that may be text, the text. The two series are indexed by line."""
-    name = our_name(_unnumbered(heading))
+    name = column_name(heading)
     for line, text in cells[numbers.isna()].drop_duplicates().items():
-        is_blank = read_cell(text, delimiter) is not None
+        is_blank = not is_word(text, delimiter)
         if name in OPTIONAL and not is_blank:
             return cells.tolist()
         if is_ambiguous(text, delimiter):

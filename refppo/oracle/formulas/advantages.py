@@ -306,6 +306,27 @@ def trace_crosses_episode(cuts: Array) -> Changes:
     yield {"cuts": np.zeros_like(cuts)}
 
 
+@fault(GAE)
+def trace_crosses_environment(deltas: Array, cuts: Array, decay: float) -> Changes:
+    """The carried advantage is not reset between environments, so each one's last step takes it over from its
+    neighbour's first.
+
+    Fix: start each environment's loop with a carried advantage of 0.
+    """
+    for order in (np.s_[:, :], np.s_[:, ::-1]):
+        flat = discounted_sum(deltas[order].ravel("F"), cuts[order].ravel("F"), decay)
+        yield {"traces": flat.reshape(deltas.shape, order="F")[order]}
+
+
+@fault(GAE)
+def baseline_discounted(values: Array, gamma: float) -> Changes:
+    """Gamma multiplies the step's own value too, as in r + gamma * (V' - V).
+
+    Fix: delta = r + gamma * V' - V.
+    """
+    yield {"baselines": gamma * values}
+
+
 @fault(GAE, RETURNS)
 def trace_masked_twice(cuts: Array) -> Changes:
     """The carried advantage is masked again after its own step, so an episode's last step, which often holds

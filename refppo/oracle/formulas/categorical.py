@@ -19,6 +19,8 @@ from refppo.oracle.formulas import averages, losses
 EIGHTHS = [quarter / 2 for quarter in QUARTERS]
 # exp() of this, and of half of it, is out of range in float32. In float64 that of twice as much is not.
 FAR = 240
+FARTHER = 2048  # exp() of half of this is out of range in float64 too
+TINY = np.finfo(float).tiny  # a floor that keeps the chain rule from dividing 0 by 0
 
 
 def log_softmax(logits: Array, mask: Any, temperature: float, axis: int = 1) -> Array:
@@ -38,7 +40,7 @@ def _through_softmax(probs: Array, axis: int, factor: Any, derivatives: Array) -
 
 def _extreme(draw: Draw) -> Iterator[Case]:
     """Of three actions the first is illegal and the last is taken. Each logit is far up, far down or mild."""
-    for offsets in ([FAR, FAR, FAR], [-FAR, -FAR, -FAR], [0, 0, -FAR], [FAR, 0, 0]):
+    for offsets in ([FAR, FAR, FAR], [-FAR, -FAR, -FAR], [0, 0, -FAR], [FAR, 0, 0], -FARTHER):
         case = draw(4, 3)
         _, columns = np.indices(case["logits"].shape)
         moved = {name: case[name] + offsets for name in ("logits", "old_logits") if name in case}
@@ -57,7 +59,7 @@ STEPS: dict[str, Callable[..., Any]] = averages.STEPS | {
     "axis": lambda: 1,
     "old_logits": lambda logits: logits,  # where there is one policy only
     "probs": lambda logits, mask, temperature, axis: (
-        mask * np.exp(log_softmax(logits, mask, temperature, axis))
+        mask * np.exp(log_softmax(logits, mask, temperature, axis)).clip(TINY)
     ),
     "old_probs": lambda old_logits, mask, temperature, axis: (
         mask * np.exp(log_softmax(old_logits, mask, temperature, axis))
@@ -187,7 +189,8 @@ def softmax_missing(logits: Array) -> Changes:
 
     Fix: take log_softmax of them first, or pass them as Categorical(logits=...).
     """
-    yield {"used": np.exp(logits), "logs": logits, "to_logits": partial(np.multiply, np.exp(logits))}
+    used = np.exp(logits).clip(TINY)
+    yield {"used": used, "logs": logits, "to_logits": partial(np.multiply, used)}
     yield {"used": logits, "logs": np.log(logits), "to_logits": np.asarray}
 
 
@@ -254,15 +257,16 @@ def masked_entropy_nan(terms: Array, logits_derivatives: Array, mask: Array) -> 
 def softmax_overflow(
     terms: Array, logits_derivatives: Array, logits: Array, mask: Array, temperature: float
 ) -> Changes:
-    """The softmax divides by a sum of exponentials that, in float32, overflows or underflows to 0. Nothing
-    holds logits near 0, and 89 is enough.
+    """The softmax divides by a sum of exponentials that overflows or underflows to 0. Nothing holds logits
+    near 0, and 89 is enough in float32.
 
     Fix: call log_softmax, or subtract the largest legal logit first.
     """
-    exponentials = np.exp((logits / temperature).astype(np.float32))
-    for legal in (np.where(mask, exponentials, 0), mask * exponentials):  # inf * 0 is NaN
-        spoiled = ~np.isfinite(np.log(legal.sum(axis=1)))
-        yield from _nans(terms, logits_derivatives, mask, spoiled, spoiled)
+    for dtype in (np.float32, np.float64):
+        exponentials = np.exp((logits / temperature).astype(dtype))
+        for legal in (np.where(mask, exponentials, 0), mask * exponentials):  # inf * 0 is NaN
+            spoiled = ~np.isfinite(np.log(legal.sum(axis=1)))
+            yield from _nans(terms, logits_derivatives, mask, spoiled, spoiled)
 
 
 @fault(*ALL)

@@ -294,13 +294,14 @@ def dual_clip(gains: Array, advantages: Array, dual_clip: float) -> Changes:
 
 @fault(POLICY_LOSS)
 def clip_wrong_in_gradient(advantages: Array, ratios: Array, clipped: Array) -> Changes:
-    """The loss is clipped rightly, but its gradient flows for every sample, or for none whose ratio is
-    outside the clip range.
+    """The loss is clipped rightly, but its gradient flows for every sample, or is lost for all whose ratio
+    is outside the clip range, or for all inside it.
 
     Fix: a sample's gradient is 0 just where the clipped term is the smaller one.
     """
     yield {"slopes": -advantages}
     yield {"slopes": -advantages * (ratios == clipped)}
+    yield {"slopes": -advantages * (ratios * advantages < clipped * advantages)}
 
 
 @fault(POLICY_LOSS)

@@ -175,6 +175,16 @@ def variance_cancels(squares: Array, rounding: Array) -> Changes:
     yield {"squares": squares + rounding}
 
 
+@fault(*STANDARDIZERS)
+def normalise_wrong_divisor(variance: Array, center: Array) -> Changes:
+    """The divisor is the variance, or the root mean square, where it should be the standard deviation.
+
+    Fix: divide by sqrt(mean((advantages - mean)^2)).
+    """
+    yield {"variance": variance**2}
+    yield {"variance": variance + center**2}
+
+
 @convention(*STANDARDIZERS)
 def sample_std(squares: Array, count: Array) -> Changes:
     """The variance divides by n - 1, as torch's does. As in Stable-Baselines3, CleanRL, Tianshou, TorchRL,

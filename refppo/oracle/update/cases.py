@@ -125,6 +125,7 @@ def make_cases(policy: str) -> dict[str, UpdateCase]:
         "adam": replace(plain, epochs=3, optimizer="Adam"),
         # So few samples that every way to shuffle them can be tried.
         "minibatches": first(4, 2),
+        "adam_minibatches": replace(first(4, 2), optimizer="Adam", entropy_coef=0.3),
         "remainder": first(3, 2),
         "one_sample": first(1, 1),
         # Steps so short that their order does not matter, and then so long that it leaves a trace.

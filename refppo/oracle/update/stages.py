@@ -68,6 +68,7 @@ LOOPS = [
     Stage("adam_step", "adam_step", WEIGHTS, "learning_rate", needs="optimizer"),
     Stage("adam", "adam", WEIGHTS, "epochs", needs="epochs optimizer"),
     Stage("minibatches", "minibatches", WEIGHTS, SIZES, "standardizer epoch"),
+    Stage("adam_minibatches", "adam_minibatches", WEIGHTS, SIZES, needs="minibatch_size optimizer"),
     Stage("remainder", "remainder", WEIGHTS, SIZES, "standardizer epoch", "minibatch_size"),
     Stage("one_sample", "one_sample", WEIGHTS, SIZES, "standardizer", "minibatch_size"),
     Stage("coverage", "coverage", CRITIC, SIZES, needs="minibatch_size"),

@@ -356,6 +356,26 @@ def adam_step_count(count: int) -> Changes:
         yield {"count": wrong}
 
 
+@shown_in("adam_minibatches")
+@fault(UPDATE)
+def adam_counts_epochs(count: int, position: int) -> Changes:
+    """The step count in Adam's bias correction does not rise from one minibatch to the next.
+
+    Fix: add 1 to it before each step of the optimiser, not before each epoch.
+    """
+    yield {"count": count - position}
+
+
+@shown_in("adam")
+@fault(UPDATE, ADAM)
+def adam_correction_stored(unbiased: Array) -> Changes:
+    """Adam keeps its corrected running means for the next step, so they are corrected again and again.
+
+    Fix: store the means as they were before the division by 1 - beta^t.
+    """
+    yield {"moments": unbiased, "unbiased": unbiased}
+
+
 @shown_in("adam")
 @fault(UPDATE, ADAM)
 def adam_betas_swapped(beta1: float, beta2: float) -> Changes:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -45,13 +46,15 @@ def grade(contents: Case, accept: Sequence[str] = ()) -> Report:
     if not isinstance(name, str) or name not in SUITES:
         raise InputError(f"unknown suite {name!r}: copy it from the file of vectors")
     suite = SUITES[name]
-    if version == 1:  # its suites had the masked cases
-        suite = SUITES.get(name + MASKED, suite)
+    if version == 1 and name in PIECES:  # its suites had the masked cases, and no extreme ones
+        suite = replace(PIECES.get(name + MASKED, PIECES[name]), extreme=False)
     listed = answers if isinstance(answers, list) else []
     by_id = {repr(answer.get("id")): answer for answer in listed if isinstance(answer, dict)}
     ids = [*map(repr, range(len(suite.cases)))]
     if len(listed) != len(ids) or by_id.keys() != set(ids):
-        raise InputError(f"answers must be a list with one object for each id from 0 to {len(ids) - 1}")
+        raise InputError(
+            f"answers must be a list with one object for each id, a number from 0 to {len(ids) - 1}"
+        )
     outputs = [{key: value for key, value in by_id[each].items() if key != "id"} for each in ids]
     for number, answer in enumerate(outputs):
         if unknown := [key for key in answer if key not in suite.keys]:

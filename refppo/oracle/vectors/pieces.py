@@ -27,6 +27,7 @@ class Piece:
     formula: Formula
     inputs: list[str]
     idle: Sequence[str] = ()  # the inputs that have no effect in this suite
+    extreme: bool = True
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -46,7 +47,10 @@ class Piece:
     @cached_property
     def seen(self) -> list[tuple[Case, list[str]]]:
         asked = [name for name in self.inputs if name not in self.idle]
-        return [as_seen(self.formula, case, asked) for case in make_cases(self.formula, seed=0)]
+        return [
+            as_seen(self.formula, case, asked)
+            for case in make_cases(self.formula, seed=0, extreme=self.extreme)
+        ]
 
     @property
     def cases(self) -> list[Case]:

@@ -104,3 +104,9 @@ def test_tokens_have_one_reading():
     tokens = {"rewards": [[0, 1]], "values": [[0, 0]], "response_mask": [[1, 1]], "advantages": [[7, 9]]}
     report = check_arrays(tokens | SETTINGS)
     assert (report.verdict, report.notes) == ("unexplained", [])
+
+
+def test_without_flags_wrong_numbers_may_only_be_the_ends_of_episodes():
+    report = check_arrays({name.replace("dones", "d"): value for name, value in saved().items()})
+    doubt = "The rollout is wrong unless episodes end in it, and the file has no flags: add dones."
+    assert (report.verdict, report.inconclusive) == ("inconclusive", [doubt])

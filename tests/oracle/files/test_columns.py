@@ -94,3 +94,17 @@ def test_an_array_over_the_limit_is_refused_before_it_is_copied():
     assert named({"r": np.broadcast_to(0, 134_217_728)}).ignored == []
     message = "'r' has more than the limit of 134,217,728 numbers: save fewer steps"
     assert refusal(named, {"r": np.broadcast_to(0, 134_217_729)}) == message
+
+
+def test_numbered_dimensions_become_the_last_axis_in_the_order_of_their_numbers():
+    contents = {"logit_10": [[5, 6]], "logit_9": [[3, 4]], "logit_0": [[1, 2]], "action[0]": [7], "r2": [8]}
+    assert kept(**contents) == {"logits": [[[1, 3, 5], [2, 4, 6]]], "actions": [[7]]}
+
+
+def test_dimensions_that_are_text_or_stand_beside_the_whole_are_ignored():
+    arrays, _, ignored = named({"action_0": ["jump"], "mean": [1], "mean_0": [2]})
+    assert (arrays, ignored) == ({"mean": [1]}, ["mean_0", "action"])
+
+
+def test_an_epoch_is_a_rollout():
+    assert kept(Epoch=[1, 2], epochs=[3, 4]) == {"rollout": [1, 2]}

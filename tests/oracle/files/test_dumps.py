@@ -321,3 +321,23 @@ def test_a_distribution_without_log_probabilities_is_listed_as_ignored():
 def test_an_array_may_be_given_as_a_setting():
     cleanrl = PAPER | {"dones": [1, 0, 1]}
     assert check_arrays(cleanrl, next_done=0).verdict == "conforms"
+
+
+@pytest.mark.parametrize("options", [{"layout": "batch-major"}, {"num_envs": 3}])
+def test_a_table_that_labels_its_environments_needs_no_flag_and_obeys_none(options):
+    doubled = {name: PAPER[name][::-1] * 2 for name in ("rewards", "values", "dones", "advantages")}
+    table = HALVES | doubled | {"env": [0, 0, 0, 1, 1, 1], "step": [2, 1, 0] * 2}
+    assert check_arrays(table, **options).verdict == "conforms"
+
+
+def test_labels_of_whole_rows_leave_the_layout_to_the_user():
+    rows = {name: [PAPER[name]] * 2 for name in ("rewards", "values", "dones", "advantages")}
+    assert check_arrays(HALVES | rows | {"env": [0, 1]}, layout="batch-major").verdict == "conforms"
+
+
+def test_rollouts_that_fit_different_settings_are_inconclusive():
+    parts = [without(estimate(collect() | {"gae_lambda": each}), "gae_lambda") for each in (0.8, 0.5, 0.8)]
+    stacked = {name: [part[name] for part in parts] for name in parts[0]}
+    report = check_arrays(stacked | {"rollout": [0, 1, 2]})
+    assert report.inconclusive == ["gae_lambda fits as 0.5, 0.8 in different rollouts: give it."]
+    assert check_arrays({name: each[::2] for name, each in stacked.items()} | {"rollout": [0, 1]}).ok

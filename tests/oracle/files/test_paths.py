@@ -10,7 +10,7 @@ from tests.oracle.files.helpers import PAPER, refusal, without
 
 pytestmark = pytest.mark.usefixtures("one_variant_at_a_time")
 CROSSED = PAPER | {"advantages": [0.1875, -3.25, -1]}
-VECTORS = {"version": 2, "suite": "gae", "cases": []}
+VECTORS = {"version": 2, "suite": "gae", "cases": [{"id": 0, "exposes": []}]}
 
 
 @pytest.fixture(autouse=True)
@@ -101,7 +101,7 @@ def test_the_text_has_each_failure_whole_then_a_line_for_each_file_then_the_verd
     assert str(summary) == (
         f"== odd.json\n{summary.reports['odd.json']}\n\n== none.json\n{summary.reports['none.json']}\n\n"
         "half.json: convention (half-squared-error). "
-        "Not checked: Whether it is half-squared-error or huber; values_gradient\n"
+        "Not checked: values_gradient\n"
         "odd.json: unexplained. Not checked: values_gradient\n"
         "none.json: inconclusive\n"
         "Skipped: gae.json.\n"
@@ -127,3 +127,8 @@ def test_the_json_holds_each_report_by_its_path():
         "reports": {"dump.json": json.loads(check_file("dump.json").to_json())},
         "skipped": ["gae.json"],
     }
+
+
+@pytest.mark.parametrize("contents", [{"suite": "gae", "cases": [{"id": 0}]}, CROSSED | {"suite": "mujoco"}])
+def test_a_file_that_only_looks_like_vectors_is_not_skipped(contents):
+    assert not check_files([save("dump.json", PAPER), save("other.json", contents)]).ok

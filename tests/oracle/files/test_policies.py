@@ -105,16 +105,34 @@ def test_a_mask_of_another_size_leaves_out_nothing():
     assert check_log_probs(CATEGORICAL | {"mask": LEGAL}).verdict == "conforms"
 
 
-@pytest.mark.parametrize(
-    "data",
-    [
-        without(GAUSSIAN, "log_probs"),
-        GAUSSIAN | {"mean": np.zeros(17)},
-        CATEGORICAL | {"response_mask": np.ones(6)},
-    ],
-)
-def test_without_a_distribution_for_each_log_probability_nothing_is_claimed(data):
+@pytest.mark.parametrize("data", [without(GAUSSIAN, "log_probs"), {"log_probs": GAUSSIAN["log_probs"]}])
+def test_without_actions_and_their_log_probabilities_nothing_is_claimed(data):
     assert check_log_probs(data) == Report()
+
+
+LACKS = "the file lacks the logits, or the mean and log_std, that gave them."
+
+
+@pytest.mark.parametrize(
+    "data", [GAUSSIAN | {"mean": np.zeros(17)}, CATEGORICAL | {"response_mask": np.ones(6)}]
+)
+def test_log_probabilities_without_their_distribution_are_listed_as_not_checked(data):
+    assert check_log_probs(data) == Report(not_checked=[f"log_probs: {LACKS}"])
+
+
+def test_log_probabilities_of_another_policy_are_listed_as_not_checked():
+    report = check_log_probs(GAUSSIAN | {"new_log_probs": GAUSSIAN["log_probs"][::-1]})
+    assert (report.checked, report.not_checked) == (["log_probs"], [f"new_log_probs: {LACKS}"])
+
+
+def test_each_dimension_may_keep_its_own_log_probability():
+    data = gaussian((5, 2))
+    data["log_probs"] = stats.norm.logpdf(data["actions"], data["mean"], np.exp(data["log_std"]))
+    assert check_log_probs(data).verdict == "conforms"
+
+
+def test_means_and_actions_may_be_flat():
+    assert check_log_probs(GAUSSIAN | {name: GAUSSIAN[name].ravel() for name in ("mean", "actions")}).ok
 
 
 INDICES = "each action must be the index of one logit, and an action_mask have their shape"
@@ -138,7 +156,7 @@ SHAPES = "mean and actions must have one shape, and log_std or std be given for 
     ],
 )
 def test_a_distribution_that_cannot_be_scored_is_inconclusive(data, reason):
-    assert check_log_probs(data).inconclusive == [f"log_probs: {reason}."]
+    assert check_log_probs(data) == Report(inconclusive=[f"log_probs: {reason}."])
 
 
 def squashed(saved, guard=0, scale=0.5):

@@ -49,9 +49,23 @@ def test_objects_may_nest_eight_deep():
     assert refusal(read_json, '{"r":' * 9 + "1" + "}" * 9) == "its objects are nested more than 8 deep"
 
 
-@pytest.mark.parametrize("key", ["suite", "$schema"])
-def test_vectors_and_their_schema_stay_as_they_are(key):
-    assert read_json({key: {"r": 1}}) == {key: {"r": 1}}
+@pytest.mark.parametrize("contents", [{"$defs": {"r": 1}}, {"cases": [7, {"exposes": []}]}])
+def test_vectors_and_their_schema_stay_as_they_are(contents):
+    assert (read_json(contents), records.is_vectors(contents)) == (contents, True)
+
+
+@pytest.mark.parametrize("cases", [7, ["exposes"], [{"id": 0}]])
+def test_other_cases_are_no_vectors(cases):
+    assert not records.is_vectors({"cases": cases})
+
+
+def test_a_second_suite_in_a_file_of_answers_is_not_passed_over():
+    message = "more JSON follows the first suite: give each suite a file of its own"
+    assert refusal(read_json, '{"answers": []}\n{"answers": []}') == message
+
+
+def test_the_dimensions_of_a_distribution_are_read():
+    assert read_json([{"mean_0": 1}, {"mean_0": 2}]) == {"mean_0": [1, 2]}
 
 
 @pytest.mark.parametrize(

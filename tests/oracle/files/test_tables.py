@@ -45,7 +45,7 @@ def test_a_table_reads_the_same_however_it_was_saved(text):
         ("Rewards, values, run 3\nreward;done\n-1,5;0\n2;1\n", "1"),
         ("gamma;0,99;lambda;0,95;clip;0,2\nreward;done\n-1,5;0\n2;1\n", "1"),
         ("reward,done\n-1.5,0\nreward,done\n2,1\n", "3"),
-        ("reward,done\n# a remark\n-1.5,0\n# saved, 3\n2,1\nNA,NA\n", "2, 4, 6"),
+        ("reward,done\n# a remark\n-1.5,0\n# saved, again\n2,1\nNA,NA\n", "2, 4, 6"),
         ("\n" * 49 + "reward,done\n-1.5,0\n2,1\n", "1, 2, 3, 4, 5, 6, 7, 8 and 41 more"),
     ],
     ids=range(6),
@@ -85,9 +85,26 @@ def test_a_cell_may_hold_a_number_for_each_environment():
     assert read("r,v\n[1 2],[3 4]\n[5 6],[7 8]\n") == {"r": [[1, 2], [5, 6]], "v": [[3, 4], [7, 8]]}
 
 
-def test_only_a_distributions_columns_are_joined_by_their_numbers():
-    contents = read("mean_0,mean_1,action[0],action[1],r2,logp\n1,2,3,4,5,6\n")
-    assert contents == {"mean": [(1, 2)], "action": [(3, 4)], "r2": None, "logp": [6]}
+def test_only_a_distributions_columns_are_read_with_their_numbers():
+    assert read("mean_0,action[0],r2\n1,3,5\n") == {"mean_0": [1], "action[0]": [3], "r2": None}
+
+
+def test_words_among_labels_and_actions_do_not_make_a_line_a_comment():
+    assert read("env,action,r\nleft,jump,1\n")["r"] == [1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "   reward  done\n0    -1.5     0\n1     2.0     1\n",
+        "  reward done\n-1.5 0\n2 1\n",
+        " reward,done\n-1.5 , 0\n2 , 1\n",
+    ],
+    ids=range(3),
+)
+def test_an_index_without_a_heading_is_known_by_the_space_above_it(text):
+    assert known(text) == CLEAN
+    assert read("Run 3\n" + text).keys() - CLEAN.keys() <= {""}
 
 
 @pytest.mark.parametrize(
@@ -101,6 +118,7 @@ def test_only_a_distributions_columns_are_joined_by_their_numbers():
         ("r,v,r\n1,2,3\n", "line 1: two columns have the same heading"),
         ("title\nr,v\n1,2\n\n3\n", "line 5: v is '', where it must be a number"),
         ("r,v\n1,5,2\n1,5,3\n", "line 2 has more cells than the 2 of the header"),
+        ("r v\n1 5 2\n", "line 2 has more cells than the 2 of the header"),
         ("r,v,adv\n#N/A,1,2\n", "line 2: r is '#N/A', where it must be a number"),
         ("r,adv\n1,\n1," + "x" * 50, f"line 3: adv is '{'x' * 40}', where it must be a number"),
         (
@@ -108,7 +126,7 @@ def test_only_a_distributions_columns_are_joined_by_their_numbers():
             "line 2: r is '-1,250', whose comma may mark decimals or thousands: use a decimal point",
         ),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_table_that_cannot_be_read_is_refused_with_its_line(text, message):
     assert refusal(read, text) == message
@@ -116,3 +134,8 @@ def test_a_table_that_cannot_be_read_is_refused_with_its_line(text, message):
 
 def test_the_commonest_delimiter_of_the_header_splits_the_table():
     assert known("r,pi(a|s),v\n1,2,3\n") == known("r;note, long;v\n1;2;3\n") == {"r": [1], "v": [3]}
+
+
+def test_a_footer_with_a_number_among_its_words_is_no_step():
+    contents, notes = read_table("r v adv\n1 2 3\nFinished in 12 s\n")
+    assert (contents["r"], notes) == ([1], ["These lines hold no step, and were skipped: 3."])

@@ -108,6 +108,18 @@ def last_zeroed(advantages, values, **_):
     return ending(advantages, 0), ending(advantages, 0) + values
 
 
+def one_carry_for_all(order):
+    def function(rewards, values, dones, last_value, gamma, gae_lambda):
+        deltas = rewards + gamma * after(values, last_value) * ~dones - values
+        advantages, carried = np.zeros_like(rewards), 0
+        for n in order(range(rewards.shape[1])):
+            for t in reversed(range(len(rewards))):
+                advantages[t, n] = carried = deltas[t, n] + gamma * gae_lambda * ~dones[t, n] * carried
+        return advantages
+
+    return function
+
+
 # These show in the returns as well as in the advantages.
 IN_BOTH = [
     ("", gae()),
@@ -205,6 +217,9 @@ IN_GAE = [
     ("other-discount", gae(decay=lambda gamma, **_: gamma * 0.95)),
     ("other-discount", gae(gamma=lambda **_: 0.99, decay=lambda **_: 0.99 * 0.95)),
     ("truncated-step-dropped", dropping(lambda truncated, terminated: truncated & ~terminated)),
+    ("trace-crosses-environment", one_carry_for_all(iter)),
+    ("trace-crosses-environment", one_carry_for_all(reversed)),
+    ("baseline-discounted", gae(values=lambda values, gamma, **_: gamma * values)),
     ("last-advantage-zero", dropping(lambda truncated, terminated: ending(0 * truncated, 1))),
     ("last-advantage-zero", gae(last_zeroed)),
     ("one-step-advantage", gae(one_step)),

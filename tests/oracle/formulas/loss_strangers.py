@@ -125,6 +125,7 @@ LOSSES = [
         ("dual-clip", surrogate(gain=dual)),
         ("clip-wrong-in-gradient", by_hand(lambda ratios, clipped, a: ratios * a)),
         ("clip-wrong-in-gradient", by_hand(lambda ratios, clipped, a: clipped * a)),
+        ("clip-wrong-in-gradient", by_hand(lambda r, c, a: r * a * (r * a < c * a))),
         (
             "ratio-missing-in-gradient",
             surrogate(lambda new, old: (new - old).exp().detach() + (new - new.detach())),

@@ -96,6 +96,8 @@ STATISTICS = [
             ("padding-in-mean", lambda advantages, mask: plain(advantages)),
             ("padding-in-mean", lambda advantages, mask: plain(advantages * mask)),
             ("padding-in-mean", over_all_positions),
+            ("normalise-wrong-divisor", scaled(lambda x: x.var() + 1e-8)),
+            ("normalise-wrong-divisor", scaled(lambda x: np.sqrt(np.square(x).mean()) + 1e-8)),
             ("sample-std", scaled(lambda x: unbiased(x) if x.size > 1 else 1)),
             ("normalise-one-sample", scaled(unbiased)),
             ("no-epsilon", scaled(np.std)),

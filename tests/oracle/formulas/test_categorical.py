@@ -48,10 +48,10 @@ def test_mild_logits_run_from_minus_two_to_two_at_a_temperature_of_one_or_two():
 
 def test_extreme_logits_are_all_high_or_all_low_or_far_from_the_taken_or_the_illegal_action():
     cases = extremes(KL)
-    for case, offsets in zip(
-        cases, 240 * np.array([[1, 1, 1], [-1, -1, -1], [0, 0, -1], [1, 0, 0]]), strict=True
-    ):
+    far = 240 * np.array([[1, 1, 1], [-1, -1, -1], [0, 0, -1], [1, 0, 0]])
+    for case, offsets in zip(cases, [*far, -2048], strict=True):
         assert np.abs([case["logits"] - offsets, case["old_logits"] - offsets]).max() <= 2
+        assert np.abs(np.mean(case["logits"] - offsets)) < 1
         assert KL.compute("mask", case).tolist() == [[False, True, True]] * 4
         assert KL.compute("actions", case).tolist() == [2] * 4
 
@@ -101,7 +101,8 @@ FAR_APART = {
 @pytest.mark.parametrize(
     ("name", "lost"),
     [
-        ("softmax-overflow", {(2,), (2, 4)}),  # as the illegal exponential is left out or multiplied by 0
+        # As the illegal exponential is left out or multiplied by 0, and none in float64.
+        ("softmax-overflow", {(2,), (2, 4), ()}),
         ("mask-after-softmax", {(4,)}),
         ("log-of-softmax", {(2, 3), ()}),  # the second, if a guard spares the value
     ],

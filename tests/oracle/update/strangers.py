@@ -118,6 +118,7 @@ QUIRKS = {
         "optimizer-state-reset",
         "adam-step-count:stuck",
         "adam-betas-swapped",
+        "adam-correction-stored",
     ],
     "minibatches": [
         "minibatch-scope",
@@ -126,6 +127,7 @@ QUIRKS = {
         "no-minibatches:16",
         "fresh-baseline baseline-each-epoch baseline-each-minibatch",
     ],
+    "adam_minibatches": ["adam-counts-epochs"],
     "remainder": [
         "remainder-dropped",
         "remainder-merged",
@@ -306,6 +308,11 @@ class Stranger:
             for weight in weights.values():
                 zeros = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
                 optimizer.state[weight] = zeros | optimizer.state[weight] | {"step": torch.tensor(before)}
+        if (
+            self.has("adam-counts-epochs") and len(self.seen[-1][0]) == 2
+        ):  # the cases with several minibatches
+            for state in optimizer.state.values():
+                state["step"].zero_()
         norm = torch.cat([weight.grad.ravel() for weight in weights.values()]).norm()
         if self.has("clip-wrong-norm"):
             limit = limit / norm
@@ -324,6 +331,9 @@ class Stranger:
             (clip_grad_value_ if self.has("clip-by-value") else clip_grad_norm_)(group, limit)
         if not self.has("clip-after-step"):
             optimizer.step()
+        for state in optimizer.state.values() if self.has("adam-correction-stored") else []:
+            state["exp_avg"] /= 1 - 0.9 ** state["step"].item()
+            state["exp_avg_sq"] /= 1 - 0.999 ** state["step"].item()
 
     def values(self, case, weights):
         return linear(torch.tensor(case.observations), weights["critic_weight"], weights["critic_bias"])[:, 0]

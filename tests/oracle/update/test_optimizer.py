@@ -127,3 +127,15 @@ def test_adams_weights_must_be_right_to_a_hundred_thousandth_of_the_largest_numb
     case = next(SUITES["adam"].entries())
     largest = np.abs([case["inputs"]["weights"], case["expected"]["new_weights"]]).max()
     assert case["tolerance"] == pytest.approx(1e-5 * largest)
+
+
+def test_corrected_moments_that_are_kept_show_in_the_new_moments():
+    def port(count, **inputs):
+        right = {name: each.numpy() for name, each in torch_adam(count=count, **inputs).items()}
+        return (
+            right
+            | {"new_first_moment": right["new_first_moment"] / (1 - 0.9**count)}
+            | {"new_second_moment": right["new_second_moment"] / (1 - 0.999**count)}
+        )
+
+    assert names(graded("adam", port)) == ["adam-correction-stored"]

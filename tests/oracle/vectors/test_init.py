@@ -10,8 +10,8 @@ from refppo.oracle.vectors import SUITES, grade, vectors, write_vectors
 from tests.oracle.files.helpers import names, refusal
 from tests.oracle.vectors.helpers import answers, squared_error, unmasked
 
-COUNT = len(make_cases(VALUE_LOSS, 0))
-EACH_ID = f"answers must be a list with one object for each id from 0 to {COUNT - 1}"
+COUNT = len(make_cases(VALUE_LOSS, 0, extreme=True))
+EACH_ID = f"answers must be a list with one object for each id, a number from 0 to {COUNT - 1}"
 
 
 def test_a_suite_says_what_it_is_and_numbers_its_cases():
@@ -57,16 +57,27 @@ def test_right_answers_conform_in_any_order():
     assert (report.verdict, report.checked, report.not_checked) == ("conforms", ["value_loss"], [])
 
 
-def test_answers_to_version_one_are_graded_against_the_masked_cases_that_it_had():
-    old = answers("value_loss_masked", squared_error) | {"version": 1, "suite": "value_loss"}
-    assert (grade(old).verdict, grade(old).checked) == ("conforms", ["value_loss"])
-    assert names(grade(answers("value_loss", unmasked) | {"version": 1})) == ["padding-in-mean"]
+def as_version_one(contents, suite):
+    mild = len(make_cases(SUITES[suite].formula, 0))
+    listed = [answer for answer in contents["answers"] if answer["id"] < mild]
+    return {"version": 1, "suite": suite, "answers": listed}
 
 
-def test_a_suite_without_masks_is_the_same_in_version_one():
-    cases = vectors("masked_mean")["cases"]
-    listed = [{"id": case["id"]} | case["expected"] for case in cases]
-    assert grade({"version": 1, "suite": "masked_mean", "answers": listed}).verdict == "conforms"
+def test_answers_to_version_one_are_graded_against_its_cases_which_were_masked_and_mild():
+    report = grade(as_version_one(answers("value_loss_masked", squared_error), "value_loss"))
+    assert (report.verdict, report.checked) == ("conforms", ["value_loss"])
+    assert names(grade(as_version_one(answers("value_loss_masked", unmasked), "value_loss"))) == [
+        "padding-in-mean"
+    ]
+
+
+def test_a_suite_without_optional_masks_has_no_other_name_in_version_one():
+    listed = [{"id": case["id"]} | case["expected"] for case in vectors("masked_mean")["cases"]]
+    assert grade(as_version_one({"answers": listed}, "masked_mean")).verdict == "conforms"
+
+
+def test_a_suite_that_version_one_lacked_has_only_its_own_cases():
+    assert "from 0 to 13" in refusal(grade, {"version": 1, "suite": "update", "answers": []})
 
 
 def test_an_unknown_key_is_refused_by_name():
