@@ -39,7 +39,7 @@ class Trial:
             expected = {each: self.formula.compute(output, self.case, each) for each in explanations}
             wrong = self.judged
             for numbers in expected.values():
-                wrong = wrong & ~_same(yours, numbers, self.tolerance)
+                wrong = wrong & ~same(yours, numbers, self.tolerance)
             if wrong.any():
                 index = np.unravel_index(wrong.argmax(), wrong.shape)
                 place = dict(zip(self.formula.axes, map(int, index)))
@@ -54,7 +54,7 @@ class Trial:
         errors = []
         for output, yours in self.answer.items():
             expected = self.formula.compute(output, self.case, explanation)
-            wrong = self.judged & ~_same(yours, expected, self.tolerance)
+            wrong = self.judged & ~same(yours, expected, self.tolerance)
             errors.append(np.subtract(expected, yours, out=np.zeros(wrong.shape), where=wrong).ravel())
         return np.concatenate(errors)
 
@@ -63,7 +63,7 @@ def errors_in(trials: Sequence[Trial], explanation: Explanation) -> Array:
     return np.concatenate([trial.errors(explanation) for trial in trials])
 
 
-def _same(yours: Array, expected: Array, tolerance: float) -> Array:
+def same(yours: Array, expected: Array, tolerance: float) -> Array:
     with np.errstate(invalid="ignore"):
         close: Array = np.abs(yours - expected) <= tolerance
     return close | ~(np.isfinite(yours) | np.isfinite(expected))

@@ -28,7 +28,7 @@ def other_reading(report: Report, tidied: Tidier, reading: Reading) -> Report:
     if not found or fits_definition(arrays):
         return report
     steps, environments = arrays["rewards"].shape
-    for changes in _open_changes(reading, steps if environments == 1 else 0):
+    for changes in _open_changes(reading, steps):
         with suppress(InputError):
             if fits_definition(tidied(reading._replace(**changes))[0]):
                 as_read = _flags({name: AS_READ[name] for name in changes})

@@ -12,18 +12,17 @@ from refppo.oracle.formulas import advantages
 from refppo.oracle.names import marks_starts
 
 FLAGS = (*advantages.FLAGS, "mask", "response_mask", "fillers")
+BY_COLUMNS = "column by column"
 ENDS = ("dones", "terminated", "truncated")
 
 
 class Reading(NamedTuple):
     """What a file may leave open. None leaves it to the arrays."""
 
-    layout: str | None = None
-    num_envs: int | None = None
-    dones_mark: str | None = None
-    by_columns: bool = (
-        False  # whether flat arrays run down the columns of the rewards, and not along the rows
-    )
+    layout: str | None
+    num_envs: int | None
+    dones_mark: str | None
+    flat_order: str = "row by row"  # in which flat arrays get the shape of the rewards
 
 
 def tidy(arrays: Case, spelled: dict[str, str], reading: Reading) -> tuple[Case, list[str]]:
@@ -34,9 +33,9 @@ def tidy(arrays: Case, spelled: dict[str, str], reading: Reading) -> tuple[Case,
     is_rollout = "rewards" in arrays and "response_mask" not in arrays
     if is_rollout and reading.num_envs:
         arrays = folded(arrays, reading.num_envs, reading.layout)
-    if reshaped := unflattened(arrays, reading.by_columns):
+    if reshaped := unflattened(arrays, reading.flat_order == BY_COLUMNS):
         arrays |= reshaped
-        order = "column by column" if reading.by_columns else "row by row"
+        order = reading.flat_order
         notes.append(f"Flat arrays were given the shape of the rewards, {order}: {', '.join(reshaped)}.")
     if "dones" in arrays:
         notes += _place_dones(arrays, reading.dones_mark, marks_starts(spelled.values()))

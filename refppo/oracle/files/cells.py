@@ -10,34 +10,22 @@ FALSE = "false no np.false_ falsch faux falso onwaar falskt falsk epätosi fałs
 BLANK = "na n/a #n/a #nv <na> null none nil undefined - \N{EN DASH} \N{EM DASH}"
 WORDS = dict.fromkeys(TRUE.split(), 1.0) | dict.fromkeys(FALSE.split(), 0.0)
 WORDS |= dict.fromkeys(["", *BLANK.split()], math.nan)
-DECIMALS_OR_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 WRAPPED = re.compile(r"[\w.]+\((.*?)(,\s*\w+=.*)?\)", re.DOTALL)
 
 
-def read_cell(text: str, delimiter: str) -> float | list[float] | None:
+def read_cell(text: str) -> float | list[float] | None:
     """NaN for a blank, a list for several numbers, and None for anything else.
 
-    >>> [read_cell(text, ",") for text in ("tensor([0.5], grad_fn=<ViewBackward0>)", "[1 2]", "N/A", "one")]
+    >>> [read_cell(text) for text in ("tensor([0.5], grad_fn=<ViewBackward0>)", "[1 2]", "N/A", "one")]
     [0.5, [1.0, 2.0], nan, None]
     """
     inner = wrapped[1] if (wrapped := WRAPPED.fullmatch(text)) else text
     words = re.findall(r"[^][,\s]+", inner) if inner.startswith("[") else [inner]
-    if is_ambiguous(text, delimiter):
-        return None
     try:
         numbers = [_number(word.lower()) for word in words]
     except ValueError:
         return None
     return numbers[0] if len(numbers) == 1 else numbers
-
-
-def is_word(text: str, delimiter: str) -> bool:
-    return read_cell(text, delimiter) is None
-
-
-def is_ambiguous(text: str, delimiter: str) -> bool:
-    """Where commas split the cells, one within a number may mark decimals or thousands."""
-    return delimiter == "," and bool(DECIMALS_OR_THOUSANDS.fullmatch(text))
 
 
 def _number(word: str) -> float:

@@ -66,7 +66,7 @@ def named(contents: Mapping[str, Any]) -> Named:
     found = Named({}, {}, [])
     for theirs, value in _joined(contents).items():
         name = _name(theirs)
-        array = _data(name, theirs, value) if name and value is not None else None
+        array = _data(name, theirs, value) if name else None
         if not name or array is None or (name in LABELS and name in found.arrays):
             found.ignored.append(theirs)
         elif name not in found.arrays:
@@ -78,6 +78,8 @@ def named(contents: Mapping[str, Any]) -> Named:
 
 def _data(name: str, theirs: str, value: Any) -> Array | None:
     """None for what only shares a name with an array, such as the switch `gae` or the timestamp `start`."""
+    if value is None:
+        return None
     is_lone = isinstance(value, str) or not np.iterable(value)
     if is_lone and name != "last_done" and (name not in LONE_NUMBERS or np.asarray(value).dtype == bool):
         return None

@@ -9,7 +9,7 @@ import numpy as np
 from refppo.oracle.catalogue import accepted
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.ambiguity import Tidier, other_reading
-from refppo.oracle.files.arrays import Reading, tidy
+from refppo.oracle.files.arrays import BY_COLUMNS, Reading, tidy
 from refppo.oracle.files.columns import FRACTIONS, POLICY, named
 from refppo.oracle.files.policies import check_log_probs
 from refppo.oracle.files.rollouts import check_rollout_arrays, looks_standardized
@@ -52,7 +52,7 @@ def check_arrays(
         if not policy.checked:
             ignored += [spelled[name] for name in POLICY if name in arrays]
         if "environment" in arrays and shape_in(arrays, "rewards") == (arrays["environment"].size,):
-            reading = reading._replace(layout="time-major", num_envs=None)  # the table says it all
+            reading = reading._replace(layout=None, num_envs=None)  # the table says it all
         steps = {name: array for name, array in arrays.items() if name not in POLICY}
         report = (
             _check_each(rollouts(steps, in_order=bool(reading.num_envs)), spelled, reading, names) + policy
@@ -110,7 +110,7 @@ def _check_part(tidied: Tidier, reading: Reading) -> Report:
     report = _check_all(arrays)
     if report.verdict == "unexplained":
         # Stable-Baselines3 flattens some arrays one environment after another.
-        turned, other_notes = tidied(reading._replace(by_columns=True))
+        turned, other_notes = tidied(reading._replace(flat_order=BY_COLUMNS))
         if other_notes != notes:
             other = _check_all(turned)
             if other.checked == report.checked and other.verdict != "unexplained":

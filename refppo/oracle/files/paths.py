@@ -37,7 +37,7 @@ def check_file(path: str | PathLike[str], *, accept: Sequence[str] = (), **optio
         raise InputError(f"{path}: there is not enough memory to check it: save fewer steps") from error
 
 
-@dataclass(frozen=True)
+@dataclass
 class Summary:
     """A report for each file. One that could not be read is `inconclusive`, with the reason."""
 

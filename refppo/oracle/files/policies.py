@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from refppo.oracle.files.columns import POLICY
-from refppo.oracle.files.stages import examine
+from refppo.oracle.files.precision import largest
+from refppo.oracle.files.stages import examine, slices
 from refppo.oracle.formula import Array, Case, Formula
 from refppo.oracle.formulas import categorical, gaussian
 from refppo.oracle.report import Report
 
 OUTPUTS = ("new_log_probs", "log_probs", "old_log_probs")
-DEEPEST_LOGIT = 100  # below the largest. A masked logit of -1e9 would widen the tolerance
+# Below the largest, where its probability is 0 in float32. A masked logit of -1e9 would widen the tolerance.
+DEEPEST_LOGIT = np.log(np.finfo(np.float32).tiny)
+GUARDS = (gaussian.tanh_guard, categorical.log_guard)
+QUADRATIC = (gaussian.outer_product_broadcast, categorical.outer_product_broadcast)  # in memory
 INVERTIBLE = 0.99  # nearer to 1, a saved tanh no longer tells what went into it
 NO_DISTRIBUTION = "the file lacks the logits, or the mean and log_std, that gave them."
 SQUASHED = "The actions were read as tanh of the sampled ones. Those beyond 0.99 were left out."
@@ -27,13 +31,8 @@ CLIPPED = (
 
 def _for_dumps(formula: Formula) -> Formula:
     """A run's standard deviation is often one number, which any fitted floor or guard would match."""
-    variants = [
-        variant
-        for variant in formula.variants
-        if (not variant.free or variant.change in (gaussian.tanh_guard, categorical.log_guard))
-        and variant.name != "outer-product-broadcast"  # its memory is quadratic in the samples
-    ]
-    return replace(formula, outputs=formula.outputs[:1], variants=variants)
+    variants = [each for each in formula.variants if not each.free or each.change in GUARDS]
+    return replace(formula, variants=[each for each in variants if each.change not in QUADRATIC])
 
 
 def check_log_probs(arrays: Case) -> Report:
@@ -50,7 +49,11 @@ def check_log_probs(arrays: Case) -> Report:
 
 def _check(name: str, arrays: Case) -> Report:
     samples = arrays[name].size
-    rows = {key: each.reshape(samples, -1) for key, each in arrays.items() if not each.size % samples}
+    rows = {
+        key: each.reshape(samples, each.size // samples)
+        for key, each in arrays.items()
+        if not each.size % samples
+    }
     if not rows.keys() & {"logits", "mean"}:
         return Report()
     if "actions" not in rows:
@@ -80,11 +83,11 @@ def _categorical(name: str, case: Case, rows: dict[str, Array]) -> Report:
         return _unchecked(
             name, "each action must be the index of one logit, and an action_mask have their shape"
         )
-    floors = logits.max(axis=1, keepdims=True) - DEEPEST_LOGIT
+    floors = logits.max(axis=1, keepdims=True) + DEEPEST_LOGIT
     case |= {"logits": np.maximum(logits, floors), "actions": actions.ravel().astype(int)}
     case |= {"mask": mask.astype(bool), "temperature": 1}
     # An error counts once in the action's logit, and once in the normalising sum.
-    return examine(name, _for_dumps(categorical.LOG_PROB), case, gain=2, tiled=True).report()
+    return examine(name, _for_dumps(categorical.LOG_PROB), case, gain=2, cut=slices).report()
 
 
 def _gaussian(name: str, case: Case, rows: dict[str, Array], arrays: Case) -> Report:
@@ -107,15 +110,15 @@ def _gaussian(name: str, case: Case, rows: dict[str, Array], arrays: Case) -> Re
             np.abs(formula.compute(step, scored)) for step in ("mean_derivatives", "derivatives")
         )
         moves = 2 * in_mean + in_log_std / (case["std"] if key == "std" else 1)
-        gain = moves.sum(axis=1).max(initial=0, where=scored["judged"])
-        return examine(name, formula, scored, gain, tiled=True).report()
+        gain = largest([moves.sum(axis=1)[scored["judged"]]])
+        return examine(name, formula, scored, gain, slices).report()
 
     report = checked(actions)
     if report.verdict != "unexplained":
         return report
     sizes = np.abs(actions).max(axis=1)
     if sizes.max() <= 1:
-        squashed = checked(np.arctanh(actions.clip(-INVERTIBLE, INVERTIBLE)), sizes <= INVERTIBLE)
+        squashed = checked(np.arctanh(actions), sizes <= INVERTIBLE)
         if squashed.checked and squashed.verdict != "unexplained":
             return squashed + Report(notes=[SQUASHED])
     is_clipped = checked(actions, ~_at_a_bound(actions)).ok

@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 from refppo.oracle.errors import InputError
@@ -11,13 +10,13 @@ from refppo.oracle.files.columns import SCALARS, column_name
 from refppo.oracle.formula import Case
 
 DEEPEST = 8  # objects within objects
-NOT_SPACE = re.compile(r"\S")
+BETWEEN_LINES = re.compile(r"\}(?=\s*\n\s*\{)")  # no single document has this
 
 
 def read_json(text: str) -> Case:
     if not text.strip():
         raise InputError("it is empty")
-    first, *others = _documents(text)
+    first, *others = json.loads(f"[{BETWEEN_LINES.sub('},', text)}]", object_pairs_hook=_once_each)
     if isinstance(first, dict) and ("answers" in first or is_vectors(first)):
         if others:
             raise InputError("more JSON follows the first suite: give each suite a file of its own")
@@ -32,14 +31,6 @@ def is_vectors(contents: Case) -> bool:
         isinstance(case, dict) and "exposes" in case for case in cases
     )
     return has_cases or "$defs" in contents
-
-
-def _documents(text: str) -> Iterator[Any]:
-    decoder = json.JSONDecoder(object_pairs_hook=_once_each)
-    end = 0
-    while start := NOT_SPACE.search(text, end):
-        document, end = decoder.raw_decode(text, start.start())
-        yield document
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> Case:
@@ -73,10 +64,8 @@ def _columns(records: list[Case]) -> Case:
     ((usual, _),) = Counter(frozenset(record) for record in records).most_common(1)
     per_step = {name for name in usual if column_name(name) not in (None, *SCALARS)}
     steps = [record for record in records if record.keys() & per_step]
-    others = {
-        key: value for record in records if not record.keys() & per_step for key, value in record.items()
-    }
+    latest = {key: value for record in records for key, value in record.items()}
     names = dict.fromkeys(name for record in steps for name in record)
-    return others | {
+    return latest | {
         name: [record.get(name) for record in steps] if column_name(name) else None for name in names
     }

@@ -122,7 +122,7 @@ def _check_stages(case: Case, outputs: dict[str, Array], unprovable: list[str]) 
         horizon = 1 / max(1 - decay, 1 / len(answer))
         formula = replace(GAE, needs=INPUTS, outputs=(output,), variants=variants)
         # An error in each of the reward and the two values, or one at every step of the horizon.
-        stage = stages.examine(output, formula, case, 3 + horizon, tiled=True, cancelling=_cancelling(case))
+        stage = stages.examine(output, formula, case, 3 + horizon, stages.tiles, cancelling=_cancelling(case))
         report += stage.report()
         if stage.explanations:
             shown |= faults_shown(stage.telling, stage.explanations[0])

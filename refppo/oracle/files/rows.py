@@ -102,8 +102,8 @@ def _are_ends(restarts: Array, rows: Array, columns: dict[str, Array]) -> bool:
 
 def _unbroken(rows: Array, columns: dict[str, Array]) -> Array:
     """The rows, unless a count that mostly rises by 1 skips some within an episode."""
-    steps = columns["step"][rows].astype(float)
-    rises = np.diff(steps)
+    steps = columns["step"][rows]
+    rises = np.subtract(steps[1:], steps[:-1], dtype=float)
     jumps = np.flatnonzero((rises > 1) & ~_flagged(rows, columns)[:-1])
     if 0 < len(jumps) < np.count_nonzero(rises == 1):
         before, after = steps[jumps[0]], steps[jumps[0] + 1]
@@ -116,7 +116,7 @@ def _by_last_value(arrays: Case) -> list[Case]:
     count = len(arrays["rewards"])
     if "last_value" not in arrays or arrays["last_value"].shape != arrays["rewards"].shape:
         return [arrays]
-    last = arrays["last_value"].reshape(count, -1)
+    last = arrays["last_value"].reshape(count, arrays["last_value"].size // count)
     changes = np.append((last[1:] != last[:-1]).any(axis=1), True)
     ends = np.flatnonzero(changes & ~np.isnan(last).all(axis=1)) + 1
     if len(ends) in (0, count) or not np.array_equal(ends, np.linspace(0, count, len(ends) + 1)[1:]):

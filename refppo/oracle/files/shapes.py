@@ -21,7 +21,8 @@ def as_grids(arrays: Case) -> Case:
         if array.shape[2:] not in ((), (1,)):
             raise InputError(f"{name} has shape {[*array.shape]}: save [T, N], and number several as rollout")
     return {
-        name: each.reshape(each.shape[:2] if each.shape[1:] else (-1, 1)) for name, each in arrays.items()
+        name: each.reshape(each.shape[:2] if each.shape[1:] else (each.size, 1))
+        for name, each in arrays.items()
     }
 
 
@@ -32,9 +33,13 @@ def folded(grids: Case, num_envs: int, layout: str | None) -> Case:
         raise InputError(
             f"rewards of shape {[steps, columns]} are not the flat steps of {num_envs} environments"
         )
-    shape = (num_envs, -1) if layout == "batch-major" else (-1, num_envs)
+
+    def fold(array: Array) -> Array:
+        rows = num_envs if layout == "batch-major" else len(array) // num_envs
+        return array.reshape(rows, len(array) // rows)
+
     flat = ((steps, 1), (steps + num_envs, 1))  # values may go one step further
-    return {name: each.reshape(shape) if each.shape in flat else each for name, each in grids.items()}
+    return {name: fold(each) if each.shape in flat else each for name, each in grids.items()}
 
 
 def unflattened(grids: Case, by_columns: bool) -> Case:

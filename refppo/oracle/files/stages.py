@@ -1,7 +1,7 @@
 """Holds one stored array against its formula, tile by tile, so that memory stays small."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -78,13 +78,14 @@ def examine(
     formula: Formula,
     case: Case,
     gain: float,
-    tiled: bool,
+    cut: Callable[[Case], list[Case]],
     slack: float = 0,
     cancelling: Sequence[str] = (),
 ) -> Stage:
     """Explain `case["answer"]`, which claims to be the formula's first output.
 
     gain: how much the formula can magnify an error in its inputs.
+    cut: `whole`, `tiles` or `slices`.
     slack: an error that is allowed on top of that.
     cancelling: the inputs whose errors do not build up.
     """
@@ -93,8 +94,7 @@ def examine(
     # Flags are exact. Counted as numbers of size 1, they would hide errors among much smaller ones.
     inputs = [case[need] for need in names if need not in cancelling and case[need].dtype != bool]
     others = [case[need] for need in cancelling]
-    cut = tiles if "environment" in formula.axes else slices
-    cases = cut(case) if tiled else [case]
+    cases = cut(case)
     *exact, loose = [
         [Trial(formula, each, {formula.outputs[0]: each["answer"]}, tolerance + slack) for each in cases]
         for tolerance in tolerances(case["answer"], inputs, gain, formula.tolerance, others)
@@ -125,6 +125,10 @@ def _unlikeliness(explanation: Explanation) -> tuple[int, bool, list[int]]:
     """A variant's first form is the one that it is usually met in."""
     far_fetched = FAR_FETCHED in [form.variant.name for form in explanation]
     return count_faults(explanation), far_fetched, [form.number for form in explanation]
+
+
+def whole(case: Case) -> list[Case]:
+    return [case]
 
 
 def tiles(case: Case) -> list[Case]:

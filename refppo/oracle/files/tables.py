@@ -5,13 +5,14 @@ from io import BytesIO
 from typing import Any
 
 from refppo.oracle.errors import InputError
-from refppo.oracle.files.cells import is_ambiguous, is_word, read_cell
+from refppo.oracle.files.cells import read_cell
 from refppo.oracle.files.columns import GROUPS, MAY_BE_MISSING, OPTIONAL, POLICY, SCALARS, column_name
 from refppo.oracle.formula import Case
 from refppo.oracle.report import listing
 
 LAST_HEADER_LINE = 50
 DELIMITERS = ("\t", ";", ",", "|")
+DECIMALS_OR_THOUSANDS = r"-?[1-9]\d{0,2},\d{3}"
 MAY_BE_BLANK = (*MAY_BE_MISSING, *SCALARS, "last_done")
 
 
@@ -19,14 +20,16 @@ def read_table(text: str) -> tuple[Case, list[str]]:
     """Each column by its heading, and a note of the lines that held no step. An unknown column is None."""
     import pandas as pd  # it takes longer to load than most checks take to run
 
-    above, headings, delimiter = _header(text.split("\n", LAST_HEADER_LINE)[:LAST_HEADER_LINE])
+    lines = text.split("\n")
+    above, headings, delimiter = _header(lines[:LAST_HEADER_LINE])
     places = {place: heading for place, heading in enumerate(headings) if column_name(heading)}
     if len({*places.values()}) < len(places):
         raise InputError(f"line {above}: two columns have the same heading")
-    width, body = len(headings), text.split("\n", above)[-1]
+    width = len(headings)
     # pandas takes the width from the first row, so one is put in front that has room for a cell too many.
+    first = delimiter.join(map(str, range(width + 1)))
     cells = pd.read_csv(
-        BytesIO(f"{f'_{delimiter}' * width}_\n{body}".encode()),
+        BytesIO("\n".join([first, *lines[above:]]).encode()),
         sep=r"\s+" if delimiter == " " else delimiter,
         header=None,
         usecols=[*places, width],
@@ -36,10 +39,10 @@ def read_table(text: str) -> tuple[Case, list[str]]:
         skipinitialspace=True,
     )[1:].map(str.strip)
     cells.index += above
-    numbers = cells[[*places]].map(read_cell, delimiter=delimiter)
+    numbers = cells[[*places]].map(read_cell)
     # A comment or a footer may have a number too, but has more words.
     numeric = [place for place in places if column_name(places[place]) not in GROUPS + POLICY]
-    words = cells[numeric].map(is_word, delimiter=delimiter)
+    words = cells[numeric].map(lambda text: read_cell(text) is None)
     is_step = numbers.notna().sum(axis=1) >= words.sum(axis=1).clip(1)
     skipped = [*range(1, above), *cells.index[~is_step & (cells != "").any(axis=1)]]
     cells, numbers = cells[is_step], numbers[is_step]
@@ -93,12 +96,13 @@ def _column(heading: str, cells: Any, numbers: Any, delimiter: str) -> Any:
     """The numbers of a column or, of one that may be text, the text. The two series are indexed by line."""
     name = column_name(heading)
     for line, text in cells[numbers.isna()].drop_duplicates().items():
-        is_blank = not is_word(text, delimiter)
+        is_blank = read_cell(text) is not None
         if name in OPTIONAL and not is_blank:
             return cells.tolist()
-        if is_ambiguous(text, delimiter):
-            reason = "whose comma may mark decimals or thousands: use a decimal point"
-            raise InputError(f"line {line}: {heading} is {text!r}, {reason}")
         if not is_blank or name not in MAY_BE_BLANK + OPTIONAL:
             raise InputError(f"line {line}: {heading} is {text[:40]!r}, where it must be a number")
+    if delimiter == "," and (ambiguous := [*cells[cells.str.fullmatch(DECIMALS_OR_THOUSANDS)].items()]):
+        line, text = ambiguous[0]
+        reason = "whose comma may mark decimals or thousands: use a decimal point"
+        raise InputError(f"line {line}: {heading} is {text!r}, {reason}")
     return numbers.tolist()

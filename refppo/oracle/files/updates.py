@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from refppo.oracle.files.precision import FLOAT32, input_rounding, largest
-from refppo.oracle.files.stages import examine
+from refppo.oracle.files.stages import examine, tiles, whole
 from refppo.oracle.formula import Array, Case, Formula
 from refppo.oracle.formulas import distributions, losses, statistics
 from refppo.oracle.formulas.advantages import GAE
@@ -101,7 +101,7 @@ def _check(name: str, formula: Formula, sources: Case) -> Report:
     # A product magnifies an error by the size of the inputs, and standardising by one over their spread.
     gain = 4 * (1 + (1 / (like.std() or 1) if name == "standardized" else largest(grids)))
     slack = _share_on_the_edge(case, grids) if name == "clip_fraction" else 0
-    stage = examine(name, formula, case, gain, tiled, slack)
+    stage = examine(name, formula, case, gain, tiles if tiled else whole, slack)
     trial, *_ = stage.trials
     # A lone number that is only just wrong lies near many a fault's by chance.
     if not answer.ndim and not replace(trial, tolerance=10 * trial.tolerance).refutes(()):

@@ -47,7 +47,8 @@ def grade(contents: Case, accept: Sequence[str] = ()) -> Report:
         raise InputError(f"unknown suite {name!r}: copy it from the file of vectors")
     suite = SUITES[name]
     if version == 1 and name in PIECES:  # its suites had the masked cases, and no extreme ones
-        suite = replace(PIECES.get(name + MASKED, PIECES[name]), extreme=False)
+        masked = PIECES.get(name + MASKED, PIECES[name])
+        suite = replace(masked, formula=replace(masked.formula, extreme=lambda draw: ()))
     listed = answers if isinstance(answers, list) else []
     by_id = {repr(answer.get("id")): answer for answer in listed if isinstance(answer, dict)}
     ids = [*map(repr, range(len(suite.cases)))]

@@ -8,7 +8,7 @@ import numpy as np
 from refppo.oracle.catalogue import found
 from refppo.oracle.formula import Explanation, fault
 from refppo.oracle.functions import judge, refutation
-from refppo.oracle.report import Report
+from refppo.oracle.report import Counterexample, Report
 from refppo.oracle.search import count_faults, explain
 from refppo.oracle.trial import Trial
 
@@ -59,19 +59,19 @@ def blame_gradients(trials: Sequence[Trial], inputs: Sequence[str]) -> Report | 
     for name in dict.fromkeys(name for trial in trials for name in trial.answer):
         gradients = [_only(trial, [name]) for trial in trials if name in trial.answer]
         if any(trial.refutes(explanation) for trial in gradients):
-            example = refutation(inputs, None, gradients, [explanation])
-            factor = _factor(gradients, name, explanation)
-            if _fit(gradients, name, explanation, [-1] * len(gradients)):
-                report += found(gradient_sign, example)
-            elif _fit(gradients, name, explanation, [*map(_count, gradients)]):
-                report += found(gradient_not_averaged, example)
-            elif _fit(gradients, name, explanation, [factor] * len(gradients)):
-                report += found(gradient_scaled, example) + Report(
-                    fitted={"gradient_factor": float(f"{factor:.3g}")}
-                )
-            else:
-                report += found(gradient_mismatch, example)
+            report += _blame(gradients, name, explanation, refutation(inputs, None, gradients, [explanation]))
     return report
+
+
+def _blame(trials: Sequence[Trial], name: str, explanation: Explanation, example: Counterexample) -> Report:
+    factor = _factor(trials, name, explanation)
+    if _fit(trials, name, explanation, [-1] * len(trials)):
+        return found(gradient_sign, example)
+    if _fit(trials, name, explanation, [*map(_count, trials)]):
+        return found(gradient_not_averaged, example)
+    if _fit(trials, name, explanation, [factor] * len(trials)):
+        return found(gradient_scaled, example) + Report(fitted={"gradient_factor": float(f"{factor:.3g}")})
+    return found(gradient_mismatch, example)
 
 
 def _only(trial: Trial, names: list[str]) -> Trial:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -27,7 +26,6 @@ class Piece:
     formula: Formula
     inputs: list[str]
     idle: Sequence[str] = ()  # the inputs that have no effect in this suite
-    extreme: bool = True
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -44,13 +42,10 @@ class Piece:
         outputs = [name for name in self.formula.outputs if name != "by_dimension"]
         return outputs + [f"{name}_gradient" for name in self.formula.differentiated if name in self.inputs]
 
-    @cached_property
+    @property
     def seen(self) -> list[tuple[Case, list[str]]]:
         asked = [name for name in self.inputs if name not in self.idle]
-        return [
-            as_seen(self.formula, case, asked)
-            for case in make_cases(self.formula, seed=0, extreme=self.extreme)
-        ]
+        return [as_seen(self.formula, case, asked) for case in make_cases(self.formula, seed=0, extreme=True)]
 
     @property
     def cases(self) -> list[Case]:
@@ -73,8 +68,7 @@ class Piece:
         report = judge(trials, self.inputs, None)
         if report.verdict == "unexplained":
             report = blame_gradients(trials, self.inputs) or report
-        _, gaps = self.seen[0]
-        report += Report(not_checked=gaps)
+        report += Report(not_checked=[*dict.fromkeys(gap for _, gaps in self.seen for gap in gaps)])
         for key in self.keys[1:]:
             count = sum(key in answer for answer in answers)
             if 0 < count < len(answers):

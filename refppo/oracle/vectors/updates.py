@@ -3,15 +3,15 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.report import Report, plain
+from refppo.oracle.trial import same
 from refppo.oracle.update import UpdateCase, check_update, make_cases
 from refppo.oracle.update.answers import TABLES, TERMS
-from refppo.oracle.update.simulation import first_step, orders, simulate
+from refppo.oracle.update.simulation import first_step, simulate
 from refppo.oracle.update.stages import plan, tolerance_of
 from refppo.oracle.update.step import Found, flat
 
@@ -24,7 +24,7 @@ class Update:
     axes = ("row", "column")
     keys = (*TABLES, *TERMS)
 
-    @cached_property
+    @property
     def cases(self) -> list[UpdateCase]:
         """Those for code that takes every setting."""
         used = {name for stage in plan(unread=()) for name in stage.cases.split()}
@@ -50,8 +50,8 @@ def _inputs(case: UpdateCase) -> Case:
 
 
 def _weights(case: UpdateCase, found: Found) -> dict[str, Array]:
-    final = simulate(case, found, orders(case, found)[0])
-    return {name: final[name] for name in case.weights}
+    final = simulate(case, found, (tuple(range(case.batch_size)),))
+    return {name: each for name, each in final.items() if not name.endswith("_gradient")}
 
 
 def _outcome(case: UpdateCase) -> Case:
@@ -63,7 +63,7 @@ def _outcome(case: UpdateCase) -> Case:
         form.variant.name
         for form in first.forms()
         if form.variant.kind == "fault"
-        and not np.abs(flat(_weights(case, Found(update=(form,)))) - flat(weights)).max() <= tolerance
+        and not same(flat(_weights(case, Found(update=(form,)))), flat(weights), tolerance).all()
     }
     return {
         "expected": plain({"weights": weights} | terms),

@@ -77,10 +77,10 @@ def dump(*bugs, **options):
     return estimate(collect(**options), *bugs)
 
 
-def tidy(contents, layout=None, **reading):
+def tidy(contents, layout=None, num_envs=None, dones_mark=None):
     """One rollout's arrays as the stages get them, and the notes on them."""
     found, spelled, _ = named(contents)
-    return arrays.tidy(found, spelled, arrays.Reading(layout, **reading))
+    return arrays.tidy(found, spelled, arrays.Reading(layout, num_envs, dones_mark))
 
 
 def without(data, *unwanted):

@@ -95,7 +95,7 @@ def test_environments_of_under_four_steps_are_not_looked_for():
 
 @pytest.mark.parametrize(("size", "most"), [(4 * 8192, 8192), (4 * 8193, 2 * 2731)])
 def test_up_to_8192_environments_are_looked_for(size, most):
-    changes = ambiguity._open_changes(ambiguity.Reading("time-major", dones_mark="ends"), size)
+    changes = ambiguity._open_changes(ambiguity.Reading("time-major", None, "ends"), size)
     counts = [each["num_envs"] for each in changes if each]
     assert (counts[0], counts[-1]) == (2, most)
 
@@ -110,3 +110,9 @@ def test_without_flags_wrong_numbers_may_only_be_the_ends_of_episodes():
     report = check_arrays({name.replace("dones", "d"): value for name, value in saved().items()})
     doubt = "The rollout is wrong unless episodes end in it, and the file has no flags: add dones."
     assert (report.verdict, report.inconclusive) == ("inconclusive", [doubt])
+
+
+def test_without_flags_another_fault_is_still_named():
+    data = {"rewards": [1, 1, 1], "values": [2, 4, 7], "last_value": 8, "gamma": 0.5, "gae_lambda": 0.5}
+    # The deltas are 1, 0.5 and, with no bootstrap, -6.
+    assert names(check_arrays(data | {"advantages": [0.75, -1, -6]})) == ["bootstrap-dropped"]

@@ -150,3 +150,13 @@ def test_flat_arrays_are_dealt_to_as_many_environments_as_the_user_says(layout, 
 
 def test_a_number_of_environments_means_nothing_without_rewards():
     assert tidy({"values": [1, 2]}, num_envs=2)[0]["values"].tolist() == [[1], [2]]
+
+
+def test_a_column_of_truth_values_is_a_number_too():
+    assert tidied(gamma=[True, True]) == {"gamma": 1}
+
+
+def test_each_step_of_the_reading_has_its_note():
+    contents = {"rewards": [[1, 2]] * 2, "values": [1, 2, 3, 4], "dones": [[0, 1]] * 2}
+    _, notes = tidy(contents, "batch-major", dones_mark="starts")
+    assert [note.split()[0] for note in notes] == ["Flat", "dones", "The"]

@@ -23,12 +23,12 @@ from refppo.oracle.files.cells import read_cell
     ids=ascii,
 )
 def test_a_number_is_the_same_however_it_was_printed(text):
-    assert read_cell(text, ",") == -1.5
+    assert read_cell(text) == -1.5
 
 
 @pytest.mark.parametrize("text", ["[1, 2]", "[1. 2.]", "tensor([[1.],\n        [2.]])"], ids=ascii)
 def test_an_array_gives_all_its_numbers(text):
-    assert read_cell(text, ",") == [1, 2]
+    assert read_cell(text) == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -44,24 +44,16 @@ def test_an_array_gives_all_its_numbers(text):
     ids=ascii,
 )
 def test_truth_values_are_one_and_zero(yes, no):
-    assert (read_cell(yes, ";"), read_cell(no, ";")) == (1, 0)
+    assert (read_cell(yes), read_cell(no)) == (1, 0)
 
 
 @pytest.mark.parametrize(
     "text", ["", "NA", "NaN", "null", "None", "#N/A", "<NA>", "-", "\N{EM DASH}"], ids=ascii
 )
 def test_a_blank_is_not_a_number(text):
-    assert math.isnan(read_cell(text, ","))
+    assert math.isnan(read_cell(text))
 
 
 @pytest.mark.parametrize("text", ["one", "1 2", "1.234,5", "[1 ... 9]", "5%", "#DIV/0!"])
 def test_anything_else_is_unreadable(text):
-    assert read_cell(text, ";") is None
-
-
-def test_a_comma_before_three_digits_is_a_decimal_point_only_where_commas_split_nothing():
-    assert (read_cell("-1,250", ";"), read_cell("-1,250", ","), read_cell("0,250", ",")) == (
-        -1.25,
-        None,
-        0.25,
-    )
+    assert read_cell(text) is None

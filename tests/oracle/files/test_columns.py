@@ -10,9 +10,14 @@ def kept(**contents):
 
 
 def test_other_names_are_ours_and_the_rest_is_ignored():
-    arrays, spelled, ignored = named({"Reward": [1], "lam": 0.5, "gamma": None, "obs": [1]})
+    arrays, spelled, ignored = named({"Reward": [1], "lam": 0.5, "gamma": None, "obs": [[1], []]})
     assert (arrays, ignored) == ({"rewards": [1], "gae_lambda": 0.5}, ["gamma", "obs"])
     assert spelled == {"rewards": "Reward", "gae_lambda": "lam"}
+
+
+def test_an_array_of_numbers_is_not_copied():
+    values = np.ones(3, np.float32)
+    assert named({"values": values}).arrays["values"] is values
 
 
 def test_two_names_for_one_array_must_agree():
@@ -39,6 +44,7 @@ def test_of_two_labels_for_one_thing_the_first_counts(names):
         {"reward": 123.5},
         {"env": np.array("CartPole-v1")},
         {"clip": True},
+        {"kl": None},
         {"clip_range_vf": [None, None]},
         {"gamma": [np.nan]},
         {"env_id": ["CartPole-v1"] * 2},
@@ -108,3 +114,8 @@ def test_dimensions_that_are_text_or_stand_beside_the_whole_are_ignored():
 
 def test_an_epoch_is_a_rollout():
     assert kept(Epoch=[1, 2], epochs=[3, 4]) == {"rollout": [1, 2]}
+
+
+@pytest.mark.parametrize("name", ["actions", "mean", "log_std", "std", "logits", "action_mask"])
+def test_each_part_of_a_distribution_may_come_in_numbered_columns(name):
+    assert kept(**{f"{name}_0": [1], f"{name}_1": [0]}) == {name: [[1, 0]]}

@@ -124,7 +124,7 @@ def test_arrays_in_which_nothing_can_be_checked_never_pass(contents, reason):
 def test_the_layout_may_be_given():
     rows = {name: [PAPER[name]] for name in ("rewards", "values", "dones", "advantages")}
     assert check_arrays(HALVES | rows, layout="batch-major").verdict == "conforms"
-    assert check_arrays(PAPER, layout="time-major").verdict == "conforms"
+    assert check_arrays(PAPER, layout="time-major", num_envs=1).verdict == "conforms"
     message = "a file's layout is time-major or batch-major, not 'single'"
     assert refusal(check_arrays, PAPER, layout="single") == message
 
@@ -245,7 +245,8 @@ def test_the_note_of_ignored_names_stays_short():
 def test_advantages_under_an_unknown_name_are_not_passed_over():
     data = without(PAPER, "advantages") | {"returns": [2.25, 1, 5], "obs": 0, "Raw_Advantages": [7, 7, 7]}
     doubt = "'Raw_Advantages' was ignored: rename it advantages, or leave it out."
-    assert check_arrays(data).inconclusive == [doubt]
+    report = check_arrays(data)
+    assert (report.inconclusive, report.notes) == ([doubt], ["Ignored: 'obs', 'Raw_Advantages'."])
     assert check_arrays(data | PAPER).ok
     assert check_arrays(without(data, "Raw_Advantages")).ok
     assert check_arrays(without(data, "rewards") | {"value_loss": (0.0625 + 9 + 1) / 3}).ok
@@ -341,3 +342,7 @@ def test_rollouts_that_fit_different_settings_are_inconclusive():
     report = check_arrays(stacked | {"rollout": [0, 1, 2]})
     assert report.inconclusive == ["gae_lambda fits as 0.5, 0.8 in different rollouts: give it."]
     assert check_arrays({name: each[::2] for name, each in stacked.items()} | {"rollout": [0, 1]}).ok
+
+
+def test_a_distribution_may_have_more_axes_than_a_rollout():
+    assert check_arrays(PAPER | {"logits": np.zeros((3, 1, 4))}).verdict == "conforms"

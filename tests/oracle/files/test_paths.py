@@ -24,9 +24,9 @@ def save(name, contents):
     return name
 
 
-def answers(factor=1):
+def answers():
     cases = vectors("value_loss")["cases"]
-    listed = [{"id": case["id"], "loss": factor * case["expected"]["loss"]} for case in cases]
+    listed = [{"id": case["id"], "loss": case["expected"]["loss"]} for case in cases]
     return {"version": 2, "suite": "value_loss", "answers": listed}
 
 
@@ -74,8 +74,8 @@ def test_a_folder_is_searched_to_the_bottom_in_order_and_what_is_skipped_is_list
     for name in ("b.JSON", "a/c.json", "a/notes.md", ".hidden.json", ".git/d.json"):
         save(f".out/{name}", PAPER)
     save(".out/gae.json", VECTORS)
-    summary = check_files([".out"])
-    assert [*summary.reports] == [str(Path(".out/a/c.json")), str(Path(".out/b.JSON"))]
+    summary = check_files([save("first.json", PAPER), ".out"])
+    assert [*summary.reports] == ["first.json", str(Path(".out/a/c.json")), str(Path(".out/b.JSON"))]
     assert summary.skipped == [str(Path(".out/a/notes.md")), str(Path(".out/gae.json"))]
 
 
@@ -96,14 +96,13 @@ def test_nothing_to_check_never_passes():
 
 
 def test_the_text_has_each_failure_whole_then_a_line_for_each_file_then_the_verdict():
-    names = [save("half.json", answers(1 / 2)), save("odd.json", answers(7)), save("none.json", {})]
-    summary = check_files([*names, save("gae.json", VECTORS)])
-    assert str(summary) == (
-        f"== odd.json\n{summary.reports['odd.json']}\n\n== none.json\n{summary.reports['none.json']}\n\n"
-        "half.json: convention (half-squared-error). "
-        "Not checked: values_gradient\n"
-        "odd.json: unexplained. Not checked: values_gradient\n"
-        "none.json: inconclusive\n"
+    odd = paths.Report([Finding("unexplained", "unexplained", "Odd.", "example")], not_checked=["kl: none"])
+    reports = {"right": paths.Report(), "odd": odd, "none": paths.Report(inconclusive=["Empty."])}
+    assert str(paths.Summary(reports, ["gae.json"])) == (
+        f"== odd\n{odd}\n\n== none\n{reports['none']}\n\n"
+        "right: conforms\n"
+        "odd: unexplained. Not checked: kl\n"
+        "none: inconclusive\n"
         "Skipped: gae.json.\n"
         "Verdict: unexplained. 1 of 3 files pass."
     )

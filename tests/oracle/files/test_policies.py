@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -99,6 +101,30 @@ def test_only_samples_that_count_are_judged(name, flags):
     assert check_log_probs(data).verdict == "conforms"
     data["log_probs"][4] += 1
     assert check_log_probs(data).status == 1
+
+
+def test_a_mask_and_fillers_both_leave_samples_out():
+    data = categorical() | {"mask": np.arange(6) != 0, "fillers": np.arange(6) == 1}
+    data["log_probs"][:2] = 0
+    assert check_log_probs(data).verdict == "conforms"
+
+
+def test_each_samples_logits_may_lie_at_any_height():
+    assert check_log_probs(CATEGORICAL | {"logits": CATEGORICAL["logits"] + 100 * np.arange(6)[:, None]}).ok
+
+
+def test_a_counterexample_shows_the_standard_deviation_as_it_was_saved():
+    (finding,) = check_log_probs(STD | {"log_probs": STD["log_probs"] / 2}).findings
+    assert [*finding.counterexample.inputs] == ["mean", "std", "actions"]
+
+
+def test_no_matrix_of_all_pairs_of_samples_is_made():
+    data = gaussian((1024, 2))
+    tracemalloc.start()
+    check_log_probs(data)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8 * 1024**2
 
 
 def test_a_mask_of_another_size_leaves_out_nothing():

@@ -89,8 +89,8 @@ def test_a_split_table_needs_both_its_parts_and_a_cell_for_each_column():
         read_json({"columns": ["r"], "data": [[1, 2]]})
 
 
-def test_lines_may_be_parted_by_any_space():
-    assert read_json(' \n{"r": 1}\n\n{"r": 2} {"r": 3}\n') == {"r": [1, 2, 3]}
+def test_lines_may_be_parted_by_blank_lines():
+    assert read_json(' \n{"r": 1}\n\n{"r": 2} \n {"r": 3}\n') == {"r": [1, 2, 3]}
 
 
 def test_a_record_of_settings_or_of_a_last_value_is_no_step():
@@ -101,3 +101,8 @@ def test_a_record_of_settings_or_of_a_last_value_is_no_step():
 
 def test_a_file_of_spaces_is_called_empty():
     assert refusal(read_json, " \n") == "it is empty"
+
+
+def test_a_damaged_line_is_refused_by_its_number():
+    with pytest.raises(ValueError, match="line 3"):
+        read_json('{"r": 1}\n{"r": 2}\n{"r": }')

@@ -8,7 +8,7 @@ import pytest
 from refppo.oracle import check_arrays
 from refppo.oracle.diagnosis import NOT_FINITE, faults_shown
 from refppo.oracle.files import stages
-from refppo.oracle.files.stages import examine, sampled, tiles
+from refppo.oracle.files.stages import examine, sampled, slices, tiles, whole
 from refppo.oracle.formula import Formula, convention, fault
 from refppo.oracle.report import Counterexample, Difference
 from tests.oracle.files.helpers import collect, estimate, names, without
@@ -58,7 +58,7 @@ def unchanged():
 
 def stage(answer, *variants, numbers=NUMBERS, tiled=True, slack=(), **options):
     case = {"numbers": numbers, "factor": 2, "answer": answer}
-    return examine("twice", doubling(*variants, **options), case, 1, tiled, *slack)
+    return examine("twice", doubling(*variants, **options), case, 1, tiles if tiled else whole, *slack)
 
 
 @pytest.fixture
@@ -176,7 +176,7 @@ def test_short_numbers_that_one_variant_gives_exactly_are_not_called_rounded():
 def test_a_lone_number_that_rounding_could_have_made_is_no_fault(number, answer, kind, expected):
     numbers = np.full(np.shape(answer), number)
     case = {"numbers": numbers, "factor": 2, "answer": np.array(answer)}
-    assert names(examine("twice", doubling((kind, tripled)), case, 3, False).report()) == expected
+    assert names(examine("twice", doubling((kind, tripled)), case, 3, whole).report()) == expected
 
 
 def test_two_variants_are_tried_only_once_rounding_is_allowed_for():
@@ -187,7 +187,7 @@ def test_two_variants_are_tried_only_once_rounding_is_allowed_for():
 @pytest.mark.parametrize(("slack", "checked"), [(7.5, ["twice"]), (7.51, [])])
 def test_a_stage_passes_only_if_its_tolerance_is_at_most_a_quarter_of_its_largest_number(slack, checked):
     case = {"numbers": NUMBERS, "factor": 2, "answer": 2 * NUMBERS}
-    assert examine("twice", doubling((fault, tripled)), case, 0, True, slack).report().checked == checked
+    assert examine("twice", doubling((fault, tripled)), case, 0, tiles, slack).report().checked == checked
 
 
 def test_a_wide_tolerance_passes_no_convention_and_says_why():
@@ -205,7 +205,7 @@ def test_an_error_beyond_a_wide_tolerance_is_still_found():
 def test_numbers_that_are_masked_out_do_not_make_a_tolerance_look_narrow():
     numbers = NUMBERS / 64
     case = {"numbers": numbers, "factor": 2, "answer": np.where(NUMBERS == 1, 99, 2 * numbers)}
-    report = examine("twice", doubling(), case | {"mask": NUMBERS > 1}, 1, True, 0.2).report()
+    report = examine("twice", doubling(), case | {"mask": NUMBERS > 1}, 1, tiles, 0.2).report()
     assert "numbers of at most 0.47," in report.inconclusive[0]
 
 
@@ -215,7 +215,7 @@ def test_zeros_pass_unless_it_takes_rounding_to_excuse_them(number, checked):
         yield {"product": product + 1000}
 
     case = {"numbers": np.array([[number]]), "factor": 2, "answer": np.zeros((1, 1))}
-    assert examine("twice", doubling((fault, far_over)), case, 1000, True, 0.001).report().checked == checked
+    assert examine("twice", doubling((fault, far_over)), case, 1000, tiles, 0.001).report().checked == checked
 
 
 def test_slack_is_allowed_only_when_asked_for():
@@ -266,3 +266,12 @@ def test_a_right_dump_of_millionths_can_be_checked():
     rewards, values = np.array([[1.2573022, -1.3210487, 6.4042265], [1.0490012, -5.3566937, 3.6159506]]) / 1e6
     data = {"rewards": rewards, "values": values, "dones": [0, 0, 1], "advantages": rewards - values}
     assert check_arrays(data, gamma=0, gae_lambda=0).verdict == "conforms"
+
+
+def test_slices_have_1024_samples_and_share_what_is_one_number():
+    cut = slices({"answer": np.arange(2049), "temperature": 2})
+    assert [(each["origin"], len(each["answer"]), each["temperature"]) for each in cut] == [
+        ({"sample": 0}, 1024, 2),
+        ({"sample": 1024}, 1024, 2),
+        ({"sample": 2048}, 1, 2),
+    ]

@@ -24,6 +24,9 @@ def known(text):
         "reward;done\n-1,500;0\n2;1\n",
         "reward\tdone\n-1.5\t0\n2\t1\n",
         "reward | done\n-1.5 | false \n2 | true \n",
+        'reward,done\n"-1,50",0\n"2,0000",1\n',
+        "X reward done\n7 -1.5 0\n8 2 1\n",
+        "reward done\n\n-1.5,0\n2,1\n",
         "reward|done\n-1.5|0\n2|1\n",
         "# reward   done  \n-1.500e+00   0\n 2.000e+00 \t 1 \n",
         "# reward,done\n\n-1.5 0\n2 1\n",
@@ -96,7 +99,7 @@ def test_words_among_labels_and_actions_do_not_make_a_line_a_comment():
 @pytest.mark.parametrize(
     "text",
     [
-        "   reward  done\n0    -1.5     0\n1     2.0     1\n",
+        "   reward  done\n0    -1.5     0\n1     2.0     1\nend\n",
         "  reward done\n-1.5 0\n2 1\n",
         " reward,done\n-1.5 , 0\n2 , 1\n",
     ],
@@ -122,7 +125,7 @@ def test_an_index_without_a_heading_is_known_by_the_space_above_it(text):
         ("r,v,adv\n#N/A,1,2\n", "line 2: r is '#N/A', where it must be a number"),
         ("r,adv\n1,\n1," + "x" * 50, f"line 3: adv is '{'x' * 40}', where it must be a number"),
         (
-            'r,v\n"-1,250",2\n',
+            'r,v\n"-1,250",2\n"3,250",2\n',
             "line 2: r is '-1,250', whose comma may mark decimals or thousands: use a decimal point",
         ),
     ],
@@ -139,3 +142,11 @@ def test_the_commonest_delimiter_of_the_header_splits_the_table():
 def test_a_footer_with_a_number_among_its_words_is_no_step():
     contents, notes = read_table("r v adv\n1 2 3\nFinished in 12 s\n")
     assert (contents["r"], notes) == ([1], ["These lines hold no step, and were skipped: 3."])
+
+
+def test_one_row_shows_what_splits_it():
+    assert read("r v\n1,2") == {"r": [1], "v": [2]}
+
+
+def test_a_table_so_wide_that_pandas_reads_it_in_parts_stays_text_throughout():
+    assert read("r,v" + "," * 2**14 + "\n1,2" * 70)["v"] == [2] * 70

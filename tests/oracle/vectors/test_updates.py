@@ -41,11 +41,11 @@ def cases_of(suite):
 )
 def test_each_policy_has_a_suite(suite, discrete, masked):
     first, *_ = SUITES[suite].cases
+    assert SUITES[suite].axes == ("row", "column")
     assert (first.discrete, not first.mask.all()) == (discrete, masked)
 
 
 def test_what_a_case_expects_is_what_torch_gives_and_a_shuffled_case_expects_nothing():
-    assert vectors("update")["axes"] == ("row", "column")
     for case in cases_of("update"):
         inputs, expected = case["inputs"], case["expected"]
         if inputs["minibatch_size"] < len(inputs["advantages"]):
