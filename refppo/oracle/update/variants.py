@@ -25,8 +25,10 @@ EPOCH = replace(
     variants=[*MINIBATCHES.variants],
 )
 # The parts' variants that mean something else in an update: it standardises in one place, its ratios are
-# those of whole actions, and a NaN in its weights is never a convention.
+# those of whole actions, a NaN in its weights is never a convention, and its weights cannot tell a wrong
+# gradient of the clip from a wrong clip.
 SUPERSEDED = (
+    losses.clip_wrong_in_gradient,
     losses.standardized_in_loss,
     gaussian.log_prob_per_dimension,
     losses.normalise_one_sample,
