@@ -77,6 +77,97 @@ BUGS = [
         None,
     ),
     ("[rows[i], rows[j]] = [rows[j], rows[i]];", "rows[i] = rows[j]; rows[j] = rows[i];", "update", None),
+    # These twenty were written apart from those above, and nothing in the oracle was changed for them.
+    (
+        "const future = terminated[t][n] ? 0",
+        "const future = terminated[t][n] || truncated[t][n] ? 0",
+        "gae",
+        "truncation-as-termination",
+    ),
+    (
+        "if (terminated[t][n] || truncated[t][n]) carried = 0;",
+        "if (terminated[t][n]) carried = 0;",
+        "gae",
+        "truncation-not-a-boundary",
+    ),
+    (
+        "for (let n = 0; n < rewards[0].length; n++) {\n    let carried = 0;",
+        "let carried = 0;\n  for (let n = 0; n < rewards[0].length; n++) {",
+        "gae",
+        "trace-crosses-environment",
+    ),
+    (
+        "rewards.map((row) => row.map(() => 0))",
+        "Array(rewards.length).fill(Array(rewards[0].length).fill(0))",
+        "gae",
+        None,
+    ),
+    (
+        "Math.sqrt(mean(advantages.map((a) => (a - center) ** 2)))",
+        "mean(advantages.map((a) => (a - center) ** 2))",
+        "standardize",
+        "normalise-wrong-divisor",
+    ),
+    (
+        "const top = Math.max(...logits);\n  const logSum = top + Math.log(sum(logits.map((z) => Math.exp(z - top))));",
+        "const logSum = Math.log(sum(logits.map(Math.exp)));",
+        "categorical_log_prob",
+        "softmax-overflow",
+    ),
+    ("-p * (logs[k] + entropy)", "-p * (1 - p) * (logs[k] + 1)", "categorical_entropy", "gradient-mismatch"),
+    (
+        "- logStds[k] - LOG_TWO_PI / 2)),",
+        "- logStds[k])) - LOG_TWO_PI / 2,",
+        "gaussian_log_prob",
+        "gaussian-constant",
+    ),
+    (
+        "zs.map((z) => z * z - 1)",
+        "zs.map((z, k) => (z * z - 1) / stds[k])",
+        "gaussian_log_prob",
+        "gradient-mismatch",
+    ),
+    (
+        "term <= clipped[i] ?",
+        "Math.abs(ratios[i] - 1) <= clipRange ?",
+        "policy_loss",
+        "clip-wrong-in-gradient",
+    ),
+    ("-term / plain.length", "-advantages[i] / plain.length", "policy_loss", "ratio-missing-in-gradient"),
+    ("(2 * e) / errors.length", "e / errors.length", "value_loss", "gradient-scaled"),
+    (
+        "g * Math.min(1, maxNorm / (norm + 1e-6))",
+        "(g * maxNorm) / (norm + 1e-6)",
+        "gradient_clipping",
+        "clip-scales-up",
+    ),
+    ("(Math.sqrt(v) + epsilon)", "Math.sqrt(v + epsilon)", "adam", "adam-wrong-root"),
+    (
+        "return { weights, first, second, count };",
+        "return { weights, first, second, count: count - 1 };",
+        "update",
+        "adam-step-count",
+    ),
+    ("dEntropy[k]) / rows.length", "dEntropy[k]) / batch.advantages.length", "update", None),
+    ("row[size + k]", "row[k]", "update_gaussian", None),
+    (
+        "[take(batch.observations), take(batch.actions)]",
+        "[rows.map((_, i) => batch.observations[i]), take(batch.actions)]",
+        "update",
+        None,
+    ),
+    (
+        "order.slice(start, start + batch.minibatch_size)",
+        "order.splice(start, batch.minibatch_size)",
+        "update",
+        None,
+    ),
+    (
+        "const order = shuffled(batch.advantages.length);",
+        "state = { ...state, first: weights.map(() => 0), second: weights.map(() => 0), count: 0 };\n    const order = shuffled(batch.advantages.length);",
+        "update",
+        "optimizer-state-reset",
+    ),
 ]
 
 

@@ -59,7 +59,7 @@ def first_step(case: UpdateCase, found: Found) -> Part:
 def simulate(case: UpdateCase, found: Found, order: Order) -> dict[str, Array]:
     """The final weights, and the last step's gradient in each as NAME_gradient."""
     state: Case = {"weights": _precise(case.weights)}
-    log_probs = case.old_log_probs.copy()
+    log_probs = to_numpy(case.old_log_probs)
     counts = count(1)
     for _ in range(case.epochs):
         state["epoch_weights"] = state["weights"]
