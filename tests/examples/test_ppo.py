@@ -109,7 +109,8 @@ BUGS = [
         "normalise-wrong-divisor",
     ),
     (
-        "const top = Math.max(...logits);\n  const logSum = top + Math.log(sum(logits.map((z) => Math.exp(z - top))));",
+        "const top = Math.max(...logits);\n"
+        "  const logSum = top + Math.log(sum(logits.map((z) => Math.exp(z - top))));",
         "const logSum = Math.log(sum(logits.map(Math.exp)));",
         "categorical_log_prob",
         "softmax-overflow",
@@ -164,7 +165,8 @@ BUGS = [
     ),
     (
         "const order = shuffled(batch.advantages.length);",
-        "state = { ...state, first: weights.map(() => 0), second: weights.map(() => 0), count: 0 };\n    const order = shuffled(batch.advantages.length);",
+        "state = { ...state, first: weights.map(() => 0), second: weights.map(() => 0), count: 0 };\n"
+        "    const order = shuffled(batch.advantages.length);",
         "update",
         "optimizer-state-reset",
     ),

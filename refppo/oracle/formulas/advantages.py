@@ -313,9 +313,9 @@ def trace_crosses_environment(deltas: Array, cuts: Array, decay: float) -> Chang
 
     Fix: start each environment's loop with a carried advantage of 0.
     """
-    for order in (np.s_[:, :], np.s_[:, ::-1]):
-        flat = discounted_sum(deltas[order].ravel("F"), cuts[order].ravel("F"), decay)
-        yield {"traces": flat.reshape(deltas.shape, order="F")[order]}
+    for order in (np.asarray, np.fliplr):
+        end_to_end = discounted_sum(order(deltas).T.ravel(), order(cuts).T.ravel(), decay)
+        yield {"traces": order(end_to_end.reshape(deltas.T.shape).T)}
 
 
 @fault(GAE)
