@@ -27,7 +27,7 @@ def read_table(text: str) -> tuple[Case, list[str]]:
         raise InputError(f"line {above}: two columns have the same heading")
     width = len(headings)
     # pandas takes the width from the first row, so one is put in front that has room for a cell too many.
-    first = delimiter.join(map(str, range(width + 1)))
+    first = delimiter.join(map(str, [*range(width), width]))
     cells = pd.read_csv(
         BytesIO("\n".join([first, *lines[above:]]).encode()),
         sep=r"\s+" if delimiter == " " else delimiter,

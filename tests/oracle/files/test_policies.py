@@ -65,9 +65,10 @@ def test_wrong_ones_are_named(data, name):
     assert names(check_log_probs(data)) == [name]
 
 
-def test_no_fitted_floor_excuses_a_wrong_standard_deviation(monkeypatch):
-    monkeypatch.undo()
-    assert names(check_log_probs(gaussian((6, 1)) | {"log_std": np.array(-3.0)})) == ["unexplained"]
+def test_no_floor_excuses_a_wrong_standard_deviation():
+    mean, actions = np.random.default_rng(0).normal(size=(2, 6, 1))
+    data = {"mean": mean, "actions": actions, "log_probs": stats.norm.logpdf(actions, mean, np.exp(-1))}
+    assert names(check_log_probs(data | {"log_std": np.array(-3.0)})) == ["unexplained"]
 
 
 def test_a_guard_under_the_log_is_a_convention():
@@ -109,6 +110,12 @@ def test_a_mask_and_fillers_both_leave_samples_out():
     assert check_log_probs(data).verdict == "conforms"
 
 
+def test_a_masked_logit_of_minus_a_billion_hides_no_error_of_six_ten_thousandths():
+    data = categorical(mask=LEGAL) | {"logits": np.where(LEGAL, CATEGORICAL["logits"], -1e9)}
+    data["log_probs"][0] += 6e-4
+    assert check_log_probs(data).status == 1
+
+
 def test_each_samples_logits_may_lie_at_any_height():
     assert check_log_probs(CATEGORICAL | {"logits": CATEGORICAL["logits"] + 100 * np.arange(6)[:, None]}).ok
 
@@ -119,12 +126,12 @@ def test_a_counterexample_shows_the_standard_deviation_as_it_was_saved():
 
 
 def test_no_matrix_of_all_pairs_of_samples_is_made():
-    data = gaussian((1024, 2))
+    data = gaussian((256, 2))
     tracemalloc.start()
     check_log_probs(data)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 8 * 1024**2
+    assert peak < 8 * 256**2
 
 
 def test_a_mask_of_another_size_leaves_out_nothing():

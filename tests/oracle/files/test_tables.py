@@ -99,7 +99,7 @@ def test_words_among_labels_and_actions_do_not_make_a_line_a_comment():
 @pytest.mark.parametrize(
     "text",
     [
-        "   reward  done\n0    -1.5     0\n1     2.0     1\nend\n",
+        "   reward  done\n0    -1.5     0\n1     2.0     1\nand that is all of it\n",
         "  reward done\n-1.5 0\n2 1\n",
         " reward,done\n-1.5 , 0\n2 , 1\n",
     ],

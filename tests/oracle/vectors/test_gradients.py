@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from refppo.oracle import explain
 from refppo.oracle.vectors import SUITES
 from tests.oracle.files.helpers import names
 from tests.oracle.vectors.helpers import graded, squared_error
@@ -45,6 +46,7 @@ def with_gradient(change, of_loss=1):
 def test_a_wrong_gradient_beside_a_right_value_is_named(change, name, fitted):
     report = with_gradient(change)
     assert (names(report), report.fitted, report.verdict) == ([name], fitted, "fault")
+    assert explain(name).endswith("Found in: vectors")
     example = report.findings[0].counterexample
     assert ([*example.inputs], example.difference.output) == (SUITES[SUITE].inputs, "values_gradient")
 
