@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated
@@ -81,21 +82,20 @@ def check(
     `refppo explain` lists every input of each check, and every fault.
     """
     options = {"layout": layout, "accept": accept or []}
-    settings = {"gamma": gamma, "gae_lambda": gae_lambda, "clip_range": clip_range}
-    of_files = settings | {"num_envs": num_envs, "dones_mark": dones_mark}
     first, *others = what
     with _oracle() as oracle:
         if len(others) == 1 and ":" in others[0] and not Path(others[0]).exists():
-            if {*of_files.values()} != {None}:
+            if {gamma, gae_lambda, clip_range, num_envs, dones_mark} != {None}:
                 raise InputError("a function is tried at many settings, so only a file takes them as flags")
             loaded = oracle.load_function(others[0])
             report = oracle.check_function(first.replace("-", "_"), loaded, framework=framework, **options)
         elif framework:
             raise InputError("--framework is for a function, as in `refppo check gae MODULE:FUNCTION`")
-        elif others or Path(first).is_dir():
-            report = oracle.check_files(what, **options, **of_files)
         else:
-            report = oracle.check_file(first, **options, **of_files)
+            is_several = others or Path(first).is_dir()
+            run = partial(oracle.check_files, what) if is_several else partial(oracle.check_file, first)
+            run = partial(run, gamma=gamma, gae_lambda=gae_lambda, clip_range=clip_range)
+            report = run(**options, num_envs=num_envs, dones_mark=dones_mark)
     return Result(report.to_json() if json else str(report), report.status)
 
 

@@ -136,3 +136,7 @@ def test_a_fault_that_shows_again_is_reported_where_it_showed_first():
     first = [finding("fault"), finding("crashed", "crashed")]
     again, crash = (Finding(each.kind, each.name, "Elsewhere.", EXAMPLE) for each in first)
     assert (Report(first) + Report([again, crash, *first])).findings == [*first, crash]
+
+
+def test_arrays_within_dictionaries_become_lists():
+    assert json.dumps(plain({"weights": {"bias": np.arange(2)}})) == '{"weights": {"bias": [0, 1]}}'

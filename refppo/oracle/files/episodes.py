@@ -53,8 +53,8 @@ def read_rollout(arrays: Case) -> Rollout:
         unprovable.append("bootstrap-from-reset-obs")
     inner = with_last(~GAE.compute("dones", case), False)
     following = GAE.compute("following", case)
-    apart, usually = (np.abs(each - following).sum(where=inner) for each in (next_values, values))
-    doubts = [MISALIGNED] if apart > usually / 2 else []
+    apart, usually = np.abs(next_values - following), np.abs(values - following)
+    doubts = [MISALIGNED] if apart.sum(where=inner) > usually.sum(where=inner) / 2 else []
     unknown = np.isnan(next_values) & ~terminated
     needs = {NO_FINAL_VALUES: truncated, NO_LAST_VALUE: ~truncated}
     gaps += [gap for gap, steps in needs.items() if (unknown & steps).any()]

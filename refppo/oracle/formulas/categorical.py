@@ -4,6 +4,7 @@
 from its `logs`. Its `derivatives` are in `used`, and go back from there by the chain rule.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -20,7 +21,7 @@ EIGHTHS = [quarter / 2 for quarter in QUARTERS]
 # exp() of this, and of half of it, is out of range in float32. In float64 that of twice as much is not.
 FAR = 240
 FARTHER = 2048  # exp() of half of this is out of range in float64 too
-TINY = np.finfo(float).tiny  # a floor that keeps the chain rule from dividing 0 by 0
+TINY = sys.float_info.min  # a floor that keeps the chain rule from dividing 0 by 0
 
 
 def log_softmax(logits: Array, mask: Any, temperature: float, axis: int = 1) -> Array:

@@ -312,8 +312,9 @@ def clip_scales_up(accumulated: Array, norms: Array, max_grad_norm: float) -> Ch
 
     Fix: multiply it by min(1, max_grad_norm / norm).
     """
-    for guard in (0, 1e-6):
-        yield {"gradients": accumulated * max_grad_norm / (norms + guard)}
+    scaled = accumulated * max_grad_norm / norms
+    yield {"gradients": scaled}
+    yield {"gradients": np.nan_to_num(scaled)}  # with a guard, a gradient of 0 stays 0
 
 
 @shown_in("gradient_clipping")

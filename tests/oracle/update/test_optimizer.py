@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from refppo.oracle.cases import make_cases
+from refppo.oracle.search import explain
 from refppo.oracle.update.optimizer import ADAM, CLIPPING
 from refppo.oracle.vectors import SUITES
 from tests.oracle.helpers import QUARTERS, names, numbers
@@ -81,6 +84,20 @@ def adam(
     return port
 
 
+FRESH = {"first_moment": 0, "second_moment": 0, "count": 1}
+
+
+def as_in_keras(count, **inputs):
+    rate = np.sqrt(1 - 0.999**count) / (1 - 0.9**count)
+    return adam(lambda m, v, m_hat, v_hat: rate * m / (np.sqrt(v) + 1e-8))(count=count, **inputs)
+
+
+@pytest.fixture(autouse=True)
+def one_variant_at_a_time(monkeypatch):
+    """No port here has two quirks, and a search for them that finds nothing takes seconds."""
+    monkeypatch.setattr("refppo.oracle.diagnosis.explain", partial(explain, most=1))
+
+
 @pytest.mark.parametrize(
     ("name", "port"),
     [
@@ -95,6 +112,8 @@ def adam(
         ("adam-step-count", adam(t=lambda count: count - 1)),
         ("adam-step-count", adam(t=lambda count: 1)),
         ("adam-betas-swapped", adam(betas=(0.999, 0.9))),
+        ("optimizer-state-reset", lambda **inputs: adam()(**inputs | FRESH)),
+        ("adam-epsilon-uncorrected", as_in_keras),
         ("adam-beta1", adam(betas=(0.5, 0.999))),
         ("adam-beta2", adam(betas=(0.9, 0.99))),
     ],

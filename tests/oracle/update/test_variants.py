@@ -158,3 +158,20 @@ def test_returns_are_standardised_over_the_whole_batch_and_the_advantages_follow
 @pytest.fixture
 def most_outcomes():
     return 1400
+
+
+@pytest.mark.parametrize("most_outcomes", [80])
+@pytest.mark.parametrize(
+    ("title", "quirk"),
+    [
+        ("adam_step", "adam-step-count:ahead"),
+        ("adam_step", "adam-wrong-root"),
+        ("adam", "adam-step-count:stuck"),
+        ("adam", "adam-correction-stored"),
+        ("adam", "adam-betas-swapped"),
+        ("adam", "optimizer-state-reset"),
+        ("adam_minibatches", "adam-counts-epochs"),
+    ],
+)
+def test_a_fault_of_adam_takes_only_a_short_search_in_its_own_stage(title, quirk):
+    assert names(through(title, quirk)) == [quirk.partition(":")[0]]
