@@ -1,5 +1,6 @@
 """Finds what a function hands over that comparing its values would miss: gradients, results, parameters."""
 
+import sys
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -28,7 +29,9 @@ def with_gradients(adapter: Adapter, case: Case) -> tuple[Adapter, Report]:
     """The adapter that differentiates the function, if that returns a torch or JAX array and can be."""
     differentiating = adapter.differentiating(case)
     inputs = adapter.inputs(adapter.seen(case))
-    returned = differentiating.sources and framework_returned(adapter.caller, inputs)
+    returned = differentiating.sources and (
+        framework_returned(adapter.caller, inputs) or _framework_stopped(differentiating, case, inputs)
+    )
     if not returned:
         if differentiating.sources and adapter.framework != "numpy" and "loss" in adapter.formula.outputs:
             return adapter, Report(inconclusive=[PLAIN_NUMBER])
@@ -43,6 +46,14 @@ def no_gradients(formula: Formula) -> Report:
     inputs = " or ".join(formula.differentiated)
     gap = f'Gradients: ask for {inputs}, return an array, and pass framework="torch" or "jax".'
     return Report(not_checked=[gap] if inputs else [])
+
+
+def _framework_stopped(adapter: Adapter, case: Case, inputs: Case) -> str | None:
+    """Code that runs on any array is meant for tensors if it holds a no_grad, which acts only on those."""
+    on_tensors = replace(adapter, framework="torch")
+    if "torch" in sys.modules and detaches(partial(on_tensors.run, case)):
+        return framework_returned(on_tensors.caller, inputs)
+    return None
 
 
 def _survives_conversion(adapter: Adapter, case: Case) -> bool:

@@ -10,7 +10,7 @@ from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas import CHECKS
 from refppo.oracle.gaps import unused_parameters, unused_results, with_gradients
 from refppo.oracle.report import Report
-from tests.oracle.helpers import toy
+from tests.oracle.helpers import names, toy
 
 CONVERTED = (
     "Gradients: the function returns a {} array, but converts its inputs in a way that no gradient passes. "
@@ -75,6 +75,25 @@ def test_an_input_that_rightly_has_no_gradient_is_not_taken_for_one_that_was_cut
 def test_a_plain_number_has_no_gradient_to_check():
     assert gradient(np.asarray) == (None, Report(not_checked=[NO_GRADIENTS]))
     assert gradient(torch.as_tensor, "numpy", float) == (None, Report(not_checked=[NO_GRADIENTS]))
+
+
+def test_code_for_any_array_is_differentiated_only_if_it_stops_the_gradient_of_a_tensor_that_it_returns():
+    def loss(values, returns):
+        with torch.no_grad():
+            return ((values - returns) ** 2).mean()
+
+    def logged(values, returns):
+        return float(loss(values, returns))
+
+    adapter, report = with_gradients(*prepared("value_loss", loss))
+    assert (adapter.framework, report) == ("torch", Report())
+    assert with_gradients(*prepared("value_loss", logged))[1] == Report(not_checked=[NO_GRADIENTS])
+    assert gradient(lambda array: array) == (None, Report(not_checked=[NO_GRADIENTS]))
+
+
+def test_a_no_grad_around_code_for_any_array_is_a_fault():
+    loss = torch.no_grad()(lambda values, returns: ((values - returns) ** 2).mean())
+    assert names(check_function("value_loss", loss)) == ["gradient-missing"]
 
 
 def test_where_the_definition_has_no_gradient_a_conversion_does_no_harm():
