@@ -19,6 +19,7 @@ PLOT = ((3, TRUNCATED), (2, TERMINATED), (4, BOTH), (1, TRUNCATED), (10, TRUNCAT
 # The first environment's episode goes on for a step more where it would end on a multiple of these. So a
 # rollout of a round length cuts it in the middle, and needs a bootstrap.
 ROUND = (16, 50)
+REWARD_SIZES = (1, 3)  # with two whole parts, a buffer of integers is not taken for a clip at 1
 
 
 class ScriptedEnvironment(gymnasium.Env[Array, Any]):
@@ -59,7 +60,7 @@ class ScriptedEnvironment(gymnasium.Env[Array, Any]):
             self.finished += 1
         # No scaling changes a sign or a 0. So what is stored at a time limit can only be a bootstrap.
         if not now.truncated:
-            now.reward = generator.choice([-1, 1]) * (1 + generator.random())
+            now.reward = generator.choice([-1, 1]) * generator.uniform(*REWARD_SIZES)
         observation, info = self._observe(now.environment, now.episode, now.step + 1, now.luck)
         return observation, float(now.reward), now.terminated, now.truncated, info
 

@@ -47,6 +47,15 @@ def running_return_lost_at_cut(restarts: Array, after_cuts: Array) -> Changes:
     yield {"restarts": restarts | after_cuts}
 
 
+@fault("check_rollout")
+def rewards_as_integers(rewards: Array) -> Iterator[Array]:
+    """The rewards have lost their fractions, so one that is smaller than 1 would be stored as 0.
+
+    Fix: give the buffer a floating-point dtype. One made from an integer 0, or like the actions, has none.
+    """
+    yield np.trunc(rewards)
+
+
 @convention("check_rollout")
 def rewards_scaled(rollout: Rollout, ratios: Array, gamma: float | None) -> Iterator[Array]:
     """The rewards are multiplied by one factor, standardised over the rollout, or divided by a running
@@ -107,6 +116,7 @@ def _bound(rewards: Array) -> float:
 def _scalings(rollout: Rollout, ratios: Array, gamma: float | None) -> Iterator[Scaling]:
     for rewards in rewards_scaled(rollout, ratios, gamma):
         yield Scaling(rewards_scaled, rewards)
+    yield Scaling(rewards_as_integers, *rewards_as_integers(rollout.truth.reward))
     past = history(rollout)
     [lost] = running_return_lost_at_cut(previous(past["terminated"] | past["truncated"]), past["after_cuts"])
     sums = running_sum(past["rewards"], lost["restarts"], gamma or USUAL["gamma"])

@@ -41,6 +41,12 @@ def test_a_factor_a_clip_and_standardising_are_conventions(change):
     assert (names(report), report.verdict) == (SCALED, "convention")
 
 
+@pytest.mark.parametrize("gamma", [None, 0.9])
+def test_a_buffer_of_integers_is_not_taken_for_a_clip(gamma):
+    report = rescaled(lambda rewards: rewards.astype(int), gamma)
+    assert (names(report), report.verdict) == ("rewards-as-integers", "fault")
+
+
 @pytest.mark.parametrize("side", [1, -1])
 @pytest.mark.parametrize(("digits", "count", "ok"), [(2, 1, True), (3, 1, False), (3, 2, True)])
 def test_a_clip_is_believed_if_its_bound_is_round_or_reached_twice(side, digits, count, ok):
