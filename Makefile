@@ -21,7 +21,7 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 
-.PHONY: test test-package test-gate test-slow test-deep test-oldest test-newest coverage mutate mutate-merge mutmut lint
+.PHONY: test test-package test-gate test-slow test-deep test-oldest test-newest coverage mutate mutate-merge mutate-remember mutmut lint
 
 test: $(READY)
 	$(MAKE) --no-print-directory -j2 test-package test-gate
@@ -69,6 +69,9 @@ mutate: $(READY)
 
 mutate-merge: $(READY)
 	$(BIN)/python -m mutation --merge
+
+mutate-remember: $(READY)
+	$(BIN)/python -m mutation --remember
 
 # Every optimizer imports torch._dynamo. As a plugin it loads once, and not again for each mutant.
 mutmut: $(READY)

@@ -7,8 +7,9 @@ import signal
 import sys
 
 from mutation.faults import read_catalogue
+from mutation.killers import remember
 from mutation.page import render_page
-from mutation.project import OUTPUT, GateError, read_project, relative_path
+from mutation.project import KILLERS, OUTPUT, GateError, InputError, read_project, relative_path
 from mutation.report import print_report, report_error
 from mutation.runner import run_gate
 from mutation.scope import choose_scope
@@ -31,6 +32,9 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     part.add_argument("--since", metavar="REF", help="only the lines changed since this commit or branch")
     part.add_argument("--shard", type=shard, help="one share of the mutants, such as 2/4")
     part.add_argument("--merge", action="store_true", help=f"join the shards in {OUTPUT} into one verdict")
+    part.add_argument(
+        "--remember", action="store_true", help=f"write the last whole run's slow kills to {KILLERS}"
+    )
     parser.add_argument(
         "--again", action="store_true", help="with --only or --since, skip what it last killed"
     )
@@ -70,9 +74,18 @@ def run(arguments: argparse.Namespace) -> bool:
     return verdict.is_green()
 
 
+def remember_last_run() -> bool:
+    report = OUTPUT / "report.json"
+    if not report.exists():
+        raise InputError(f"there is no {report} to remember; run the whole gate first")
+    print(f"{KILLERS} has the killers of {remember(read_verdict(report).results)} edits")
+    return True
+
+
 def main(argv: list[str] | None = None) -> int:
     try:
-        return 0 if run(parse(argv)) else 1
+        arguments = parse(argv)
+        return 0 if (remember_last_run() if arguments.remember else run(arguments)) else 1
     except GateError as error:
         return report_error(error)
     except KeyboardInterrupt:

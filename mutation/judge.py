@@ -58,14 +58,14 @@ class Judge:
                     return run
         return self.run(source, tests, FRESH)
 
-    def groups(self, mutant: Mutant, quickly: bool) -> Iterator[list[str]]:
-        yield from self.ranking.runs(mutant)
+    def groups(self, mutant: Mutant, quickly: bool, first: str | None) -> Iterator[list[str]]:
+        yield from self.ranking.runs(mutant, first)
         if not quickly:
             yield from self.ranking.neighbours()
 
-    def runs(self, mutant: Mutant, quickly: bool) -> Iterator[Run]:
+    def runs(self, mutant: Mutant, quickly: bool, first: str | None) -> Iterator[Run]:
         """A run stops at the first test that does not pass, so another takes up the tests after it."""
-        for tests in self.groups(mutant, quickly):
+        for tests in self.groups(mutant, quickly, first):
             while tests:
                 run = (
                     self.run_quickly(mutant.source, tests)
@@ -77,10 +77,10 @@ class Judge:
                 stopped = run.ending != "passed" and run.last_test in tests
                 tests = tests[tests.index(run.last_test) + 1 :] if stopped else []
 
-    def try_tests(self, mutant: Mutant, quickly: bool) -> tuple[str, str, str]:
+    def try_tests(self, mutant: Mutant, quickly: bool, first: str | None = None) -> tuple[str, str, str]:
         """A kill is a test that fails on the mutant when it runs alone, in a fresh process."""
         outcome, time_outs = None, 0
-        for run in self.runs(mutant, quickly):
+        for run in self.runs(mutant, quickly, first):
             if run.ending == "passed":
                 outcome = outcome or ("survived", "", "")
             elif run.ending != "failed":
@@ -98,9 +98,10 @@ class Judge:
                 break
         return outcome or ("no tests", "", "")
 
-    def decide(self, mutant: Mutant) -> Result:
+    def decide(self, mutant: Mutant, first: str | None) -> Result:
+        """`first` is a test to try before the others, if there still is one of that name."""
         start = time.monotonic()
-        fate, test, reason = self.try_tests(mutant, quickly=True)
+        fate, test, reason = self.try_tests(mutant, quickly=True, first=first)
         if fate != KILLED:  # only a real import may say that a mutant lives
             fate, test, reason = self.try_tests(mutant, quickly=False)
         diff = difference(self.source, mutant.source)

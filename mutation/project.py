@@ -11,6 +11,7 @@ from pathlib import Path
 from mutmut.configuration import config, reset_config
 
 FAULTS = Path("mutation/faults.toml")
+KILLERS = Path("mutation/killers.json")
 TESTS = Path("tests")
 OUTPUT = Path("build/mutation")
 PYTEST_FILES = ["conftest.py", "pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "tox.ini"]

@@ -124,11 +124,13 @@ class Ranking:
     def chance(self, test: str) -> float:
         return self.learned.get((test, self.contacts[test]), 0) + self.guesses[test] / 2
 
-    def runs(self, mutant: Mutant) -> Iterator[list[str]]:
+    def runs(self, mutant: Mutant, first: str | None) -> Iterator[list[str]]:
         """Every test that could notice the mutant, once, in groups from one test file each."""
         if self.place != (mutant.line, mutant.origin == NAMED):
             self.move_to(mutant.line, mutant.origin == NAMED)
-        chances = {test: self.chance(test) for test in self.contacts}
+        if first in self.contacts:
+            yield [first]
+        chances = {test: self.chance(test) for test in self.contacts if test != first}
         start = dict.fromkeys(self.started, START_SECONDS)
         worth = {
             test: chance / (self.seconds[test] + start.get(file_of(test), FIRST_START_SECONDS))

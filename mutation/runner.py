@@ -14,6 +14,7 @@ from mutation.audit import audit
 from mutation.events import Run
 from mutation.faults import plant, read_catalogue
 from mutation.judge import KILLED, Judge, Result
+from mutation.killers import edit_id, read_killers
 from mutation.mutants import Mutant, attribute_names, difference, make_mutants
 from mutation.pool import Pool, finish, open_pool, show_progress
 from mutation.project import GateError, Project
@@ -71,12 +72,14 @@ def judge_all(
 ) -> tuple[list[Result], list[str | None]]:
     """The results, and what each control found wrong. Before the last round, a mutant may yet be killed."""
     readers: Counter[str] = Counter()
+    killers = read_killers()
 
     def judge_batch(sandbox: Sandbox, batch: list[Mutant]) -> tuple[list[Result], list[str | None]]:
         judge = Judge(sandbox, Ranking(batch[0].file, project.sources, baseline, readers))
         results = []
         for mutant in batch:
-            results.append(result := judge.decide(mutant))
+            edit = edit_id(mutant.file, difference(judge.source, mutant.source))
+            results.append(result := judge.decide(mutant, killers.get(edit)))
             advance(describe(result) if last_round and result.fate != KILLED else "")
         controls = judge.controls()  # from the very templates that the kills came from
         sandbox.drop_templates()

@@ -26,6 +26,7 @@ def test_a_function_gets_what_its_parameters_name(function):
         ("log_prob", lambda mu, logstd, action: 0, "gaussian_log_prob", "mean log_std actions"),
         ("log_prob", lambda mu, sigma, action: 0, "gaussian_log_prob", "mean std actions"),
         ("kl", lambda old_probs, new_probs: 0, "categorical_kl", "old_probs probs"),
+        ("kl", lambda old_prob, prob: 0, "categorical_kl", "old_probs probs"),
         ("entropy", lambda std: 0, "gaussian_entropy", "std"),
         ("entropy", lambda new_logp, response_mask: 0, "sampled_entropy", "log_probs mask"),
         ("standardize", lambda advantages, fillers: 0, "standardize_with_fillers", "advantages fillers"),
