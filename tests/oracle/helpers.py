@@ -15,6 +15,8 @@ from refppo.oracle.search import explain
 from tests import helpers
 
 QUARTERS = set(np.linspace(-4, 4, 33))
+# A search of the whole table takes seconds to find nothing, which the gate would wait for at each kill.
+TABLES = ["short", pytest.param("whole", marks=pytest.mark.slow)]
 
 
 def refuses(message):

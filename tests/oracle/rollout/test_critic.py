@@ -48,10 +48,12 @@ def test_a_hidden_state_that_is_not_carried_is_named(forgets, name, only):
     ("stale", "where"),
     [("lagging", "always"), ("one behind", "bootstraps"), ("blank", "limits"), ("blank", "last")],
 )
-def test_a_next_value_from_the_wrong_hidden_state_is_named(stale, where):
+@pytest.mark.parametrize("fault", ["next-value-stale-memory"])
+@pytest.mark.usefixtures("short_table")
+def test_a_next_value_from_the_wrong_hidden_state_is_named(stale, where, fault):
     script, stored = recurrent(stale=stale, where=where, steps=11)
     report = oracle.check_rollout(script, remembering, **some(stored, "values returns gamma gae_lambda"))
-    assert names(report) == "next-value-stale-memory"
+    assert names(report) == fault
 
 
 def test_a_bootstrap_in_the_reward_from_the_wrong_hidden_state_is_named():

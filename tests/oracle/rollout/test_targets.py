@@ -325,7 +325,9 @@ def test_flags_that_fit_nothing_are_unexplained():
     "shared", [lambda flags: flags.any(axis=1, keepdims=True), lambda flags: flags[:, :1]]
 )
 @pytest.mark.parametrize("what", ["stops", "cuts", "both", "one flag", "bootstrap", "one bootstrap"])
-def test_what_is_done_to_every_environment_when_one_ends_is_named(what, shared):
+@pytest.mark.parametrize("fault", ["one-environment-affects-all"])
+@pytest.mark.usefixtures("short_table")
+def test_what_is_done_to_every_environment_when_one_ends_is_named(what, shared, fault):
     script, stored = collect(steps=7)
     rewards, values, stops, cuts = (stored[name] for name in ("rewards", "values", "terminated", "dones"))
     finals, limits = critic(stored["next_observations"]), cuts & ~stops
@@ -342,7 +344,7 @@ def test_what_is_done_to_every_environment_when_one_ends_is_named(what, shared):
     for t in reversed(range(6)):
         advantages[t] += 0.9 * 0.7 * ~cuts[t] * advantages[t + 1]
     report = oracle.check_rollout(script, critic, **some(stored, "gamma gae_lambda"), advantages=advantages)
-    assert names(report) == "one-environment-affects-all"
+    assert names(report) == fault
 
 
 def test_one_environments_end_is_named_in_the_rewards_and_the_flags_too():

@@ -3,11 +3,22 @@ from itertools import count
 import pytest
 
 from refppo.oracle.update import stages
+from refppo.oracle.update.step import Part
+from tests.oracle.helpers import TABLES
+from tests.oracle.update.strangers import Stranger
 
 
 @pytest.fixture
 def most_outcomes():
     return 650
+
+
+@pytest.fixture(params=TABLES)
+def short_table(request, monkeypatch, quirks):
+    """The quick run of a test searches only for its own quirks."""
+    forms, wanted = Part.forms, Stranger(quirks).quirks
+    if request.param == "short":
+        monkeypatch.setattr(Part, "forms", lambda part: [f for f in forms(part) if f.variant.name in wanted])
 
 
 @pytest.fixture(autouse=True)

@@ -63,6 +63,7 @@ def test_each_stage_judges_the_numbers_that_its_part_of_the_update_decides():
         ("one_sample", "one-sample-skipped"),
     ],
 )
+@pytest.mark.usefixtures("short_table")
 def test_a_stage_knows_the_variants_of_the_formulas_that_it_is_made_of(title, quirks):
     assert quirks in QUIRKS[title]
     assert sorted(names(up_to(title, quirks))) == sorted(Stranger(quirks).quirks)

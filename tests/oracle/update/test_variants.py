@@ -33,6 +33,7 @@ def test_every_variant_of_the_update_has_a_stranger_and_is_listed_under_the_chec
 @pytest.mark.parametrize(
     ("title", "quirks"), [row for row in ROWS if {each.name for each in OURS} & set(Stranger(row[1]).quirks)]
 )
+@pytest.mark.usefixtures("short_table")
 def test_each_variant_of_the_update_gives_the_numbers_of_torch_code_that_has_it(title, quirks):
     assert sorted(names(up_to(title, quirks))) == sorted(Stranger(quirks).quirks)
 
@@ -47,13 +48,17 @@ def test_each_variant_of_the_update_gives_the_numbers_of_torch_code_that_has_it(
         ("adam-epsilon-uncorrected", ["adam_step", "adam"]),
     ],
 )
+@pytest.mark.usefixtures("short_table")
 def test_a_number_that_an_early_stage_may_miss_is_looked_for_in_later_ones(quirks, titles):
     for title in titles:
         assert sorted(names(through(title, quirks))) == sorted(Stranger(quirks).quirks)
 
 
-def test_a_baseline_that_two_standardised_samples_hide_shows_in_a_lone_one():
-    quirks = "fresh-baseline minibatch-scope baseline-each-minibatch one-sample-skipped"
+@pytest.mark.parametrize(
+    "quirks", ["fresh-baseline minibatch-scope baseline-each-minibatch one-sample-skipped"]
+)
+@pytest.mark.usefixtures("short_table")
+def test_a_baseline_that_two_standardised_samples_hide_shows_in_a_lone_one(quirks):
     assert names(through("policy_loss minibatches remainder", quirks)) == quirks.split()
 
 
@@ -153,11 +158,6 @@ def test_returns_are_standardised_over_the_whole_batch_and_the_advantages_follow
     ours = steps_with("standardized-returns", case, rows)[form]
     assert ours("returns") == pytest.approx(returns[rows], abs=1e-5)
     assert ours("all_advantages") == pytest.approx(returns - case.old_values, abs=1e-5)
-
-
-@pytest.fixture
-def most_outcomes():
-    return 1400
 
 
 @pytest.mark.parametrize("most_outcomes", [80])
