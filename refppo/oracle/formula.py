@@ -80,7 +80,8 @@ class Formula:
     tolerance: float = 1e-4  # relative to the largest number in the case
     reach: int = 8  # how much one explanation may hold, if a convention counts 2 and a fault 3
     designed: Callable[[Draw], Iterable[Case]] = lambda draw: ()
-    # At saturation, overflow and cancellation. A case may hold an absolute "tolerance" of its own.
+    # At saturation, overflow and cancellation. A case may hold an absolute "tolerance" of its own, and
+    # "vectors_only" if no function is to be given it.
     extreme: Callable[[Draw], Iterable[Case]] = lambda draw: ()
     # Removes from a case what a function that asks for these names could not see, and says what that was.
     hide: Callable[[Case, set[str]], tuple[Case, list[str]]] = lambda case, asked: (case, [])

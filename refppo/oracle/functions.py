@@ -84,7 +84,7 @@ def _unknowns(report: Report) -> list[bool]:
 
 def _check_reading(binding: Binding, framework: str | None, layout: str | None, seed: int) -> Report:
     formula = binding.formula
-    cases = make_cases(formula, seed, extreme=True)
+    cases = [case for case in make_cases(formula, seed, extreme=True) if not case.get("vectors_only")]
     # With one step or one environment, a function may run in a layout that it was not written for.
     wide = [case for case in make_cases(formula, seed) if 1 not in shape_of(formula, case)]
     taken = framework or _framework_taken(binding, wide)

@@ -311,3 +311,12 @@ def test_what_cannot_be_loaded_is_refused(tmp_path):
     (tmp_path / "script.py").write_text("raise SystemExit(2)")
     with refuses(f"cannot load {tmp_path}/script.py:gae: SystemExit: 2"):
         load_function(f"{tmp_path}/script.py:gae")
+
+
+def test_a_softmax_that_subtracts_nothing_is_right_in_float64_and_overflows_in_float32():
+    def log_prob(logits, actions, dtype):
+        exponentials = np.exp(logits.astype(dtype))
+        return np.log(exponentials[range(len(actions)), actions]) - np.log(exponentials.sum(axis=1))
+
+    assert check_function("log_prob", lambda logits, actions: log_prob(logits, actions, np.float64)).ok
+    assert not check_function("log_prob", lambda logits, actions: log_prob(logits, actions, np.float32)).ok

@@ -20,7 +20,8 @@ from refppo.oracle.formulas import averages, losses
 EIGHTHS = [quarter / 2 for quarter in QUARTERS]
 # exp() of this, and of half of it, is out of range in float32. In float64 that of twice as much is not.
 FAR = 240
-FARTHER = 2048  # exp() of half of this is out of range in float64 too
+# exp() of half of this is out of range in float64 too. It is for ports, which may train in that precision.
+FARTHER = 2048
 TINY = sys.float_info.min  # a floor that keeps the chain rule from dividing 0 by 0
 
 
@@ -45,7 +46,8 @@ def _extreme(draw: Draw) -> Iterator[Case]:
         case = draw(4, 3)
         _, columns = np.indices(case["logits"].shape)
         moved = {name: case[name] + offsets for name in ("logits", "old_logits") if name in case}
-        yield case | moved | {"kept": columns > 0, "preferences": columns}
+        taken = {"kept": columns > 0, "preferences": columns}
+        yield case | moved | taken | {"vectors_only": np.min(offsets) < -FAR}
 
 
 def _hide_underflow(case: Case, asked: set[str]) -> tuple[Case, list[str]]:

@@ -46,6 +46,11 @@ def test_mild_logits_run_from_minus_two_to_two_at_a_temperature_of_one_or_two():
     assert numbers(LOG_PROB, "temperature", 1) == {1, 2}
 
 
+def test_only_the_case_that_is_out_of_range_in_float64_is_kept_for_vectors():
+    for case in extremes(KL):
+        assert case["vectors_only"] == (not np.exp(case["logits"]).any())
+
+
 def test_extreme_logits_are_all_high_or_all_low_or_far_from_the_taken_or_the_illegal_action():
     cases = extremes(KL)
     far = 240 * np.array([[1, 1, 1], [-1, -1, -1], [0, 0, -1], [1, 0, 0]])
