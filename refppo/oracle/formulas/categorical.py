@@ -47,7 +47,7 @@ def _extreme(draw: Draw) -> Iterator[Case]:
         _, columns = np.indices(case["logits"].shape)
         moved = {name: case[name] + offsets for name in ("logits", "old_logits") if name in case}
         taken = {"kept": columns > 0, "preferences": columns}
-        yield case | moved | taken | {"vectors_only": np.min(offsets) < -FAR}
+        yield case | moved | taken | {"vectors_only": offsets == -FARTHER}
 
 
 def _hide_underflow(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
