@@ -13,7 +13,7 @@ from mutation.worker import file_of
 
 KILLED = "killed"
 KILLS_PER_CONTROL = 20
-MOST_TIME_OUTS = 5
+MOST_TIME_OUTS = 40  # an endless loop hangs many tests, and the one that fails on it may come late
 SPARE_SECONDS = 3
 
 

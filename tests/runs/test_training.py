@@ -30,7 +30,7 @@ def contents(folder):
 
 def test_a_run_logs_each_update_and_says_why_it_stopped(tmp_path):
     with open_run(tmp_path, RUN | PAID) as run:
-        rows = list(run)
+        rows = list(islice(run, 4))  # so that a run that never stops fails, and does not hang
     assert (rows, logged_steps(tmp_path), run.stopped_by) == (read_log(tmp_path), [8, 16, 24], "total_steps")
     assert rows[0]["episodes"] == [{"total_reward": 6, "length": 3, "signals": {"environment": 6}}] * 2
     assert run.is_exact
