@@ -4,6 +4,7 @@ import re
 import site
 import sys
 import sysconfig
+from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
@@ -20,6 +21,12 @@ def locate(module: str) -> ModuleSpec | None:
     if package in sys.modules:
         return getattr(sys.modules[package], "__spec__", None)
     return find_spec(package) or PathFinder.find_spec(package, [str(Path.cwd())])
+
+
+def places(module: str) -> list[str]:
+    """The file, or the folders, of the module's top-level package."""
+    spec = locate(module) if module.partition(".")[0] else None
+    return [*(spec.submodule_search_locations or filter(None, [spec.origin]))] if spec else []
 
 
 def is_module(name: str) -> bool:
@@ -50,3 +57,8 @@ def is_installed(path: str) -> bool:
     """Whether a file is Python's, an installed package's or refppo's, and so not one of the user's own."""
     libraries = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
     return any(map(Path(path).is_relative_to, [*libraries, str(Path(__file__).parent)]))
+
+
+@cache
+def is_own_file(path: str) -> bool:
+    return not (is_installed(path) or "site-packages" in path)  # of another environment, on the path

@@ -1,4 +1,4 @@
 """Games, on PettingZoo.
 
-In reading order: games, agents, play, self_play, matches, benchmark, tournament, heat_map.
+In reading order: games, referee, agents, play, self_play, matches, benchmark, tournament, heat_map.
 """

@@ -5,9 +5,11 @@ told of a new game by `reset()`, if it has that.
 """
 
 import inspect
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import deepcopy
+from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +17,7 @@ from gymnasium import Space
 
 from refppo.arena.games import Game
 from refppo.core.masks import find_masks
+from refppo.core.seeding import draw_seed
 from refppo.errors import InputError, one_line
 
 Agent: TypeAlias = Any
@@ -67,20 +70,43 @@ class FixedAgent:
         return self.action
 
 
-def take_seats(game: Game, agents: Sequence[Agent], generator: np.random.Generator) -> dict[Any, Agent]:
-    """An agent for each of the game's seats, in order, with a blank memory that no other seat shares."""
+def own_copy(agent: Agent, generator: np.random.Generator) -> Agent:
+    """A copy whose random generators are seeded anew, since it would otherwise draw the agent's numbers."""
+    copies: dict[int, Any] = {}
+    agent = deepcopy(agent, copies)
+    for part in copies.values():
+        if isinstance(part, np.random.Generator):
+            part.bit_generator.state = type(part.bit_generator)(draw_seed(generator)).state
+        elif isinstance(part, Random | np.random.RandomState):
+            part.seed(draw_seed(generator))
+        elif (torch := sys.modules.get("torch")) and isinstance(part, torch.Generator):
+            part.manual_seed(draw_seed(generator))
+    return agent
+
+
+def take_seat(
+    agent: Agent, spaces: tuple[Any, Any], generator: np.random.Generator, is_shared: bool
+) -> Agent:
+    """The agent, ready for a game. One that plays elsewhere too gets a memory and generators of its own."""
+    if hasattr(agent, "seated"):
+        agent, is_shared = agent.seated(Seat(*spaces, *generator.spawn(1))), False
+    if not hasattr(agent, "act"):
+        raise InputError(f"a {type(agent).__name__} is no agent; give an object with an act method")
+    if hasattr(agent, "reset"):  # before the seeding, since it may make a generator
+        agent = deepcopy(agent) if is_shared else agent
+        agent.reset()
+    return own_copy(agent, *generator.spawn(1)) if is_shared else agent
+
+
+def take_seats(
+    game: Game, agents: Sequence[Agent], generator: np.random.Generator, shared: Sequence[Agent] = ()
+) -> dict[Any, Agent]:
+    """An agent for each of the game's seats, in order. Those in `shared` also play at other tables."""
     seated: dict[Any, Agent] = {}
     for name, agent in zip(game.possible_agents, agents):
-        if hasattr(agent, "seated"):
-            [own] = generator.spawn(1)
-            agent = agent.seated(Seat(game.observation_space(name), game.action_space(name), own))
-        elif any(agent is other for other in seated.values()):
-            agent = deepcopy(agent)
-        if not hasattr(agent, "act"):
-            raise InputError(f"a {type(agent).__name__} is no agent; give an object with an act method")
-        if hasattr(agent, "reset"):
-            agent.reset()
-        seated[name] = agent
+        is_shared = any(agent is other for other in [*shared, *seated.values()])
+        spaces = game.observation_space(name), game.action_space(name)
+        seated[name] = take_seat(agent, spaces, generator, is_shared)
     return seated
 
 

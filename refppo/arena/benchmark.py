@@ -2,28 +2,29 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from functools import partial
-from statistics import fmean, stdev
+from copy import deepcopy
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import gymnasium
+import numpy as np
 
-from refppo.arena.agents import Agent
-from refppo.arena.games import Game, Solo, make_task
-from refppo.arena.matches import Schedule, check_population, play_match, tally
+from refppo.arena.agents import Agent, ask, own_copy, take_seat
+from refppo.arena.games import Game, make_task
+from refppo.arena.matches import Schedule, arguments_for, check_population, play_match, tally
 from refppo.arena.play import check_seat_count
-from refppo.arena.time_limits import CUT_OFF, EndlessError
-from refppo.core.environments import Source
+from refppo.arena.whole_games import CUT_OFF, EndlessError, WholeGames, longest_episode
+from refppo.core.environments import Source, read_reward
 from refppo.core.seeding import seeded_globals
 from refppo.errors import InputError
-from refppo.extras import require
+from refppo.intervals import Interval, mean_interval
 
 
 class Score(NamedTuple):
     """Of one agent on one task."""
 
     mean_return: float
-    interval: tuple[float, float] | None  # 95%, for the mean; None after a single episode
+    interval: Interval  # for the mean
     wins: int | None = None  # these three are for games alone
     draws: int | None = None
     losses: int | None = None
@@ -44,54 +45,60 @@ def benchmark(
     if every_seat and len(agents) > 1:
         raise InputError(f"one agent is to fill every seat, but {len(agents)} were given; keep one")
     with ExitStack() as stack:
-        games = [stack.enter_context(closing(_as_game(task, plan))) for task in tasks]
-        lineups = [[*agents] * len(game.possible_agents) if every_seat else agents for game in games]
-        solos = sum(len(game.possible_agents) == 1 for game in games)
-        if 0 < solos < len(games):
+        games: list[Game] = []
+        for task in tasks:
+            with seeded_globals(plan.seed):
+                made = make_task(task, **arguments_for(task, agents, plan.env_kwargs))
+            games.append(stack.enter_context(closing(made)))
+        if all(isinstance(game, gymnasium.Env) for game in games):
+            if len(agents) > 1:
+                raise InputError(f"a one-agent task was given {len(agents)} agents; benchmark one at a time")
+            return [[_score_alone(WholeGames(game), agents[0], plan)] for game in games]
+        if any(isinstance(game, gymnasium.Env) for game in games):
             raise InputError("one-agent tasks and games are mixed; benchmark each kind apart")
-        if solos and len(agents) > 1:
-            raise InputError(f"a one-agent task was given {len(agents)} agents; benchmark one at a time")
+        lineups = [[*agents] * len(game.possible_agents) if every_seat else agents for game in games]
         for game, lineup in zip(games, lineups):
             check_seat_count(game, lineup)
-        return [_play(game, lineup, plan, rotate=not every_seat) for game, lineup in zip(games, lineups)]
+        return [_score_match(game, lineup, plan, not every_seat) for game, lineup in zip(games, lineups)]
 
 
-def _as_game(source: Source, schedule: Schedule) -> Game:
-    with seeded_globals(schedule.seed):
-        task = make_task(source, **schedule.env_kwargs)
-    return Solo(task, schedule.max_steps) if isinstance(task, gymnasium.Env) else task
+def _score_match(game: Game, lineup: Sequence[Agent], schedule: Schedule, rotate: bool) -> list[Score]:
+    returns, scores = play_match(game, lineup, schedule, rotate), []
+    for agent, own in enumerate(returns.T.tolist()):
+        # The games of a deal share its luck, so each whole deal is one piece of evidence.
+        size = len(lineup) if rotate else 1
+        deals = [fmean(own[end - size : end]) for end in range(size, len(own) + 1, size)]
+        scores.append(Score(fmean(own), mean_interval(deals), *(tally(returns, agent) if lineup[1:] else ())))
+    return scores
 
 
-def _play(game: Game, lineup: Sequence[Agent], schedule: Schedule, rotate: bool) -> list[Score]:
-    play = partial(play_match, game, lineup, schedule, rotate)
+def _score_alone(task: WholeGames, agent: Agent, schedule: Schedule) -> Score:
+    player = own_copy(agent, np.random.default_rng(schedule.seed))
+    seeds = range(schedule.seed, schedule.seed + schedule.episodes)
+    had_scores = task.has_scores
     try:
-        returns = play()
+        returns, cuts = zip(*(_play_alone(task, player, seed, schedule.max_steps) for seed in seeds))
     except EndlessError:
-        game.max_steps = CUT_OFF
-        returns = play()
-    if isinstance(game, Solo) and game.environment.mistook_lives():
-        game.cut_off = 0
-        returns = play()
-    return _scores(game, returns)
+        return _score_alone(task, agent, schedule.model_copy(update={"max_steps": CUT_OFF}))
+    if task.mistook_lives() and not had_scores:
+        return _score_alone(task, agent, schedule)
+    return Score(fmean(returns), mean_interval(returns), cut_off=sum(cuts))
 
 
-def _scores(game: Game, returns: Any) -> list[Score]:
-    columns = returns.T.tolist()
-    scores = [
-        Score(fmean(own), interval(own), *(tally(returns, agent) if len(columns) > 1 else ()))
-        for agent, own in enumerate(columns)
-    ]
-    return [scores[0]._replace(cut_off=game.cut_off)] if isinstance(game, Solo) else scores
-
-
-def interval(returns: list[float]) -> tuple[float, float] | None:
-    """Student's 95% interval for the mean: mean ± t(0.975, n - 1) * s / sqrt(n).
-
-    >>> [round(end, 3) for end in interval([-1, 1])]  # s / sqrt(n) is 1, and tables give t = 12.706
-    [-12.706, 12.706]
-    """
-    count = len(returns)
-    if count == 1:
-        return None
-    radius = float(require("scipy.special", "scipy").stdtrit(count - 1, 0.975)) * stdev(returns) / count**0.5
-    return fmean(returns) - radius, fmean(returns) + radius
+def _play_alone(task: WholeGames, agent: Agent, seed: int, max_steps: int | None) -> tuple[float, bool]:
+    """An episode's return, and whether it was cut off."""
+    spaces, limit = (task.observation_space, task.action_space), max_steps or longest_episode(task)
+    with seeded_globals(seed):
+        agent = take_seat(agent, spaces, np.random.default_rng(seed), is_shared=False)
+        (observation, info), rewards = task.reset(seed=seed), list[float]()
+        while len(rewards) < limit:
+            observation, reward, *ending, info = task.step(ask(agent, *deepcopy((observation, info))))
+            rewards.append(read_reward(reward, f"seed {seed}, step {len(rewards)}"))
+            if any(ending):
+                break
+            if task.lost_life and hasattr(agent, "reset"):
+                agent.reset()  # as in training
+    if not (any(ending) or max_steps):
+        raise EndlessError
+    score = task.score()
+    return score.total_reward if score else sum(rewards), not any(ending)

@@ -1,18 +1,19 @@
 """Many games between the same agents, and who won each."""
 
-import math
+import re
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from refppo.arena.agents import Agent
-from refppo.arena.games import Game, Solo
-from refppo.arena.play import MAX_STEPS, RETURN, Turn, play_game
+from refppo.arena.agents import Agent, own_copy
+from refppo.arena.games import Game
+from refppo.arena.play import MAX_STEPS, RETURN, play_game
+from refppo.arena.referee import Turn
 from refppo.core.config import Count
+from refppo.core.environments import Source
 from refppo.errors import InputError
 from refppo.validation import Checked
 
@@ -33,11 +34,34 @@ def check_population(agents: Sequence[Agent]) -> None:
         raise InputError("the population is empty; give at least one agent")
 
 
+def arguments_for(task: Source, agents: Sequence[Agent], given: dict[str, Any]) -> dict[str, Any]:
+    """Those with which the agents trained on this task, except where others are given."""
+    tasks: list[tuple[str, dict[str, Any]]] = [
+        agent.refppo_task for agent in agents if hasattr(agent, "refppo_task")
+    ]
+    first, *others = [own | given for name, own in tasks if _bare(name) == _bare(str(task))] or [given]
+    for other in others:
+        if other != first:
+            raise InputError(
+                f"one run trained on {task} with {first}, and another with {other}; choose with --env-kwargs"
+            )
+    return first
+
+
+def _bare(name: str) -> str:
+    """What the names of one task have in common.
+
+    >>> {_bare(name) for name in ["classic/rps-v2", "classic/rps", "pettingzoo.classic.rps_v2:parallel_env"]}
+    {'classic/rps'}
+    """
+    return re.sub(r"^pettingzoo\.|([-_]v\d+)?(:(raw_|parallel_)?env)?$", "", name).replace(".", "/")
+
+
 def play_match(game: Game, agents: Sequence[Agent], schedule: Schedule, rotate: bool) -> NDArray[np.float64]:
     """The returns, [games, agents]. With `rotate`, every agent moves on by one seat after each game."""
-    agents = deepcopy(agents)  # so that no match depends on those that the same process played before it
-    max_steps = math.inf if isinstance(game, Solo) else schedule.max_steps or MAX_STEPS  # Solo cuts its own
-    returns = []
+    # So that no match depends on those that the same process played before it.
+    agents = own_copy(agents, np.random.default_rng(schedule.seed))
+    max_steps, returns = schedule.max_steps or MAX_STEPS, []
     for number in range(schedule.episodes):
         shift = number if rotate else 0
         order = np.roll(range(len(agents)), shift)

@@ -7,8 +7,9 @@ import gymnasium
 
 from refppo.arena.agents import Agent, RandomAgent, ask, take_seats
 from refppo.arena.games import Game, make_task
-from refppo.arena.play import Turn, read_turn
-from refppo.core.environments import Environment, Source
+from refppo.arena.play import MAX_STEPS
+from refppo.arena.referee import Referee, Turn
+from refppo.core.environments import Environment, Source, closed_on_error
 from refppo.errors import InputError
 
 POOL_SIZE = 5
@@ -44,7 +45,9 @@ class SelfPlay(gymnasium.Env[Any, Any]):
                 "the game's seats differ in their spaces; self-play needs them alike, so pad them"
             )
         self.observation_space, self.action_space = first
-        self.game, self.pool, self.metadata = game, pool, game.metadata
+        self.game, self.pool = game, pool
+        self.metadata, self.render_mode = getattr(game, "metadata", {}), getattr(game, "render_mode", None)
+        self.redeals = True  # a trainer cannot take an episode that is over at its reset
         self.deal = -1  # the latest game's seed
         # To replay an episode, put its candidates here. The next reset uses them in place of the pool.
         self.replayed: list[tuple[Agent, ...]] = []
@@ -55,32 +58,34 @@ class SelfPlay(gymnasium.Env[Any, Any]):
         self.candidates = self.replayed.pop() if self.replayed else self.pool.members
         candidates = self.candidates or (RandomAgent(),)
         first = self.deal + 1 if seed is None else seed
-        # An episode cannot be over at its reset, so a game that ends before the learner moves is dealt again.
         for deal in range(first, first + DEALS):
-            self.deal = deal
-            self.game.reset(seed=deal, options=options)
+            self.deal, self.referee = deal, Referee(self.game, seed=deal, options=options)
             self.seat = self.game.agents[deal % len(self.game.agents)]
             drawn = [candidates[self.np_random.choice(len(candidates))] for _ in self.game.possible_agents]
-            # Other tables draw from the same pool, and must not share an opponent's memory.
-            drawn = [agent if hasattr(agent, "seated") else deepcopy(agent) for agent in drawn]
-            self.opponents = take_seats(self.game, drawn, self.np_random)
+            self.opponents = take_seats(self.game, drawn, self.np_random, shared=candidates)
             turn = self._await_turn()
-            if not turn.is_last:
+            if not (turn.is_last and self.redeals):
                 self.early_reward = turn.reward
                 return turn.observation, turn.info
         raise InputError(f"{DEALS} games in a row ended before the learner had moved; check the game's rules")
 
     def step(self, action: Any) -> Turn:
-        self.game.step(action)
+        self.referee.step(action)
         turn = self._await_turn()
         reward, self.early_reward = self.early_reward + turn.reward, 0
         return turn._replace(reward=reward)
 
     def _await_turn(self) -> Turn:
-        while (seat := self.game.agent_selection) != self.seat:
-            turn = read_turn(self.game)
-            self.game.step(None if turn.is_last else ask(self.opponents[seat], turn.observation, turn.info))
-        return read_turn(self.game)
+        for _ in range(MAX_STEPS):
+            seat, turn = self.referee.seat, self.referee.turn
+            if seat == self.seat:
+                return turn
+            self.referee.step(
+                None if turn.is_last else ask(self.opponents[seat], turn.observation, turn.info)
+            )
+        raise InputError(
+            f"{self.seat} has had no turn for {MAX_STEPS} moves; check the game's agent_selection"
+        )
 
     def render(self) -> Any:
         return self.game.render()
@@ -92,4 +97,5 @@ class SelfPlay(gymnasium.Env[Any, Any]):
 def make_single(source: Source, pool: Pool, /, **keywords: Any) -> Environment:
     """An environment for one learner: the source's own, or its game against the pool."""
     task = make_task(source, **keywords)
-    return task if isinstance(task, gymnasium.Env) else SelfPlay(task, pool)
+    with closed_on_error(task):
+        return task if isinstance(task, gymnasium.Env) else SelfPlay(task, pool)

@@ -1,22 +1,21 @@
 """The win-rate matrix of a population: each agent plays a match against each other one."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from copy import deepcopy
 from functools import partial
 from itertools import combinations
-from multiprocessing import get_context
 from typing import Any
 
 import numpy as np
 
 from refppo.arena.agents import Agent, take_seats
 from refppo.arena.games import Game, make_game
-from refppo.arena.matches import Schedule, check_population, play_match, tally
+from refppo.arena.matches import Schedule, arguments_for, check_population, play_match, tally
 from refppo.core.environments import Source
 from refppo.core.seeding import seeded_globals
 from refppo.errors import InputError
+from refppo.workers import ending_workers, processes
 
 
 def win_rates(
@@ -28,6 +27,7 @@ def win_rates(
     """
     plan = Schedule(**schedule)
     check_population(agents)
+    plan = plan.model_copy(update={"env_kwargs": arguments_for(game, agents, plan.env_kwargs)})
     with _seeded_game(game, plan) as trial:
         if (seats := len(trial.possible_agents)) != 2:
             raise InputError(f"a tournament needs a game of 2 seats, and this has {seats}; use benchmark")
@@ -63,6 +63,5 @@ def map_on(workers: int) -> Iterator[Callable[..., Iterator[Any]]]:
     if workers == 1:
         yield map
     else:
-        # A forked process inherits torch's thread pool without its threads, and can hang on it.
-        with ProcessPoolExecutor(workers, get_context("spawn")) as executor:
+        with ending_workers(processes(workers)) as executor:
             yield executor.map

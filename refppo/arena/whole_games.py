@@ -1,13 +1,29 @@
-"""Play on after a lost life, so that an episode is a whole game with its true score."""
+"""Play a one-agent task to its true end: on after a lost life, and up to its own time limit."""
 
+import math
 from typing import Any
 
 import gymnasium
+from gymnasium.wrappers import TimeLimit
 
-from refppo.arena.time_limits import LONGEST_HIDDEN_LIMIT
-from refppo.core.environments import Environment, reset, step
+from refppo.core.environments import Environment, layers, reset, step
 from refppo.core.scores import Ending, Score, find_recorder, read_ending, running_score
 from refppo.episode.nested import clone
+
+# An environment may keep its limit to itself, as Atari does. Its 30 minutes of frames are the longest in use.
+LONGEST_HIDDEN_LIMIT = 108_000
+# Where there is no limit at all, a fixed policy can walk in circles for ever.
+CUT_OFF = 10_000
+
+
+class EndlessError(Exception):
+    """An episode outlasted `longest_episode`. The caller starts again, and cuts each at CUT_OFF."""
+
+
+def longest_episode(environment: Environment) -> float:
+    """The steps after which an episode is taken to have no end."""
+    has_limit = any(isinstance(layer, TimeLimit) for layer in layers(environment))
+    return math.inf if has_limit else LONGEST_HIDDEN_LIMIT
 
 
 class WholeGames(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -9,11 +9,12 @@ from refppo.arena import heat_map
 from refppo.arena.agents import Agent, FixedAgent, RandomAgent
 from refppo.arena.benchmark import Score
 from refppo.arena.benchmark import benchmark as score_agents
-from refppo.arena.matches import Schedule
+from refppo.arena.matches import Schedule, arguments_for
 from refppo.arena.tournament import win_rates
 from refppo.cli.parser import Result, read_pairs
 from refppo.cli.tables import table
 from refppo.errors import InputError
+from refppo.intervals import FEWEST_FOR_MEAN
 from refppo.runs.config_files import read_value
 
 USUAL = Schedule()
@@ -21,7 +22,8 @@ Agents = Annotated[list[str], "Each is a run's folder, random, or fixed:ACTION."
 Seed = Annotated[int, "The first game's seed; each later deal has the next."]
 MaxSteps = Annotated[int | None, Schedule.model_fields["max_steps"].description]
 Arguments = Annotated[
-    list[str] | None, "Arguments for the game or task, as key=value; a run's own are not used."
+    list[str] | None,
+    "Arguments for the game or task, as key=value; they replace those that a run trained with.",
 ]
 Stochastic = Annotated[bool, "Runs sample their actions as in training, instead of acting deterministically."]
 Encoder = Annotated[str | None, "The runs' encoder, if it has moved or to show that you trust its code."]
@@ -48,16 +50,17 @@ def tournament(
     """
     figure = heat_map.blank_figure(plot) if plot else None
     players = [_make_agent(name, stochastic, encoder) for name in agents]
-    matrix = win_rates(game, players, workers=workers, **_schedule(episodes, seed, max_steps, env_kwargs))
+    schedule = _schedule(episodes, seed, max_steps, env_kwargs)
+    matrix = win_rates(game, players, workers=workers, **schedule)
+    arguments = arguments_for(game, players, schedule["env_kwargs"])
     if plot:
         heat_map.draw(figure, agents, matrix)
         pictures.save(figure, plot)
     if json:
-        return Result(
-            json_format.dumps({"game": game, "agents": agents, "episodes": episodes, "matrix": matrix})
-        )
+        facts = {"game": game, "env_kwargs": arguments, "agents": agents, "episodes": episodes}
+        return Result(json_format.dumps({**facts, "matrix": matrix}))
     rows = [[name, *(f"{score:.3f}" for score in row)] for name, row in zip(agents, matrix)]
-    return Result("\n".join(table(["", *agents], rows)))
+    return Result("\n".join([*table(["", *agents], rows), *_argument_lines({game: arguments})]))
 
 
 def benchmark(
@@ -84,8 +87,12 @@ def benchmark(
         for task, scores in zip(names, score_agents(names, players, every_seat=every_seat, **schedule))
         for place, score in enumerate(scores)
     ]
+    arguments = {task: arguments_for(task, players, schedule["env_kwargs"]) for task in names}
     if json:
-        records = [{"task": task, "agent": agent, **score._asdict()} for task, agent, score in results]
+        records = [
+            {"task": task, "env_kwargs": arguments[task], "agent": agent, **score._asdict()}
+            for task, agent, score in results
+        ]
         return Result(json_format.dumps({"episodes": episodes, "scores": records}))
     rows = [[task, agent, *_cells(score)] for task, agent, score in results]
     heading = ["task", "agent", "mean return", "95% interval", "wins", "draws", "losses"]
@@ -94,7 +101,16 @@ def benchmark(
         for task, _, score in results
         if score.cut_off
     ]
-    return Result("\n".join([*table(heading[: len(rows[0])], rows), *notes]))
+    if not all(score.interval for *_, score in results):
+        notes.append(
+            f"An interval needs {FEWEST_FOR_MEAN} episodes or deals, with returns that differ. "
+            "Where agents change seats, a deal is a game from each."
+        )
+    return Result("\n".join([*table(heading[: len(rows[0])], rows), *_argument_lines(arguments), *notes]))
+
+
+def _argument_lines(arguments: dict[str, dict[str, Any]]) -> list[str]:
+    return [f"{task} was made with {json_format.dumps(own)}" for task, own in arguments.items() if own]
 
 
 def _make_agent(name: str, stochastic: bool, encoder: str | None) -> Agent:

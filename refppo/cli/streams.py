@@ -41,7 +41,9 @@ def deliver(text: str) -> bool:
     try:
         with suppress(BrokenPipeError):  # a reader such as `head` has had enough
             _write(sys.stdout, f"{text}\n")
-    except (OSError, UnicodeEncodeError) as error:
+    except UnicodeEncodeError:  # a letter that the code page lacks is shown as its code
+        return deliver(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    except OSError as error:
         print(
             f"refppo: cannot write to standard output ({error}), so here is the result:",
             file=sys.stderr,

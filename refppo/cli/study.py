@@ -7,15 +7,16 @@ from refppo import pictures
 from refppo.cli.parser import Result
 from refppo.cli.tables import table
 from refppo.errors import InputError
+from refppo.intervals import FEWEST_FOR_IQM
 
-HEADINGS = "variant|finished|IQM|95% interval|beats baseline|reached target|steps|episodes|ms/step"
+HEADINGS = "variant|finished|IQM|95% interval|range|beats baseline|reached target|steps|episodes|ms/step"
 
 
 def study(
     file: Annotated[Path, "The study: a YAML, TOML or JSON file."],
     *,
     out: Annotated[Path | None, "The study's folder; by default runs/NAME, after the file."] = None,
-    workers: Annotated[int | None, "How many processes; by default one for each core."] = None,
+    workers: Annotated[int | None, "How many runs at once; by default one for each usable CPU."] = None,
     scheduler: Annotated[str | None, "The address of a Dask scheduler, whose workers do the runs."] = None,
     json: Annotated[bool, "Print the summary as JSON."] = False,
 ) -> Result:
@@ -26,21 +27,22 @@ def study(
     from refppo.extras import require
     from refppo.runs.studies import executors, plan, plots, running
     from refppo.runs.studies.summary import summarize
+    from refppo.runs.studies.trial import Failure
 
     if scheduler and workers is not None:
         raise InputError("--workers starts processes here, and --scheduler uses a cluster's; choose one")
     trials, folder = plan.read_study(file), out or Path("runs", file.stem)
     running.check_folder(folder)
     for module in ("scipy.stats", "matplotlib.figure"):  # so that a missing one shows before the runs
-        require(module, "matplotlib scipy")
+        require(module, "joblib matplotlib scipy")
     figure = pictures.new_figure()
-    with executors.cluster(scheduler) if scheduler else executors.local(workers) as executor:
-        outcomes = running.run_missing(trials, folder / "results", executor, _show_progress)
+    with executors.cluster(scheduler) if scheduler else executors.local(workers) as submit:
+        outcomes = running.run_missing(trials, folder / "results", submit, _show_progress)
     summary = summarize(trials, outcomes)
     running.write_json(folder / running.SUMMARY, {"environments": summary})
     plots.draw(summary, figure)
     pictures.save(figure, folder / running.CURVES)
-    status = int(any(isinstance(outcome, BaseException) for outcome in outcomes.values()))
+    status = int(any(isinstance(outcome, Failure) for outcome in outcomes.values()))
     if json:
         return Result((folder / running.SUMMARY).read_bytes().decode(), status)
     tables = [describe(environment, variants) for environment, variants in summary.items()]
@@ -54,6 +56,8 @@ def _show_progress(done: int, total: int) -> None:
 def describe(environment: str, variants: dict[str, dict[str, Any]]) -> str:
     rows = [[name, *_cells(figures)] for name, figures in variants.items()]
     lines = [environment, *table(HEADINGS.split("|"), rows)]
+    if all(len(figures["runs"]) < FEWEST_FOR_IQM for figures in variants.values()):
+        lines.append(f"A 95% interval needs {FEWEST_FOR_IQM} seeds.")
     for name, figures in variants.items():
         lines += [f"{name}: {caution}" for caution in figures["cautions"]]
         for run in figures["runs"]:
@@ -65,13 +69,16 @@ def describe(environment: str, variants: dict[str, dict[str, Any]]) -> str:
 
 
 def _cells(figures: dict[str, Any]) -> list[str]:
-    finished, interval, seconds = len(figures["scores"]), figures["interval"], figures["seconds_per_step"]
+    runs, seconds = len(figures["runs"]), figures["seconds_per_step"]
     return [
-        f"{finished}/{len(figures['runs'])}",
+        f"{len(figures['scores'])}/{runs}",
         _number(figures["iqm"], 2),
-        f"{interval[0]:.2f} to {interval[1]:.2f}" if interval else "-",
+        *(
+            f"{ends[0]:.2f} to {ends[1]:.2f}" if ends else "-"
+            for ends in (figures["interval"], figures["range"])
+        ),
         _number(figures["beats_baseline"], 2),
-        "-" if figures["target_return"] is None else f"{figures['reached_target']}/{finished}",
+        "-" if figures["target_return"] is None else f"{figures['reached_target']}/{runs}",
         _number(figures["steps_to_target"], 0),
         _number(figures["episodes_to_target"], 0),
         _number(seconds and 1000 * seconds, 3),

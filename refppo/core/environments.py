@@ -3,6 +3,7 @@
 import math
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
 import gymnasium
@@ -34,30 +35,54 @@ def find_function(name: str) -> Callable[..., Any] | None:
 
 def make_environment(source: Source, /, **keywords: Any) -> Environment:
     """One environment, from a Gymnasium id, `module:Id`, `module:function` or a function."""
-    if isinstance(source, str):
-        try:
-            function = find_function(source)
-            # Gymnasium's checker would warn, at length, of what `observations` refuses in a line.
-            made = (
-                function(**keywords)
-                if function
-                else gymnasium.make(source, disable_env_checker=True, **keywords)
-            )
-        except Exception as error:
+    return as_environment(build(source, **keywords))
+
+
+def build(source: Source, /, **keywords: Any) -> Any:
+    """Whatever the source makes."""
+    if callable(source):
+        return source(**keywords)
+    if not isinstance(source, str):
+        raise _no_environment(source)
+    try:
+        if function := find_function(source):
+            return function(**keywords)
+        # Gymnasium's checker would warn, at length, of what `observations` refuses in a line.
+        return gymnasium.make(source, disable_env_checker=True, **keywords)
+    except Exception as error:
+        raise InputError(
+            f"cannot make the environment {source!r} ({type(error).__name__}: {error}); "
+            "give a Gymnasium id, module:Id or module:function, and arguments that it takes"
+        ) from error
+
+
+def as_environment(made: Any) -> Environment:
+    with closed_on_error(made):
+        if not isinstance(made, gymnasium.Env):
+            raise _no_environment(made)
+        if not (hasattr(made, "observation_space") and hasattr(made, "action_space")):
             raise InputError(
-                f"cannot make the environment {source!r} ({type(error).__name__}: {error}); "
-                "give a Gymnasium id, module:Id or module:function, and arguments that it takes"
-            ) from error
-    else:
-        made = source(**keywords) if callable(source) else source
-    if isinstance(made, gymnasium.vector.VectorEnv):
-        raise InputError("a vector environment was given; give what makes a single one, and set num_envs")
-    if made is source or not isinstance(made, gymnasium.Env):
-        raise InputError(f"got a {type(made).__name__}; give an id, or a function that makes a gymnasium.Env")
-    if not (hasattr(made, "observation_space") and hasattr(made, "action_space")):
-        raise InputError(f"{type(made).__name__} must set both its observation_space and its action_space")
+                f"{type(made).__name__} must set both its observation_space and its action_space"
+            )
     owners = [layer for layer in layers(made) if METHOD in dir(layer)]
     return AskingForMasks(made, owners[0]) if owners else made
+
+
+def _no_environment(thing: Any) -> InputError:
+    if isinstance(thing, gymnasium.vector.VectorEnv):
+        return InputError("a vector environment was given; give what makes a single one, and set num_envs")
+    return InputError(f"got a {type(thing).__name__}; give an id, or a function that makes a gymnasium.Env")
+
+
+@contextmanager
+def closed_on_error(thing: Any) -> Iterator[Any]:
+    """For what is made and then checked. If it is refused, nobody else could close it."""
+    try:
+        yield thing
+    except BaseException:
+        with suppress(Exception):  # the first error is the one to report
+            thing.close()
+        raise
 
 
 def layers(environment: Environment) -> Iterator[Any]:

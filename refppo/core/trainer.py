@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from refppo.core.environments import (
     Source,
     check_distinct,
     check_no_hidden_mask,
+    closed_on_error,
     make_environment,
 )
 from refppo.core.episodes import read_episodes, to_episodes
@@ -88,29 +89,33 @@ class Trainer:
         for_weights, for_acting, self.generator, for_globals = np.random.default_rng(config.seed).spawn(4)
         self.globals = GlobalGenerators(for_globals)
 
-        with self.globals.in_use():
-            first = self.make_environment(env)
-            spaces = first.observation_space, first.action_space
-            check_fits(config, *spaces, has_encoder=bool(encoder))
-            environments = [first, *(self.make_environment(env) for _ in range(config.num_envs - 1))]
-        check_distinct(environments)
-        self.ledger = Ledger(config, signals)
-        with seeded_globals(for_weights), torch_threads(config.threads):
-            self.policy = Policy(*spaces, config, len(self.ledger.signals), encoder)
-            for signal in signals:
-                signal.prepare(self.policy)
-        # As one module, so that weights which a signal shares with the policy are stepped only once.
-        parameters = torch.nn.ModuleList([self.policy, self.ledger]).parameters()
-        self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon)
-        # The signals' networks are clipped apart, so that their gradients cannot crowd out the policy's.
-        self.clipped_groups = [*self.policy.parameters()], [*self.ledger.parameters()]
-        players = make_players(environments, self.policy, config.action_repeat)
-        with self.working():
-            self.collector = self.make_collector(players, for_acting)
-            self.check_policy()
+        self.environments: list[Environment] = []
+        with closed_on_error(self):
+            with self.globals.in_use():
+                first = self.add_environment(env)
+                spaces = first.observation_space, first.action_space
+                check_fits(config, *spaces, has_encoder=bool(encoder))
+                for _ in range(config.num_envs - 1):
+                    self.add_environment(env)
+            check_distinct(self.environments)
+            self.ledger = Ledger(config, signals)
+            with seeded_globals(for_weights), torch_threads(config.threads):
+                self.policy = Policy(*spaces, config, len(self.ledger.signals), encoder)
+                for signal in signals:
+                    signal.prepare(self.policy)
+            # As one module, so that weights which a signal shares with the policy are stepped only once.
+            parameters = torch.nn.ModuleList([self.policy, self.ledger]).parameters()
+            self.optimizer = torch.optim.Adam(parameters, eps=config.adam_epsilon)
+            # The signals' networks are clipped apart, so that their gradients cannot crowd out the policy's.
+            self.clipped_groups = [*self.policy.parameters()], [*self.ledger.parameters()]
+            players = make_players(self.environments, self.policy, config.action_repeat)
+            with self.working():
+                self.collector = self.make_collector(players, for_acting)
+                self.check_policy()
 
-    def make_environment(self, source: Source) -> Environment:
-        return make_environment(source)
+    def add_environment(self, source: Source) -> Environment:
+        self.environments.append(environment := make_environment(source))
+        return environment
 
     def make_collector(self, players: list[Player], generator: np.random.Generator) -> Collector:
         return Collector(players, self.policy, generator)
@@ -222,5 +227,6 @@ class Trainer:
         return self.config.learning_rate * max(remaining, 0)
 
     def close(self) -> None:
-        for player in self.collector.players:
-            player.environment.close()
+        with ExitStack() as stack:  # one that fails to close keeps no other open
+            for environment in self.environments:
+                stack.callback(environment.close)

@@ -40,6 +40,11 @@ class Agent:
         check_spaces(seat, (self.policy.observation_space, self.policy.action_space))
         return Agent(self.policy, self.config, seat.generator if self.generator else None)
 
+    @property
+    def refppo_task(self) -> tuple[str, dict[str, Any]]:
+        """What it trained on, and with which arguments."""
+        return self.config.env, self.config.env_kwargs
+
     def reset(self) -> None:
         """Call this when an episode begins, if the run used memory or action repeat."""
         self.memory, self.frames, self.next_decision = self.policy.blank_memory, 0, 0

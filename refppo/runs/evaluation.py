@@ -6,10 +6,10 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
-from refppo.arena.self_play import Pool, make_single
-from refppo.arena.time_limits import CUT_OFF, EndlessError, longest_episode
-from refppo.arena.whole_games import WholeGames
-from refppo.core.environments import Environment, read_reward
+from refppo.arena.play import RETURN
+from refppo.arena.self_play import Pool, SelfPlay, make_single
+from refppo.arena.whole_games import CUT_OFF, EndlessError, WholeGames, longest_episode
+from refppo.core.environments import Environment, closed_on_error, read_reward
 from refppo.core.episodes import MEMORY
 from refppo.core.seeding import seeded_globals
 from refppo.episode import Episode, save_episodes
@@ -30,7 +30,10 @@ def make_test_environment(agent: Agent, **more: Any) -> Environment:
     """A game is played against an empty pool, which means the random agent."""
     name, keywords = agent.config.test_environment()
     environment = make_single(name, Pool(), **keywords | more)
-    check_spaces(environment, (agent.policy.observation_space, agent.policy.action_space))
+    with closed_on_error(environment):
+        check_spaces(environment, (agent.policy.observation_space, agent.policy.action_space))
+    if isinstance(environment, SelfPlay):
+        environment.redeals = False
     return environment
 
 
@@ -44,6 +47,10 @@ def play(agent: Agent, environment: WholeGames, seed: int, max_steps: float, is_
     agent.reset()
     observation, info = environment.reset(seed=seed)
     episode.add_env_reset(kept(observation), kept(info))
+    if isinstance(table := environment.unwrapped, SelfPlay) and (turn := table.referee.turn).is_last:
+        # The game has ended before the agent could move, as when an opponent folds.
+        episode.is_terminated, episode.is_truncated = turn.terminated, turn.truncated
+        episode.custom_data[RETURN] = turn.reward
     while not episode.is_done and len(episode) < max_steps:
         # With its memory, a recording can be learnt from by a policy that has one.
         outputs = {MEMORY: kept(agent.memory)} if agent.config.memory_size else None
@@ -108,4 +115,6 @@ def _game(
         episode = play(agent, environment, seed, max_steps or longest_episode(environment), is_recorded)
     if not (max_steps or episode.is_done):
         raise EndlessError
+    if RETURN in episode.custom_data:
+        return episode, episode.custom_data[RETURN], 0
     return episode, *(environment.score() or (episode.get_return(), len(episode)))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refppo.core.collect import Collector, Player
-from refppo.core.environments import Environment, Source, layers, make_environment, reset
+from refppo.core.environments import Environment, Source, closed_on_error, layers, make_environment, reset
 from refppo.core.observations import flatten, read_observations
 from refppo.core.rollout import Rollout, spans
 from refppo.core.scores import find_recorder
@@ -62,7 +62,7 @@ class ReplayableTrainer(Trainer):
         self.is_resumed, self.holders = is_resumed, list[Holders]()
         self.logs = defaultdict[str, tuple[Log, Log]](lambda: (Log(), Log()))
         super().__init__(env, *arguments, **keywords)
-        with self.working():
+        with closed_on_error(self), self.working():
             self.signal_holders = self._signal_holders()
             note_drawn(self.holders if len(self.holders) > 1 else [*self.holders, self._spare(env)])
             for holders, player in zip(self.holders, self.collector.players):
@@ -81,8 +81,8 @@ class ReplayableTrainer(Trainer):
         with seeded_globals(self.config.seed), closing(make_environment(source)) as environment:
             return Holders(layers(environment))
 
-    def make_environment(self, source: Source) -> Environment:
-        environment = make_environment(source)
+    def add_environment(self, source: Source) -> Environment:
+        environment = super().add_environment(source)
         if not (self.is_resumed or self.holders):
             check_normalizers(environment)
         self.holders.append(Holders(layers(environment)))

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from refppo.core.environments import closed_on_error
 from refppo.core.seeding import seeded_globals
 from refppo.errors import InputError
 from refppo.runs import best, trust
@@ -29,6 +30,10 @@ class Run:
     def __init__(self, folder: Path, settings: Settings, checkpoint: Checkpoint | None) -> None:
         self.shown_folder, self.folder = folder, folder.absolute()  # an environment may change directory
         self.trainer = make_trainer(settings, is_resumed=bool(checkpoint))
+        with closed_on_error(self.trainer):
+            self._prepare(settings, checkpoint)
+
+    def _prepare(self, settings: Settings, checkpoint: Checkpoint | None) -> None:
         self.settings = settings.model_copy(update={"seed": self.trainer.config.seed})
         self.agent = Agent(self.trainer.policy, self.settings)
         with seeded_globals(self.settings.seed):

@@ -21,7 +21,7 @@ from torch import nn
 from refppo.arena.games import module_function
 from refppo.core.environments import find_function
 from refppo.errors import InputError
-from refppo.names import is_installed, is_module, locate
+from refppo.names import is_installed, is_module, places
 from refppo.runs.settings import Settings
 
 NOTES = "named-code-1"  # with the format's version
@@ -36,13 +36,8 @@ class Code(NamedTuple):
         """Empty for a plain id, which imports nothing of its own choosing."""
         return self.name if is_module(self.name) else self.name.rpartition(":")[0]
 
-    def places(self) -> list[str]:
-        """The file, or the folders, of the module's top-level package."""
-        spec = locate(self.module) if self.module.partition(".")[0] else None
-        return [*(spec.submodule_search_locations or filter(None, [spec.origin]))] if spec else []
-
     def note(self) -> Path:
-        facts = json.dumps([self.name, self.arguments, self.places()], sort_keys=True)
+        facts = json.dumps([self.name, self.arguments, places(self.module)], sort_keys=True)
         return platformdirs.user_state_path("refppo") / NOTES / sha256(facts.encode()).hexdigest()
 
 
@@ -67,17 +62,17 @@ def remember(code: Code) -> None:
 
 def check_stored(code: Code, run: Path, flag: str) -> None:
     """Refuse code that only the run has named, unless it is harmless. `run` is a folder or a checkpoint."""
-    folder, places = (run if run.is_dir() else run.parent).resolve(), code.places()
-    came_with_run = any(_overlap(Path(place).resolve(), folder) for place in places)
+    folder, found = (run if run.is_dir() else run.parent).resolve(), places(code.module)
+    came_with_run = any(_overlap(Path(place).resolve(), folder) for place in found)
     with suppress(OSError):
         if not came_with_run and code.note().exists():
             return
     arguments = f" and the arguments {json.dumps(code.arguments)}" if code.arguments else ""
     remedy = f"if you trust that{arguments}, give {shlex.quote(code.name)} as {flag}"
     # Importing a package's __main__ starts its program.
-    is_library = all(map(is_installed, places)) and "__main__" not in code.module
+    is_library = all(map(is_installed, found)) and "__main__" not in code.module
     if not is_library and code.module not in sys.modules:
-        raise InputError(f"this run asks to import {code.module} from {', '.join(places)}; {remedy}")
+        raise InputError(f"this run asks to import {code.module} from {', '.join(found)}; {remedy}")
     if _calls_library_function(code.name):
         raise InputError(f"this run asks to call a function of an installed package; {remedy}")
 

@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from refppo.arena.self_play import Pool
 from refppo.core.config import Config
 from refppo.core.policy import Policy
-from refppo.names import is_installed
+from refppo.names import is_own_file
 from refppo.runs.weights import pack
 
 ATOMS = type(None), bool, int, float, str, bytes
@@ -50,15 +50,10 @@ def is_stateless(value: Any) -> bool:
     return isinstance(value, STATELESS) or name_of(type(value)) in DRAWING
 
 
-@cache
-def _is_own_file(path: str) -> bool:
-    return not (is_installed(path) or "site-packages" in path)  # of another environment, on the path
-
-
 def is_own(module: str) -> bool:
     """Whether it is the user's, as a script or a notebook is. Libraries' globals are not looked into."""
     path = getattr(sys.modules.get(module), "__file__", None)
-    return _is_own_file(path) if path else module == "__main__"
+    return is_own_file(path) if path else module == "__main__"
 
 
 def is_open(value: Any) -> bool:

@@ -1,69 +1,70 @@
-"""Where the runs of a study go: to processes here, or to a Dask cluster."""
+"""Where the runs of a study go: here, or to a Dask cluster. Each gets a new process.
 
-import os
-import signal
-from collections import defaultdict
+So a run imports the user's code as it is now, no run can leave anything to the next, and a crash costs one.
+"""
+
+import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import chdir, contextmanager
 from functools import partial
-from multiprocessing import active_children, get_context
-from threading import get_ident
-from typing import Any
+from multiprocessing import current_process, forkserver
+from pathlib import Path
+from typing import Any, TypeAlias
 
+import refppo
 from refppo.errors import InputError
 from refppo.extras import require
+from refppo.workers import ending_workers, processes
 
+Submit: TypeAlias = Callable[[Callable[[], Any]], Future[Any]]
 MOST_WORKERS = 256
+# Where a fork is safe, one server imports these, which take seconds, and each run is a fork of it.
+START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
+PRELOADED = ["refppo.runs.studies.trial", "torch._dynamo"]
 
 
-def one_process() -> Executor:
-    """It starts afresh, since a fork of a process with threads can hang. Ctrl-C is left to its parent."""
-    return ProcessPoolExecutor(1, get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN))
+def in_new_process(work: Callable[[], Any], start_method: str) -> Any:
+    current_process().daemon = False  # a daemon, as Dask's worker is, may start no process
+    process = processes(1, start_method)
+    try:
+        return process.submit(work).result()
+    finally:
+        process.shutdown(wait=False)  # a thread of the user's could keep it alive
 
 
-class Processes(ThreadPoolExecutor):
-    """Each thread hands its work to a process of its own.
+class Here(ThreadPoolExecutor):
+    """Each thread waits for the process of one run."""
 
-    In one pool of several processes, a crash of one would lose the work of all.
-    """
-
-    def __init__(self, workers: int | None) -> None:
-        super().__init__(workers)
-        self.pools: dict[int, Executor] = defaultdict(one_process)
-
-    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
-        return super().submit(self._hand_over, partial(function, *arguments, **keywords))
-
-    def _hand_over(self, work: Callable[[], Any]) -> Any:
-        try:
-            return self.pools[get_ident()].submit(work).result()
-        except BrokenExecutor:
-            del self.pools[get_ident()]
-            raise
+    def __call__(self, work: Callable[[], Any]) -> Future[Any]:
+        if START_METHOD == "forkserver":
+            forkserver.set_forkserver_preload(PRELOADED)
+            with chdir(Path(refppo.__file__).parents[1]):  # the server imports from its folder first
+                forkserver.ensure_running()
+        return self.submit(in_new_process, work, START_METHOD)
 
 
 @contextmanager
-def local(workers: int | None) -> Iterator[Executor]:
-    """By default a process for each core. Leaving the block ends them, even in the middle of a run."""
+def local(workers: int | None) -> Iterator[Submit]:
+    """By default as many at once as this process may use CPUs, by its affinity and its container's quota."""
     if workers is not None and not 1 <= workers <= MOST_WORKERS:
         raise InputError(f"workers is {workers}; give 1 to {MOST_WORKERS}")
-    others = set(active_children())
-    with Processes(workers or os.cpu_count()) as executor:
-        try:
-            yield executor
-        finally:
-            for process in set(active_children()) - others:
-                process.terminate()
+    with ending_workers(here := Here(workers or require("joblib", "joblib").cpu_count())):
+        yield here
 
 
 @contextmanager
-def cluster(address: str) -> Iterator[Executor]:
-    """Dask gives the run of a worker that dies to another."""
+def cluster(address: str) -> Iterator[Submit]:
+    """Dask gives the run of a worker that dies to another, and cancels all runs if the scheduler is lost."""
     distributed = require("distributed", "distributed")
     try:
         client = distributed.Client(address)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address} ({error}); check the address") from None
     with client:
-        yield client.get_executor()
+        try:
+            yield partial(client.get_executor(pure=False).submit, in_new_process, start_method="spawn")
+        except CancelledError:
+            raise InputError(
+                f"the Dask scheduler at {address} was lost; finished runs are kept, so run the study again"
+            ) from None

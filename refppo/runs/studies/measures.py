@@ -3,40 +3,38 @@
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import partial
 from statistics import fmean, median
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from refppo.extras import require
+from refppo.intervals import iqm_interval
 
 Episodes: TypeAlias = Sequence[tuple[int, float]]  # the step at which each ended, and its return
-RESAMPLES = 9999
+FAILED = -math.inf  # the score of a run that did not finish, which ranks below all that did
 
 
 def interquartile_mean(values: Sequence[float]) -> dict[str, Any]:
-    """The mean of the middle half, and its 95% percentile bootstrap interval. One value has no interval.
+    """The mean of the middle half, with its interval. There is none if a failed run is in that half.
 
-    >>> interquartile_mean([0, 2, 4, 100])["iqm"]
-    3.0
+    >>> interquartile_mean([FAILED, 2, 4, 100])
+    {'iqm': 3.0, 'interval': None, 'range': (2, 100)}
     """
-    stats = require("scipy.stats", "scipy")
-    middle, interval = partial(stats.trim_mean, proportiontocut=0.25), None
-    if len(values) > 1:
-        resamples = np.random.default_rng(0).choice(values, (RESAMPLES, len(values)))
-        interval = np.percentile(middle(resamples, axis=1), [2.5, 97.5]).tolist()
-    return {"iqm": float(middle(values)) if values else None, "interval": interval}
+    middle = float(require("scipy.stats", "scipy").trim_mean(values, 0.25))
+    finished = [value for value in values if value > FAILED]
+    return {
+        "iqm": middle if middle > FAILED else None,
+        "interval": iqm_interval(values),
+        "range": (min(finished), max(finished)) if finished else None,
+    }
 
 
-def chance_of_beating(scores: Sequence[float], rivals: Sequence[float]) -> float | None:
+def chance_of_beating(scores: Sequence[float], rivals: Sequence[float]) -> float:
     """The share of all pairs of runs in which ours scored more. A tie counts a half.
 
     >>> chance_of_beating([1, 3], [1, 2])  # a tie, a loss and two wins
     0.625
     """
-    pairs = [(score > rival) + (score == rival) / 2 for score in scores for rival in rivals]
-    return fmean(pairs) if pairs else None
+    return fmean((score > rival) + (score == rival) / 2 for score in scores for rival in rivals)
 
 
 def recent_return(episodes: Episodes, step: int, window: int) -> float | None:
@@ -60,5 +58,5 @@ def median_cost(costs: Sequence[int | None]) -> float | None:
     >>> median_cost([10, 30, None]), median_cost([10, None])
     (30, None)
     """
-    middle = median(cost or math.inf for cost in costs) if costs else math.inf
+    middle = median(cost or math.inf for cost in costs)
     return middle if middle < math.inf else None

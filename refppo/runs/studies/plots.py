@@ -5,14 +5,18 @@ from typing import Any
 from refppo.pictures import label, line_style
 from refppo.runs.studies.summary import Figures, Summary
 
+BANDS = {"interval": "95% interval", "range": "range of the runs"}
+
 
 def draw(summary: Summary, figure: Any) -> None:
     """A panel for each environment, and in each a line and a band for each variant."""
     for number, (environment, variants) in enumerate(summary.items(), 1):
         panel = figure.add_subplot(len(summary), 1, number)
-        panel.set(title=label(environment), xlabel="steps", ylabel="training return (IQM, 95% band)")
-        for figures in variants.values():
-            _draw_curve(panel, figures["curve"])
+        curves = [figures["curve"] for figures in variants.values()]
+        band = "interval" if any(point["interval"] for curve in curves for point in curve) else "range"
+        panel.set(title=label(environment), xlabel="steps", ylabel=f"training return (IQM, {BANDS[band]})")
+        for curve in curves:
+            _draw_curve(panel, curve, band)
         labels = [_label(name, figures) for name, figures in variants.items()]
         # The figure's legend and not the panel's, which would shrink to make room for a long name.
         figure.legend(
@@ -22,10 +26,10 @@ def draw(summary: Summary, figure: Any) -> None:
     figure.set(size_inches=(7, height * len(summary)), layout_engine="constrained")
 
 
-def _draw_curve(panel: Any, curve: list[Figures]) -> None:
+def _draw_curve(panel: Any, curve: list[Figures], band: str) -> None:
     steps = [point["steps"] for point in curve]
     [line] = panel.plot(steps, [point["iqm"] for point in curve], linestyle=line_style(len(panel.lines)))
-    if intervals := [point["interval"] for point in curve if point["interval"]]:
+    if intervals := [point[band] for point in curve if point[band]]:
         lows, highs = zip(*intervals)
         panel.fill_between(steps, lows, highs, color=line.get_color(), alpha=0.2)
 

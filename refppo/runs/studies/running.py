@@ -2,21 +2,27 @@
 
 import json
 import math
+import sys
+from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import CancelledError, Future, as_completed
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from refppo.arena.time_limits import CUT_OFF
+from refppo.arena.whole_games import CUT_OFF
 from refppo.errors import InputError
 from refppo.files import check_version, write_whole
+from refppo.runs.sources import digest, loaded_code
+from refppo.runs.studies.executors import Submit
 from refppo.runs.studies.plan import Study
-from refppo.runs.studies.trial import Result, Trial, run_trial
+from refppo.runs.studies.trial import Failure, Result, Trial, as_failure, attempt, check_same
 
-VERSION = 1
+VERSION = 2
 SUMMARY, CURVES = "summary.json", "curves.png"
-Outcome: TypeAlias = Result | BaseException
+Outcome: TypeAlias = Result | Failure
+Digest: TypeAlias = Callable[[str], str | None]
 
 
 def recipe(trial: Trial) -> dict[str, Any]:
@@ -25,18 +31,28 @@ def recipe(trial: Trial) -> dict[str, Any]:
     return {"learner": trial.learner, "keywords": trial.keywords, "settings": settings}
 
 
-def file_name(trial: Trial) -> str:
-    """A digest of the recipe. So no name of the user's reaches a path, and no stale result is reused."""
-    return f"{sha256(json.dumps(recipe(trial), sort_keys=True).encode()).hexdigest()}.json"
+def key(trial: Trial) -> str:
+    """A digest of the recipe, so that no name of the user's reaches a path."""
+    return _hashed(recipe(trial))
 
 
-def _stored(folder: Path, trial: Trial) -> Result | None:
-    """The trial's result, if the folder has it. A cut-off that no episode reached made no difference."""
-    if (folder / file_name(trial)).exists():
-        return _read_result(folder / file_name(trial))
-    with_cut_off = trial._replace(settings=trial.settings.model_copy(update={"eval_max_steps": CUT_OFF}))
-    if not trial.settings.eval_max_steps and (result := _stored(folder, with_cut_off)) and not result.cut_off:
-        return result
+def _hashed(value: Any) -> str:
+    return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _stored(files: dict[str, list[Path]], trial: Trial, ours: Digest) -> Result | None:
+    """A result of this recipe and of the files as they are now, if the folder has one."""
+    # A cut-off that no episode reached made no difference.
+    limit = trial.settings.eval_max_steps or CUT_OFF
+    limited = trial._replace(settings=trial.settings.model_copy(update={"eval_max_steps": limit}))
+    results = [*map(_read_result, files[key(trial)])]
+    results += [result for result in map(_read_result, files[key(limited)]) if not result.cut_off]
+    for result in results:
+        # Version 1 has no sources, and so holds only for a trial that has none.
+        is_known = result.sources is not None or not (trial.packages() or trial.files())
+        is_current = all(found and ours(name) == found for name, found in (result.sources or {}).items())
+        if is_known and is_current and result.seconds <= (trial.settings.max_seconds or math.inf):
+            return result
     return None
 
 
@@ -70,31 +86,47 @@ def _read_result(path: Path) -> Result:
 
 
 def run_missing(
-    study: Study, folder: Path, executor: Executor, show_progress: Callable[[int, int], object]
+    study: Study, folder: Path, submit: Submit, show_progress: Callable[[int, int], object]
 ) -> dict[str, Outcome]:
-    """The outcome of each trial, by its file name. A failure is not kept, so it is tried again next time."""
-    groups = [group for variants in study.values() for group in variants.values()]
-    trials = {file_name(trial): trial for group in groups for trial in group}
-    stored = {name: _stored(folder, trial) for name, trial in trials.items()}
+    """The outcome of each trial, by its key. A failure is not kept, so it is tried again next time."""
+    trials = {
+        key(trial): trial for variants in study.values() for group in variants.values() for trial in group
+    }
+    files, ours = defaultdict(list), cache(digest)  # so that all results are of one version of each file
+    for path in sorted(folder.glob("*.json")):
+        files[path.stem.partition("-")[0]].append(path)
     outcomes: dict[str, Outcome] = {
-        name: result
-        for name, result in stored.items()
-        if result and result.seconds <= (trials[name].settings.max_seconds or math.inf)
+        name: result for name, trial in trials.items() if (result := _stored(files, trial, ours))
+    }
+    named = {package for trial in trials.values() for package in trial.packages()}
+    expected = {
+        name: ours(name) for name in [*loaded_code({*named, "refppo"}), "gymnasium:gymnasium/__init__.py"]
     }
     folder.mkdir(parents=True, exist_ok=True)
-    names = {executor.submit(run_trial, trials[name]): name for name in trials if name not in outcomes}
-    try:
+    names = {
+        submit(partial(attempt, trials[name], expected)): name for name in trials if name not in outcomes
+    }
+    show_progress(len(outcomes), len(trials))
+    for future in as_completed(names):
+        name = names[future]
+        outcomes[name] = outcome = _outcome(future)
+        check_same(outcome.sources or {}, ours)
+        if isinstance(outcome, Result):
+            # A result of other code keeps its file, and holds again if the edit is undone.
+            outcome.file = f"{name}-{_hashed(outcome.sources)}.json"
+            write_json(folder / outcome.file, recipe(trials[name]) | outcome.model_dump(exclude={"file"}))
+        elif outcome.missing in sys.modules:
+            raise InputError(
+                f"a worker cannot import {outcome.missing}; give it that module, and run the study again"
+            )
         show_progress(len(outcomes), len(trials))
-        for future in as_completed(names):
-            name = names[future]
-            try:
-                outcomes[name] = result = future.result()
-            except (Exception, SystemExit) as error:
-                outcomes[name] = error
-            else:
-                write_json(folder / name, recipe(trials[name]) | result.model_dump(exclude={"file"}))
-            show_progress(len(outcomes), len(trials))
-    finally:
-        for future in names:  # after Ctrl-C, the waiting runs must not start
-            future.cancel()
     return outcomes
+
+
+def _outcome(future: Future[Outcome]) -> Outcome:
+    try:
+        return future.result()
+    except (CancelledError, InputError):  # no fault of the variant's
+        raise
+    except Exception as error:  # such as the crash of its process
+        return as_failure(error)

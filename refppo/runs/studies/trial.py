@@ -1,10 +1,12 @@
 """One run of a study. It goes to a worker and comes back as plain values, so they need share no folder."""
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from itertools import chain
 from statistics import fmean
-from threading import Lock
 from time import monotonic
+from traceback import format_exception
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -14,14 +16,14 @@ from refppo.arena.agents import ask
 from refppo.core.environments import Environment, make_environment, read_reward, step
 from refppo.core.scores import Ending, read_ending
 from refppo.core.seeding import seeded_globals
+from refppo.errors import InputError
 from refppo.names import find
 from refppo.runs.agent import Agent
 from refppo.runs.building import make_trainer
 from refppo.runs.evaluation import evaluate
 from refppo.runs.settings import Settings
-
-# A run borrows the global generators, so runs on two threads of one worker would change each other.
-ONE_AT_A_TIME = Lock()
+from refppo.runs.sources import Sources, differing, digest, is_readable, watching
+from refppo.runs.trust import Code, named_by
 
 
 class Trial(NamedTuple):
@@ -30,6 +32,20 @@ class Trial(NamedTuple):
     keywords: dict[str, Any]  # that function's own settings
     drawn: dict[str, float]  # those of all the settings that were varied at random
 
+    def packages(self) -> set[str]:
+        """Those that it names, apart from the libraries that every run uses."""
+        codes = [Code(self.learner or "", {}), *(code for _, code in named_by(self.settings))]
+        return {code.module.partition(".")[0] for code in codes} - {"", "gymnasium", "refppo", "torch"}
+
+    def files(self) -> list[str]:
+        """Those that an argument names. A simulator may read them in C, out of Python's sight."""
+        given = (
+            self.settings.env_kwargs.values(),
+            self.settings.eval_env_kwargs.values(),
+            self.keywords.values(),
+        )
+        return [value for value in chain(*given) if isinstance(value, str) and is_readable(value)]
+
 
 class Result(BaseModel):
     steps: int
@@ -37,7 +53,8 @@ class Result(BaseModel):
     episodes: list[tuple[int, float]]  # of training: the step at which each ended, and its return
     test_returns: list[float]
     cut_off: int  # how many test episodes were stopped before they had ended
-    file: str | None = None  # the name of the one that it was read from
+    sources: Sources | None = None  # the user's files that it read
+    file: str | None = None  # the name of the one that holds it
 
     @property
     def score(self) -> float:
@@ -46,6 +63,25 @@ class Result(BaseModel):
 
 class TimedOutError(Exception):
     """A run used up its max_seconds."""
+
+
+class Failure(BaseModel):
+    status: str
+    error: str
+    traceback: list[str]
+    missing: str | None  # a module that could not be found
+    sources: Sources | None = None
+
+
+def as_failure(error: BaseException) -> Failure:
+    status, cause = "timed out" if isinstance(error, TimedOutError) else "failed", error.__cause__ or error
+    missing = cause.name if isinstance(cause, ModuleNotFoundError) else None
+    return Failure(
+        status=status,
+        error=f"{type(error).__name__}: {error}",
+        traceback=format_exception(error),
+        missing=missing,
+    )
 
 
 class Meter:
@@ -134,13 +170,12 @@ def _train_guest(learner: str, keywords: dict[str, Any], settings: Settings, met
 
 
 def run_trial(trial: Trial) -> Result:
-    with ONE_AT_A_TIME:
-        meter = Meter(trial.settings.max_seconds)
-        if trial.learner:
-            agent = _train_guest(trial.learner, trial.keywords, trial.settings, meter)
-        else:
-            agent = _train_ppo(trial.settings, meter)
-        seconds, test = meter.checked_seconds(), evaluate(agent)
+    meter = Meter(trial.settings.max_seconds)
+    if trial.learner:
+        agent = _train_guest(trial.learner, trial.keywords, trial.settings, meter)
+    else:
+        agent = _train_ppo(trial.settings, meter)
+    seconds, test = meter.checked_seconds(), evaluate(agent)
     return Result(
         steps=meter.steps,
         seconds=seconds,
@@ -148,3 +183,25 @@ def run_trial(trial: Trial) -> Result:
         test_returns=test.returns,
         cut_off=test.cut_off,
     )
+
+
+def check_same(theirs: Sources, ours: Callable[[str], str | None]) -> None:
+    for path in differing(theirs, ours):
+        raise InputError(
+            f"a worker has another {path} than the study began with; "
+            "give all workers the same files, edit none while it runs, and run it again"
+        )
+
+
+def attempt(trial: Trial, expected: Sources) -> Result | Failure:
+    """In a new process. A worker whose files are not the `expected` ones is refused before it trains."""
+    check_same(expected, digest)
+    with watching(trial.packages()) as reading:
+        for file in trial.files():
+            reading.note(file)
+        try:
+            outcome: Result | Failure = run_trial(trial)
+        except (Exception, SystemExit) as error:
+            outcome = as_failure(error)
+    outcome.sources = reading.sources()
+    return outcome

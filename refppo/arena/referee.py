@@ -1,0 +1,100 @@
+"""Take a game through its turns, and refuse one that breaks PettingZoo's API."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from traceback import walk_tb
+from typing import Any, NamedTuple
+
+from refppo.core.environments import read_reward
+from refppo.core.masks import MASK
+from refppo.errors import InputError
+
+MISMATCHES = AttributeError, KeyError, NotImplementedError, TypeError
+
+
+class Turn(NamedTuple):
+    """What the seat that is to move sees. Each seat gets one last turn, with no move, when it is out."""
+
+    observation: Any
+    reward: float  # all that it got since its last turn, on its own move and on the others'
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+
+    def blind(self) -> "Turn":
+        """All that a score needs. The frames of a long episode could fill the memory."""
+        return self._replace(observation=None, info={})
+
+    @property
+    def is_last(self) -> bool:
+        return self.terminated or self.truncated
+
+
+def broken(cause: str) -> InputError:
+    return InputError(f"the game breaks PettingZoo's API: {cause}")
+
+
+@contextmanager
+def blaming_the_game() -> Iterator[None]:
+    """For an error in the code that relies on the API. One in the game's own code keeps its traceback."""
+    try:
+        yield
+    except MISMATCHES as error:
+        *_, (frame, _) = walk_tb(error.__traceback__)
+        if frame.f_globals["__name__"].startswith(("pettingzoo.utils.", "refppo.")):
+            raise broken(f"{error!r} in {frame.f_code.co_name}(); try it with pettingzoo.test") from error
+        raise
+
+
+class Referee:
+    """Of one game, from its reset. `seat` is to move, and sees `turn`. Both stay when the game is over."""
+
+    def __init__(self, game: Any, **reset: Any) -> None:
+        self.game, self.is_over = game, False
+        self.waiting: set[Any] = set()  # the seats that have not had their last turn
+        self.owed: dict[Any, float] = defaultdict(float)  # by `rewards`, since each seat's last turn
+        self.has_rewards = False  # some games leave `rewards` at 0, and report through last() alone
+        with blaming_the_game():
+            game.reset(**reset)
+            if not game.agents:
+                raise broken("it has no agents after reset()")
+            self._read()
+
+    def step(self, action: Any) -> None:
+        """On a seat's last turn, the action is None."""
+        with blaming_the_game():
+            self.game.step(action)
+            if self.turn.is_last:
+                if self.seat in self.game.agents:
+                    raise broken(f"{self.seat} is still in agents after step(None); call _was_dead_step")
+                self.waiting.remove(self.seat)
+            for seat in self.waiting.difference(self.game.agents):
+                raise broken(f"{seat} left agents before its last turn; let _was_dead_step remove it")
+            for seat, reward in self.game.rewards.items():
+                self.owed[seat] += read_reward(reward, f"seat {seat}")
+            self.has_rewards |= any(self.owed.values())
+            self.is_over = not self.game.agents
+            if not self.is_over:
+                self._read()
+
+    def _read(self) -> None:
+        """A copy, since a game may write to the same arrays again. A mask goes into the info."""
+        self.seat = seat = self.game.agent_selection
+        self.waiting.update(self.game.agents)
+        if seat not in self.game.agents:
+            raise broken(f"agent_selection is {seat}, which is not in agents")
+        for new in self.waiting.difference(self.game.possible_agents):
+            raise InputError(f"{new} has joined the game; list every seat in its possible_agents")
+        observation, reward, terminated, truncated, info = deepcopy(self.game.last())
+        reward, owed = read_reward(reward, f"seat {seat}"), self.owed.pop(seat, 0)
+        if self.has_rewards and not math.isclose(reward, owed, rel_tol=1e-4, abs_tol=1e-4):  # for float32
+            raise broken(
+                f"last() gives {seat} a reward of {reward:g}, but `rewards` gave it {owed:g} since its turn; "
+                "each step must zero the mover's _cumulative_rewards, set rewards, and _accumulate_rewards()"
+            )
+        if isinstance(observation, dict) and MASK in observation:
+            info[MASK] = observation[MASK]
+        self.turn = Turn(observation, reward, terminated, truncated, info)

@@ -1,0 +1,43 @@
+"""Simultaneous games differ in how a seat leaves, and PettingZoo's conversion to turns takes only one way."""
+
+from typing import Any
+
+from pettingzoo.utils import BaseParallelWrapper
+
+from refppo.arena.referee import broken
+
+
+class Simultaneous(BaseParallelWrapper):  # type: ignore[misc]  # PettingZoo has no types
+    """Each step reports all of the seats that were playing, and no other. `agents` has those that go on."""
+
+    def __init__(self, game: Any) -> None:
+        super().__init__(game)
+        self.metadata, self.render_mode = getattr(game, "metadata", {}), getattr(game, "render_mode", None)
+
+    def reset(self, **keywords: Any) -> Any:
+        self.seen, infos = _dicts(self.env.reset(**keywords), "reset", "observations, infos")
+        self.agents, self.out = list(self.env.agents), list[Any]()
+        return self.seen, {seat: infos.get(seat, {}) for seat in self.agents}
+
+    def step(self, actions: dict[Any, Any]) -> Any:
+        form = "observations, rewards, terminations, truncations, infos"
+        seen, rewards, terminated, truncated, infos = _dicts(self.env.step(actions), "step", form)
+        for seat in filter(rewards.get, self.out):
+            raise broken(f"{seat} got a reward after its last step; give it with that step")
+        seats = [seat for seat in dict.fromkeys([*self.agents, *self.env.agents]) if seat not in self.out]
+        self.out += [seat for seat in seats if terminated.get(seat) or truncated.get(seat)]
+        self.agents = [seat for seat in seats if seat not in self.out]
+        for seat in set(self.agents).difference(self.env.agents):
+            raise broken(f"{seat} left agents, but was neither terminated nor truncated")
+        # A seat that leaves with no last observation keeps the one before.
+        self.seen = {seat: seen[seat] if seat in [*seen, *self.agents] else self.seen[seat] for seat in seats}
+        blanks: Any = (rewards, 0), (terminated, False), (truncated, False), (infos, {})
+        return self.seen, *({seat: given.get(seat, blank) for seat in seats} for given, blank in blanks)
+
+
+def _dicts(result: Any, method: str, form: str) -> Any:
+    if not isinstance(result, tuple) or [isinstance(part, dict) for part in result] != [
+        True for _ in form.split()
+    ]:
+        raise broken(f"{method}() must return the dicts ({form})")
+    return result
