@@ -83,7 +83,7 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.PHONY: bench bench-sizes bench-scores bench-learning bench-bug-costs bench-self-play bench-workers
+.PHONY: bench bench-sizes bench-scores bench-learning bench-bug-costs bench-self-play bench-workers bench-intervals
 .PHONY: bench-oracle bench-oracle-files bench-oracle-faults bench-probes
 
 bench: $(READY)
@@ -112,6 +112,9 @@ bench-self-play: $(READY)
 
 bench-workers: $(READY)
 	$(BIN)/python benchmarks/workers.py --out benchmarks/workers.json $(ARGS)
+
+bench-intervals: $(READY)
+	$(BENCH).intervals > benchmarks/intervals.json
 
 bench-oracle: $(READY)
 	$(BENCH).oracle > benchmarks/oracle.json

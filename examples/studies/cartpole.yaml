@@ -1,4 +1,4 @@
-seeds: 5
+seeds: 10
 settings: {total_steps: 20_000, window: 20}
 environments:
   CartPole-v1: {target_return: 100}

@@ -3,6 +3,7 @@
 So a run imports the user's code as it is now, no run can leave anything to the next, and a crash costs one.
 """
 
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
@@ -61,10 +62,27 @@ def cluster(address: str) -> Iterator[Submit]:
         client = distributed.Client(address)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address} ({error}); check the address") from None
-    with client:
+    # Dask would log its tries to reconnect, each with a traceback.
+    with distributed.utils.silence_logging_cmgr(logging.CRITICAL), client:
         try:
-            yield partial(client.get_executor(pure=False).submit, in_new_process, start_method="spawn")
-        except CancelledError:
+            yield partial(_submit_to, client)
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CancelledError):
+                raise
             raise InputError(
                 f"the Dask scheduler at {address} was lost; finished runs are kept, so run the study again"
             ) from None
+
+
+def _submit_to(client: Any, work: Callable[[], Any]) -> Future[Any]:
+    """Dask's own executor waits for ever if the scheduler is lost while a result is on its way."""
+    future: Future[Any] = Future()
+
+    def pass_on(remote: Any) -> None:
+        try:
+            future.set_result(remote.result())
+        except BaseException as error:
+            future.set_exception(error if client.status == "running" else CancelledError())
+
+    client.submit(in_new_process, work, "spawn", pure=False).add_done_callback(pass_on)
+    return future
