@@ -5,7 +5,6 @@ import json
 import pkgutil
 import re
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gymnasium
@@ -20,6 +19,7 @@ from refppo.runs.studies import executors
 from refppo.runs.training import open_run
 from tests.cli.conftest import refppo as refppo
 from tests.core.helpers import weights
+from tests.runs.studies.helpers import at_once
 
 RELEASE = Path(__file__).parent / "data/released/22a71da"
 RUNS = ["plain", "memory", "selfplay", "masked"]
@@ -89,7 +89,7 @@ def test_episodes_open_with_their_steps():
 
 
 def test_a_study_reuses_every_result(refppo, tmp_path, monkeypatch):
-    monkeypatch.setattr(executors, "one_process", ThreadPoolExecutor)
+    monkeypatch.setattr(executors.Here, "__call__", staticmethod(at_once))
     shutil.copytree(RELEASE / "study", "study")
     status, output, errors = refppo(f"study {RELEASE}/study.yaml --out study --json")
     assert (status, errors) == (0, "4 of 4 runs\n")

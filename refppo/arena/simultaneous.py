@@ -15,13 +15,19 @@ class Simultaneous(BaseParallelWrapper):  # type: ignore[misc]  # PettingZoo has
         self.metadata, self.render_mode = getattr(game, "metadata", {}), getattr(game, "render_mode", None)
 
     def reset(self, **keywords: Any) -> Any:
-        self.seen, infos = _dicts(self.env.reset(**keywords), "reset", "observations, infos")
-        self.agents, self.out = list(self.env.agents), list[Any]()
-        return self.seen, {seat: infos.get(seat, {}) for seat in self.agents}
+        match self.env.reset(**keywords):
+            case {} as seen, {} as infos:
+                self.seen, self.agents, self.out = seen, list(self.env.agents), list[Any]()
+                return seen, {seat: infos.get(seat, infos) for seat in self.agents}
+        raise broken("reset() must return two dicts: observations and infos")
 
     def step(self, actions: dict[Any, Any]) -> Any:
-        form = "observations, rewards, terminations, truncations, infos"
-        seen, rewards, terminated, truncated, infos = _dicts(self.env.step(actions), "step", form)
+        match self.env.step(actions):
+            case [{}, {}, {}, {}, {}] as outcome:
+                return self._whole(*outcome)
+        raise broken("step() must return five dicts: observations, rewards, terminations, truncations, infos")
+
+    def _whole(self, seen: Any, rewards: Any, terminated: Any, truncated: Any, infos: Any) -> Any:
         for seat in filter(rewards.get, self.out):
             raise broken(f"{seat} got a reward after its last step; give it with that step")
         seats = [seat for seat in dict.fromkeys([*self.agents, *self.env.agents]) if seat not in self.out]
@@ -33,11 +39,3 @@ class Simultaneous(BaseParallelWrapper):  # type: ignore[misc]  # PettingZoo has
         self.seen = {seat: seen[seat] if seat in [*seen, *self.agents] else self.seen[seat] for seat in seats}
         blanks: Any = (rewards, 0), (terminated, False), (truncated, False), (infos, {})
         return self.seen, *({seat: given.get(seat, blank) for seat in seats} for given, blank in blanks)
-
-
-def _dicts(result: Any, method: str, form: str) -> Any:
-    if not isinstance(result, tuple) or [isinstance(part, dict) for part in result] != [
-        True for _ in form.split()
-    ]:
-        raise broken(f"{method}() must return the dicts ({form})")
-    return result

@@ -115,3 +115,20 @@ class Tiring:
     def act(self, observation):
         bid, self.strength = self.strength, 0
         return bid
+
+
+class Dice:
+    """Rolls with a generator of its own, whose seed is always the same."""
+
+    def __init__(self):
+        self.generator = np.random.default_rng(0)
+
+    def act(self, observation):
+        return int(self.generator.integers(5))
+
+
+class Folds(Turns):
+    """The first seat folds at once and loses 1, so the second never moves."""
+
+    def __init__(self, ending=TERMINATED):
+        super().__init__(("a", {"a": -1, "b": 1}), ending=ending)

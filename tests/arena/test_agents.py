@@ -1,12 +1,14 @@
+import random
 from collections import Counter as Tally
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
-from refppo.arena.agents import FixedAgent, RandomAgent, Seat, ask, take_seats
-from tests.arena.helpers import Counter, Turns
+from refppo.arena.agents import FixedAgent, RandomAgent, Seat, ask, own_copy, take_seats
+from tests.arena.helpers import Counter, Dice, Turns
 from tests.helpers import refuses
 
 
@@ -108,3 +110,50 @@ def test_an_agent_that_gives_no_action_is_refused():
 def test_the_random_agent_obeys_a_mask_in_the_observation():
     agent = RandomAgent().seated(Seat(None, spaces.Discrete(9), np.random.default_rng(0)))
     assert {agent.act({"action_mask": np.arange(9) == 4}, {}) for _ in range(9)} == {4}
+
+
+@pytest.mark.parametrize(
+    ("make", "draw"),
+    [
+        (lambda: np.random.default_rng(0), lambda own: own.random()),
+        (lambda: np.random.Generator(np.random.Philox(0)), lambda own: own.random()),
+        (lambda: np.random.RandomState(0), lambda own: own.rand()),
+        (lambda: random.Random(0), lambda own: own.random()),
+        (lambda: torch.Generator().manual_seed(0), lambda own: torch.rand((), generator=own).item()),
+        (lambda: spaces.Box(0, 1, (), seed=0), lambda own: own.sample().item()),
+    ],
+)
+def test_each_generator_of_a_copy_follows_the_seed_and_draws_numbers_of_its_own(make, draw):
+    agent = SimpleNamespace(deep={"pair": [make(), make()]})
+    first, twin, other = (
+        [*map(draw, own_copy(agent, np.random.default_rng(seed)).deep["pair"])] for seed in (1, 1, 2)
+    )
+    assert first == twin
+    assert len({*first, *other, draw(make())}) == 5
+    assert draw(agent.deep["pair"][0]) == draw(make())
+
+
+class Reseeding(Dice):
+    reset = Dice.__init__
+
+
+@pytest.mark.parametrize("kind", [Dice, Reseeding])
+def test_one_agent_rolls_other_numbers_in_each_of_its_seats(kind):
+    def rolls():
+        seated = take_seats(Turns(seats="abc"), [kind()] * 3, np.random.default_rng(0))
+        return {tuple(agent.act(0) for _ in range(9)) for agent in seated.values()}
+
+    assert (len(rolls()), rolls()) == (3, rolls())
+
+
+def test_an_agent_that_plays_at_other_tables_is_left_as_it_was():
+    agent = Counter()
+    agent.act("elsewhere")
+    seated = take_seats(Turns(), [agent, agent], np.random.default_rng(0), shared=[agent])
+    assert ([each.act(0) for each in seated.values()], agent.seen) == ([0, 0], ["elsewhere"])
+
+
+def test_what_an_agent_seats_is_its_own_affair_and_is_not_copied():
+    made = Counter()
+    agent = SimpleNamespace(seated=lambda seat: made)
+    assert take_seats(Turns(), [agent, agent], np.random.default_rng(0), shared=[agent])["b"] is made

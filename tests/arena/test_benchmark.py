@@ -1,41 +1,87 @@
-import sys
 import tracemalloc
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit
 
-from refppo import InputError
-from refppo.arena.agents import FixedAgent
-from refppo.arena.benchmark import benchmark, interval
-from tests.arena.helpers import Bids, Turns
-from tests.environments import TERMINATED, Drift, Scripted
+from refppo import InputError, NotFiniteError
+from refppo.arena.agents import FixedAgent, RandomAgent
+from refppo.arena.benchmark import benchmark
+from refppo.intervals import mean_interval
+from tests.arena.helpers import Bids, Dice, Turns
+from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
 from tests.helpers import refuses
+from tests.runs.studies.helpers import TILL
 
 ONE, TWO = FixedAgent(1), FixedAgent(2)
 
 
-def test_the_interval_is_students():
-    # The mean is 5 and s / sqrt(n) is 2 / sqrt(3). Tables give t = 4.303 for two degrees of freedom.
-    assert interval([3, 5, 7]) == pytest.approx((5 - 4.969, 5 + 4.969), abs=1e-3)
-
-
-def test_one_episode_gives_no_interval():
-    assert interval([3]) is None
-
-
-def test_without_scipy_the_install_command_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "scipy.special", None)
-    with refuses("this needs a package that is missing; run: pip install scipy"):
-        interval([1, 2])
-
-
 def test_a_one_agent_task_gets_a_mean_return_with_an_interval_and_no_wins():
-    tasks = [partial(Scripted, ([1, 2], TERMINATED), ([5], TERMINATED)), Scripted]
-    [[first], [second]] = benchmark(tasks, [ONE], episodes=2)
-    assert first == (4, pytest.approx((4 - 12.706, 4 + 12.706), abs=1e-3), None, None, None, 0)
-    assert second.mean_return == 6
+    tasks = [partial(Scripted, ([1, 2], TERMINATED), ([5], TRUNCATED)), Scripted]
+    [[first], [second]] = benchmark(tasks, [ONE], episodes=30)
+    assert first == (4, mean_interval([3, 5] * 15), None, None, None, 0)
+    assert second[:2] == (6, None)
+
+
+class Dealt(Bids):
+    """The first seat's bonus is the seed's last digit."""
+
+    def reset(self, seed=None, options=None):
+        self.bonuses = seed % 10, *self.bonuses[1:]
+        return super().reset()
+
+
+@pytest.mark.parametrize(("seats", "episodes"), [(2, 60), (2, 61), (3, 92)])
+def test_the_games_of_a_deal_are_one_piece_of_evidence_and_an_unfinished_deal_is_none(seats, episodes):
+    [scores] = benchmark([partial(Dealt, [0] * seats)], [ONE] * seats, episodes=episodes)
+    expected = mean_interval([1 + bonus / seats for bonus in range(10)] * 3)
+    assert [score.interval for score in scores] == [pytest.approx(expected)] * seats
+
+
+def test_where_agents_keep_their_seats_each_game_is_a_deal():
+    [[lucky, other]] = benchmark([Dealt], [ONE], every_seat=True, episodes=30)
+    assert (lucky.interval, other.interval) == (mean_interval([*range(1, 11)] * 3), None)
+
+
+def test_two_games_that_repeat_give_no_interval():
+    assert benchmark([partial(Bids, (10, 0))], [ONE, TWO], episodes=60)[0][0][:2] == (6, None)
+
+
+def test_a_game_of_one_seat_has_no_winner():
+    assert benchmark([partial(Bids, [2])], [ONE], episodes=1) == [[(3, None, None, None, None, 0)]]
+
+
+def test_a_task_is_made_as_the_agent_trained_on_it_unless_told_otherwise():
+    agent = FixedAgent(1)
+    agent.refppo_task = TILL, {"rate": 10}
+    means = [benchmark([TILL], [agent], episodes=1, env_kwargs=given)[0][0][0] for given in ({}, {"rate": 3})]
+    assert means == [20, 6]
+
+
+def test_a_one_agent_task_and_its_agent_follow_the_seed_and_the_agent_is_left_as_it_was():
+    def play(agent, seed):
+        task = Scripted(action_space=spaces.Discrete(5), info={})
+        benchmark([lambda: task], [agent], episodes=2, seed=seed)
+        assert (task.seeds, task.closed) == ([seed, seed + 1], True)
+        return task.actions
+
+    for agent in Dice(), RandomAgent():
+        assert play(agent, 5) == play(agent, 5) != play(agent, 7)
+
+
+def test_an_agent_gets_a_copy_of_each_observation_and_info():
+    seen, info = [], {"hints": [1]}
+    agent = SimpleNamespace(act=lambda observation, info: seen.append(observation[1]) or info["hints"].pop())
+    benchmark([partial(Scripted, info=info)], [agent], episodes=1)
+    assert (seen, info) == ([0, 1, 2], {"hints": [1]})
+
+
+def test_a_reward_that_is_not_finite_is_reported_with_its_seed_and_step():
+    with refuses("seed 4, step 1: the reward is NaN or infinite", NotFiniteError):
+        benchmark([partial(Scripted, ([0, np.nan], TERMINATED))], [ONE], seed=4)
 
 
 def test_a_one_agent_episode_is_cut_off_at_max_steps_and_counted():
@@ -67,7 +113,7 @@ def test_a_game_gets_wins_draws_losses_and_mean_return_with_seats_alternating():
 def test_one_agent_in_every_seat_gets_a_score_for_each_seat():
     tasks = [partial(Bids, (10, 0)), partial(Bids, (0, 10, 20))]
     pair, trio = benchmark(tasks, [ONE], every_seat=True, episodes=2)
-    assert pair == [(11, (11, 11), 2, 0, 0, 0), (1, (1, 1), 0, 0, 2, 0)]
+    assert pair == [(11, None, 2, 0, 0, 0), (1, None, 0, 0, 2, 0)]
     assert [score.mean_return for score in trio] == [1, 11, 21]
 
 
@@ -114,9 +160,8 @@ def test_a_mismatch_in_a_later_task_is_found_before_any_game_and_all_are_closed(
 def test_a_one_agent_episode_runs_to_its_time_limit_and_is_cut_off_only_if_there_is_none(
     monkeypatch, task, steps, cut_off
 ):
-    monkeypatch.setattr("refppo.arena.time_limits.LONGEST_HIDDEN_LIMIT", 6)
+    monkeypatch.setattr("refppo.arena.whole_games.LONGEST_HIDDEN_LIMIT", 6)
     monkeypatch.setattr("refppo.arena.benchmark.CUT_OFF", 2)
-    monkeypatch.setattr("refppo.arena.matches.MAX_STEPS", 1)  # which is for games alone
     [[score]] = benchmark([task], [ONE], episodes=3)
     assert (score.mean_return, score.cut_off) == (steps, cut_off)
 

@@ -1,12 +1,13 @@
 import sys
 from types import SimpleNamespace
 
+import pettingzoo
 import pytest
 
-from refppo.arena.games import Solo, make_game, make_task
+from refppo.arena.games import make_game, make_task
 from refppo.errors import InputError
 from tests.arena.helpers import Bids, Turns
-from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted
+from tests.environments import Drift
 from tests.helpers import refuses
 
 REMEDY = "give a PettingZoo id, a module or module:function, and arguments that it takes"
@@ -61,28 +62,68 @@ def test_a_task_that_looks_like_no_game_is_refused_as_an_environment():
         make_task(int)
 
 
-def test_an_environment_is_a_game_of_one_seat_that_gets_a_last_turn():
-    environment = Scripted(([5], TRUNCATED), info={"note": 1})
-    game = Solo(environment, max_steps=9)
-    game.reset(seed=3)
-    assert list(game.possible_agents) == game.agents == [game.agent_selection] == ["agent"]
-    assert game.observation_space("agent") is environment.observation_space
-    assert game.action_space("agent") is environment.action_space
-    assert (game.last()[0].tolist(), *game.last()[1:]) == ([0, 0], 0, False, False, {"note": 1})
-    game.step(1)
-    assert (game.last()[0].tolist(), *game.last()[1:4]) == ([0, 1], 5, False, True)
-    game.step(None)
-    game.close()
-    assert (game.agents, environment.seeds, environment.actions, environment.closed) == ([], [3], [1], True)
+@pytest.mark.parametrize("make", [make_game, make_task])
+@pytest.mark.parametrize("name", ["mine/bids-v0", "mine/bids", "tests.arena.helpers:mine/bids-v0"])
+def test_an_id_may_be_in_the_parallel_registry_alone_and_may_follow_its_module(monkeypatch, make, name):
+    spec = pettingzoo.EnvSpec("mine/bids-v0", Bids, kwargs={"rounds": 4})
+    monkeypatch.setitem(pettingzoo.parallel_registry, spec.id, spec)
+    game = make(name, bonuses=[1, 2, 3])
+    assert (game.possible_agents, game.unwrapped.rounds) == ([0, 1, 2], 4)
 
 
-def test_only_an_episode_that_would_have_gone_on_is_cut_off_and_counted():
-    endless = [1, 1, 1], TERMINATED
-    game, endings = Solo(Scripted(endless, ([1, 1], TERMINATED), ([1, 1], TRUNCATED)), max_steps=2), []
-    for seed in range(4):
-        game.reset(seed)
-        game.step(0)
-        assert game.last()[2:4] == (False, False)
-        game.step(0)
-        endings.append((game.last()[2:4], game.cut_off))
-    assert endings == [(TRUNCATED, 1), (TERMINATED, 1), (TRUNCATED, 1), (TRUNCATED, 2)]
+def test_an_id_in_both_registries_is_played_in_turns(monkeypatch):
+    for registry, game in (pettingzoo.parallel_registry, Bids), (pettingzoo.aec_registry, Turns):
+        monkeypatch.setitem(registry, "mine/both-v0", pettingzoo.EnvSpec("mine/both-v0", game))
+    assert isinstance(make_game("mine/both-v0"), Turns)
+
+
+def test_an_unknown_id_is_refused_with_pettingzoos_reason():
+    with pytest.raises(InputError, match=r"^cannot make the game 'classic/rps_v0' \(VersionNotFound: "):
+        make_task("classic/rps_v0")
+
+
+def test_without_pettingzoo_an_environment_is_made_or_refused_as_ever(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pettingzoo", None)
+    assert isinstance(make_task(Drift), Drift)
+    with pytest.raises(InputError, match=r"^cannot make the environment 'Nothing-v0'"):
+        make_task("Nothing-v0")
+
+
+def test_an_instance_is_no_source():
+    with refuses("got a Turns; give an id, or a function that makes a gymnasium.Env"):
+        make_task(Turns())
+
+
+@pytest.mark.parametrize("kind", [Turns, Bids])
+def test_a_game_is_made_once(kind):
+    made = []
+    game = make_task(lambda: made.append(kind()) or made[-1])
+    assert made == [game.unwrapped]
+
+
+class Unlisted(Turns):
+    def __init__(self):
+        super().__init__()
+        del self.possible_agents
+
+    def reset(self, seed=None, options=None):
+        self.agents = [f"a{seed}", "b"]
+
+
+def test_without_possible_agents_the_seats_are_those_of_the_first_deal():
+    assert make_game(Unlisted).possible_agents == ["a0", "b"]
+
+
+@pytest.mark.filterwarnings("ignore:Your environment should override")
+@pytest.mark.parametrize("space", ["observation_space", "action_space"])
+def test_a_game_that_lacks_a_space_is_refused_and_closed(space):
+    game = type("Bare", (Turns,), {space: getattr(pettingzoo.AECEnv, space)})()
+    with pytest.raises(InputError, match=rf"^the game breaks PettingZoo's API: .* in {space}\(\);"):
+        make_game(lambda: game)
+    assert game.closed
+
+
+def test_each_seats_spaces_are_asked_for_by_its_name():
+    game = Turns()
+    game.observation_space = game.action_space = {"a": None, "b": None}.__getitem__
+    assert make_game(lambda: game) is game

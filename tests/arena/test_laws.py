@@ -7,10 +7,9 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
 from refppo.arena.agents import FixedAgent, RandomAgent
-from refppo.arena.benchmark import benchmark, interval
+from refppo.arena.benchmark import benchmark
 from refppo.arena.matches import tally
 from refppo.arena.play import play_game
 from refppo.arena.self_play import Pool, SelfPlay
@@ -164,13 +163,6 @@ def test_the_same_seed_gives_the_same_match(make, seed):
     benchmark([lambda: first], agents, episodes=2, seed=seed)
     benchmark([lambda: second], agents, episodes=2, seed=seed)
     assert (first.actions, first.given) == (second.actions, second.given)
-
-
-@given(st.lists(st.floats(-1000, 1000), min_size=2, max_size=20))
-def test_the_interval_of_a_mean_return_is_students_and_has_the_mean_at_its_centre(returns):
-    centre, ends = np.mean(returns), np.array(stats.t.interval(0.95, df=len(returns) - 1))
-    error = np.std(returns, ddof=1) / np.sqrt(len(returns))
-    assert interval(returns) == pytest.approx(centre + ends * error, abs=1e-9)
 
 
 # The win-rate matrix

@@ -1,11 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from refppo.arena.agents import FixedAgent
 from refppo.arena.games import make_game
-from refppo.arena.matches import Schedule, play_match, tally
+from refppo.arena.matches import Schedule, arguments_for, play_match, tally
 from refppo.errors import InputError
-from tests.arena.helpers import Bids, Tiring, Turns
+from tests.arena.helpers import Bids, Dice, Tiring, Turns
 from tests.helpers import refuses
 
 THREE = [FixedAgent(1), FixedAgent(2), FixedAgent(3)]
@@ -61,3 +63,46 @@ def test_an_agent_lives_through_one_match_and_begins_the_next_afresh():
 def test_a_win_beats_all_others_and_a_draw_equals_the_best_of_them():
     returns = np.array([[0, 3, 1], *[[2, 2, 0]] * 2, *[[0, 0, 5]] * 3, [0, 1, 2]])
     assert tally(returns, agent=1) == (1, 2, 4)
+
+
+def test_two_agents_with_like_generators_roll_apart_and_follow_the_seed():
+    def rolls(seed):
+        return play_match(
+            make_game(Bids), [Dice(), Dice()], Schedule(episodes=9, seed=seed), False
+        ).T.tolist()
+
+    assert rolls(0)[0] != rolls(0)[1]
+    assert rolls(0) == rolls(0) != rolls(1)
+
+
+def trained(name, **arguments):
+    return SimpleNamespace(refppo_task=(name, arguments))
+
+
+def test_a_runs_arguments_hold_for_its_own_task_and_those_given_replace_them_one_by_one():
+    agents = [FixedAgent(0), trained("Other-v0", c=5), trained("Lake-v1", a=1, b=2)]
+    assert arguments_for("Lake-v1", agents, {"b": 3}) == {"a": 1, "b": 3}
+    assert arguments_for(Turns, agents, {"b": 3}) == {"b": 3}
+
+
+@pytest.mark.parametrize(
+    ("name", "is_same"),
+    [
+        ("classic/go-v6", True),
+        ("classic/go", True),
+        ("pettingzoo.classic.go_v6", True),
+        ("pettingzoo.classic.go_v6:env", True),
+        ("pettingzoo.classic.go_v6:raw_env", True),
+        ("pettingzoo.classic.go_v6:other", False),
+        ("mine/go_v6", False),
+    ],
+)
+def test_a_task_is_known_under_any_of_its_names(name, is_same):
+    assert arguments_for(name, [trained("classic/go_v6", size=9)], {}) == ({"size": 9} if is_same else {})
+
+
+def test_runs_that_trained_with_different_arguments_are_refused_until_those_are_given():
+    agents = [trained("Go", size=9), trained("Go", size=9), trained("Go")]
+    with refuses("one run trained on Go with {'size': 9}, and another with {}; choose with --env-kwargs"):
+        arguments_for("Go", agents, {})
+    assert arguments_for("Go", agents, {"size": 7}) == {"size": 7}

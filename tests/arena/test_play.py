@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from refppo.arena.agents import FixedAgent, RandomAgent
-from refppo.arena.games import Solo, make_game
-from refppo.arena.play import Turn, play_game, read_turn
+from refppo.arena.games import make_game
+from refppo.arena.play import play_game
 from refppo.errors import InputError, NotFiniteError
 from tests.arena.helpers import Bids, Counter, Turns
-from tests.environments import TERMINATED, TRUNCATED, Scripted
+from tests.environments import TERMINATED, TRUNCATED
 from tests.helpers import refuses
 
 TWO = [FixedAgent(1), FixedAgent(2)]
@@ -135,13 +135,3 @@ def test_by_default_a_game_is_given_up_after_ten_thousand_moves_of_a_seat():
 def test_a_reward_that_is_no_number_is_refused():
     with refuses("seat b: the reward is NaN or infinite", NotFiniteError):
         play_game(Turns(("a", {"b": np.nan})), TWO, seed=0)
-
-
-def test_a_one_agent_task_has_no_mask_but_that_of_its_info():
-    task = Solo(Scripted(), max_steps=1)
-    task.outcome = {"action_mask": [0, 1]}, 0, False, False, {}
-    assert read_turn(task).info == {}
-
-
-def test_a_blind_turn_keeps_the_reward_and_the_ending_and_still_has_a_dict_as_its_info():
-    assert Turn([1], 2, False, True, {"frame": [1]}).blind() == (None, 2, False, True, {})

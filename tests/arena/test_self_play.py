@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from refppo.arena.agents import FixedAgent
 from refppo.arena.games import make_game
 from refppo.arena.self_play import Pool, SelfPlay, make_single
-from tests.arena.helpers import Bids, Counter, Turns
+from tests.arena.helpers import Bids, Counter, Dice, Folds, Turns
 from tests.environments import TERMINATED, TRUNCATED, Drift
 from tests.helpers import refuses
 
@@ -114,9 +114,8 @@ def test_a_game_that_ends_before_the_learner_has_moved_is_dealt_again_in_the_nex
 
 
 def test_a_game_in_which_nobody_ever_moves_is_refused():
-    game = Turns()
+    game = Turns(seats="a")
     game.last = lambda: (0, 0, True, False, {})
-    game.possible_agents = ["a"]
     with refuses("100 games in a row ended before the learner had moved; check the game's rules"):
         SelfPlay(game, pool_of(0)).reset(seed=0)
     assert len(game.resets) == 100
@@ -167,3 +166,38 @@ def test_an_opponent_that_seats_itself_need_not_be_copied():
 def test_a_pool_has_room_for_at_least_one():
     with refuses("the pool's size is 0; give 1 or more"):
         Pool(0)
+
+
+def test_it_renders_as_its_game_does_and_a_game_need_not_say_how():
+    game = Turns()
+    del game.metadata
+    assert (SelfPlay(game, Pool()).render_mode, SelfPlay(game, Pool()).metadata) == (None, {})
+    game.render_mode = "ansi"
+    assert SelfPlay(game, Pool()).render_mode == "ansi"
+
+
+def test_without_redealing_a_game_may_be_over_at_its_reset():
+    table = SelfPlay(Folds(), pool_of(0))
+    table.redeals = False
+    table.reset(seed=1)
+    assert (table.game.resets, table.referee.turn[1:3]) == ([(1, None)], (1, True))
+
+
+def test_an_opponent_with_a_generator_does_not_repeat_its_moves_in_every_game():
+    pool = Pool()
+    pool.add(Dice())
+    assert len(set(openings(SelfPlay(Turns(), pool), range(9)))) > 2
+
+
+def test_a_game_that_never_comes_to_the_learner_is_refused(monkeypatch):
+    monkeypatch.setattr("refppo.arena.self_play.MAX_STEPS", 3)
+    with refuses("b has had no turn for 3 moves; check the game's agent_selection"):
+        SelfPlay(Turns(*[("a", {})] * 9), pool_of(0)).reset(seed=1)
+
+
+def test_a_game_that_is_refused_for_self_play_is_closed():
+    game = Turns()
+    game.action_space = lambda seat: spaces.Discrete(ord(seat))
+    with pytest.raises(ValueError, match="differ in their spaces"):
+        make_single(lambda: game, Pool())
+    assert game.closed

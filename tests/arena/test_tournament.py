@@ -95,3 +95,9 @@ def test_a_game_that_draws_from_the_globals_repeats_and_leaves_them_as_they_were
 
     rates = [rate(seed) for seed in range(8)]
     assert (rates, len(set(rates))) == ([rate(seed) for seed in range(8)], 2)
+
+
+def test_the_game_is_made_as_its_runs_trained_on_it():
+    rock = FixedAgent(0)
+    rock.refppo_task = "tests.arena.helpers:Bids", {"bonuses": (1, 0)}
+    assert win_rates("tests.arena.helpers:Bids", [rock, PAPER], episodes=2)[0] == [0.5, 0.25]

@@ -1,11 +1,15 @@
+import math
+
 import numpy as np
 import pytest
-from gymnasium.wrappers import RecordEpisodeStatistics
+from gymnasium import Wrapper, make
+from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
 
 from refppo.arena.agents import FixedAgent
 from refppo.arena.benchmark import benchmark
-from refppo.arena.whole_games import WholeGames
-from tests.environments import Arcade, Careless, Lives, Scripted, arcade, global_states
+from refppo.arena.whole_games import WholeGames, longest_episode
+from tests.arena.helpers import Counter
+from tests.environments import Arcade, Careless, Drift, Lives, Scripted, arcade, global_states
 
 
 def play(games, steps=99):
@@ -94,3 +98,24 @@ def test_a_benchmark_repeats_though_its_task_draws_from_the_globals():
         return result
 
     assert score(0) == score(0) != score(1)
+
+
+def test_an_environment_with_a_time_limit_at_any_depth_is_played_until_it_ends():
+    for environment in make("CartPole-v1"), Wrapper(Wrapper(TimeLimit(Drift(), 10**9))):
+        assert longest_episode(environment) == math.inf
+
+
+def test_any_other_is_given_ataris_thirty_minutes_at_sixty_frames_a_second():
+    assert longest_episode(Drift()) == longest_episode(Wrapper(Drift())) == 30 * 60 * 60
+
+
+def test_in_a_benchmark_an_agent_is_reset_for_each_life_as_in_training():
+    actions = []
+
+    class Logged(Counter):
+        def act(self, observation):
+            actions.append(super().act(observation))
+            return 0
+
+    benchmark([arcade], [Logged()], episodes=1)
+    assert actions == [0, 1] * 3

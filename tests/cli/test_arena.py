@@ -4,16 +4,22 @@ from pathlib import Path
 import pytest
 
 from tests.arena.helpers import Bids
+from tests.environments import TERMINATED, Scripted
 from tests.runs.helpers import train
 
 BIDS = "tests.arena.helpers:Bids"
 UNEVEN = "--env-kwargs bonuses=[1,0]"
+MADE = f'{BIDS} was made with {{"bonuses": [1, 0]}}\n'
+NO_INTERVAL = (
+    "An interval needs 30 episodes or deals, with returns that differ. "
+    "Where agents change seats, a deal is a game from each."
+)
 
 
 def test_a_tournament_prints_the_rows_score_against_the_column(refppo):
     assert refppo(f"tournament {BIDS} fixed:0 fixed:01 --episodes 2 {UNEVEN}") == (
         0,
-        "          fixed:0  fixed:01\nfixed:0   0.500    0.250\nfixed:01  0.750    0.500\n",
+        "          fixed:0  fixed:01\nfixed:0   0.500    0.250\nfixed:01  0.750    0.500\n" + MADE,
         "",
     )
     assert not list(Path().iterdir())
@@ -26,7 +32,13 @@ def test_columns_line_up_under_a_name_of_wide_characters(refppo):
 
 def test_a_tournament_as_json(refppo):
     status, output, _ = refppo(f"tournament {BIDS} fixed:0 fixed:1 --episodes 2 --json")
-    expected = {"game": BIDS, "agents": ["fixed:0", "fixed:1"], "episodes": 2, "matrix": [[0.5, 0], [1, 0.5]]}
+    expected = {
+        "game": BIDS,
+        "env_kwargs": {},
+        "agents": ["fixed:0", "fixed:1"],
+        "episodes": 2,
+        "matrix": [[0.5, 0], [1, 0.5]],
+    }
     assert (status, json.loads(output)) == (0, expected)
 
 
@@ -43,9 +55,10 @@ def test_a_tournament_draws_a_heat_map(refppo):
 def test_a_benchmark_of_a_game_prints_wins_draws_and_losses(refppo):
     assert refppo(f"benchmark {BIDS} fixed:1 fixed:2 --episodes 2 {UNEVEN}") == (
         0,
-        "task                      agent    mean return  95% interval     wins  draws  losses\n"
-        "tests.arena.helpers:Bids  fixed:1  1.500        -4.853 to 7.853  0     1      1\n"
-        "tests.arena.helpers:Bids  fixed:2  2.500        -3.853 to 8.853  1     1      0\n",
+        "task                      agent    mean return  95% interval  wins  draws  losses\n"
+        "tests.arena.helpers:Bids  fixed:1  1.500        unknown       0     1      1\n"
+        "tests.arena.helpers:Bids  fixed:2  2.500        unknown       1     1      0\n"
+        f"{MADE}{NO_INTERVAL}\n",
         "",
     )
 
@@ -59,20 +72,36 @@ def test_a_benchmark_of_one_agent_tasks_has_a_row_for_each_and_says_what_was_cut
         "tests.environments:Scripted  random  6.000        unknown",
         "CartPole-v1                  random  3.000        unknown",
         "CartPole-v1: 1 of 1 episodes were cut off before they had ended",
+        NO_INTERVAL,
     ]
 
 
 def test_a_benchmark_of_one_task_is_a_table_of_one_row(refppo):
-    _, output, _ = refppo("benchmark tests.environments:Scripted random --episodes 1")
-    assert output.splitlines()[1:] == ["tests.environments:Scripted  random  6.000        unknown"]
+    _, output, _ = refppo(f"benchmark {__name__}:alternating random --episodes 30")
+    # With two more zeros, the mean is 30 / 32, s is 1.014 and tables give t = 2.040.
+    assert output.splitlines()[1:] == [f"{__name__}:alternating  random  1.000        0.572 to 1.428"]
+    _, output, _ = refppo(
+        f"benchmark {__name__}:alternating,tests.environments:Scripted random --episodes 30"
+    )
+    assert output.splitlines()[-1] == NO_INTERVAL
+
+
+def alternating():
+    return Scripted(([0], TERMINATED), ([2], TERMINATED))
+
+
+@pytest.mark.parametrize("command", ["tournament", "benchmark"])
+def test_a_run_plays_its_game_as_it_trained_and_the_output_says_so(refppo, command):
+    train(Path("run"), 1, env=BIDS, env_kwargs={"bonuses": [1, 0]})
+    assert MADE in refppo(f"{command} {BIDS} run random --episodes 1")[1]
 
 
 def test_a_benchmark_as_json_with_one_agent_in_every_seat(refppo):
     status, output, _ = refppo(f"benchmark {BIDS} fixed:1 --every-seat --episodes 2 {UNEVEN} --json")
-    same = {"task": BIDS, "draws": 0, "cut_off": 0}
+    same = {"task": BIDS, "env_kwargs": {"bonuses": [1, 0]}, "draws": 0, "cut_off": 0}
     scores = [
-        same | {"agent": "fixed:1 in seat 0", "mean_return": 2, "interval": [2, 2], "wins": 2, "losses": 0},
-        same | {"agent": "fixed:1 in seat 1", "mean_return": 1, "interval": [1, 1], "wins": 0, "losses": 2},
+        same | {"agent": "fixed:1 in seat 0", "mean_return": 2, "interval": None, "wins": 2, "losses": 0},
+        same | {"agent": "fixed:1 in seat 1", "mean_return": 1, "interval": None, "wins": 0, "losses": 2},
     ]
     assert (status, json.loads(output)) == (0, {"episodes": 2, "scores": scores})
 
@@ -121,7 +150,7 @@ def test_the_help_explains_the_arguments_that_both_commands_take(refppo, command
         "AGENTS Each is a run's folder, random, or fixed:ACTION. options:",
         "SEED The first game's seed; each later deal has the next. Default: 0",
         "MAX_STEPS The most moves that one seat may make;",
-        "...] Arguments for the game or task, as key=value; a run's own are not used. --",
+        "...] Arguments for the game or task, as key=value; they replace those that a run trained with. --",
         "--stochastic Runs sample their actions as in training, instead of acting deterministically. --",
         "ENCODER The runs' encoder, if it has moved or to show that you trust its code. --",
     ]:

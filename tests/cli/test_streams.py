@@ -38,9 +38,9 @@ def test_a_result_that_does_not_fit_on_the_disk_goes_to_standard_error(capsys, m
         assert (deliver("yes"), capsys.readouterr().err) == (False, f"{message}\nyes\n")
 
 
-def test_so_does_one_that_the_outputs_encoding_cannot_hold(capsys, monkeypatch):
-    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
-    assert (deliver("café"), capsys.readouterr().err[-5:]) == (False, "café\n")
+def test_a_letter_that_the_outputs_code_page_lacks_is_shown_as_its_code(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert (deliver("café λ"), sys.stdout.buffer.getvalue()) == (True, b"caf\xe9 \\u03bb\n")
 
 
 class Broken(io.StringIO):

@@ -14,17 +14,17 @@ from matplotlib.figure import Figure
 from refppo.cli.study import describe
 from refppo.runs.studies import executors
 from tests.environments import Drift
-from tests.runs.studies.helpers import STEADY, TILL
+from tests.runs.studies.helpers import STEADY, TILL, at_once
 
 ROOT = Path(__file__).parents[2]
-HEADER = "variant finished IQM 95% interval beats baseline reached target steps episodes ms/step"
+HEADER = "variant finished IQM 95% interval range beats baseline reached target steps episodes ms/step"
 
 
 @pytest.fixture
 def study(refppo, monkeypatch):
-    """Runs a study of one seed. For speed, threads stand for processes and a title for the picture."""
+    """Runs a study of one seed. For speed, it starts no process, and a title stands for the picture."""
     monkeypatch.setitem(sys.modules, "distributed", None)  # so that no mistake can reach a network
-    monkeypatch.setattr(executors, "one_process", ThreadPoolExecutor)
+    monkeypatch.setattr(executors.Here, "__call__", staticmethod(at_once))
     monkeypatch.setattr(
         Figure, "savefig", lambda self, file, **_: file.write(self.axes[0].get_title().encode())
     )
@@ -45,9 +45,12 @@ def words(output):
 def test_a_study_prints_its_table_and_keeps_its_files_under_the_files_name(study):
     status, output, errors = study()
     assert (status, errors) == (0, "0 of 1 runs\n1 of 1 runs\n")
-    name, header, row, _, last = words(output)
+    name, header, row, remark, _, last = words(output)
     assert (name, header, last) == ("../e", HEADER, "Every run and the curves are in runs/mine")
-    assert row.startswith("a 1/1 2.00 - ")
+    assert (row.startswith("a 1/1 2.00 - 2.00 to 2.00 - "), remark) == (
+        True,
+        "A 95% interval needs 10 seeds.",
+    )
     assert sorted(path.name for path in Path("runs/mine").iterdir()) == [
         "curves.png",
         "results",
@@ -60,7 +63,7 @@ def test_json_is_the_stored_summary_and_a_failed_run_sets_the_exit_status(study)
     status, output, _ = study("--json --out there", a={}, b={"failing_seed": 1})
     summary = json.loads(output)
     assert (status, summary) == (1, json.loads(Path("there/summary.json").read_text()))
-    assert summary["format_version"] == 1
+    assert summary["format_version"] == 2
     assert [variant["scores"] for variant in summary["environments"]["../e"].values()] == [[2], []]
 
 
@@ -73,13 +76,11 @@ def test_a_study_replaces_its_own_summary_and_curves_but_nobody_elses(study):
 def test_with_a_scheduler_the_runs_go_to_its_cluster(study, monkeypatch):
     @contextmanager
     def cluster(address):
-        with ThreadPoolExecutor() as executor:
-            executor.submit = lambda *_: ThreadPoolExecutor.submit(executor, sys.exit, f"at {address}")
-            yield executor
+        yield lambda work: at_once(lambda: {}[address])
 
     monkeypatch.setattr(executors, "cluster", cluster)
     status, output, _ = study("--scheduler there")
-    assert (status, "a, seed 1, failed: SystemExit: at there" in output) == (1, True)
+    assert (status, "a, seed 1, failed: KeyError: 'there'" in output) == (1, True)
 
 
 @pytest.mark.parametrize(
@@ -102,22 +103,29 @@ def test_bad_input_gets_one_line_and_nothing_is_written(study, flags, variant, m
 @pytest.mark.parametrize("module", ["scipy.stats", "matplotlib.figure"])
 def test_a_missing_extra_is_named_whole_before_anything_runs(study, monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
-    remedy = "run: pip install matplotlib scipy"
+    remedy = "run: pip install joblib matplotlib scipy"
     assert study() == (2, "", f"refppo: this needs a package that is missing; {remedy}\n")
 
 
 def test_the_table_shows_each_figure_or_a_dash_and_names_stay_text_however_long():
-    full = {"scores": [1, 2], "iqm": 1.5, "interval": [1, 2], "beats_baseline": 0, "seconds_per_step": 0.25}
+    full = {
+        "scores": [1, 2],
+        "iqm": 1.5,
+        "interval": [1, 2],
+        "range": [0, 3],
+        "beats_baseline": 0,
+        "seconds_per_step": 0.25,
+    }
     full |= {"target_return": 0, "reached_target": 1, "steps_to_target": 1e6, "episodes_to_target": 30.0}
     failure = {"seed": 7, "status": "timed out", "error": "too\nslow"}
     name = "[red]:smile:" * 20
     empty = dict.fromkeys(full) | {"scores": [], "runs": [failure], "cautions": ["mind"]}
-    text = describe("[/e]", {name: full | {"runs": [{}, {}, {}], "cautions": []}, "b": empty})
+    text = describe("[/e]", {name: full | {"runs": [{}] * 10, "cautions": []}, "b": empty})
     assert words(text) == [
         "[/e]",
         HEADER,
-        f"{name} 2/3 1.50 1.00 to 2.00 0.00 1/2 1000000 30 250.000",
-        "b 0/1 - - - - - - -",
+        f"{name} 2/10 1.50 1.00 to 2.00 0.00 to 3.00 0.00 1/10 1000000 30 250.000",
+        "b 0/1 - - - - - - - -",
         "b: mind",
         "b, seed 7, timed out: too slow",
     ]

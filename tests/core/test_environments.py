@@ -269,3 +269,14 @@ def test_a_mask_method_that_needs_an_argument_is_refused_and_its_own_errors_are_
         reset(make_environment(Needy))
     with pytest.raises(TypeError):
         reset(make_environment(type("Own", (Scripted,), {"action_masks": lambda self: len(self)})))
+
+
+def test_what_was_made_and_is_refused_is_closed_but_what_the_user_holds_is_not():
+    made = Scripted()
+    with pytest.raises(InputError, match=r"^got a Scripted"):
+        make_environment(made)
+    assert not made.closed
+    del made.action_space
+    with pytest.raises(InputError, match="must set both"):
+        make_environment(lambda: made)
+    assert made.closed

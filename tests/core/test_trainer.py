@@ -398,6 +398,22 @@ def test_closing_closes_every_environment():
     assert [player.environment.closed for player in trainer.collector.players] == [True, True]
 
 
+def test_one_that_fails_to_close_keeps_no_other_open():
+    trainer = small_trainer(Scripted, num_envs=3)
+    first, second, third = (player.environment for player in trainer.collector.players)
+    second.close = lambda: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        trainer.close()
+    assert (first.closed, third.closed) == (True, True)
+
+
+def test_a_trainer_that_is_refused_closes_the_environments_that_it_made():
+    made = []
+    with pytest.raises(ValueError, match="action"):
+        small_trainer(lambda: made.append(Scripted(action_space=spaces.Text(3))) or made[-1])
+    assert [environment.closed for environment in made] == [True, True]
+
+
 def test_settings_in_a_plain_dict_are_refused():
     with refuses("the config is a dict; give refppo.Config(**settings)"):
         Trainer(Drift, {"seed": 1})

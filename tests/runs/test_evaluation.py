@@ -125,9 +125,17 @@ def test_on_a_game_an_agent_is_evaluated_in_each_seat_in_turn():
     assert [total // 10 for total in returns] == [1, 2, 1, 2]
 
 
+@pytest.mark.parametrize("ending", [TERMINATED, TRUNCATED])
+def test_a_game_that_ends_before_the_agent_has_moved_counts(ending, tmp_path):
+    chosen = agent(env="tests.arena.helpers:Folds", env_kwargs={"ending": list(ending)})
+    assert evaluate(chosen, record=tmp_path / "games") == (0, 1, [-1, 1], [1, 0], 0)
+    unplayed = load_episodes(tmp_path / "games")[1]
+    assert (unplayed.is_terminated, unplayed.is_truncated, unplayed.custom_data) == (*ending, {"return": 1})
+
+
 @pytest.fixture
 def short_limits(monkeypatch):
-    monkeypatch.setattr("refppo.arena.time_limits.LONGEST_HIDDEN_LIMIT", 6)
+    monkeypatch.setattr("refppo.arena.whole_games.LONGEST_HIDDEN_LIMIT", 6)
     monkeypatch.setattr("refppo.runs.evaluation.CUT_OFF", 2)
 
 

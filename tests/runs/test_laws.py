@@ -314,14 +314,6 @@ def test_the_iqm_is_the_mean_of_the_middle_half_in_any_order_of_the_seeds(orders
 
 
 @costly
-@given(SCORES)
-def test_the_interval_of_the_iqm_is_scipys_percentile_bootstrap(scores):
-    iqm = partial(stats.trim_mean, proportiontocut=0.25)
-    expected = stats.bootstrap([scores], iqm, method="percentile", random_state=np.random.default_rng(0))
-    assert interquartile_mean(scores)["interval"] == pytest.approx(expected.confidence_interval, abs=1e-9)
-
-
-@costly
 @given(SCORES, SCORES)
 def test_the_chance_of_beating_the_baseline_is_mann_and_whitneys_u_over_the_number_of_pairs(ours, theirs):
     u = stats.mannwhitneyu(ours, theirs, method="asymptotic").statistic

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import count, islice
 from pathlib import Path
 
+import gymnasium
 import pytest
 
 from refppo import InputError, NotFiniteError, load
@@ -17,6 +18,7 @@ from refppo.runs.folder import checkpoints
 from refppo.runs.log import read_log
 from refppo.runs.training import open_run
 from tests.disk import fill_after, watch_writes
+from tests.environments import Scripted
 from tests.helpers import refuses
 from tests.runs.helpers import RUN, Paid, forge, logged_steps, outcome, resume, saved_steps, train
 
@@ -533,3 +535,19 @@ def test_every_environment_that_a_run_makes_gets_global_random_numbers_from_its_
         train(Path(folder), 0, env="ours:make")
         printed.append(capsys.readouterr().out.split())
     assert printed[0] == printed[1] != []
+
+
+@pytest.mark.parametrize(
+    "changes", [{"eval_env_kwargs": {"actions": 3}}, {"env_kwargs": {"most": 1}, "num_envs": 1}], ids=str
+)
+def test_a_run_that_is_refused_closes_every_environment_that_it_made(tmp_path, monkeypatch, changes):
+    def make(actions=2, most=9):
+        assert len(made) < most
+        made.append(Scripted(action_space=gymnasium.spaces.Discrete(actions)))
+        return made[-1]
+
+    made = []
+    monkeypatch.setitem(globals(), "plugged", make)
+    with pytest.raises(ValueError, match="environment"):
+        train(tmp_path, env=f"{__name__}:plugged", **changes)
+    assert {environment.closed for environment in made} == {True}

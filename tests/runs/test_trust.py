@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from refppo import InputError
+from refppo.names import places
 from refppo.runs.settings import Settings
 from refppo.runs.trust import Code, check_stored, named_by, remember
 from tests.arena.helpers import Bids
@@ -87,9 +88,9 @@ def test_a_package_in_two_places_is_refused_unless_both_are_installed_and_a_name
 ):
     project("one/shared/a.py"), project("two/shared/b.py")
     sys.path += [str(tmp_path / "one"), str(tmp_path / "two")]
-    places = f"{tmp_path}/one/shared, {tmp_path}/two/shared"
+    folders = f"{tmp_path}/one/shared, {tmp_path}/two/shared"
     with refuses(
-        f"this run asks to import shared.a from {places}; if you trust that, give 'shared.a:b;c' as --env"
+        f"this run asks to import shared.a from {folders}; if you trust that, give 'shared.a:b;c' as --env"
     ):
         check("shared.a:b;c")
 
@@ -172,4 +173,4 @@ def test_a_name_with_no_package_works_beside_an_import_hook_that_fails_on_an_emp
                 raise ValueError("an empty name")
 
     monkeypatch.setattr(sys, "meta_path", [Hook(), *sys.meta_path])
-    assert Code(name, {}).places() == []
+    assert places(Code(name, {}).module) == []

@@ -20,8 +20,7 @@ from refppo.workers import ending_workers, processes
 
 Submit: TypeAlias = Callable[[Callable[[], Any]], Future[Any]]
 MOST_WORKERS = 256
-# Where a fork is safe, one server imports these, which take seconds, and each run is a fork of it.
-START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
+# On Linux, where a fork is safe, a server imports these once, and each run is a fork of it.
 PRELOADED = ["refppo.runs.studies.trial", "torch._dynamo"]
 
 
@@ -38,11 +37,12 @@ class Here(ThreadPoolExecutor):
     """Each thread waits for the process of one run."""
 
     def __call__(self, work: Callable[[], Any]) -> Future[Any]:
-        if START_METHOD == "forkserver":
-            forkserver.set_forkserver_preload(PRELOADED)
-            with chdir(Path(refppo.__file__).parents[1]):  # the server imports from its folder first
-                forkserver.ensure_running()
-        return self.submit(in_new_process, work, START_METHOD)
+        if sys.platform != "linux":
+            return self.submit(in_new_process, work, "spawn")
+        forkserver.set_forkserver_preload(PRELOADED)
+        with chdir(Path(refppo.__file__).parents[1]):  # the server imports from its folder first
+            forkserver.ensure_running()
+        return self.submit(in_new_process, work, "forkserver")
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """A task and learners whose every number is known beforehand."""
 
+from concurrent.futures import Future
+
 import gymnasium
 from gymnasium import spaces
 
@@ -52,3 +54,13 @@ def steady(make_environment, total_steps, seed, extra=0, failing_seed=None, step
 def trial(seed=0, learner=STEADY, keywords=None, drawn=None, **settings):
     given = {"env": TILL, "total_steps": 4, "eval_episodes": 1, "seed": seed} | settings
     return Trial(Settings(**given), learner, keywords or {}, drawn or {})
+
+
+def at_once(work):
+    """Does a run in this process, where a study would give it a new one."""
+    future = Future()
+    try:
+        future.set_result(work())
+    except Exception as error:
+        future.set_exception(error)
+    return future

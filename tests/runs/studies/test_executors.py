@@ -1,20 +1,26 @@
+import io
+import logging
 import os
-import signal
 import socket
 import sys
-import tempfile
+import threading
 import time
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from multiprocessing import active_children
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
+from functools import partial
+from multiprocessing import active_children, current_process, forkserver
+from multiprocessing.connection import wait
 from threading import Barrier, Event
+from types import SimpleNamespace
 
 import dask
+import distributed
+import joblib
 import pytest
-from distributed import LocalCluster, get_worker
+from distributed import LocalCluster
 
 from refppo import InputError
 from refppo.runs.studies import executors
-from refppo.runs.studies.executors import cluster, local, one_process
+from refppo.runs.studies.executors import cluster, in_new_process, local
 from tests.helpers import refuses
 
 
@@ -41,53 +47,83 @@ def scheduler(dead_address):
         yield cluster.scheduler_address
 
 
-def test_one_process_starts_afresh_and_leaves_ctrl_c_to_its_parent(monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", "inherited")
+@pytest.fixture
+def own_server(monkeypatch):
+    """A fork server that has not started, and that ends with the test."""
+    server = forkserver.ForkServer()
+    for name in "ensure_running", "connect_to_new_process", "set_forkserver_preload":
+        monkeypatch.setattr(forkserver, name, getattr(server, name))
+    yield
+    server._stop()
+
+
+def asking(expression):
+    """Work that a new process can do without importing the tests."""
+    return partial(eval, expression, {})
+
+
+def test_each_run_has_a_new_process_and_a_crash_costs_only_its_own(monkeypatch, own_server):
+    monkeypatch.setattr(executors, "PRELOADED", [])
+    with local(1) as submit:
+        first, crash, second = map(submit, [os.getpid, partial(os._exit, 1), os.getpid])
+        assert len({first.result(), second.result(), os.getpid()}) == 3
+        assert isinstance(crash.exception(), BrokenExecutor)
+        endless = submit(partial(time.sleep, 3))
+    assert endless.cancelled() or isinstance(endless.exception(0), BrokenExecutor)
+
+
+def test_a_run_begins_in_the_current_folder_with_torch_imported_and_none_of_that_folders_files(
+    own_server, project, tmp_path
+):
+    project("pydantic.py", "raise ImportError")
+    with local(1) as submit:
+        modules = submit(asking("set(__import__('sys').modules)"))
+        assert submit(os.getcwd).result() == str(tmp_path)
+    assert {"refppo.runs.studies.trial", "torch._dynamo"} <= modules.result()
+
+
+def test_elsewhere_than_on_linux_a_run_is_no_fork(monkeypatch):
+    monkeypatch.setattr(executors, "sys", SimpleNamespace(platform="darwin"))
+    with local(1) as submit:
+        assert submit(os.getppid).result() == os.getpid()
+
+
+def test_a_daemon_may_start_a_run_and_does_not_wait_for_a_thread_that_it_leaves(monkeypatch):
+    monkeypatch.setattr(current_process(), "daemon", True)
     others = set(active_children())
-    with one_process() as executor:
-        folder = executor.submit(tempfile.gettempdir)
-        handler = executor.submit(signal.getsignal, signal.SIGINT)
-        assert len(set(active_children()) - others) == 1
-    assert (folder.result() == "inherited", handler.result()) == (False, signal.SIG_IGN)
+    leave = "__import__('threading').Timer(3, int).start()"
+    assert in_new_process(asking(f"{leave} or 7"), "spawn") == 7
+    [process] = set(active_children()) - others
+    process.kill()
 
 
-def test_a_crash_costs_only_the_work_that_crashed():
-    with local(1) as executor:
-        crash, after = executor.submit(os._exit, 1), executor.submit(int, "11", base=2)
-        assert (type(crash.exception()).__name__, after.result()) == ("BrokenProcessPool", 3)
-
-
-def test_a_process_is_used_again_and_is_ended_on_leaving_even_while_it_works():
-    with local(1) as executor:
-        first, second = (executor.submit(os.getpid).result() for _ in range(2))
-        endless = executor.submit(time.sleep, 10)
-    assert first == second != os.getpid()
-    assert isinstance(endless.exception(), BrokenExecutor)
-
-
-def test_processes_that_were_there_before_are_left_alone():
-    with one_process() as other:
-        answer = other.submit(abs, -3)
-        with local(1):
-            pass
-        assert answer.result() == 3
+def test_the_process_of_a_run_ends_after_it():
+    others = set(active_children())
+    in_new_process(int, "spawn")
+    for process in set(active_children()) - others:
+        assert wait([process.sentinel], 3)
 
 
 @pytest.mark.parametrize(("workers", "count"), [(2, 2), (None, 3)])
-def test_as_many_work_at_once_as_was_asked_or_as_there_are_cores(monkeypatch, workers, count):
-    made, submitted, barrier = [], Event(), Barrier(count, timeout=5)
+def test_as_many_work_at_once_as_was_asked_or_as_there_are_usable_cpus(monkeypatch, workers, count):
+    submitted, barrier = Event(), Barrier(count, timeout=2)
+    monkeypatch.setattr(executors.Here, "__call__", ThreadPoolExecutor.submit)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
 
-    def one_thread():
-        made.append(ThreadPoolExecutor(1))
-        return made[-1]
+    def work():
+        submitted.wait(), barrier.wait()
+        return threading.get_ident()
 
-    monkeypatch.setattr(executors, "one_process", one_thread)
-    monkeypatch.setattr(os, "cpu_count", lambda: 3)
-    with local(workers) as executor:
-        futures = [executor.submit(lambda: submitted.wait() and barrier.wait()) for _ in range(2 * count)]
+    with local(workers) as submit:
+        futures = [submit(work) for _ in range(2 * count)]
         submitted.set()
-    assert sorted(future.result() for future in futures) == sorted([*range(count)] * 2)
-    assert len(made) == count
+        assert len({future.result() for future in futures}) == count
+
+
+def test_without_joblib_its_install_command_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "joblib", None)
+    with refuses("this needs a package that is missing; run: pip install joblib"), local(None):
+        pass
 
 
 @pytest.mark.parametrize("workers", [0, 257])
@@ -102,9 +138,53 @@ def test_the_most_workers_are_allowed_and_none_starts_without_work():
         assert set(active_children()) <= others
 
 
-def test_a_cluster_does_the_work(scheduler):
-    with cluster(scheduler) as executor:
-        assert executor.submit(lambda: get_worker().scheduler.address).result() == scheduler
+def test_a_cluster_gives_each_run_a_new_process_and_passes_its_errors_on(scheduler):
+    with cluster(scheduler) as submit:
+        first, second, failed = map(submit, [os.getpid, os.getpid, partial(int, "x")])
+        assert len({first.result(20), second.result(20), os.getpid()}) == 3
+        assert isinstance(failed.exception(20), ValueError)
+
+
+class Client:
+    """Stands in for Dask's, whose scheduler would take seconds to lose. Each run ends with `error`."""
+
+    status, error = "running", OSError()
+
+    def __init__(self, address):
+        pass
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        logging.getLogger("distributed.client").error("Failed to reconnect")
+
+    def submit(self, *_, **__):
+        (future := Future()).set_exception(self.error)
+        return future
+
+
+@pytest.mark.parametrize(("status", "error"), [("running", CancelledError()), ("connecting", OSError())])
+def test_a_lost_scheduler_gets_one_line_and_is_no_failure_of_a_run(monkeypatch, status, error):
+    log = io.StringIO()
+    monkeypatch.setattr(logging.getLogger("distributed"), "handlers", [logging.StreamHandler(log)])
+    monkeypatch.setattr(distributed, "Client", type("Lost", (Client,), {"status": status, "error": error}))
+    message = "the Dask scheduler at there was lost; finished runs are kept, so run the study again"
+    with refuses(message), cluster("there") as submit:
+        (future := submit(int)).result(1)
+    assert (type(future.exception()), log.getvalue()) == (CancelledError, "")
+
+
+def test_any_other_error_in_the_study_is_not_blamed_on_the_scheduler(monkeypatch):
+    monkeypatch.setattr(distributed, "Client", Client)
+    with pytest.raises(OSError, match="disk"), cluster("there"):
+        raise OSError("disk")
+
+
+def test_a_run_that_cannot_be_sent_any_more_also_means_that_it_was_lost(monkeypatch):
+    monkeypatch.setattr(distributed, "Client", type("Lost", (Client,), {"status": "closed"}))
+    with pytest.raises(InputError, match="was lost"), cluster("there"):
+        raise RuntimeError("the client is closed")
 
 
 def test_a_scheduler_that_does_not_answer_is_bad_input(dead_address):

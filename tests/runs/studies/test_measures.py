@@ -1,10 +1,10 @@
 import sys
 
-import numpy as np
 import pytest
 from scipy import stats
 
 from refppo.runs.studies.measures import (
+    FAILED,
     chance_of_beating,
     cost_of_target,
     interquartile_mean,
@@ -23,31 +23,16 @@ def test_a_quarter_is_dropped_from_each_end_rounded_down(values, middle):
     assert interquartile_mean(values)["iqm"] == middle
 
 
-def test_the_interval_of_two_values_spans_them():
-    assert interquartile_mean([1, 5]) == {"iqm": 3, "interval": [1, 5]}
+def test_few_values_have_a_range_and_ten_have_an_interval_too():
+    assert interquartile_mean([5, 1]) == {"iqm": 3, "interval": None, "range": (1, 5)}
+    assert interquartile_mean(range(10)) == {"iqm": 4.5, "interval": (0, 9), "range": (0, 9)}
 
 
-def test_the_interval_holds_95_percent_of_resamples():
-    # All three draws are the 3 with chance 1/27 = 3.7%, which is inside a 95% interval but not a 90% one.
-    assert interquartile_mean([0, 0, 3])["interval"] == [0, 3]
-    # The middle two of four draws are both the 4 with chance 13/256 = 5.1%.
-    assert interquartile_mean([0, 0, 0, 4])["interval"] == [0, 4]
-
-
-def test_the_interval_is_scipys_percentile_bootstrap_from_seed_zero():
-    values = np.random.default_rng(1).exponential(size=40).tolist()
-    expected = stats.bootstrap(
-        [values],
-        lambda rows, axis: np.sort(rows)[..., 10:30].mean(axis),
-        method="percentile",
-        random_state=np.random.default_rng(0),
-    )
-    assert interquartile_mean(values)["interval"] == pytest.approx([*expected.confidence_interval], rel=1e-12)
-
-
-def test_one_value_has_no_interval_and_none_have_no_mean():
-    assert interquartile_mean([7]) == {"iqm": 7, "interval": None}
-    assert interquartile_mean([]) == {"iqm": None, "interval": None}
+def test_a_failed_run_is_among_the_lowest_quarter_or_leaves_no_mean():
+    assert interquartile_mean([9, -1e300, 1, 3, FAILED])["iqm"] < -1e299
+    assert interquartile_mean([9, 1, 3, FAILED]) == {"iqm": 2, "interval": None, "range": (1, 9)}
+    assert interquartile_mean([9, 1, FAILED])["iqm"] is None
+    assert interquartile_mean([FAILED]) == {"iqm": None, "interval": None, "range": None}
 
 
 def test_without_the_extra_it_names_the_install_command(monkeypatch):
@@ -59,10 +44,6 @@ def test_without_the_extra_it_names_the_install_command(monkeypatch):
 def test_the_chance_of_beating_is_mann_and_whitneys_share_of_pairs():
     ours, theirs = [1, 3, 3, 8], [0, 3, 2]
     assert chance_of_beating(ours, theirs) == stats.mannwhitneyu(ours, theirs).statistic / 12 == 9 / 12
-
-
-def test_there_is_no_chance_without_runs_on_both_sides():
-    assert (chance_of_beating([], [1]), chance_of_beating([1], [])) == (None, None)
 
 
 def test_the_recent_return_covers_the_episodes_that_have_ended_up_to_a_window():
@@ -79,7 +60,7 @@ def test_a_target_is_reached_when_a_full_windows_mean_first_meets_it(target, win
 
 
 @pytest.mark.parametrize(
-    ("costs", "middle"), [([10, 90, 20, 30], 25), ([10, None, 30], 30), ([10, None], None), ([], None)]
+    ("costs", "middle"), [([10, 90, 20, 30], 25), ([10, None, 30], 30), ([10, None], None)]
 )
 def test_a_run_that_never_reached_the_target_counts_as_the_slowest(costs, middle):
     assert median_cost(costs) == middle

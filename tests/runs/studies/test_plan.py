@@ -181,10 +181,19 @@ def test_the_limits_themselves_are_allowed():
 
 
 @pytest.mark.parametrize("section", ["environments", "variants"])
-@pytest.mark.parametrize("given", [None, [], ["a", 1], [{"a": 1}], {"a\nb": {}}, list("a" * 21)], ids=repr)
-def test_names_are_few_and_printable(section, given):
-    with refuses(f"{section} is {given!r}; give 1 to 20 printable names, in a list or a mapping"):
+@pytest.mark.parametrize(
+    "given",
+    [None, [], ["a", 1], [{"a": 1}], {"a\nb": {}}, "\0", "\x1f", "\x7f", "\x9f", "\u2028", list("a" * 21)],
+    ids=repr,
+)
+def test_names_are_few_and_each_one_line(section, given):
+    with refuses(f"{section} is {given!r}; give 1 to 20 names of one line each, in a list or a mapping"):
         read(**{section: given})
+
+
+def test_a_name_may_be_any_ordinary_text():
+    names = ["基\u3000线", "one\u00a0epoch", "\u0645\u200c\u062e", "👩\u200d🔬", "~ Xx"]
+    assert list(read(variants=names, settings={"learner": STEADY})[TILL]) == names
 
 
 @pytest.mark.parametrize(("sections", "name"), [({"settings": 3}, "settings"), ({"variants": {"v": 3}}, "v")])

@@ -5,8 +5,11 @@ from matplotlib.colors import to_rgba
 from refppo.pictures import new_figure
 from refppo.runs.studies.plots import draw
 
-BANDED = [{"steps": 10, "iqm": 2, "interval": [1, 4]}, {"steps": 20, "iqm": 6, "interval": [5, 9]}]
-BARE = [{"steps": 10, "iqm": 3, "interval": None}]
+BANDED = [
+    {"steps": 10, "iqm": 2, "interval": [1, 4], "range": [0, 5]},
+    {"steps": 20, "iqm": 6, "interval": [5, 9], "range": [4, 9]},
+]
+BARE = [{"steps": 10, "iqm": 3, "interval": None, "range": [2, 7]}]
 
 
 def variant(curve=()):
@@ -31,7 +34,13 @@ def test_each_variant_has_a_line_with_a_faint_band_of_its_colour_and_its_name_st
         f"{name} (2 of 3 runs)" for name in ("_a", r"\$\b\$", "failed")
     ]
     labels = panel.get_title(), panel.get_xlabel(), panel.get_ylabel()
-    assert labels == (r"\$e\$", "steps", "training return (IQM, 95% band)")
+    assert labels == (r"\$e\$", "steps", "training return (IQM, 95% interval)")
+
+
+def test_where_no_curve_has_an_interval_the_band_is_the_range_and_says_so():
+    [panel] = panels({"e": {"a": variant(BARE)}})
+    assert set(map(tuple, panel.collections[0].get_paths()[0].vertices)) == {(10, 2), (10, 7)}
+    assert panel.get_ylabel() == "training return (IQM, range of the runs)"
 
 
 def test_the_panels_of_environments_are_stacked_in_order():

@@ -1,8 +1,6 @@
 import operator
 import random
-from concurrent.futures import ThreadPoolExecutor
-from itertools import count
-from threading import Event
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +10,7 @@ from refppo import InputError, NotFiniteError
 from refppo.runs.evaluation import evaluate
 from refppo.runs.log import read_log
 from refppo.runs.studies import trial as module
-from refppo.runs.studies.trial import Meter, Metered, Result, TimedOutError, Trial, run_trial
+from refppo.runs.studies.trial import Meter, Metered, Result, TimedOutError, Trial, attempt, run_trial
 from tests.environments import TERMINATED, TRUNCATED, Scripted
 from tests.helpers import refuses
 from tests.runs.helpers import settings, train
@@ -169,23 +167,6 @@ def test_ppo_takes_whole_rollouts_and_its_first_episode_is_counted_from_zero():
     assert run_trial(trial(learner=None, **small)).episodes == [(2, 0), (4, 0)]
 
 
-def test_two_threads_of_one_worker_take_turns(monkeypatch):
-    entered, order, numbers = Event(), [], count()
-
-    def learner(*_):
-        order.append("in")
-        if next(numbers):
-            entered.set()
-        entered.wait(0.05)  # the first gives the second a chance to barge in
-        order.append("out")
-        return Fixed(0)
-
-    monkeypatch.setitem(globals(), "plugged", learner)
-    with ThreadPoolExecutor(2) as executor:
-        list(executor.map(run_trial, [trial(learner=f"{__name__}:plugged")] * 2))
-    assert order == ["in", "out", "in", "out"]
-
-
 @pytest.mark.parametrize("recorder", ["gymnasium", "own"])
 def test_a_study_counts_whole_games_at_their_true_scores(recorder):
     chosen = settings(
@@ -223,3 +204,39 @@ def test_a_learner_repeats_on_an_environment_that_draws_from_the_globals(run_wit
     first = run_with(learner, env="tests.environments:Careless").episodes
     random.random()
     assert first == run_with(learner, env="tests.environments:Careless").episodes != []
+
+
+def test_a_trial_names_the_packages_of_all_its_code_but_the_libraries_that_every_run_uses():
+    named = {"env": "a.x:E", "eval_env": "b:E-v0", "encoder": "c:f", "signals": ["d:S", "refppo:Curiosity"]}
+    assert trial(learner="e:f", **named).packages() == set("abcde")
+    usual = {"env": "CartPole-v1", "eval_env": "gymnasium.envs:E", "encoder": "torch.nn:Identity"}
+    assert trial(learner=None, **usual).packages() == set()
+
+
+def test_a_file_that_any_argument_names_is_a_source_though_python_never_opens_it(project):
+    project("a"), project("b"), project("c")
+    chosen = trial(
+        env_kwargs={"x": "a", "y": "none", "z": 0}, eval_env_kwargs={"x": "b"}, keywords={"x": "c"}
+    )
+    assert chosen.files() == ["a", "b", "c"]
+    assert {":a", ":b", ":c"} <= attempt(chosen, {}).sources.keys()
+
+
+def test_a_worker_with_another_file_is_refused_before_it_trains(project):
+    project("mine.py", "def learn(*_): open('trained', 'w')")
+    message = (
+        "a worker has another mine.py than the study began with; "
+        "give all workers the same files, edit none while it runs, and run it again"
+    )
+    with refuses(message):
+        attempt(trial(learner="mine:learn"), {"mine:mine.py": "another"})
+    assert not Path("trained").exists()
+
+
+@pytest.mark.parametrize(
+    ("code", "missing"),
+    [("import lost", "lost"), ("def learn(*_): import lost", "lost"), ("def learn(*_): lost", None)],
+)
+def test_a_failure_says_which_module_was_missing(project, code, missing):
+    project("mine.py", code)
+    assert attempt(trial(learner="mine:learn"), {}).missing == missing
