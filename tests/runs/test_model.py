@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 import refppo
+from refppo.arena.whole_games import WholeGames
+from refppo.core.collect import Player
 from refppo.runs.folder import latest_checkpoint
 from refppo.runs.log import read_log
 from refppo.runs.training import open_run
-from tests.arena.helpers import Bids
 from tests.disk import watch_writes
-from tests.environments import Drift
 from tests.helpers import costly
 from tests.runs.helpers import RUN, saved_steps
 
@@ -119,7 +119,7 @@ class BrokenRun(RuleBasedStateMachine):
 
     def resume(self):
         self.open({}, resume=True)
-        assert self.run.is_exact
+        assert self.run.is_exact, self.run.why_inexact
 
     def update_and_stop(self, trouble, moment):
         """Take an update and leave the block, unless the trouble comes first."""
@@ -140,7 +140,8 @@ class BrokenRun(RuleBasedStateMachine):
             if trouble != "environment's error":
                 watch_writes(patch, strike)
             if trouble in ("environment's error", "Ctrl-C"):
-                for kind in Drift, Bids:
+                # Not in the environment's own class, where the count of moments would be state to save.
+                for kind in Player, WholeGames:
                     patch.setattr(kind, "step", lambda *given, step=kind.step: strike() or step(*given))
             with suppress(TroubleError, OSError, KeyboardInterrupt), self.block:
                 next(iter(self.run))

@@ -67,7 +67,11 @@ def test_a_relative_path_is_named_from_the_folder_in_which_the_work_began(projec
 def test_a_module_that_comes_from_bytecode_counts_as_it_was_when_it_was_imported(project):
     project("mine.py", "A = 1")
     py_compile.compile("mine.py")
-    assert read_by(lambda: (import_named("mine"), project("mine.py", "A = 22"))) == {}
+    assert read_by(lambda: import_named("mine")) == {"mine:mine.py": hashed("A = 1")}
+    del sys.modules["mine"]
+    with watching([]) as reading:
+        import_named("mine"), project("mine.py", "A = 22")
+    assert reading.sources()["mine:mine.py"] == hashed("A = 1")
 
 
 def test_a_file_counts_as_it_was_when_it_was_first_read(project):
