@@ -73,10 +73,16 @@ class FixedAgent:
 def own_copy(agent: Agent, generator: np.random.Generator) -> Agent:
     """A copy whose random generators are seeded anew, since it would otherwise draw the agent's numbers."""
     copies: dict[int, Any] = {}
-    agent = deepcopy(agent, copies)
+    try:
+        agent = deepcopy(agent, copies)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(
+            f"cannot copy an agent ({error}); give it a __deepcopy__ that shares that part"
+        ) from error
     for part in copies.values():
         if isinstance(part, np.random.Generator):
-            part.bit_generator.state = type(part.bit_generator)(draw_seed(generator)).state
+            # In place, and with the seed sequence from which it spawns.
+            type(part.bit_generator).__init__(part.bit_generator, draw_seed(generator))
         elif isinstance(part, Random | np.random.RandomState):
             part.seed(draw_seed(generator))
         elif (torch := sys.modules.get("torch")) and isinstance(part, torch.Generator):

@@ -52,9 +52,10 @@ def _bare(name: str) -> str:
     """What the names of one task have in common.
 
     >>> {_bare(name) for name in ["classic/rps-v2", "classic/rps", "pettingzoo.classic.rps_v2:parallel_env"]}
-    {'classic/rps'}
+    {'rps'}
     """
-    return re.sub(r"^pettingzoo\.|([-_]v\d+)?(:(raw_|parallel_)?env)?$", "", name).replace(".", "/")
+    name = re.sub(r":(raw_|parallel_)?env$", "", name)
+    return re.sub(r"^.*[/.:](?=\w+[-_]v\d+$)|^.*/|[-_]v\d+$", "", name)
 
 
 def play_match(game: Game, agents: Sequence[Agent], schedule: Schedule, rotate: bool) -> NDArray[np.float64]:

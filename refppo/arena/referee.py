@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from traceback import walk_tb
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from refppo.core.masks import MASK
 from refppo.errors import InputError
 
 MISMATCHES = AttributeError, KeyError, NotImplementedError, TypeError
+is_close = partial(math.isclose, rel_tol=1e-4, abs_tol=1e-4)  # as sums in float32 are
 
 
 class Turn(NamedTuple):
@@ -56,6 +58,8 @@ class Referee:
         self.game, self.is_over = game, False
         self.waiting: set[Any] = set()  # the seats that have not had their last turn
         self.owed: dict[Any, float] = defaultdict(float)  # by `rewards`, since each seat's last turn
+        self.latest: dict[Any, float] = {}  # the rewards of the latest move
+        self.echoes: dict[Any, float] = defaultdict(float)  # the same again, on a step that was no move
         self.has_rewards = False  # some games leave `rewards` at 0, and report through last() alone
         with blaming_the_game():
             game.reset(**reset)
@@ -73,12 +77,19 @@ class Referee:
                 self.waiting.remove(self.seat)
             for seat in self.waiting.difference(self.game.agents):
                 raise broken(f"{seat} left agents before its last turn; let _was_dead_step remove it")
-            for seat, reward in self.game.rewards.items():
-                self.owed[seat] += read_reward(reward, f"seat {seat}")
-            self.has_rewards |= any(self.owed.values())
+            self._count({seat: read_reward(each, f"seat {seat}") for seat, each in self.game.rewards.items()})
             self.is_over = not self.game.agents
             if not self.is_over:
                 self._read()
+
+    def _count(self, rewards: dict[Any, float]) -> None:
+        """Some games leave a move's rewards in place while seats leave, and add them up again each time."""
+        if not self.turn.is_last:
+            self.latest = rewards
+        is_echo = self.turn.is_last and rewards.items() <= self.latest.items()
+        for seat, reward in rewards.items():
+            (self.echoes if is_echo else self.owed)[seat] += reward
+        self.has_rewards |= any(rewards.values())
 
     def _read(self) -> None:
         """A copy, since a game may write to the same arrays again. A mask goes into the info."""
@@ -90,7 +101,9 @@ class Referee:
             raise InputError(f"{new} has joined the game; list every seat in its possible_agents")
         observation, reward, terminated, truncated, info = deepcopy(self.game.last())
         reward, owed = read_reward(reward, f"seat {seat}"), self.owed.pop(seat, 0)
-        if self.has_rewards and not math.isclose(reward, owed, rel_tol=1e-4, abs_tol=1e-4):  # for float32
+        if (echo := self.echoes.pop(seat, 0)) and is_close(reward, owed + echo):
+            reward = owed
+        if self.has_rewards and not is_close(reward, owed):
             raise broken(
                 f"last() gives {seat} a reward of {reward:g}, but `rewards` gave it {owed:g} since its turn; "
                 "each step must zero the mover's _cumulative_rewards, set rewards, and _accumulate_rewards()"

@@ -22,7 +22,15 @@ class Simultaneous(BaseParallelWrapper):  # type: ignore[misc]  # PettingZoo has
         raise broken("reset() must return two dicts: observations and infos")
 
     def step(self, actions: dict[Any, Any]) -> Any:
-        match self.env.step(actions):
+        try:
+            result = self.env.step(actions)
+        except KeyError as error:
+            for seat in filter(error.args.count, self.out):
+                raise broken(
+                    f"step() wants an action of {seat}, which is out; remove it from agents"
+                ) from error
+            raise
+        match result:
             case [{}, {}, {}, {}, {}] as outcome:
                 return self._whole(*outcome)
         raise broken("step() must return five dicts: observations, rewards, terminations, truncations, infos")

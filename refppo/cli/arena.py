@@ -60,7 +60,7 @@ def tournament(
         facts = {"game": game, "env_kwargs": arguments, "agents": agents, "episodes": episodes}
         return Result(json_format.dumps({**facts, "matrix": matrix}))
     rows = [[name, *(f"{score:.3f}" for score in row)] for name, row in zip(agents, matrix)]
-    return Result("\n".join([*table(["", *agents], rows), *_argument_lines({game: arguments})]))
+    return Result("\n".join([*table(["", *agents], rows), *_argument_lines({game: arguments}, players)]))
 
 
 def benchmark(
@@ -106,11 +106,18 @@ def benchmark(
             f"An interval needs {FEWEST_FOR_MEAN} episodes or deals, with returns that differ. "
             "Where agents change seats, a deal is a game from each."
         )
-    return Result("\n".join([*table(heading[: len(rows[0])], rows), *_argument_lines(arguments), *notes]))
+    return Result(
+        "\n".join([*table(heading[: len(rows[0])], rows), *_argument_lines(arguments, players), *notes])
+    )
 
 
-def _argument_lines(arguments: dict[str, dict[str, Any]]) -> list[str]:
-    return [f"{task} was made with {json_format.dumps(own)}" for task, own in arguments.items() if own]
+def _argument_lines(arguments: dict[str, dict[str, Any]], players: list[Agent]) -> list[str]:
+    lines = [f"{task} was made with {json_format.dumps(own)}" for task, own in arguments.items() if own]
+    for player in players:
+        name, own = getattr(player, "refppo_task", (None, None))
+        if own and not any(arguments_for(task, [player], {}) for task in arguments):
+            lines.append(f"A run trained on {name} with {json_format.dumps(own)}, which no other task gets")
+    return lines
 
 
 def _make_agent(name: str, stochastic: bool, encoder: str | None) -> Agent:

@@ -78,7 +78,9 @@ def _cells(figures: dict[str, Any]) -> list[str]:
             for ends in (figures["interval"], figures["range"])
         ),
         _number(figures["beats_baseline"], 2),
-        "-" if figures["target_return"] is None else f"{figures['reached_target']}/{runs}",
+        "-"
+        if None in (figures["target_return"], figures["reached_target"])
+        else f"{figures['reached_target']}/{runs}",
         _number(figures["steps_to_target"], 0),
         _number(figures["episodes_to_target"], 0),
         _number(seconds and 1000 * seconds, 3),

@@ -1,7 +1,7 @@
 """The user's files that a piece of work read, code and data, and whether they are the same here and now.
 
 A file's name holds on any machine: `package:path` from the folder that has the package, or `:path` as the
-work opened it.
+work opened it. What it looked for in vain counts too, and so do the names in a folder that it listed.
 """
 
 import os
@@ -10,15 +10,17 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
-from hashlib import file_digest
+from hashlib import file_digest, sha256
 from pathlib import Path
+from time import time
 from typing import Any, TypeAlias
 
 from refppo.names import is_own_file, places
 
 Sources: TypeAlias = dict[str, str | None]  # a digest for each name, or None if there is no such file
 # Libraries read these for themselves: the system's files, caches in hidden folders, and bytecode.
-NO_SOURCE = re.compile(r"^/(proc|sys|dev|etc|usr/lib|usr/share)/|(^|/)\.[^./][^/]*/|\.pyc$")
+NO_SOURCE = re.compile(r"^/(proc|sys|dev|etc|usr/lib|usr/share)/|(^|/)\.[^./][^/]*/|__pycache__/")
+BYTECODE = "__pycache__"
 
 
 def is_readable(path: str | Path) -> bool:
@@ -26,6 +28,9 @@ def is_readable(path: str | Path) -> bool:
 
 
 def _digest(path: Path) -> str | None:
+    if os.path.isdir(path):
+        names = sorted(entry.name for entry in path.glob("[!.]*") if entry.name != BYTECODE)
+        return sha256(ascii(names).encode()).hexdigest()
     if not is_readable(path):
         return None
     with path.open("rb") as file:
@@ -39,8 +44,11 @@ def digest(name: str) -> str | None:
 
 
 def differing(theirs: Sources, ours: Callable[[str], str | None]) -> list[str]:
-    """The paths of the files that both sides have, with other contents."""
-    return [name.partition(":")[2] for name, found in theirs.items() if ours(name) not in (found, None)]
+    """The paths of our files that they lack, or have with other contents. Runs may add to a folder."""
+    names = [
+        name for name, found in theirs.items() if not name.endswith("/") and ours(name) not in (found, None)
+    ]
+    return [name.partition(":")[2] for name in names]
 
 
 def _homes(packages: Collection[str]) -> list[tuple[Path, str]]:
@@ -70,61 +78,83 @@ def loaded_code(packages: Collection[str]) -> Sources:
     known = {package for _, package in homes}
     modules = [module for name, module in [*sys.modules.items()] if name.partition(".")[0] in known]
     paths = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
-    return {_name(path, homes): _digest(path) for path in paths}
+    return {_name(path, homes): _digest(path) or "unreadable" for path in paths}  # as in a zip file
 
 
 class Reading:
     """Takes each file's digest as it is first read, since it may be edited while the work goes on."""
 
     def __init__(self, packages: Collection[str]) -> None:
-        self.packages, self.folder = packages, Path.cwd()
+        self.packages, self.folder, self.start = packages, Path.cwd(), time()
         self.places = [place for package in packages for place in places(package)]
         self.read: dict[Path, str | None] = {}
-        self.relative: set[Path] = set()  # those that were opened from the current folder
+        self.given: dict[Path, Path] = {}  # each path as the work first gave it
         self.written: set[Path] = set()
+        self.imports: set[str] = set()
 
     def note(self, file: str | bytes | os.PathLike[str], flags: int = os.O_RDONLY) -> None:
-        path = Path(os.path.abspath(os.fsdecode(file)))
-        if flags & (os.O_WRONLY | os.O_RDWR):
+        path = Path(os.path.abspath(given := Path(os.fsdecode(file))))
+        if flags & (os.O_WRONLY | os.O_RDWR) and BYTECODE not in path.parts:
             self.written.add(path)
-        elif path not in self.read:
-            self.read[path] = None  # or the digest's own reading would be noted without end
-            if is_own_file(str(path)) or any(map(path.is_relative_to, self.places)):
+        if path not in self.given:  # the digest's own reading comes here too
+            self.given[path] = given
+            is_watched = is_own_file(str(path)) or any(map(path.is_relative_to, self.places))
+            # What is newer than the work is its own output, perhaps written in C, as by torch.save.
+            is_new = is_readable(path) and self.start < path.stat().st_mtime < time()
+            if is_watched and not (is_new or flags & os.O_WRONLY):
                 self.read[path] = _digest(path)
-            if not Path(os.fsdecode(file)).is_absolute():
-                self.relative.add(path)
+
+    def _is_output(self, path: Path) -> bool:
+        """Whether the work has written in this folder, or has made, changed or removed this file."""
+        before, now = self.read[path], _digest(path)
+        if os.path.isdir(path):
+            return before != now or any(written.is_relative_to(path) for written in self.written)
+        return before != now and (path in self.written or None in (before, now))
 
     def sources(self) -> Sources:
-        """Without the files that the work wrote or removed."""
         homes, sources = _homes(self.packages), loaded_code(self.packages)
-        for path, found in [*self.read.items()]:
-            if found and path not in self.written and path.exists():
-                is_relative = path in self.relative
-                name = (
-                    f":{Path(os.path.relpath(path, self.folder)).as_posix()}"
-                    if is_relative
-                    else _name(path, homes)
-                )
-                if not NO_SOURCE.search(name.partition(":")[2]):
-                    sources[name] = found
+        for module in self.imports.difference(sys.modules):
+            stem = f"{module.partition('.')[0]}:{module.replace('.', '/')}"
+            sources |= {name: digest(name) for name in (f"{stem}.py", f"{stem}/__init__.py")}
+        for path in self.read:
+            if self.given[path].is_absolute():
+                name = _name(path, homes)
+            else:
+                name = f":{Path(os.path.relpath(path, self.folder)).as_posix()}"
+            name += "/" if os.path.isdir(path) else ""
+            if not (NO_SOURCE.search(name.partition(":")[2]) or self._is_output(path)):
+                sources[name] = self.read[path]
         return sources
+
+    def hear(self, event: str, arguments: tuple[Any, ...], caller: str) -> None:
+        """One of Python's audit events, and the file of the code that caused it."""
+        heard: tuple[Any, ...] = event, *arguments
+        match heard:
+            case "open", str() | bytes() | os.PathLike() as file, _, flags:
+                self.note(file, flags)
+            case "exec", code if is_readable(code.co_filename):  # from bytecode, no source is opened
+                self.note(code.co_filename)
+            case "os.listdir" | "os.scandir", folder if not (
+                "importlib" in caller or isinstance(folder, int)
+            ):
+                self.note(folder or os.curdir)
+            case "import", module, *_ if is_own_file(caller):
+                self.imports.add(module)
 
 
 READINGS: list[Reading] = []
+EVENTS = {"open", "exec", "import", "os.listdir", "os.scandir"}
 
 
-def hear(event: str, arguments: tuple[Any, ...]) -> None:
-    """Python's audit events. A module that comes from its bytecode opens no source, but is executed."""
-    for reading in READINGS:
-        if event == "open" and not isinstance(arguments[0], int):
-            reading.note(arguments[0], arguments[2])
-        elif event == "exec":
-            reading.note(arguments[0].co_filename)
+def _hook(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in EVENTS:
+        for reading in READINGS:
+            reading.hear(event, arguments, sys._getframe(1).f_code.co_filename)
 
 
 @cache
 def _listen() -> None:
-    sys.addaudithook(hear)  # once, since a hook cannot be removed
+    sys.addaudithook(_hook)  # once, since a hook cannot be removed
 
 
 @contextmanager

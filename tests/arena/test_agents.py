@@ -1,5 +1,6 @@
 import random
 from collections import Counter as Tally
+from threading import Lock
 from types import SimpleNamespace
 
 import numpy as np
@@ -117,6 +118,7 @@ def test_the_random_agent_obeys_a_mask_in_the_observation():
     [
         (lambda: np.random.default_rng(0), lambda own: own.random()),
         (lambda: np.random.Generator(np.random.Philox(0)), lambda own: own.random()),
+        (lambda: np.random.default_rng(0), lambda own: own.spawn(1)[0].random()),
         (lambda: np.random.RandomState(0), lambda own: own.rand()),
         (lambda: random.Random(0), lambda own: own.random()),
         (lambda: torch.Generator().manual_seed(0), lambda own: torch.rand((), generator=own).item()),
@@ -131,6 +133,14 @@ def test_each_generator_of_a_copy_follows_the_seed_and_draws_numbers_of_its_own(
     assert first == twin
     assert len({*first, *other, draw(make())}) == 5
     assert draw(agent.deep["pair"][0]) == draw(make())
+
+
+@pytest.mark.parametrize("part", [Lock(), torch.ones((), requires_grad=True) * 2])
+def test_an_agent_that_cannot_be_copied_is_refused(part):
+    with pytest.raises(
+        ValueError, match=r"(?s)^cannot copy an agent \(.*(lock|Tensors).*\); give it a __deepcopy__ that"
+    ):
+        own_copy([part], np.random.default_rng(0))
 
 
 class Reseeding(Dice):

@@ -94,7 +94,10 @@ def test_a_runs_arguments_hold_for_its_own_task_and_those_given_replace_them_one
         ("pettingzoo.classic.go_v6:env", True),
         ("pettingzoo.classic.go_v6:raw_env", True),
         ("pettingzoo.classic.go_v6:other", False),
-        ("mine/go_v6", False),
+        ("module:mine/go-v7", True),
+        ("module:go-v6", True),
+        ("module:go", False),
+        ("classic/ago_v6", False),
     ],
 )
 def test_a_task_is_known_under_any_of_its_names(name, is_same):

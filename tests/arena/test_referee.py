@@ -36,6 +36,35 @@ def test_a_game_may_report_its_rewards_through_last_alone():
     assert rewards(changed(Turns._clear_rewards)) == rewards(Turns(*MOVES))
 
 
+def leaving(rewards_of, accumulates=True):
+    """Three seats, whose last steps set rewards too."""
+    game = Turns(("a", {"a": 1, "b": 2, "c": 4}), seats="abc")
+
+    def dead_step(action):
+        Turns._was_dead_step(game, action)
+        game.rewards = {seat: rewards_of[seat] for seat in game.agents}
+        if accumulates:
+            game._accumulate_rewards()
+
+    game._was_dead_step = dead_step
+    return game
+
+
+@pytest.mark.parametrize("accumulates", [True, False])
+def test_a_moves_rewards_that_stay_while_seats_leave_count_once(accumulates):
+    assert rewards(leaving({"b": 2, "c": 4}, accumulates))[1:] == [("a", 1), ("b", 2), ("c", 4)]
+
+
+def test_so_they_do_if_no_seat_is_left_out_of_them():
+    game = leaving({"a": 1, "b": 2, "c": 4})
+    game._was_dead_step = lambda action, step=game._was_dead_step: (step(action), game.rewards.update(a=1))
+    assert rewards(game)[1:] == [("a", 1), ("b", 2), ("c", 4)]
+
+
+def test_any_other_reward_for_a_seats_leaving_counts():
+    assert rewards(leaving({"b": 10, "c": 10}))[1:] == [("a", 1), ("b", 12), ("c", 24)]
+
+
 def mismatch(seat, reported, given):
     return refuses(
         f"{BROKEN}last() gives {seat} a reward of {reported}, but `rewards` gave it {given} since its turn; "

@@ -120,3 +120,17 @@ def test_how_it_renders_is_passed_on_and_may_be_missing():
         7,
         "ansi",
     )
+
+
+@pytest.mark.parametrize(
+    ("wanted", "error", "message"),
+    [
+        ("a", ValueError, rf"^{BROKEN}step\(\) wants an action of a, which is out; remove it from agents$"),
+        ("c", KeyError, "c"),
+    ],
+)
+def test_a_game_that_needs_an_action_of_a_finished_seat_is_refused(wanted, error, message):
+    game = Script((BOTH, {"a": 1, "b": 1}, {}, {"a": True}, {}, {}))
+    game.step = lambda actions: actions[wanted] if game.actors else Script.step(game, actions)
+    with pytest.raises(error, match=message):
+        play(game)

@@ -91,9 +91,13 @@ def alternating():
 
 
 @pytest.mark.parametrize("command", ["tournament", "benchmark"])
-def test_a_run_plays_its_game_as_it_trained_and_the_output_says_so(refppo, command):
+def test_a_run_plays_its_game_as_it_trained_and_the_output_says_so(refppo, monkeypatch, command):
     train(Path("run"), 1, env=BIDS, env_kwargs={"bonuses": [1, 0]})
     assert MADE in refppo(f"{command} {BIDS} run random --episodes 1")[1]
+    monkeypatch.setattr("tests.arena.helpers.Other", Bids, raising=False)
+    unused = f'A run trained on {BIDS} with {{"bonuses": [1, 0]}}, which no other task gets'
+    assert unused in refppo(f"{command} tests.arena.helpers:Other run random --episodes 1")[1].splitlines()
+    assert unused not in refppo(f"benchmark {BIDS},tests.arena.helpers:Other run random --episodes 1")[1]
 
 
 def test_a_benchmark_as_json_with_one_agent_in_every_seat(refppo):

@@ -119,7 +119,7 @@ def test_the_table_shows_each_figure_or_a_dash_and_names_stay_text_however_long(
     full |= {"target_return": 0, "reached_target": 1, "steps_to_target": 1e6, "episodes_to_target": 30.0}
     failure = {"seed": 7, "status": "timed out", "error": "too\nslow"}
     name = "[red]:smile:" * 20
-    empty = dict.fromkeys(full) | {"scores": [], "runs": [failure], "cautions": ["mind"]}
+    empty = dict.fromkeys(full) | {"scores": [], "runs": [failure], "cautions": ["mind"], "target_return": 1}
     text = describe("[/e]", {name: full | {"runs": [{}] * 10, "cautions": []}, "b": empty})
     assert words(text) == [
         "[/e]",

@@ -1,14 +1,18 @@
 import os
 import py_compile
 import runpy
+import shutil
 import sys
+from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
 from refppo.names import import_named
-from refppo.runs.sources import READINGS, Reading, differing, digest, hear, loaded_code, watching
+from refppo.runs.sources import Reading, _hook, differing, digest, loaded_code, watching
 
 
 def hashed(text):
@@ -67,11 +71,72 @@ def test_a_relative_path_is_named_from_the_folder_in_which_the_work_began(projec
 def test_a_module_that_comes_from_bytecode_counts_as_it_was_when_it_was_imported(project):
     project("mine.py", "A = 1")
     py_compile.compile("mine.py")
-    assert read_by(lambda: import_named("mine")) == {"mine:mine.py": hashed("A = 1")}
-    del sys.modules["mine"]
-    with watching([]) as reading:
-        import_named("mine"), project("mine.py", "A = 22")
-    assert reading.sources()["mine:mine.py"] == hashed("A = 1")
+    edit = partial(os.system, "echo more >> mine.py")
+    assert read_by(lambda: (import_named("mine"), edit())) == {"mine:mine.py": hashed("A = 1")}
+
+
+def test_a_module_in_a_zip_file_never_passes_for_unchanged(project, tmp_path):
+    with ZipFile("code.zip", "w") as archive:
+        archive.writestr("zipped.py", "")
+    sys.path.append(str(tmp_path / "code.zip"))
+    project("zipped")  # so that it is forgotten
+    assert read_by(lambda: import_named("zipped"))["zipped:zipped.py"] == "unreadable"
+
+
+def test_what_the_users_code_looked_for_in_vain_counts_as_missing(project):
+    tries = "import local", "from . import extra", "open('override')"
+    project("mine/__init__.py", "".join(f"try: {each}\nexcept Exception: pass\n" for each in tries))
+    project("site-packages/lib.py", "try: import optional\nexcept ImportError: pass")
+    sys.path.append(str(Path("site-packages").absolute()))
+    sources = read_by(lambda: (import_named("mine"), import_named("lib")))
+    missing = [name for name, found in sources.items() if found is None]
+    modules = "local:local", "mine:mine/extra"
+    assert {*missing} == {":override", *(stem + end for stem in modules for end in (".py", "/__init__.py"))}
+    project("local.py"), project("mine/extra/__init__.py"), project("override")
+    assert sorted(differing(sources, digest)) == ["local.py", "mine/extra/__init__.py", "override"]
+
+
+def test_a_module_that_failed_to_import_counts_as_it_is(project):
+    project("mine.py", "try: import a.b.c\nexcept Exception: pass"), project("a/b/c.py", "1 / 0")
+    assert differing(read_by(lambda: import_named("mine")), digest) == []
+
+
+@pytest.mark.parametrize("listing", [os.listdir, lambda *folder: [*os.scandir(*folder)]])
+def test_the_names_in_a_listed_folder_count_but_bytecode_and_hidden_files_do_not(project, listing):
+    project("levels/a")
+    sources = read_by(lambda: (listing("levels"), listing()))
+    project("levels/.swap"), project("levels/__pycache__/a.pyc")
+    assert {name: digest(name) for name in (":levels/", ":./")} == sources
+    project("levels/b")
+    assert (digest(":levels/") != sources[":levels/"], differing(sources, digest)) == (True, [])
+
+
+def test_a_folder_that_the_work_adds_to_is_no_source_unless_it_adds_bytecode(project):
+    project("before/a"), project("after/a"), project("code/__pycache__/a"), project("gone/a")
+
+    def work():
+        Path("before/b").touch(), Path("code/__pycache__/a").write_text("")
+        [*map(os.listdir, ["before", "after", "code"])], Path("after/b").mkdir()
+        shutil.rmtree("gone")
+
+    assert read_by(work).keys() == {":code/"}
+
+
+def test_a_file_that_is_opened_to_write_counts_only_if_it_is_read_and_left_as_it_was(project):
+    project("table", "1"), project("log")
+    assert read_by(lambda: (Path("table").open("r+").close(), Path("log").open("a").close())).keys() == {
+        ":table"
+    }
+
+
+@pytest.mark.parametrize(("changed", "is_source"), [(100, True), (101, False), (102, True)])
+def test_a_file_from_after_the_start_is_an_output_but_one_from_the_future_is_not(
+    project, monkeypatch, changed, is_source
+):
+    project("weights")
+    os.utime("weights", (changed, changed))
+    monkeypatch.setattr("refppo.runs.sources.time", partial(next, iter([100]), 102))
+    assert (":weights" in read_by(Path("weights").read_text)) == is_source
 
 
 def test_a_file_counts_as_it_was_when_it_was_first_read(project):
@@ -90,15 +155,19 @@ def test_what_the_work_writes_or_removes_is_no_source(project):
     project("log"), project("state"), project("scratch")
 
     def work():
-        Path("log").read_text(), Path("log").write_text("more"), Path("state").open("r+").close()
+        Path("log").read_text(), Path("log").write_text("more"), with Path("state").open("r+") as state:
+            state.write("1")
+        with suppress(OSError):
+            Path("cache").read_text()
+        os.system("touch cache")
         Path("scratch").read_text(), Path("scratch").unlink()
 
     assert read_by(work) == {}
 
 
 def test_nor_is_what_libraries_read_for_themselves(project):
-    project(".cache/fonts"), project("a/.b/fonts"), project("mine.pyc"), project(".env")
-    files = [".cache/fonts", "a/.b/fonts", "mine.pyc", ".env", "/proc/version", pytest.__file__]
+    project(".cache/fonts"), project("a/.b/fonts"), project("__pycache__/mine.pyc"), project(".env")
+    files = [".cache/fonts", "a/.b/fonts", "__pycache__/mine.pyc", ".env", "/proc/version", pytest.__file__]
     assert read_by(lambda: [Path(file).read_bytes() for file in files]).keys() == {":.env"}
 
 
@@ -134,31 +203,35 @@ def test_nothing_is_noted_after_the_work(project):
     assert ":data" not in reading.sources()
 
 
+def test_a_descriptor_and_code_from_a_string_are_no_files(project):
+    def work():
+        os.fdopen(os.dup(0)).close(), exec("1")
+        with suppress(OSError):
+            os.listdir(0)
+
+    assert read_by(work) == {}
+
+
 @pytest.mark.parametrize(
-    ("event", "arguments", "is_noted"),
+    ("event", "arguments", "names"),
     [
-        ("open", ("data", "r", os.O_RDONLY), True),
-        ("open", ("data", None, os.O_WRONLY), False),
-        ("open", (0, "r", os.O_RDONLY), False),
-        ("exec", (compile("", "data", "exec"),), True),
-        ("os.listdir", ("data",), False),
+        ("open", ("data", "r", os.O_RDONLY), {":data"}),
+        ("open", (Path("data"), None, os.O_WRONLY), set()),
+        ("exec", (compile("", "data", "exec"),), {":data"}),
+        ("os.listdir", (None,), {":./"}),
+        ("import", ("lost", None), {"lost:lost.py", "lost:lost/__init__.py"}),
+        ("os.remove", ("data",), set()),
     ],
 )
-def test_of_pythons_audit_events_only_reading_a_path_and_running_code_count(
-    project, event, arguments, is_noted
-):
+def test_pythons_audit_events_tell_what_is_read(project, event, arguments, names):
+    """Python hides its own calls of a hook from tracing, so this makes them."""
     project("data")
-    READINGS.append(reading := Reading([]))
-    try:
-        hear(event, arguments)
-    finally:
-        READINGS.pop()
-    assert (":data" in reading.sources()) == is_noted
+    assert read_by(lambda: _hook(event, arguments)).keys() == names
 
 
 def test_a_name_of_no_readable_file_has_no_digest(project, monkeypatch):
     project("folder/secret")
-    assert [digest(name) for name in (":none", ":folder", "nowhere:folder/secret", ":a\0")] == [None] * 4
+    assert [digest(name) for name in (":none", "nowhere:folder/secret", ":a\0")] == [None] * 3
     monkeypatch.setattr(os, "access", lambda path, mode: mode != os.R_OK)
     assert digest(":folder/secret") is None
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import chdir, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from multiprocessing import current_process, forkserver
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -37,12 +37,17 @@ class Here(ThreadPoolExecutor):
     """Each thread waits for the process of one run."""
 
     def __call__(self, work: Callable[[], Any]) -> Future[Any]:
+        return self.submit(in_new_process, work, self.start_method)
+
+    @cached_property
+    def start_method(self) -> str:
+        """Only before the first run, since one that began meanwhile would begin in the server's folder."""
         if sys.platform != "linux":
-            return self.submit(in_new_process, work, "spawn")
+            return "spawn"
         forkserver.set_forkserver_preload(PRELOADED)
         with chdir(Path(refppo.__file__).parents[1]):  # the server imports from its folder first
             forkserver.ensure_running()
-        return self.submit(in_new_process, work, "forkserver")
+        return "forkserver"
 
 
 @contextmanager

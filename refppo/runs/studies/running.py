@@ -50,7 +50,7 @@ def _stored(files: dict[str, list[Path]], trial: Trial, ours: Digest) -> Result 
     for result in results:
         # Version 1 has no sources, and so holds only for a trial that has none.
         is_known = result.sources is not None or not (trial.packages() or trial.files())
-        is_current = all(found and ours(name) == found for name, found in (result.sources or {}).items())
+        is_current = all(ours(name) == found for name, found in (result.sources or {}).items())
         if is_known and is_current and result.seconds <= (trial.settings.max_seconds or math.inf):
             return result
     return None

@@ -41,13 +41,16 @@ def _variant(trials: list[Trial], outcomes: dict[str, Outcome]) -> Figures:
     runs = list(map(_run, trials, mine))
     failures = [measures.FAILED] * (len(runs) - len(results))
     scores, steps = [result.score for result in results], sum(result.steps for result in results)
-    return {
+    is_shared = len({result.test_seed for result in results}) < len(results)
+    figures: Figures = {
         "scores": scores,
         "mean": None if failures else fmean(scores),
         **measures.interquartile_mean(scores + failures),
         "beats_baseline": None,
         "target_return": trials[0].settings.target_return,
-        "reached_target": sum(run.get("steps_to_target") is not None for run in runs),
+        "reached_target": sum(run.get("steps_to_target") is not None for run in runs)
+        if steps or failures
+        else None,
         "steps_to_target": measures.median_cost([run.get("steps_to_target") for run in runs]),
         "episodes_to_target": measures.median_cost([run.get("episodes_to_target") for run in runs]),
         "seconds_per_step": sum(result.seconds for result in results) / steps if steps else None,
@@ -55,6 +58,12 @@ def _variant(trials: list[Trial], outcomes: dict[str, Outcome]) -> Figures:
         "cautions": _cautions(results, trials[0].settings.total_steps),
         "runs": runs,
     }
+    if is_shared and figures["interval"]:
+        figures["interval"] = None
+        figures["cautions"].append(
+            "earlier runs shared their test episodes; for an interval, use a new folder"
+        )
+    return figures
 
 
 def _cautions(results: list[Result], budget: int) -> list[str]:

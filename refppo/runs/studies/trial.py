@@ -52,6 +52,7 @@ class Result(BaseModel):
     seconds: float
     episodes: list[tuple[int, float]]  # of training: the step at which each ended, and its return
     test_returns: list[float]
+    test_seed: int = 0  # of the first test episode
     cut_off: int  # how many test episodes were stopped before they had ended
     sources: Sources | None = None  # the user's files that it read
     file: str | None = None  # the name of the one that holds it
@@ -175,12 +176,15 @@ def run_trial(trial: Trial) -> Result:
         agent = _train_guest(trial.learner, trial.keywords, trial.settings, meter)
     else:
         agent = _train_ppo(trial.settings, meter)
-    seconds, test = meter.checked_seconds(), evaluate(agent)
+    # Episodes that all runs shared would hide their luck from the interval. The seed stays within 32 bits.
+    test_seed = (trial.settings.seed or 0) * trial.settings.eval_episodes % 10**9
+    seconds, test = meter.checked_seconds(), evaluate(agent, test_seed)
     return Result(
         steps=meter.steps,
         seconds=seconds,
         episodes=meter.episodes,
         test_returns=test.returns,
+        test_seed=test_seed,
         cut_off=test.cut_off,
     )
 
@@ -188,7 +192,7 @@ def run_trial(trial: Trial) -> Result:
 def check_same(theirs: Sources, ours: Callable[[str], str | None]) -> None:
     for path in differing(theirs, ours):
         raise InputError(
-            f"a worker has another {path} than the study began with; "
+            f"a worker lacks {path}, or has another than the study began with; "
             "give all workers the same files, edit none while it runs, and run it again"
         )
 

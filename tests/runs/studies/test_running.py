@@ -46,6 +46,7 @@ def test_a_result_is_stored_with_its_version_and_all_that_made_it(tmp_path):
         "steps": 4,
         "episodes": [[2, 6], [4, 6]],
         "test_returns": [6],
+        "test_seed": 2,
         "cut_off": 0,
     }
 
@@ -120,10 +121,12 @@ def test_a_result_is_reused_only_while_its_sources_are_unchanged_and_again_once_
     assert (first.score, edited.score, undone) == (2, 14, first)
 
 
-def test_a_source_that_could_not_be_read_is_never_taken_for_unchanged(tmp_path):
-    run(tmp_path, trial())
-    edit(tmp_path, steps=77, sources={":in/an.egg/mine.py": None})
-    assert run(tmp_path, trial())[0].steps == 4
+def test_a_result_holds_only_while_a_file_that_was_missing_still_is(project):
+    run(folder := Path("results"), trial())
+    edit(folder, steps=77, sources={":override": None})
+    assert run(folder, trial())[0].steps == 77
+    project("override")
+    assert run(folder, trial())[0].steps == 4
 
 
 @pytest.mark.parametrize("action", [7, "1 / 0"])
@@ -134,7 +137,7 @@ def test_a_run_of_other_code_is_refused_whether_it_finished_or_failed(mine, proj
         project("helper.py", "A = 1")
         return future
 
-    with pytest.raises(InputError, match=r"^a worker has another helper.py than"):
+    with pytest.raises(InputError, match=r"^a worker lacks helper.py, or"):
         mine(1, submit=elsewhere)
     assert not list(Path("results").iterdir())
 
@@ -153,7 +156,7 @@ def test_runs_from_before_and_after_an_edit_are_not_mixed(project):
 
     works, later = [], Future()
     trials = [trial(seed, keywords={"step_size": "table"}) for seed in (0, 1)]
-    with pytest.raises(InputError, match=r"^a worker has another table than"):
+    with pytest.raises(InputError, match=r"^a worker lacks table, or"):
         run(Path("results"), *trials, submit=submit, show_progress=edit_it)
     assert len(list(Path("results").iterdir())) == 1
 
@@ -168,7 +171,7 @@ def test_a_worker_needs_the_same_refppo_gymnasium_and_named_packages(tmp_path, m
         monkeypatch.setattr(sys.modules[package].__spec__, "submodule_search_locations", [tmp_path / package])
         return at_once(work)
 
-    with pytest.raises(InputError, match=f"^a worker has another {file} than"):
+    with pytest.raises(InputError, match=f"^a worker lacks {file}, or"):
         run(tmp_path, trial(learner="pytest:skip"), submit=elsewhere)
 
 

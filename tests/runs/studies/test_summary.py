@@ -138,3 +138,18 @@ def test_a_variant_that_repeats_an_earlier_one_in_every_run_gets_a_caution():
         ["the same settings as b, so the same runs"],
         [],
     ]
+
+
+def test_runs_that_shared_their_test_episodes_give_no_interval():
+    own = [result(seed).model_copy(update={"test_seed": seed}) for seed in range(10)]
+    figures = summary({"total_steps": 2}, a=own, b=[*own[:9], result(9)], c=[result(), result()])
+    assert [(each["interval"], each["cautions"]) for each in figures.values()] == [
+        ((0, 9), []),
+        (None, ["earlier runs shared their test episodes; for an interval, use a new folder"]),
+        (None, []),
+    ]
+
+
+def test_where_no_step_was_counted_it_is_unknown_whether_the_target_was_reached():
+    figures = summary({"target_return": 1}, a=[result(5, steps=0)], b=[FAILED])
+    assert [each["reached_target"] for each in figures.values()] == [None, 0]

@@ -156,7 +156,7 @@ def test_work_after_the_last_step_can_time_a_run_out(clock, run_with):
 def test_ppo_in_a_study_is_the_very_run_that_train_makes(tmp_path):
     result, run = run_trial(Trial(settings(), None, {}, {})), train(tmp_path)
     logged = [episode["total_reward"] for row in read_log(tmp_path) for episode in row["episodes"]]
-    assert result.test_returns == evaluate(run.agent).returns
+    assert result.test_returns == evaluate(run.agent, result.test_seed).returns
     # Two environments take turns, and each episode has five steps.
     assert (result.steps, [step for step, _ in result.episodes]) == (24, [9, 10, 19, 20])
     assert [total for _, total in result.episodes] == pytest.approx(logged)
@@ -225,7 +225,7 @@ def test_a_file_that_any_argument_names_is_a_source_though_python_never_opens_it
 def test_a_worker_with_another_file_is_refused_before_it_trains(project):
     project("mine.py", "def learn(*_): open('trained', 'w')")
     message = (
-        "a worker has another mine.py than the study began with; "
+        "a worker lacks mine.py, or has another than the study began with; "
         "give all workers the same files, edit none while it runs, and run it again"
     )
     with refuses(message):
@@ -240,3 +240,11 @@ def test_a_worker_with_another_file_is_refused_before_it_trains(project):
 def test_a_failure_says_which_module_was_missing(project, code, missing):
     project("mine.py", code)
     assert attempt(trial(learner="mine:learn"), {}).missing == missing
+
+
+@pytest.mark.parametrize(("seed", "first"), [(0, 0), (1, 3), (7, 21), (10**9 + 2, 6)])
+def test_each_seed_has_test_episodes_of_its_own(run_with, monkeypatch, seed, first):
+    task = Scripted()
+    monkeypatch.setitem(globals(), "made", lambda: task)
+    result = run_with(lambda *_: Fixed(0), seed=seed, eval_episodes=3, env=f"{__name__}:made")
+    assert (result.test_seed, task.seeds) == (first, [first, first + 1, first + 2])
