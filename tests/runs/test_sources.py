@@ -155,7 +155,8 @@ def test_what_the_work_writes_or_removes_is_no_source(project):
     project("log"), project("state"), project("scratch")
 
     def work():
-        Path("log").read_text(), Path("log").write_text("more"), with Path("state").open("r+") as state:
+        Path("log").read_text(), Path("log").write_text("more")
+        with Path("state").open("r+") as state:
             state.write("1")
         with suppress(OSError):
             Path("cache").read_text()
