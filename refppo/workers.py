@@ -13,7 +13,7 @@ from typing import Any
 GRACE = 1  # seconds in which a worker may close what it has open
 
 
-def processes(count: int, start_method: str = "spawn") -> Executor:
+def processes(count: int = 1, start_method: str = "spawn") -> Executor:
     """None is a fork of this process, which would inherit torch's thread pool without its threads."""
     return ProcessPoolExecutor(count, get_context(start_method), serve_parent)
 
@@ -30,13 +30,11 @@ def ending_workers(executor: Executor) -> Iterator[Executor]:
         begun = set(active_children()) - others
         for process in begun:
             process.terminate()
-        closing.join(GRACE)
-        while True:  # a process may only now be starting
+        while begun or closing.is_alive():  # a process may only now be starting
+            closing.join(GRACE)
             for process in begun | (set(active_children()) - others):
                 kill(process.pid)
-            if not closing.is_alive():
-                break
-            closing.join(GRACE)
+            begun = set()
 
 
 def kill(pid: Any) -> None:

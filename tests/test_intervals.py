@@ -57,10 +57,10 @@ def test_for_wins_and_losses_it_is_the_iqm_at_the_ends_of_the_exact_binomial_int
 
 
 def test_its_ends_are_the_250th_from_each_end_of_9999_draws_from_seed_zero():
-    wins = np.random.default_rng(0).dirichlet([1] * 41, 9999).cumsum(axis=1)
-    # With 20 losses, the low end gives the first 21 shares to them, and the high end the first 20.
-    lows, highs = np.sort(iqm_of_wins(1 - wins[:, 20])), np.sort(iqm_of_wins(1 - wins[:, 19]))
-    assert iqm_interval([0, 1] * 20) == pytest.approx((lows[249], highs[-250]), abs=1e-12)
+    wins = np.random.default_rng(0).dirichlet([1] * 55, 9999).cumsum(axis=1)
+    # With 27 losses, the low end gives the first 28 shares to them, and the high end the first 27.
+    lows, highs = np.sort(iqm_of_wins(1 - wins[:, 27])), np.sort(iqm_of_wins(1 - wins[:, 26]))
+    assert iqm_interval([0, 1] * 27) == pytest.approx((lows[249], highs[-250]), abs=1e-12)
 
 
 @pytest.mark.filterwarnings("error")

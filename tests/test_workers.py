@@ -20,7 +20,7 @@ from refppo.workers import ending_workers, processes
 def test_a_process_starts_afresh_and_leaves_ctrl_c_to_its_parent(monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", "inherited")
     others = set(active_children())
-    with processes(1) as executor:
+    with processes() as executor:
         folder = executor.submit(tempfile.gettempdir)
         handler = executor.submit(signal.getsignal, signal.SIGINT)
         assert len(set(active_children()) - others) == 1
@@ -133,6 +133,11 @@ def test_it_ends_one_that_starts_late_and_no_waiting_work_begins(monkeypatch):
         waiting = executor.submit(int)
         began.wait()
     assert (late.done(), process.exitcode, waiting.cancelled()) == (True, -signal.SIGTERM, True)
+
+
+def test_an_error_in_the_block_is_passed_on():
+    with pytest.raises(KeyError), ending_workers(ThreadPoolExecutor()):
+        raise KeyError
 
 
 def test_processes_that_were_there_before_are_left_alone():

@@ -91,11 +91,12 @@ def own_copy(agent: Agent, generator: np.random.Generator) -> Agent:
 
 
 def take_seat(
-    agent: Agent, spaces: tuple[Any, Any], generator: np.random.Generator, is_shared: bool
+    agent: Agent, spaces: tuple[Any, Any], generator: np.random.Generator, shared: Sequence[Agent] = ()
 ) -> Agent:
-    """The agent, ready for a game. One that plays elsewhere too gets a memory and generators of its own."""
+    """The agent, ready for a game. One of `shared` plays elsewhere too, so a copy of it is seated."""
+    is_shared = not hasattr(agent, "seated") and any(agent is other for other in shared)
     if hasattr(agent, "seated"):
-        agent, is_shared = agent.seated(Seat(*spaces, *generator.spawn(1))), False
+        agent = agent.seated(Seat(*spaces, *generator.spawn(1)))
     if not hasattr(agent, "act"):
         raise InputError(f"a {type(agent).__name__} is no agent; give an object with an act method")
     if hasattr(agent, "reset"):  # before the seeding, since it may make a generator
@@ -110,9 +111,8 @@ def take_seats(
     """An agent for each of the game's seats, in order. Those in `shared` also play at other tables."""
     seated: dict[Any, Agent] = {}
     for name, agent in zip(game.possible_agents, agents):
-        is_shared = any(agent is other for other in [*shared, *seated.values()])
         spaces = game.observation_space(name), game.action_space(name)
-        seated[name] = take_seat(agent, spaces, generator, is_shared)
+        seated[name] = take_seat(agent, spaces, generator, [*shared, *seated.values()])
     return seated
 
 

@@ -89,7 +89,7 @@ def _play_alone(task: WholeGames, agent: Agent, seed: int, max_steps: int | None
     """An episode's return, and whether it was cut off."""
     spaces, limit = (task.observation_space, task.action_space), max_steps or longest_episode(task)
     with seeded_globals(seed):
-        agent = take_seat(agent, spaces, np.random.default_rng(seed), is_shared=False)
+        agent = take_seat(agent, spaces, np.random.default_rng(seed))
         (observation, info), rewards = task.reset(seed=seed), list[float]()
         while len(rewards) < limit:
             observation, reward, *ending, info = task.step(ask(agent, *deepcopy((observation, info))))

@@ -39,7 +39,7 @@ def _registered(name: str) -> Callable[..., Game] | None:
     if pettingzoo := sys.modules.get("pettingzoo"):
         for kind in "aec", "parallel":
             with suppress(pettingzoo.env_registry.exceptions.PettingZooRegistryError):
-                return partial(pettingzoo.make, kind, pettingzoo.spec(kind, name.rpartition(":")[2]))
+                return partial(pettingzoo.make, kind, pettingzoo.spec(kind, name.rpartition(":")[2]).id)
     return None
 
 

@@ -100,9 +100,10 @@ class Referee:
         for new in self.waiting.difference(self.game.possible_agents):
             raise InputError(f"{new} has joined the game; list every seat in its possible_agents")
         observation, reward, terminated, truncated, info = deepcopy(self.game.last())
-        reward, owed = read_reward(reward, f"seat {seat}"), self.owed.pop(seat, 0)
-        if (echo := self.echoes.pop(seat, 0)) and is_close(reward, owed + echo):
-            reward = owed
+        reward, owed, echo = read_reward(reward, f"seat {seat}"), self.owed[seat], self.echoes[seat]
+        del self.owed[seat], self.echoes[seat]
+        if is_close(reward, owed + echo):
+            reward -= echo
         if self.has_rewards and not is_close(reward, owed):
             raise broken(
                 f"last() gives {seat} a reward of {reward:g}, but `rewards` gave it {owed:g} since its turn; "

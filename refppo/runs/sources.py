@@ -7,11 +7,10 @@ work opened it. What it looked for in vain counts too, and so do the names in a 
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Collection
 from hashlib import file_digest, sha256
 from pathlib import Path
+from sys import addaudithook
 from time import time
 from typing import Any, TypeAlias
 
@@ -34,7 +33,7 @@ def _digest(path: Path) -> str | None:
     if not is_readable(path):
         return None
     with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
+        return file_digest(file, sha256).hexdigest()
 
 
 def digest(name: str) -> str | None:
@@ -82,7 +81,10 @@ def loaded_code(packages: Collection[str]) -> Sources:
 
 
 class Reading:
-    """Takes each file's digest as it is first read, since it may be edited while the work goes on."""
+    """Watches this process from now on. The files of `packages` count even if they are installed.
+
+    It takes each file's digest as it is first read, since it may be edited while the work goes on.
+    """
 
     def __init__(self, packages: Collection[str]) -> None:
         self.packages, self.folder, self.start = packages, Path.cwd(), time()
@@ -90,7 +92,8 @@ class Reading:
         self.read: dict[Path, str | None] = {}
         self.given: dict[Path, Path] = {}  # each path as the work first gave it
         self.written: set[Path] = set()
-        self.imports: set[str] = set()
+        self.imports: list[tuple[str, str]] = []  # each module, and the file that asked for it
+        addaudithook(self.hear)
 
     def note(self, file: str | bytes | os.PathLike[str], flags: int = os.O_RDONLY) -> None:
         path = Path(os.path.abspath(given := Path(os.fsdecode(file))))
@@ -113,10 +116,13 @@ class Reading:
 
     def sources(self) -> Sources:
         homes, sources = _homes(self.packages), loaded_code(self.packages)
-        for module in self.imports.difference(sys.modules):
-            stem = f"{module.partition('.')[0]}:{module.replace('.', '/')}"
-            sources |= {name: digest(name) for name in (f"{stem}.py", f"{stem}/__init__.py")}
-        for path in self.read:
+        for module, caller in self.imports:
+            package = module.partition(".")[0]
+            is_own = any(package == own for _, own in homes) or (is_readable(caller) and is_own_file(caller))
+            if is_own and module not in sys.modules:
+                stem = f"{package}:{module.replace('.', '/')}"
+                sources |= {name: digest(name) for name in (f"{stem}.py", f"{stem}/__init__.py")}
+        for path in [*self.read]:
             if self.given[path].is_absolute():
                 name = _name(path, homes)
             else:
@@ -126,43 +132,21 @@ class Reading:
                 sources[name] = self.read[path]
         return sources
 
-    def hear(self, event: str, arguments: tuple[Any, ...], caller: str) -> None:
-        """One of Python's audit events, and the file of the code that caused it."""
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """One of Python's audit events."""
         heard: tuple[Any, ...] = event, *arguments
         match heard:
             case "open", str() | bytes() | os.PathLike() as file, _, flags:
                 self.note(file, flags)
             case "exec", code if is_readable(code.co_filename):  # from bytecode, no source is opened
                 self.note(code.co_filename)
-            case "os.listdir" | "os.scandir", folder if not (
-                "importlib" in caller or isinstance(folder, int)
-            ):
-                self.note(folder or os.curdir)
-            case "import", module, *_ if is_own_file(caller):
-                self.imports.add(module)
+            case "os.listdir" | "os.scandir", folder if not isinstance(folder, int):
+                if "importlib" not in _caller():  # which lists every folder on the search path
+                    self.note(folder or os.curdir)
+            case "import", module, *_:
+                self.imports.append((module, _caller()))
 
 
-READINGS: list[Reading] = []
-EVENTS = {"open", "exec", "import", "os.listdir", "os.scandir"}
-
-
-def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in EVENTS:
-        for reading in READINGS:
-            reading.hear(event, arguments, sys._getframe(1).f_code.co_filename)
-
-
-@cache
-def _listen() -> None:
-    sys.addaudithook(_hook)  # once, since a hook cannot be removed
-
-
-@contextmanager
-def watching(packages: Collection[str]) -> Iterator[Reading]:
-    """The files of `packages` count even if they are installed."""
-    _listen()
-    READINGS.append(reading := Reading(packages))
-    try:
-        yield reading
-    finally:
-        READINGS.remove(reading)
+def _caller() -> str:
+    """The file of the code that caused the event."""
+    return sys._getframe(2).f_code.co_filename

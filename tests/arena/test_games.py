@@ -111,7 +111,9 @@ class Unlisted(Turns):
 
 
 def test_without_possible_agents_the_seats_are_those_of_the_first_deal():
-    assert make_game(Unlisted).possible_agents == ["a0", "b"]
+    game = make_game(Unlisted)
+    game.agents.clear()
+    assert game.possible_agents == ["a0", "b"]
 
 
 @pytest.mark.filterwarnings("ignore:Your environment should override")

@@ -1,3 +1,4 @@
+import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -109,3 +110,12 @@ def test_runs_that_trained_with_different_arguments_are_refused_until_those_are_
     with refuses("one run trained on Go with {'size': 9}, and another with {}; choose with --env-kwargs"):
         arguments_for("Go", agents, {})
     assert arguments_for("Go", agents, {"size": 7}) == {"size": 7}
+
+
+def test_a_long_game_takes_the_memory_of_a_few_frames():
+    game = Turns(*[("a", {})] * 40, info={"frame": np.zeros(10**5)})
+    tracemalloc.start()
+    play_match(game, THREE[:2], Schedule(episodes=1), rotate=True)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 * np.zeros(10**5).nbytes

@@ -135,3 +135,9 @@ def test_by_default_a_game_is_given_up_after_ten_thousand_moves_of_a_seat():
 def test_a_reward_that_is_no_number_is_refused():
     with refuses("seat b: the reward is NaN or infinite", NotFiniteError):
         play_game(Turns(("a", {"b": np.nan})), TWO, seed=0)
+
+
+def test_the_seed_decides_what_an_agent_draws_from_the_global_generators():
+    careless = SimpleNamespace(act=lambda observation: np.random.rand())
+    first, twin, other = (play_game(Turns(), [careless] * 2, seed)[0].get_actions() for seed in (0, 0, 1))
+    assert first == twin != other

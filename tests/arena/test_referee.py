@@ -32,6 +32,12 @@ def test_each_seat_has_its_turns_and_then_a_last_one():
     assert rewards(Turns(*MOVES)) == [("a", 0), ("b", 0), ("a", 1), ("a", 4), ("b", 10)]
 
 
+def test_a_seat_may_be_out_from_the_start():
+    game = Turns(seats="a")
+    game.last, game.step = lambda: (0, 0, True, False, {}), lambda action: game.agents.clear()
+    assert rewards(game) == [("a", 0)]
+
+
 def test_a_game_may_report_its_rewards_through_last_alone():
     assert rewards(changed(Turns._clear_rewards)) == rewards(Turns(*MOVES))
 
@@ -59,6 +65,21 @@ def test_so_they_do_if_no_seat_is_left_out_of_them():
     game = leaving({"a": 1, "b": 2, "c": 4})
     game._was_dead_step = lambda action, step=game._was_dead_step: (step(action), game.rewards.update(a=1))
     assert rewards(game)[1:] == [("a", 1), ("b", 2), ("c", 4)]
+
+
+def test_an_echo_is_taken_off_only_once():
+    game = Turns(("a", {"b": 2}), ("a", {}), ("b", {}), ("b", {"b": 2}))
+
+    def step(action):
+        if game.terminations.get("a") and game.agent_selection == "a":
+            game.agents.remove("a")
+            game.time, game.agent_selection = 2, "b"
+            return game._accumulate_rewards()
+        Turns.step(game, action)
+        game.terminations["a"] = "a" in game.agents
+
+    game.step = step
+    assert rewards(game) == [("a", 0), ("a", 0), ("b", 2), ("b", 0), ("b", 2)]
 
 
 def test_any_other_reward_for_a_seats_leaving_counts():

@@ -28,7 +28,7 @@ class Script(ParallelEnv):
 
     def step(self, actions):
         self.actors.append("".join(actions))
-        self.agents, *outcome = next(self.steps)
+        self.agents[:], *outcome = next(self.steps)
         return outcome
 
 
@@ -56,10 +56,11 @@ def test_a_seat_that_leaves_with_no_observation_keeps_its_reward_and_the_observa
 def test_a_finished_seat_is_out_though_it_stays_listed_and_reported():
     game = Script(
         (BOTH, {"a": 1, "b": 1}, {"a": 5, "b": 1}, {"a": True, "__all__": False}, {}, {}),
-        (BOTH, {"a": 2, "b": 2}, {"a": 0, "b": 2}, {"b": True}, {}, {}),
+        (BOTH, {"a": 2, "b": 2}, {}, {}, {}, {}),
+        (BOTH, {"a": 3, "b": 3}, {"a": 0, "b": 2}, {"b": True}, {}, {}),
     )
-    assert play(game) == [([0, 1], [5], True, False), ([0, 1, 2], [1, 2], True, False)]
-    assert game.actors == ["ab", "b"]
+    assert play(game) == [([0, 1], [5], True, False), ([0, 1, 2, 3], [1, 0, 2], True, False)]
+    assert game.actors == ["ab", "b", "b"]
 
 
 def test_a_seat_may_join_and_another_stays_out_for_good():

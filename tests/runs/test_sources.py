@@ -4,27 +4,53 @@ import runpy
 import shutil
 import sys
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
+from types import ModuleType
 from zipfile import ZipFile
 
 import pytest
 
 from refppo.names import import_named
-from refppo.runs.sources import Reading, _hook, differing, digest, loaded_code, watching
+from refppo.runs.sources import Reading, differing, digest, loaded_code
 
 
 def hashed(text):
     return sha256(text.encode()).hexdigest()
 
 
+@cache
+def relay():
+    """An audit hook cannot be removed, so the tests have one, and change what it calls. It has no frame."""
+    sys.addaudithook(hook := partial(slice))
+    return hook
+
+
+def listen_with(hook):
+    relay().__setstate__((hook, (), {}, {"__cantrace__": True}))
+
+
+@pytest.fixture(autouse=True)
+def no_lasting_hook(monkeypatch):
+    monkeypatch.setattr("refppo.runs.sources.addaudithook", hooks.append)
+    yield
+    hooks.clear()
+
+
+hooks = []
+
+
 def read_by(work, packages=()):
     """The sources of some work, apart from the modules that the tests have loaded."""
-    before = loaded_code([])
-    with watching(packages) as reading:
+    before, reading = loaded_code([]), Reading(packages)
+    try:
+        listen_with(hooks.pop())
         work()
-    return {name: found for name, found in reading.sources().items() if name not in before}
+        sources = reading.sources()
+    finally:
+        listen_with(slice)
+    return {name: found for name, found in sources.items() if name not in before}
 
 
 def test_the_sources_of_work_are_the_modules_that_it_imports_and_the_data_that_it_reads(project, tmp_path):
@@ -86,7 +112,7 @@ def test_a_module_in_a_zip_file_never_passes_for_unchanged(project, tmp_path):
 def test_what_the_users_code_looked_for_in_vain_counts_as_missing(project):
     tries = "import local", "from . import extra", "open('override')"
     project("mine/__init__.py", "".join(f"try: {each}\nexcept Exception: pass\n" for each in tries))
-    project("site-packages/lib.py", "try: import optional\nexcept ImportError: pass")
+    project("site-packages/lib.py", "try: import optional.part\nexcept ImportError: pass")
     sys.path.append(str(Path("site-packages").absolute()))
     sources = read_by(lambda: (import_named("mine"), import_named("lib")))
     missing = [name for name, found in sources.items() if found is None]
@@ -167,8 +193,8 @@ def test_what_the_work_writes_or_removes_is_no_source(project):
 
 
 def test_nor_is_what_libraries_read_for_themselves(project):
-    project(".cache/fonts"), project("a/.b/fonts"), project("__pycache__/mine.pyc"), project(".env")
-    files = [".cache/fonts", "a/.b/fonts", "__pycache__/mine.pyc", ".env", "/proc/version", pytest.__file__]
+    project(".cache/a:b"), project("a/.b/fonts"), project("__pycache__/mine.pyc"), project(".env")
+    files = [".cache/a:b", "a/.b/fonts", "__pycache__/mine.pyc", ".env", "/proc/version", pytest.__file__]
     assert read_by(lambda: [Path(file).read_bytes() for file in files]).keys() == {":.env"}
 
 
@@ -196,14 +222,6 @@ def test_the_running_script_and_pythons_own_modules_are_not_the_users(project, m
     assert not [name for name in before if name.startswith(("os:", ":"))]
 
 
-def test_nothing_is_noted_after_the_work(project):
-    project("data")
-    with watching([]) as reading:
-        pass
-    Path("data").read_text()
-    assert ":data" not in reading.sources()
-
-
 def test_a_descriptor_and_code_from_a_string_are_no_files(project):
     def work():
         os.fdopen(os.dup(0)).close(), exec("1")
@@ -213,21 +231,11 @@ def test_a_descriptor_and_code_from_a_string_are_no_files(project):
     assert read_by(work) == {}
 
 
-@pytest.mark.parametrize(
-    ("event", "arguments", "names"),
-    [
-        ("open", ("data", "r", os.O_RDONLY), {":data"}),
-        ("open", (Path("data"), None, os.O_WRONLY), set()),
-        ("exec", (compile("", "data", "exec"),), {":data"}),
-        ("os.listdir", (None,), {":./"}),
-        ("import", ("lost", None), {"lost:lost.py", "lost:lost/__init__.py"}),
-        ("os.remove", ("data",), set()),
-    ],
-)
-def test_pythons_audit_events_tell_what_is_read(project, event, arguments, names):
-    """Python hides its own calls of a hook from tracing, so this makes them."""
-    project("data")
-    assert read_by(lambda: _hook(event, arguments)).keys() == names
+def test_a_package_may_list_a_module_that_has_no_file(project, monkeypatch):
+    project("mine.py")
+    import_named("mine")
+    monkeypatch.setitem(sys.modules, "mine.virtual", ModuleType("virtual"))
+    assert [name for name in loaded_code([]) if name.startswith("mine")] == ["mine:mine.py"]
 
 
 def test_a_name_of_no_readable_file_has_no_digest(project, monkeypatch):

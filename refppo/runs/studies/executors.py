@@ -12,6 +12,7 @@ from functools import cached_property, partial
 from multiprocessing import current_process, forkserver
 from pathlib import Path
 from typing import Any, TypeAlias
+from uuid import uuid4
 
 import refppo
 from refppo.errors import InputError
@@ -26,11 +27,8 @@ PRELOADED = ["refppo.runs.studies.trial", "torch._dynamo"]
 
 def in_new_process(work: Callable[[], Any], start_method: str) -> Any:
     current_process().daemon = False  # a daemon, as Dask's worker is, may start no process
-    process = processes(1, start_method)
-    try:
-        return process.submit(work).result()
-    finally:
-        process.shutdown(wait=False)  # a thread of the user's could keep it alive
+    # The pool shuts down once it is dropped. A `with` would wait for any thread that the run has left.
+    return processes(start_method=start_method).submit(work).result()
 
 
 class Here(ThreadPoolExecutor):
@@ -89,5 +87,5 @@ def _submit_to(client: Any, work: Callable[[], Any]) -> Future[Any]:
         except BaseException as error:
             future.set_exception(error if client.status == "running" else CancelledError())
 
-    client.submit(in_new_process, work, "spawn", pure=False).add_done_callback(pass_on)
+    client.submit(in_new_process, work, "spawn", key=str(uuid4())).add_done_callback(pass_on)
     return future

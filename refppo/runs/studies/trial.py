@@ -1,6 +1,7 @@
 """One run of a study. It goes to a worker and comes back as plain values, so they need share no folder."""
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from itertools import chain
@@ -22,8 +23,8 @@ from refppo.runs.agent import Agent
 from refppo.runs.building import make_trainer
 from refppo.runs.evaluation import evaluate
 from refppo.runs.settings import Settings
-from refppo.runs.sources import Sources, differing, digest, is_readable, watching
-from refppo.runs.trust import Code, named_by
+from refppo.runs.sources import Reading, Sources, differing, digest, is_readable
+from refppo.runs.trust import named_by
 
 
 class Trial(NamedTuple):
@@ -34,8 +35,8 @@ class Trial(NamedTuple):
 
     def packages(self) -> set[str]:
         """Those that it names, apart from the libraries that every run uses."""
-        codes = [Code(self.learner or "", {}), *(code for _, code in named_by(self.settings))]
-        return {code.module.partition(".")[0] for code in codes} - {"", "gymnasium", "refppo", "torch"}
+        names = [self.learner, *(code.module for _, code in named_by(self.settings))]
+        return {re.split("[.:]", name)[0] for name in names if name} - {"gymnasium", "refppo", "torch"}
 
     def files(self) -> list[str]:
         """Those that an argument names. A simulator may read them in C, out of Python's sight."""
@@ -200,12 +201,12 @@ def check_same(theirs: Sources, ours: Callable[[str], str | None]) -> None:
 def attempt(trial: Trial, expected: Sources) -> Result | Failure:
     """In a new process. A worker whose files are not the `expected` ones is refused before it trains."""
     check_same(expected, digest)
-    with watching(trial.packages()) as reading:
-        for file in trial.files():
-            reading.note(file)
-        try:
-            outcome: Result | Failure = run_trial(trial)
-        except (Exception, SystemExit) as error:
-            outcome = as_failure(error)
+    reading = Reading(trial.packages())
+    for file in trial.files():
+        reading.note(file)
+    try:
+        outcome: Result | Failure = run_trial(trial)
+    except (Exception, SystemExit) as error:
+        outcome = as_failure(error)
     outcome.sources = reading.sources()
     return outcome

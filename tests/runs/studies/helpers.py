@@ -1,6 +1,7 @@
 """A task and learners whose every number is known beforehand."""
 
 from concurrent.futures import Future
+from unittest.mock import patch
 
 import gymnasium
 from gymnasium import spaces
@@ -60,7 +61,8 @@ def at_once(work):
     """Does a run in this process, where a study would give it a new one."""
     future = Future()
     try:
-        future.set_result(work())
+        with patch("refppo.runs.sources.addaudithook"):  # which could never be removed
+            future.set_result(work())
     except Exception as error:
         future.set_exception(error)
     return future

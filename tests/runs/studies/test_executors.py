@@ -63,6 +63,9 @@ def asking(expression):
     return partial(eval, expression, {})
 
 
+AFRESH = asking("__import__('os').getppid(), 'hypothesis' in __import__('sys').modules")
+
+
 def test_each_run_has_a_new_process_and_a_crash_costs_only_its_own(monkeypatch, own_server):
     monkeypatch.setattr(executors, "PRELOADED", [])
     with local(1) as submit:
@@ -86,7 +89,7 @@ def test_a_run_begins_in_the_current_folder_with_torch_imported_and_none_of_that
 def test_elsewhere_than_on_linux_a_run_is_no_fork(monkeypatch):
     monkeypatch.setattr(executors, "sys", SimpleNamespace(platform="darwin"))
     with local(1) as submit:
-        assert submit(os.getppid).result() == os.getpid()
+        assert submit(AFRESH).result() == (os.getpid(), False)
 
 
 def test_a_daemon_may_start_a_run_and_does_not_wait_for_a_thread_that_it_leaves(monkeypatch):
@@ -96,6 +99,7 @@ def test_a_daemon_may_start_a_run_and_does_not_wait_for_a_thread_that_it_leaves(
     assert in_new_process(asking(f"{leave} or 7"), "spawn") == 7
     [process] = set(active_children()) - others
     process.kill()
+    assert current_process().daemon is False
 
 
 def test_the_process_of_a_run_ends_after_it():
@@ -142,6 +146,7 @@ def test_the_most_workers_are_allowed_and_none_starts_without_work():
 def test_a_cluster_gives_each_run_a_new_process_and_passes_its_errors_on(scheduler):
     with cluster(scheduler) as submit:
         first, second, failed = map(submit, [os.getpid, os.getpid, partial(int, "x")])
+        assert submit(AFRESH).result(20) == (os.getpid(), False)
         assert len({first.result(20), second.result(20), os.getpid()}) == 3
         assert isinstance(failed.exception(20), ValueError)
 
@@ -201,9 +206,13 @@ def test_without_the_extra_it_names_the_install_command(monkeypatch):
 
 
 def test_no_run_begins_while_the_study_is_in_the_servers_folder(monkeypatch):
-    folders, began = [], Event()
+    folders, began, servers = [], Event(), []
     monkeypatch.setattr(forkserver, "set_forkserver_preload", list)
-    monkeypatch.setattr(forkserver, "ensure_running", lambda: (began.set(), time.sleep(0.02), began.clear()))
+    monkeypatch.setattr(
+        forkserver,
+        "ensure_running",
+        lambda: (servers.append(Path.cwd()), began.set(), time.sleep(0.02), began.clear()),
+    )
     monkeypatch.setattr(
         executors, "in_new_process", lambda *_: (began.wait(0.05), folders.append(Path.cwd()))
     )
@@ -211,3 +220,4 @@ def test_no_run_begins_while_the_study_is_in_the_servers_folder(monkeypatch):
         for future in [submit(int), submit(int)]:
             future.result()
     assert folders == [Path.cwd()] * 2
+    assert (servers[0] / "refppo/runs/studies/executors.py").samefile(executors.__file__)

@@ -87,7 +87,7 @@ def raising(error):
 
 def test_a_crash_is_a_failed_run(tmp_path):
     [failed] = run(tmp_path, trial(), submit=raising(BrokenExecutor("killed")))
-    assert (failed.status, failed.error) == ("failed", "BrokenExecutor: killed")
+    assert (failed.status, failed.error, failed.sources) == ("failed", "BrokenExecutor: killed", None)
 
 
 @pytest.mark.parametrize("error", [CancelledError, InputError])
@@ -129,7 +129,7 @@ def test_a_result_holds_only_while_a_file_that_was_missing_still_is(project):
     assert run(folder, trial())[0].steps == 4
 
 
-@pytest.mark.parametrize("action", [7, "1 / 0"])
+@pytest.mark.parametrize("action", [7, "object()"])
 def test_a_run_of_other_code_is_refused_whether_it_finished_or_failed(mine, project, action):
     def elsewhere(work):
         project("helper.py", f"A = {action}")
@@ -148,7 +148,7 @@ def test_runs_from_before_and_after_an_edit_are_not_mixed(project):
     def edit_it(done, total):
         if done == 1:
             project("table", "2")
-            later.set_result(works[1]())
+            later.set_result(at_once(works[1]).result())
 
     def submit(work):
         works.append(work)

@@ -10,11 +10,15 @@ from refppo import InputError, NotFiniteError
 from refppo.runs.evaluation import evaluate
 from refppo.runs.log import read_log
 from refppo.runs.studies import trial as module
-from refppo.runs.studies.trial import Meter, Metered, Result, TimedOutError, Trial, attempt, run_trial
+from refppo.runs.studies.trial import Meter, Metered, Result, TimedOutError, Trial, run_trial
 from tests.environments import TERMINATED, TRUNCATED, Scripted
 from tests.helpers import refuses
 from tests.runs.helpers import settings, train
-from tests.runs.studies.helpers import Fixed, trial
+from tests.runs.studies.helpers import Fixed, at_once, trial
+
+
+def attempt(*arguments):
+    return at_once(lambda: module.attempt(*arguments)).result()
 
 
 @pytest.fixture
@@ -51,6 +55,11 @@ def test_test_episodes_that_were_cut_off_are_counted():
 
 def test_the_score_is_the_mean_test_return():
     assert Result(steps=0, seconds=0, episodes=[], test_returns=[1, 2, 9], cut_off=0).score == 4
+
+
+def test_a_result_that_does_not_say_was_tested_from_seed_zero_and_is_in_no_file():
+    result = Result(steps=0, seconds=0, episodes=[], test_returns=[1], cut_off=0)
+    assert (result.test_seed, result.file) == (0, None)
 
 
 def test_steps_are_summed_over_environments_and_returns_are_kept_apart():
