@@ -73,15 +73,16 @@ def _score_match(game: Game, lineup: Sequence[Agent], schedule: Schedule, rotate
 
 
 def _score_alone(task: WholeGames, agent: Agent, schedule: Schedule) -> Score:
-    player = own_copy(agent, np.random.default_rng(schedule.seed))
-    seeds = range(schedule.seed, schedule.seed + schedule.episodes)
-    had_scores = task.has_scores
+    def play_all() -> list[tuple[float, bool]]:
+        player = own_copy(agent, np.random.default_rng(schedule.seed))
+        seeds = range(schedule.seed, schedule.seed + schedule.episodes)
+        return [_play_alone(task, player, seed, schedule.max_steps) for seed in seeds]
+
     try:
-        returns, cuts = zip(*(_play_alone(task, player, seed, schedule.max_steps) for seed in seeds))
+        played = play_all()
+        returns, cuts = zip(*(play_all() if task.mistook_lives() else played))
     except EndlessError:
         return _score_alone(task, agent, schedule.model_copy(update={"max_steps": CUT_OFF}))
-    if task.mistook_lives() and not had_scores:
-        return _score_alone(task, agent, schedule)
     return Score(fmean(returns), mean_interval(returns), cut_off=sum(cuts))
 
 

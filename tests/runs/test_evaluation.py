@@ -10,7 +10,7 @@ from refppo.arena.whole_games import WholeGames
 from refppo.episode import load_episodes
 from refppo.runs.agent import Agent
 from refppo.runs.building import make_trainer
-from refppo.runs.evaluation import evaluate, play
+from refppo.runs.evaluation import evaluate, make_test_environment, play
 from tests.environments import TERMINATED, TRUNCATED, Drift, Scripted, global_states
 from tests.helpers import refuses
 from tests.runs.helpers import settings
@@ -129,6 +129,7 @@ def test_on_a_game_an_agent_is_evaluated_in_each_seat_in_turn():
 def test_a_game_that_ends_before_the_agent_has_moved_counts(ending, tmp_path):
     chosen = agent(env="tests.arena.helpers:Folds", env_kwargs={"ending": list(ending)})
     assert evaluate(chosen, record=tmp_path / "games") == (0, 1, [-1, 1], [1, 0], 0)
+    assert make_test_environment(chosen).redeals is False
     unplayed = load_episodes(tmp_path / "games")[1]
     assert (unplayed.is_terminated, unplayed.is_truncated, unplayed.custom_data) == (*ending, {"return": 1})
 

@@ -2,11 +2,11 @@
 
 import inspect
 import json
-import re
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias
+from unicodedata import category
 
 import gymnasium
 import numpy as np
@@ -25,7 +25,7 @@ Study: TypeAlias = dict[str, dict[str, list[Trial]]]  # by environment, then by 
 
 DEFAULTS = {"environments": None, "variants": "ppo", "seeds": 5, "settings": None}
 MOST_NAMES, MOST_SEEDS = 20, 100
-NO_TEXT = re.compile(r"[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")  # controls, line breaks, half characters
+NO_TEXT = {"Cc", "Cs", "Zl", "Zp"}  # Unicode's controls, half characters and line breaks
 # The study applies these itself, whatever the learner.
 COMMON = (
     "env env_kwargs eval_env eval_env_kwargs eval_episodes eval_max_steps "
@@ -66,7 +66,11 @@ def _seeds(given: Any) -> Sequence[int]:
 def _names(given: Any) -> list[str] | None:
     """One name, or several in a list or as the keys of a mapping. None if it is anything else."""
     names = [*given] if isinstance(given, list | dict) else [given]
-    return names if all(isinstance(name, str) and not NO_TEXT.search(name) for name in names) else None
+    return (
+        names
+        if all(isinstance(name, str) and NO_TEXT.isdisjoint(map(category, name)) for name in names)
+        else None
+    )
 
 
 def _named(content: Layer, section: str, path: Path) -> dict[str, Layer]:

@@ -183,7 +183,7 @@ def test_the_limits_themselves_are_allowed():
 @pytest.mark.parametrize("section", ["environments", "variants"])
 @pytest.mark.parametrize(
     "given",
-    [None, [], ["a", 1], [{"a": 1}], {"a\nb": {}}, "\0", "\x1f", "\x7f", "\x9f", "\u2028", list("a" * 21)],
+    [None, [], ["a", 1], [{"a": 1}], {"a\nb": {}}, "\0", "\ud800", "\u2028", "\u2029", list("a" * 21)],
     ids=repr,
 )
 def test_names_are_few_and_each_one_line(section, given):
