@@ -112,7 +112,9 @@ class Reading:
         before, now = self.read[path], _digest(path)
         if os.path.isdir(path):
             return before != now or any(written.is_relative_to(path) for written in self.written)
-        return before != now and (path in self.written or None in (before, now))
+        if path in self.written:
+            return before != now or now is None
+        return before != now and None in (before, now)
 
     def sources(self) -> Sources:
         homes, sources = _homes(self.packages), loaded_code(self.packages)

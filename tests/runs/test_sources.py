@@ -188,6 +188,7 @@ def test_what_the_work_writes_or_removes_is_no_source(project):
             Path("cache").read_text()
         os.system("touch cache")
         Path("scratch").read_text(), Path("scratch").unlink()
+        Path("temporary").open("w+").close(), Path("temporary").unlink()
 
     assert read_by(work) == {}
 
