@@ -23,7 +23,8 @@ def _oracle() -> Iterator[ModuleType]:
 
 def check(
     what: Annotated[
-        list[str], "Files and folders, or the name of a check and then MODULE:FUNCTION or FILE.py:FUNCTION."
+        list[str],
+        "A script and then -- and its arguments; files and folders; or a check's name and FILE.py:FUNCTION.",
     ],
     *,
     framework: Annotated[
@@ -35,12 +36,18 @@ def check(
         str | None, "What a file's dones mark: the ends of episodes, or their starts."
     ] = None,
     accept: Annotated[list[str] | None, "The names of faults to count as conventions."] = None,
-    gamma: Annotated[float | None, "The discount, if the file lacks it."] = None,
-    gae_lambda: Annotated[float | None, "GAE's lambda, if the file lacks it."] = None,
-    clip_range: Annotated[float | None, "The clip range, if the file lacks it."] = None,
+    gamma: Annotated[float | None, "The discount that a script should use, or that a file lacks."] = None,
+    gae_lambda: Annotated[float | None, "GAE's lambda, likewise."] = None,
+    clip_range: Annotated[float | None, "The clip range, likewise."] = None,
+    timeout: Annotated[float | None, "Seconds for a script to make its first updates. Default: 120"] = None,
     json: Annotated[bool, "Print the report as JSON."] = False,
 ) -> Result:
-    """Name the bug in files of arrays or of answers, or in a function.
+    """Name the bug in a PPO script, in files of arrays or of answers, or in a function.
+
+    A script is executed, unmodified, until it has made its first updates. This is no sandbox:
+
+      refppo check train.py
+      refppo check train.py --gamma 0.99 -- --env-id Pendulum-v1
 
     A file holds the arrays of a real run, or answers to `refppo vectors`:
 
@@ -84,7 +91,15 @@ def check(
     options = {"layout": layout, "accept": accept or []}
     first, *others = what
     with _oracle() as oracle:
-        if len(others) == 1 and ":" in others[0] and not Path(others[0]).exists():
+        if first.endswith(".py"):
+            if {framework, layout, num_envs, dones_mark} != {None}:
+                raise InputError("a script is watched as it runs, so it takes no flags that describe arrays")
+            settings = {"gamma": gamma, "gae_lambda": gae_lambda, "clip_range": clip_range, "timeout": timeout}
+            given = {name: value for name, value in settings.items() if value is not None}
+            report = oracle.check_script(first, others, accept=options["accept"], **given)
+        elif timeout is not None:
+            raise InputError("--timeout is for a script, as in `refppo check train.py`")
+        elif len(others) == 1 and ":" in others[0] and not Path(others[0]).exists():
             if {gamma, gae_lambda, clip_range, num_envs, dones_mark} != {None}:
                 raise InputError("a function is tried at many settings, so only a file takes them as flags")
             loaded = oracle.load_function(others[0])

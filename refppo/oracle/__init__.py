@@ -19,6 +19,7 @@ from refppo.oracle.report import Finding as Finding
 from refppo.oracle.report import Report as Report
 from refppo.oracle.rollout import Script as Script
 from refppo.oracle.rollout import check_rollout as check_rollout
+from refppo.oracle.scripts import check_script as check_script
 from refppo.oracle.update import check_update as check_update
 from refppo.oracle.vectors import write_vectors as write_vectors
 

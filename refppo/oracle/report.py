@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -81,10 +81,20 @@ class Finding:
     name: str
     message: str
     counterexample: Counterexample
+    place: str | None = None  # `file:line` in a script
 
     def __str__(self) -> str:
         explanation, *fix = self.message.splitlines()
-        return "\n".join([f"{self.kind}: {self.name}", explanation, str(self.counterexample), *fix])
+        title = f"{self.kind}: {self.name}" + (f" (at {self.place})" if self.place else "")
+        example = [str(self.counterexample)] if self.counterexample.inputs else []
+        return "\n".join([title, explanation, *example, *fix])
+
+
+def _numbers(value: Any) -> Any:
+    """NaN and the infinities in place of their names."""
+    if isinstance(value, list):
+        return [*map(_numbers, value)]
+    return float(value) if value in ("NaN", "Infinity", "-Infinity") else value
 
 
 def _cause(finding: Finding) -> str:
@@ -136,6 +146,19 @@ class Report:
         """Strict JSON, in which NaN and the infinities are strings."""
         lenient = json.dumps({"version": VERSION, "verdict": self.verdict, "ok": self.ok, **asdict(self)})
         return json.dumps(json.loads(lenient, parse_constant=str))
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """The inverse of `to_json`."""
+        parts = json.loads(
+            text, object_hook=lambda item: {name: _numbers(each) for name, each in item.items()}
+        )
+        for finding in parts["findings"]:
+            example = finding["counterexample"]
+            example["difference"] = example["difference"] and Difference(**example["difference"])
+            finding["counterexample"] = Counterexample(**example)
+        parts["findings"] = [Finding(**finding) for finding in parts["findings"]]
+        return cls(*(parts[each.name] for each in fields(cls)))
 
     def __add__(self, other: "Report") -> "Report":
         """One fault often shows in several stages, and is reported where it showed first."""

@@ -18,8 +18,26 @@ from refppo.oracle.rollout.log import CENTERS, CHOICES, LOW, Entry, Recorder
 ALWAYS_SHOWN = ("environment", "episode", "step", "terminated", "truncated")
 
 
+class Grid:
+    """T steps by N environments."""
+
+    truth: SimpleNamespace
+    judged: Array
+    tentative = False
+
+    def example(self, wrong: Array, **shown: Array) -> Counterexample:
+        """What happened at the earliest wrong cell."""
+        grids = {name: getattr(self.truth, name) for name in ALWAYS_SHOWN} | shown
+        return Counterexample("What happened", {name: plain(grids[name][wrong][0]) for name in grids}, None)
+
+    def contrast(self, name: str, wrong: Array, yours: Array, right: Array, **shown: Array) -> Counterexample:
+        """The same, with the two numbers there."""
+        difference = Difference(name, {}, float(yours[wrong][0]), float(right[wrong][0]))
+        return replace(self.example(wrong, **shown), difference=difference)
+
+
 @dataclass
-class Rollout:
+class Rollout(Grid):
     """R stored rows, the S entries of their environments' log, and a grid of T steps by N environments.
 
     The grid has the stored fillers too, since a library's sums run over them.
@@ -36,16 +54,6 @@ class Rollout:
     judged: Array  # [T, N], those of them that are compared
     follows: Array  # [T, N], the cells after an environment's first
     tentative: bool = False  # a column was moved to see whether it then fits, so no fault needs a name
-
-    def example(self, wrong: Array, **shown: Array) -> Counterexample:
-        """What happened at the earliest wrong cell."""
-        grids = {name: getattr(self.truth, name) for name in ALWAYS_SHOWN} | shown
-        return Counterexample("What happened", {name: plain(grids[name][wrong][0]) for name in grids}, None)
-
-    def contrast(self, name: str, wrong: Array, yours: Array, right: Array, **shown: Array) -> Counterexample:
-        """The same, with the two numbers there."""
-        difference = Difference(name, {}, float(yours[wrong][0]), float(right[wrong][0]))
-        return replace(self.example(wrong, **shown), difference=difference)
 
     def refuse_if_mostly(self, name: str, wrong: Array) -> None:
         """No known bug spoils most of an array, but an adapter easily does."""

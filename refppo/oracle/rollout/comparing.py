@@ -12,7 +12,7 @@ from refppo.oracle.formula import Array, Explanation, Formula, Variant
 from refppo.oracle.formulas.advantages import other_discount
 from refppo.oracle.formulas.statistics import standardizings
 from refppo.oracle.report import Counterexample, Report
-from refppo.oracle.rollout.alignment import Rollout
+from refppo.oracle.rollout.alignment import Grid, Rollout
 from refppo.oracle.rollout.critic import ABOUT_MEMORY
 from refppo.oracle.search import explain
 from refppo.oracle.trial import Trial
@@ -65,7 +65,7 @@ def _surviving(trials: Sequence[Trial], explanations: list[Explanation]) -> list
     return [each for each in explanations if not any(trial.refutes(each) for trial in trials)]
 
 
-def compare(rollout: Rollout, trials: dict[str, Trial], **shown: Array) -> tuple[Report, list[Explanation]]:
+def compare(rollout: Grid, trials: dict[str, Trial], **shown: Array) -> tuple[Report, list[Explanation]]:
     """Explain all the trials at once. Each has one answer, which the user knows by the trial's name."""
 
     def witness(_: Any, against: Sequence[Explanation]) -> Counterexample:

@@ -1,0 +1,5 @@
+"""sb3-contrib 2.9.2, `RecurrentPPO`"""
+
+from sb3_contrib import RecurrentPPO
+
+RecurrentPPO("MlpLstmPolicy", "CartPole-v1", batch_size=64).learn(100_000)

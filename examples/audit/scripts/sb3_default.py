@@ -1,0 +1,5 @@
+"""Stable-Baselines3 2.9.2, `PPO` with its defaults"""
+
+from stable_baselines3 import PPO
+
+PPO("MlpPolicy", "CartPole-v1").learn(100_000)

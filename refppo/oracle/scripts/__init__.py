@@ -1,0 +1,101 @@
+"""Checks an unmodified PPO script, by running it in a process of its own. See docs/oracle-scripts.md."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from refppo.oracle.catalogue import accepted
+from refppo.oracle.errors import InputError
+from refppo.oracle.report import Report
+from refppo.oracle.scripts import faults as faults
+from refppo.oracle.scripts.scratch import copy_folder
+
+REPORT, OUTPUT = "refppo-report.json", "refppo-output.txt"
+TIMEOUT = 120  # seconds
+VARIABLES = {
+    # Experiment trackers.
+    "WANDB_MODE": "disabled",
+    "SWANLAB_MODE": "disabled",
+    "NEPTUNE_MODE": "debug",
+    "COMET_START_ONLINE": "0",
+    "CLEARML_OFFLINE_MODE": "1",
+    "MLFLOW_TRACKING_URI": "mlruns",
+    # No GPU, no window, and no compiled code, into which the watcher could not see.
+    "CUDA_VISIBLE_DEVICES": "",
+    "MPLBACKEND": "Agg",
+    "SDL_VIDEODRIVER": "dummy",
+    "TORCHDYNAMO_DISABLE": "1",
+    "PYTORCH_JIT": "0",
+    "OMP_NUM_THREADS": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+CHILD = ["-P", "-m", "refppo.oracle.scripts.child"]
+
+
+def check_script(
+    path: str | os.PathLike[str],
+    args: Sequence[Any] = (),
+    *,
+    accept: Sequence[str] = (),
+    timeout: float = TIMEOUT,
+) -> Report:
+    """Run a PPO script on scripted episodes until it has made its first updates, and judge those.
+
+    This executes the script, and is no sandbox.
+
+    args: the script's own command-line arguments.
+    accept: faults that are kept knowingly, and so count as conventions.
+    timeout: seconds after which the script is stopped, and the verdict is "inconclusive".
+    """
+    accept, script = accepted(accept), Path(path).resolve()
+    if not script.is_file():
+        raise InputError(f"there is no script {os.fspath(path)}")
+    if isinstance(args, str):
+        raise InputError(f"args is the text {args!r}: pass a list, with an item for each argument")
+    if not timeout > 0:
+        raise InputError(f"the timeout is {timeout}: it must be a positive number of seconds")
+    with TemporaryDirectory(prefix="refppo-", ignore_cleanup_errors=True) as folder:
+        root = Path(folder).resolve()
+        command = [sys.executable, *CHILD, str(root), str(script), *map(str, args)]
+        return _run(command, root, timeout).accepting(accept)
+
+
+def _run(command: list[str], root: Path, timeout: float) -> Report:
+    paths = [Path(each).resolve() for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+    variables = {
+        **os.environ,
+        **VARIABLES,
+        "TMPDIR": str(root),
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+    }
+    with (
+        (root / OUTPUT).open("wb") as output,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            cwd=copy_folder(root, Path.cwd()),
+            env=variables,
+            start_new_session=True,
+        ) as child,
+    ):
+        try:
+            reason = f"its process ended with status {child.wait(timeout)}"
+        except subprocess.TimeoutExpired:
+            reason = f"it had not made its first updates after {timeout:g} seconds. Shorten its rollouts, or raise the timeout"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+    last = (root / OUTPUT).read_bytes().decode(errors="replace").strip().splitlines()[-1:]
+    said = [f"The script's last output: {line}" for line in last]
+    if not (root / REPORT).exists():
+        return Report(inconclusive=[f"The script could not be judged: {reason}."], notes=said)
+    report = Report.from_json((root / REPORT).read_bytes())
+    return report + Report(notes=[] if report.checked else said)

@@ -1,0 +1,53 @@
+"""The faults and conventions that only a running script can show. Each function is an entry in the table."""
+
+from refppo.oracle.formula import convention, fault
+
+
+@fault("check_script")
+def stale_observation() -> None:
+    """An action was chosen without the observation in hand: the network saw an earlier one.
+
+    Fix: act on what the latest step returned, or after an episode's end on what the reset returned.
+    """
+
+
+@fault("check_script")
+def old_rollout_trained() -> None:
+    """An update trains again on steps that an earlier update has used, which the policy has since left behind.
+
+    Fix: empty the buffer after each update.
+    """
+
+
+@fault("check_script")
+def actions_not_sampled() -> None:
+    """The actions do not follow the distribution that scores them, so the gradient is biased.
+
+    Fix: draw each action from the policy, add no noise to it, and score it with that same distribution.
+    """
+
+
+@fault("check_script")
+def target_not_detached() -> None:
+    """The value loss sends a gradient into its own target, so the target moves towards the prediction.
+
+    Fix: work out the returns under no_grad, or detach them.
+    """
+
+
+@fault("check_script")
+def weights_not_updated() -> None:
+    """The last layer of the actor or of the critic gets a gradient, but no optimiser ever steps with it.
+
+    Fix: give its parameters to an optimiser, and call zero_grad(), backward() and step() in that order.
+    """
+
+
+@convention("check_script")
+def asymmetric_clip() -> None:
+    """The ratio is clipped at different distances below and above 1, which the report gives under "Fitted"."""
+
+
+@convention("check_script")
+def normalized_values() -> None:
+    """The critic learns returns that are shifted and scaled, and its values are converted back for use."""

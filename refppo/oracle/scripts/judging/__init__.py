@@ -1,0 +1,1 @@
+"""Compares the record of a script's run with the definition. NumPy only."""

@@ -1,0 +1,105 @@
+"""What was seen of one run of a script. The watchers write it and the judges read it, so it needs no torch."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from refppo.oracle.formula import Array
+
+
+@dataclass(eq=False)
+class Moment:
+    """An observation that a scripted environment gave out, and the step that was taken from it, if any."""
+
+    environment: int
+    episode: int
+    step: int
+    seed: Any = None  # that of its episode's reset
+    legal: Any = True  # the action mask
+    shown: bool = False  # a network was given it before its step
+    overrun: bool = False  # the episode had ended
+    rollout: int | None = None  # how many updates came before its step
+    action: Any = None
+    on_bound: bool = False
+    reward: float = 0
+    terminated: bool = False
+    truncated: bool = False
+    following: "Moment | None" = None
+    place: str | None = None  # the line that took the step
+
+
+Rows = list[Moment | None]  # what each row of a batch is about, where that is known
+
+
+class Sweep(NamedTuple):
+    """A loss's gradient in one of its inputs, at S points that the script itself did not reach. [S] each."""
+
+    inputs: Array
+    gradients: Array
+    targets: Array  # the advantage or the return of each point's sample
+    origins: Array  # the input where the script had it
+
+
+@dataclass
+class PolicyLoss:
+    """The policy's part in one backward pass over B samples. Only first visits are probed."""
+
+    rows: Rows
+    outputs: Array  # [B, W], of the network's last layer
+    log_ratios: Array  # [B] if probed
+    place: str | None = None
+    moved: bool = False  # the weights are no longer those with which the update began
+    advantages: Array | None = None  # [B], as the loss has them
+    scores: Array | None = None  # [B], the derivative of each log-ratio along a random line of outputs
+    curvatures: Array | None = None  # [B], the second derivative
+    # These are probed once in each update.
+    sweep: Sweep | None = None  # in the ratio
+    bounds: tuple[float, ...] = ()  # the ratios below and above 1 at which a gradient stops
+    clip_place: str | None = None
+    jolted: tuple[Array, Array, Array] | None = None  # the logits, other ones, and the log-ratios at those
+    entropy_coef: float | None = None  # None if the rest of the loss is not recognised
+    entropy_place: str | None = None
+
+
+@dataclass
+class ValueLoss:
+    """The critic's part in one backward pass over B samples."""
+
+    rows: Rows
+    returns: Array  # [B], NaN for a sample that has no weight in the loss
+    place: str | None = None
+    sweep: Sweep | None = None  # in the value
+    radius: float = math.inf  # the distance from the old values at which a gradient first stops
+
+
+@dataclass
+class Update:
+    """The backward passes between two rollouts, and what the critic said of the first rollout."""
+
+    policy: list[PolicyLoss] = field(default_factory=list)
+    value: list[ValueLoss] = field(default_factory=list)
+    values: list[tuple[Moment | None, float]] = field(default_factory=list)
+
+
+class Clipping(NamedTuple):
+    """The gradient at an optimiser's first step, for each of P tensors of weights. [P] each."""
+
+    before: Array  # the norms after the backward pass
+    after: Array  # and at the step
+    turned: Array  # whether the direction changed
+    stepped: Array  # whether the tensor is this optimiser's
+    limits: Array  # the max_norm with which clip_grad_norm_ was ever called on it, or infinity
+    place: str | None = None
+
+
+@dataclass
+class Record:
+    moments: list[Moment] = field(default_factory=list)
+    updates: list[Update] = field(default_factory=list)
+    clippings: list[Clipping] = field(default_factory=list)
+    signs: dict[Any, str | None] = field(default_factory=dict)  # faults that show in the graph, with lines
+    factors: dict[float, str | None] = field(default_factory=dict)  # the first line to multiply by each
+    traits: set[str] = field(default_factory=set)  # of those below
+
+
+RECURRENT, MORE_HEADS, REPEATING = "recurrent", "more heads", "repeating observations"

@@ -1,0 +1,78 @@
+"""Tells which observation a row of a network's input is, even after a wrapper has changed it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from refppo.oracle.formula import Array
+from refppo.oracle.scripts.record import REPEATING, Moment, Record, Rows
+
+
+def key(row: Any) -> int:
+    return hash(np.asarray(row, np.float32).tobytes())
+
+
+@dataclass(order=True)
+class Batch:
+    """The input of one call of a network, [B, D]: before any rescaling by torch, and as the network got it."""
+
+    number: int
+    forms: list[Array] = field(compare=False)
+
+    def __len__(self) -> int:
+        return len(self.forms[0])
+
+    @cached_property
+    def keys(self) -> list[tuple[int, ...]]:
+        return [tuple(map(key, row)) for row in zip(*self.forms)]
+
+
+class Log:
+    """An unchanged observation is known by its numbers. A changed one is known by when it came: the last
+    batch before some environments step has a row for each of them, in their order."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.unchanged: dict[int, Moment] = {}
+        self.changed: dict[int, Moment | None] = {}
+        self.batch = Batch(0, [np.empty(0)])
+        self.left: dict[int, Moment] = {}  # for each environment, the observation that the batch was about
+        self.environments: set[int] = set()
+        self.steps = 0
+
+    def give(self, moment: Moment, observation: Any) -> None:
+        self.record.moments.append(moment)
+        self.environments.add(moment.environment)
+        if self.unchanged.setdefault(key(observation), moment) is not moment:
+            self.record.traits.add(REPEATING)
+
+    def leave(self, moment: Moment) -> None:
+        """An environment steps or resets, and a network has run since it gave out this observation."""
+        self.left[moment.environment] = moment
+
+    def show(self, forms: list[Array]) -> Batch:
+        self.match()
+        self.batch = Batch(self.batch.number + 1, forms)
+        if len(self.batch) <= len(self.environments):  # a larger one is for learning
+            for moment in (self.unchanged.get(each) for row in self.batch.keys for each in row):
+                if moment and not moment.following:
+                    moment.shown = True
+        return self.batch
+
+    def match(self) -> None:
+        left, self.left = self.left, {}
+        if len(left) != len(self.batch):
+            return
+        for row, (_, moment) in zip(self.batch.keys, sorted(left.items())):
+            if self.unchanged.keys().isdisjoint(row):
+                moment.shown = self.changed.keys().isdisjoint(row)
+                if moment.shown or moment.following:  # two steps from one row leave it in doubt
+                    self.changed |= dict.fromkeys(row, moment if moment.shown else None)
+
+    def rows(self, batch: Batch) -> Rows:
+        if REPEATING in self.record.traits:
+            return [None] * len(batch)
+        found = ([self.unchanged.get(each) or self.changed.get(each) for each in row] for row in batch.keys)
+        return [next(filter(None, moments), None) for moments in found]

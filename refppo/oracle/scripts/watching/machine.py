@@ -1,0 +1,56 @@
+"""Keeps a script on the CPU and in one process, where it can be watched."""
+
+import threading
+from contextlib import ExitStack
+from itertools import count
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import torch._dynamo  # every optimiser loads it, and it lists the functions that are replaced below
+
+ACCELERATORS = ("cuda", "mps")
+MOVES = ("cuda", "pin_memory")  # methods of a tensor
+TAKE_DEVICES = ("to", "device", "parse_to")  # among their positional arguments
+
+
+def _cpu(device: Any) -> Any:
+    is_elsewhere = isinstance(device, str | torch.device) and str(device).startswith(ACCELERATORS)
+    return "cpu" if is_elsewhere else device
+
+
+def on_cpu(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The arguments of a torch function, with the CPU for any accelerator."""
+    if name in TAKE_DEVICES:
+        args = tuple(map(_cpu, args))
+    if "device" in kwargs:
+        kwargs = kwargs | {"device": _cpu(kwargs["device"])}
+    if "pin_memory" in kwargs:
+        kwargs = kwargs | {"pin_memory": False}
+    return args, kwargs
+
+
+def _nothing(*ignored: Any, **also_ignored: Any) -> None:
+    """There is no GPU, or no process, to tell."""
+
+
+def take_over(patches: ExitStack) -> None:
+    numbers = count(1)
+
+    def start(process: Any) -> None:
+        process.thread = threading.Thread(target=process.run, daemon=True)
+        process.thread.number = next(numbers)
+        process.thread.start()
+
+    quiet = dict.fromkeys(("synchronize", "set_device", "get_device_name"), _nothing)
+    for change in (
+        patch.multiple(torch.cuda, **quiet, FloatTensor=torch.FloatTensor, LongTensor=torch.LongTensor),
+        patch.multiple(torch, set_default_device=_nothing, set_default_tensor_type=_nothing),
+        # Workers become threads. Each side closes its copy of the other's end of a pipe, which is now no copy.
+        patch.multiple(BaseProcess, start=start, join=_nothing, terminate=_nothing),
+        patch.object(BaseProcess, "is_alive", lambda process: process.thread.is_alive()),
+        patch.object(Connection, "close", _nothing),
+    ):
+        patches.enter_context(change)

@@ -1,0 +1,130 @@
+"""Measures the policy's part of a loss."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from refppo.oracle.scripts.record import PolicyLoss, Sweep
+from refppo.oracle.scripts.watching.losses import Loss, Ratio, bisect, by_row, gradients, noise, numbers
+from refppo.oracle.scripts.watching.tape import Node, history
+
+FAR_RATIOS = (0.01, 2.5)  # a clip is looked for between 1 and these
+SWEPT_RATIOS = np.geomspace(0.03, 15, 24)
+MOST_SWEPT = 16  # samples of each sign
+CLIPS = ("clamp", "clip", "min", "max", "minimum", "maximum", "where")
+ALIGNED = 0.999  # a cosine
+
+
+def _slopes(loss: Loss, ratio: Ratio, value: float) -> Tensor:
+    """The loss's gradient in the log of each ratio, if all had this value."""
+    filled = ratio.filled(value)
+    [slopes] = gradients(loss.at({ratio.node: filled}, past_detach=True)[0], [filled])
+    return slopes if ratio.is_log else slopes * value
+
+
+def measure_samples(loss: Loss, ratio: Ratio, head: Node, policy: PolicyLoss) -> None:
+    """Each sample's ratio and advantage, and how its log-probability bends."""
+    policy.log_ratios = loss.to_rows(ratio.node, head, ratio.logs(ratio.node.value))
+    slopes = _slopes(loss, ratio, 1)
+    policy.advantages = -loss.to_rows(ratio.node, head, slopes)
+    distances = torch.zeros(len(policy.rows), 1, requires_grad=True)
+    lines = {
+        each: each.value.detach() + (distances * noise(by_row(each.value))).view_as(each.value)
+        for each in loss.actors
+        if len(by_row(each.value)) == len(distances)
+    }
+    [scores] = gradients(ratio.logs(loss.at(lines)[1][ratio.node]), [distances], again=True)
+    policy.scores, policy.curvatures = (
+        numbers(each).ravel() for each in (scores, *gradients(scores, [distances]))
+    )
+
+
+def measure_clip(loss: Loss, ratio: Ratio, policy: PolicyLoss) -> None:
+    """Where the gradient stops, and what it is at ratios far from 1."""
+    advantages = -numbers(_slopes(loss, ratio, 1)).ravel()
+
+    def flows(value: float) -> Any:
+        return _slopes(loss, ratio, value).count_nonzero() == np.count_nonzero(advantages)
+
+    policy.bounds = tuple(np.nan if flows(far) else bisect(flows, 1, far) for far in FAR_RATIOS)
+    chosen = np.concatenate([np.flatnonzero(side * advantages > 0)[:MOST_SWEPT] for side in (1, -1)])
+    slopes = np.array([numbers(_slopes(loss, ratio, each)).ravel()[chosen] for each in SWEPT_RATIOS])
+    columns = np.broadcast_arrays(SWEPT_RATIOS[:, None], slopes, advantages[chosen], 1)
+    policy.sweep = Sweep(*map(np.ravel, columns))
+    policy.clip_place = loss.last_place(lambda node: node.name in CLIPS and ratio.node in history(node))
+
+
+def measure_logits(loss: Loss, ratio: Ratio, head: Node, policy: PolicyLoss) -> None:
+    """The log-ratios if the outputs were far from where they are."""
+    jolted, columns = head.value.detach() + noise(head.value), loss.actors[head].any(dim=0)
+    log_ratios = loss.to_rows(ratio.node, head, ratio.logs(loss.at({head: jolted})[1][ratio.node]).detach())
+    policy.jolted = numbers(by_row(head.value)[:, columns]), numbers(by_row(jolted)[:, columns]), log_ratios
+
+
+def free_weights(output: Tensor) -> list[Tensor]:
+    """The parameters that a replayed output depends on. A replay starts after the layers, so usually these
+    are a log_std or nothing."""
+    found, waiting = {output.grad_fn}, [output.grad_fn]
+    for function in filter(None, waiting):
+        new = {each for each, _ in function.next_functions} - found
+        found |= new
+        waiting += new
+    leaves = (getattr(function, "variable", None) for function in waiting)
+    return [leaf for leaf in leaves if isinstance(leaf, torch.nn.Parameter)]
+
+
+def _entropy_gradient(loss: Loss, free: list[Tensor], distributions: Iterable[Any]) -> Tensor:
+    """That of the mean entropy in the policy's outputs and free weights, end to end."""
+    inputs = [*(head.value for head in loss.actors), *free]
+    [(head, legal), *_] = loss.actors.items()
+    total = torch.zeros(sum(each.numel() for each in inputs))
+    for distribution in distributions:
+        with suppress(NotImplementedError, RuntimeError):  # it has no formula, or is from an earlier pass
+            own = _flat(gradients(distribution.entropy(), inputs, 1 / len(legal)))
+            total = torch.where(total == 0, own, total)  # two may describe one action, or parts of it
+    if total.any():
+        return total
+    # The script has its own formulas, which are all but sure to be a softmax or a Gaussian's.
+    logits = by_row(head.value).masked_fill(~legal, torch.finfo(head.value.dtype).min)
+    softmax = -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum() / len(legal)
+    return _flat(gradients(_flat(free).sum() if free else softmax, inputs))
+
+
+def _flat(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat([each.flatten() for each in tensors])
+
+
+def measure_entropy(loss: Loss, ratio: Ratio, distributions: Iterable[Any], policy: PolicyLoss) -> bool:
+    """The coefficient of the entropy in what is left of the loss when the ratio is held. True if that rest
+    depends on the policy, but has no gradient."""
+    held = {ratio.node: ratio.node.value.detach()}
+    rest, values = loss.at(held)
+    free = free_weights(loss.values[ratio.node])
+    reached = loss.reach(rest, values)
+    yours = _flat(
+        [*(reached[head] * used.any(dim=0) for head, used in loss.actors.items()), *gradients(rest, free)]
+    )
+    surrogate = set(history(ratio.node))
+    others = [node for node in loss.nodes if node not in surrogate and not surrogate.isdisjoint(node.parents)]
+    terms = {node for node in others if ratio.node not in node.parents}
+    policy.entropy_place = loss.last_place(
+        lambda node: node.name in ("add", "sub", "rsub") and not terms.isdisjoint(history(node))
+    )
+    if not yours.any():
+        policy.entropy_coef = 0
+        jolts = {head: head.value + noise(head.value) * used.any(dim=0) for head, used in loss.actors.items()}
+        return not torch.equal(loss.at(held | jolts, past_detach=True)[0], rest)
+    right = _entropy_gradient(loss, free, distributions).to(yours.dtype)
+    if (yours @ right).abs() > ALIGNED * yours.norm() * right.norm():
+        policy.entropy_coef = -float(yours @ right / (right @ right))
+    return False
+
+
+def leaks_into(loss: Loss, ratio: Ratio) -> list[Node]:
+    """The heads outside the policy whose gradient depends on the ratio, as it does through a live advantage."""
+    first, second = (loss.reach(*loss.at({ratio.node: ratio.filled(each)})) for each in (1, *FAR_RATIOS[1:]))
+    return [head for head, _ in loss.beside_actors({head: first[head] - second[head] for head in first})]
