@@ -1,6 +1,6 @@
 """The oracle's commands. Each imports it late, so that --help is quick."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ def _oracle() -> Iterator[ModuleType]:
 def check(
     what: Annotated[
         list[str],
-        "A script and then -- and its arguments; files and folders; or a check's name and FILE.py:FUNCTION.",
+        "A script; or files and folders; or a check's name and then MODULE:FUNCTION or FILE.py:FUNCTION.",
     ],
     *,
     framework: Annotated[
@@ -41,6 +41,7 @@ def check(
     clip_range: Annotated[float | None, "The clip range, likewise."] = None,
     timeout: Annotated[float | None, "Seconds for a script to make its first updates. Default: 120"] = None,
     json: Annotated[bool, "Print the report as JSON."] = False,
+    after_dashes: Sequence[str] = (),
 ) -> Result:
     """Name the bug in a PPO script, in files of arrays or of answers, or in a function.
 
@@ -92,13 +93,22 @@ def check(
     first, *others = what
     with _oracle() as oracle:
         if first.endswith(".py"):
+            if others:
+                raise InputError(
+                    f"check one script at a time, and put its arguments after --, unlike {others[0]}"
+                )
             if {framework, layout, num_envs, dones_mark} != {None}:
                 raise InputError("a script is watched as it runs, so it takes no flags that describe arrays")
-            settings = {"gamma": gamma, "gae_lambda": gae_lambda, "clip_range": clip_range, "timeout": timeout}
+            settings = {
+                "gamma": gamma,
+                "gae_lambda": gae_lambda,
+                "clip_range": clip_range,
+                "timeout": timeout,
+            }
             given = {name: value for name, value in settings.items() if value is not None}
-            report = oracle.check_script(first, others, accept=options["accept"], **given)
-        elif timeout is not None:
-            raise InputError("--timeout is for a script, as in `refppo check train.py`")
+            report = oracle.check_script(first, after_dashes, accept=options["accept"], **given)
+        elif timeout is not None or after_dashes:
+            raise InputError("--timeout and -- are for a script, as in `refppo check train.py`")
         elif len(others) == 1 and ":" in others[0] and not Path(others[0]).exists():
             if {gamma, gae_lambda, clip_range, num_envs, dones_mark} != {None}:
                 raise InputError("a function is tried at many settings, so only a file takes them as flags")

@@ -1,7 +1,8 @@
 """Make a command line of functions.
 
 A function's docstring is its command's help. Parameters before `*` are positional and the rest are flags,
-each with its help in `Annotated`. `**settings` stands for every setting of a run.
+each with its help in `Annotated`. `**settings` stands for every setting of a run, and `after_dashes` for
+the words after `--`, as they were typed.
 """
 
 import inspect
@@ -123,7 +124,11 @@ def parse(command: Command, words: list[str]) -> dict[str, Any]:
     parameters = inspect.signature(command).parameters
     parser = Parser(prog=f"refppo {command.__name__}", description=inspect.getdoc(command))
     settings = [name for name in Settings.model_fields if name not in parameters and "settings" in parameters]
-    actions = [_add_parameter(parser, each) for each in parameters.values() if each.kind != each.VAR_KEYWORD]
+    flagged = [each for name, each in parameters.items() if name not in ("settings", "after_dashes")]
+    actions = [_add_parameter(parser, each) for each in flagged]
+    passed_on = {}
+    if "after_dashes" in parameters and "--" in words:
+        words, passed_on["after_dashes"] = words[: words.index("--")], words[words.index("--") + 1 :]
     actions += [_add_setting(parser, name) for name in settings]
 
     # Only whole flags pass. If they could be shortened, a new flag could break a script.
@@ -138,7 +143,7 @@ def parse(command: Command, words: list[str]) -> dict[str, Any]:
         if isinstance(arguments[name], list):
             is_mapping = dict in _kinds(Settings.model_fields[name].annotation)
             arguments[name] = read_pairs(arguments[name]) if is_mapping else _read_items(arguments[name])
-    return arguments
+    return arguments | passed_on
 
 
 def _tidied(words: list[str]) -> list[str]:

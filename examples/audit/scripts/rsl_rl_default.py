@@ -23,7 +23,12 @@ class Pendulums(VecEnv):
     def step(self, actions):
         self.observations, rewards, terminated, truncated, _ = self.envs.step(actions.numpy())
         extras = {"time_outs": torch.tensor(truncated & ~terminated)}
-        return self.get_observations(), torch.tensor(rewards).float(), torch.tensor(terminated | truncated), extras
+        return (
+            self.get_observations(),
+            torch.tensor(rewards).float(),
+            torch.tensor(terminated | truncated),
+            extras,
+        )
 
 
 network = {"class_name": "MLPModel", "hidden_dims": [64, 64], "obs_normalization": True}

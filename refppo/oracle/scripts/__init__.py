@@ -10,14 +10,21 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from refppo.oracle.catalogue import accepted
+from refppo.oracle.catalogue import accepted, found
 from refppo.oracle.errors import InputError
-from refppo.oracle.report import Report
+from refppo.oracle.formulas.advantages import other_discount
+from refppo.oracle.formulas.losses import clip_range_ignored
+from refppo.oracle.report import Counterexample, Difference, Report
 from refppo.oracle.scripts import faults as faults
 from refppo.oracle.scripts.scratch import copy_folder
 
 REPORT, OUTPUT = "refppo-report.json", "refppo-output.txt"
 TIMEOUT = 120  # seconds
+SETTINGS: dict[str, Any] = {
+    "gamma": other_discount,
+    "gae_lambda": other_discount,
+    "clip_range": clip_range_ignored,
+}
 VARIABLES = {
     # Experiment trackers.
     "WANDB_MODE": "disabled",
@@ -44,6 +51,7 @@ def check_script(
     *,
     accept: Sequence[str] = (),
     timeout: float = TIMEOUT,
+    **settings: float,
 ) -> Report:
     """Run a PPO script on scripted episodes until it has made its first updates, and judge those.
 
@@ -52,6 +60,7 @@ def check_script(
     args: the script's own command-line arguments.
     accept: faults that are kept knowingly, and so count as conventions.
     timeout: seconds after which the script is stopped, and the verdict is "inconclusive".
+    settings: any of gamma, gae_lambda and clip_range, as the script is meant to have them.
     """
     accept, script = accepted(accept), Path(path).resolve()
     if not script.is_file():
@@ -60,10 +69,24 @@ def check_script(
         raise InputError(f"args is the text {args!r}: pass a list, with an item for each argument")
     if not timeout > 0:
         raise InputError(f"the timeout is {timeout}: it must be a positive number of seconds")
+    for name in settings.keys() - SETTINGS:
+        raise InputError(f"a script has no setting {name} to compare: choose from {', '.join(SETTINGS)}")
     with TemporaryDirectory(prefix="refppo-", ignore_cleanup_errors=True) as folder:
         root = Path(folder).resolve()
         command = [sys.executable, *CHILD, str(root), str(script), *map(str, args)]
-        return _run(command, root, timeout).accepting(accept)
+        report = _run(command, root, timeout)
+    return (report + _compare(report.fitted, settings)).accepting(accept)
+
+
+def _compare(fitted: dict[str, float], settings: dict[str, float]) -> Report:
+    report = Report()
+    for name, given in settings.items():
+        if name not in fitted:
+            report += Report(inconclusive=[f"{name}: it could not be fitted, so it was not compared."])
+        elif round(fitted[name] - given, 3):
+            difference = Difference(name, {}, fitted[name], given)
+            report += found(SETTINGS[name], Counterexample("Given", {name: given}, difference))
+    return report
 
 
 def _run(command: list[str], root: Path, timeout: float) -> Report:

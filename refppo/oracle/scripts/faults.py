@@ -23,7 +23,7 @@ def old_rollout_trained() -> None:
 def actions_not_sampled() -> None:
     """The actions do not follow the distribution that scores them, so the gradient is biased.
 
-    Fix: draw each action from the policy, add no noise to it, and score it with that same distribution.
+    Fix: draw each action from the policy, add no noise to it, and score it by that distribution's own density.
     """
 
 

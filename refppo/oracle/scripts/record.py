@@ -52,6 +52,7 @@ class PolicyLoss:
     advantages: Array | None = None  # [B], as the loss has them
     scores: Array | None = None  # [B], the derivative of each log-ratio along a random line of outputs
     curvatures: Array | None = None  # [B], the second derivative
+    std_scores: Array | None = None  # the derivative in the standard deviation, if all samples share one
     # These are probed once in each update.
     sweep: Sweep | None = None  # in the ratio
     bounds: tuple[float, ...] = ()  # the ratios below and above 1 at which a gradient stops
@@ -79,6 +80,8 @@ class Update:
     policy: list[PolicyLoss] = field(default_factory=list)
     value: list[ValueLoss] = field(default_factory=list)
     values: list[tuple[Moment | None, float]] = field(default_factory=list)
+    # Of rows that came straight after a step, and are no observation that is known, by that step.
+    next_values: dict[Moment, float] = field(default_factory=dict)
 
 
 class Clipping(NamedTuple):

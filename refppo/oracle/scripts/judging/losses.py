@@ -145,7 +145,7 @@ def check_entropy(record: Record) -> Report:
 
 
 def check_gradient_clipping(record: Record) -> Report:
-    report = Report(checked=["gradient clipping"] if record.clippings else [])
+    report = Report(checked=["zero_grad", "gradient clipping"] if record.clippings else [])
     for before, after, turned, stepped, limits, place in record.clippings:
         factors = after / before
         is_clipped = ~within(factors - 1, LOOSE)

@@ -131,14 +131,18 @@ def _sampling(visits: list[tuple[PolicyLoss, Array]]) -> Report:
         return finding(losses.ratio_inverted, place, **shown)
     moments: list[Moment] = [each for loss, _ in visits for each in loss.rows if each and each.following]
     excess = scores**2 + curvatures
-    if not (_is_sure(excess) or _is_sure(-excess) or _is_greedy(visits)):
+    std_scores = np.hstack(
+        [[], *(loss.std_scores for loss, counted in visits if loss.std_scores is not None and counted.all())]
+    )
+    means_of_zero = [each for each in (excess, scores, std_scores) if len(each) >= FEWEST_SAMPLES]
+    if not (any(_is_sure(each) or _is_sure(-each) for each in means_of_zero) or _is_greedy(visits)):
         return Report()
     share, dimensions = (
         np.mean(scores**2) / information,
         max((each.action.size for each in moments), default=1),
     )
     cause: Any = faults.actions_not_sampled
-    if share < 1 and any(each.on_bound for each in moments):
+    if share < 1 / 1.1 and any(each.on_bound for each in moments):
         cause = acting.clipped_action_stored
     if dimensions > 1 and within(share * dimensions - 1, 1 / 4):
         cause = gaussian.log_prob_averaged
@@ -148,10 +152,10 @@ def _sampling(visits: list[tuple[PolicyLoss, Array]]) -> Report:
 def _is_greedy(visits: list[tuple[PolicyLoss, Array]]) -> bool:
     """Whether every discrete action is the likeliest, where chance would all but never have it so."""
     pairs = [
-        (each, outputs[: len(each.legal)])
+        (each, np.where(each.legal, outputs[: len(each.legal)], -np.inf))
         for loss, _ in visits
         for each, outputs in zip(loss.rows, loss.outputs)
-        if each and each.following and np.ndim(each.legal)
+        if each and each.following and 0 < np.ndim(each.legal) and len(each.legal) <= len(outputs)
     ]
     surprise = sum(np.logaddexp.reduce(logits) - logits.max() for _, logits in pairs)
     return surprise > SURE**2 / 2 and all(each.action == logits.argmax() for each, logits in pairs)

@@ -81,9 +81,9 @@ def check_minibatches(record: Record) -> Report:
         epoch, after = _first_epoch(update, set(steps))
         size = len(update.policy[0].rows)
         homes = {step: home for home, rows in enumerate(epoch) for step in rows}
-        # A step that has no true next value may be left out on purpose.
-        later = set(steps)
-        missed = [each for each in steps if each not in homes and each.following in later]
+        # A step that has no successor in the rollout may be left out on purpose, and is then in no epoch.
+        later, ever = set(steps), {each for loss in update.policy for each in loss.rows}
+        missed = [each for each in steps if each not in homes and (each.following in later or each in ever)]
         counts = {"steps": len(steps), "minibatch_size": size, "used_in_an_epoch": len(homes)}
         is_cut_short = number == len(record.updates) - 1 and not after
         unknown = sum(each is None for loss in update.policy[: len(epoch)] for each in loss.rows)

@@ -65,13 +65,16 @@ def _columns(record: Record, number: int) -> list[dict[str, Any]]:
         following: Any = each.following
         goes_on = following.following or not (each.terminated or each.truncated)
         reset = firsts.get((each.environment, each.episode + 1))
+        next_value = values.get(following, np.nan)
+        if goes_on:  # a normaliser may have moved before the observation was acted on
+            next_value = update.next_values.get(each, next_value)
         advantage, minibatch = advantages.get(each, (np.nan, 0))
         steps.append(
             {name: getattr(each, name) for name in ("environment", "episode", "step", "reward", "rollout")}
             # A script that steps on past an end is judged on the steps that it took.
             | {name: getattr(each, name) and not goes_on for name in ("terminated", "truncated")}
             | {"abandoned": bool(goes_on and not following.following and reset)}
-            | {"values": values.get(each, np.nan), "next_values": values.get(following, np.nan)}
+            | {"values": values.get(each, np.nan), "next_values": next_value}
             | {"later_values": values.get(following if goes_on else reset or following, np.nan)}
             | {"returns": returns.get(each, np.nan), "advantages": advantage}
             | {"minibatches": minibatch * len(record.updates) + number}

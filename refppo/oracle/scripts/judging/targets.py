@@ -31,6 +31,10 @@ NO_RECURSION = (
 )
 OUT_OF_RANGE = "The recursion has a gamma or a lambda outside 0 to 1, so a sign or a factor in it is wrong."
 SIZES = "The sizes of the rewards: their scale changes as the run goes on. Their signs and steps were checked. Use check_rollout."
+STRAYS = (
+    "Which final observation a time limit bootstraps from: they are changed on the way, so any that was never "
+    "acted on passes. Check once without normalising observations."
+)
 TARGETS = replace(
     GAE,
     variants=[
@@ -99,7 +103,7 @@ def check_targets(table: Table, factors: dict[float, str | None]) -> Report:
     places = {name: _place(factors, each) for name, each in {"gamma": gamma, "decay": decay}.items()}
     if not all(-LOOSE < each < 1 + LOOSE for each in settings.values()):
         return report + finding(None, places["gamma"], otherwise=OUT_OF_RANGE, **settings)
-    if _is_round(decay) and _is_round(gamma) and not _is_round(decay / max(gamma, LOOSE), 4):
+    if gamma > LOOSE and _is_round(decay) and _is_round(gamma) and not _is_round(decay / gamma, 4):
         report += finding(
             gae.wrong_trace_decay, places["decay"], gamma=round(gamma, 3), decay=round(decay, 3)
         )
@@ -119,9 +123,15 @@ def check_targets(table: Table, factors: dict[float, str | None]) -> Report:
     compared = _compare(table, fit._replace(numbers=advantages), returns, shift)
     findings = [
         replace(each, place=places["decay" if "trace" in each.name else "gamma"])
+        if each.kind == "fault"
+        else each
         for each in compared.findings
     ]
-    return report + replace(compared, findings=findings) + check_standardizing(table, table.returns - values if is_shared else advantages)
+    return (
+        report
+        + replace(compared, findings=findings)
+        + check_standardizing(table, table.returns - values if is_shared else advantages)
+    )
 
 
 def _is_round(number: float, digits: int = 3) -> bool:
@@ -223,6 +233,8 @@ def _compare(table: Table, fit: Fit, returns: Array, shift: Array) -> Report:
     known = np.isfinite(advantages + returns + table.values)
     # A step whose reward or successor is unknown is taken on trust, so that those before it can be checked.
     borrowed = unsized | ~known | ~shifted(known, True)
+    if (np.isnan(table.next_values) & np.isfinite(next_values) & truth.truncated).any():
+        report += Report(not_checked=[STRAYS])
     table = replace(table, next_values=next_values, judged=table.judged & ~borrowed)
     unvalued = np.nanmax(table.values) + 1  # any number that the script cannot have used
     later = np.where(truth.terminated | truth.truncated, table.later_values, next_values)
@@ -230,6 +242,7 @@ def _compare(table: Table, fit: Fit, returns: Array, shift: Array) -> Report:
         "rewards": rewards,
         "values": np.nan_to_num(table.values),
         "final_values": np.nan_to_num(next_values, nan=unvalued),
+        "next_values": np.nan_to_num(np.where(truth.terminated, later, next_values), nan=unvalued),
         "later_values": np.nan_to_num(later, nan=unvalued),
         "terminated": truth.terminated,
         "truncated": truth.truncated,
@@ -247,7 +260,33 @@ def _compare(table: Table, fit: Fit, returns: Array, shift: Array) -> Report:
         for name, (yours, stored) in series.items()
     }
     shown = {"rewards": rewards, "values": table.values, "next_values": next_values}
-    return report + compare(table, trials, **shown)[0] + _unseen(table)
+    compared, explanations = compare(table, trials, **shown)
+    if not explanations:
+        [unexplained] = compared.findings
+        message = unexplained.message + _whereabouts(table, trials["advantages"])
+        compared = Report([replace(unexplained, message=message)])
+    return report + compared + _unseen(table)
+
+
+def _whereabouts(table: Table, trial: Trial) -> str:
+    """Which kinds of step an error begins at, if it is not everywhere."""
+    truth, yours = table.truth, trial.answer["advantages"]
+    done = truth.terminated | truth.truncated
+    errors = TARGETS.compute("deltas", trial.case) + trial.case["decay"] * ~done * shifted(yours, 0) - yours
+    wrong = table.judged & ~within(errors, trial.tolerance)
+    kinds = {
+        "at terminations": truth.terminated,
+        "at time limits": truth.truncated,
+        "on a rollout's last step": shifted(np.zeros_like(done), True),
+        "on the step before an episode's last": shifted(done, False),
+        "on an episode's first step": truth.step == 0,
+        "on steps with a reward": truth.reward != 0,
+    }
+    names = []
+    for name, steps in kinds.items():
+        names += [name] if (wrong & steps).any() else []
+        wrong &= ~steps
+    return f" The advantages go wrong only {' and '.join(names)}." if names and not wrong.any() else ""
 
 
 def _unseen(table: Table) -> Report:

@@ -82,7 +82,9 @@ class Gyms:
         start_transform = transform.__init__
 
         def make_vec(id: Any, num_envs: int = 1, vectorization_mode: Any = None, **options: Any) -> Any:
-            return real_make_vec(id, num_envs, "sync", **options)  # one that is written as a vector has no player
+            return real_make_vec(
+                id, num_envs, "sync", **options
+            )  # one that is written as a vector has no player
 
         def start(wrapper: Any, env: Any, func: Any, observation_space: Any = None) -> None:
             start_transform(wrapper, env, func, observation_space)  # before Gymnasium 1.0 it took no space

@@ -20,6 +20,7 @@ class Batch:
 
     number: int
     forms: list[Array] = field(compare=False)
+    after: list[Moment] = field(compare=False)  # the latest step of each environment that last stepped
 
     def __len__(self) -> int:
         return len(self.forms[0])
@@ -37,7 +38,7 @@ class Log:
         self.record = record
         self.unchanged: dict[int, Moment] = {}
         self.changed: dict[int, Moment | None] = {}
-        self.batch = Batch(0, [np.empty(0)])
+        self.batch = Batch(0, [np.empty(0)], [])
         self.left: dict[int, Moment] = {}  # for each environment, the observation that the batch was about
         self.environments: set[int] = set()
         self.steps = 0
@@ -53,8 +54,9 @@ class Log:
         self.left[moment.environment] = moment
 
     def show(self, forms: list[Array]) -> Batch:
+        after = [moment for _, moment in sorted(self.left.items()) if moment.following]
         self.match()
-        self.batch = Batch(self.batch.number + 1, forms)
+        self.batch = Batch(self.batch.number + 1, forms, after or self.batch.after)
         if len(self.batch) <= len(self.environments):  # a larger one is for learning
             for moment in (self.unchanged.get(each) for row in self.batch.keys for each in row):
                 if moment and not moment.following:

@@ -1,8 +1,10 @@
 """Takes one loss apart: finds the ratio and the critic's error in it, and measures how it depends on them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -43,80 +45,104 @@ def gradients(
     ]
 
 
+class Head:
+    """The outputs of one last layer, [B, W]. A network that is unrolled in time gives them in several calls."""
+
+    def __init__(self, calls: list[Node]) -> None:
+        self.calls, self.weight = calls, calls[0].weight
+        self.value = torch.cat([by_row(each.value.detach()) for each in calls])
+
+    def changes(self, outputs: Tensor) -> dict[Node, Tensor]:
+        """For a replay with these outputs in the place of its own."""
+        parts = outputs.split([len(by_row(each.value)) for each in self.calls])
+        return {call: part.reshape(call.value.shape) for call, part in zip(self.calls, parts)}
+
+    def gradient(self, output: Tensor, values: dict[Node, Tensor], weights: Any = 1) -> Tensor:
+        """That of a replayed output in these, [B, W]."""
+        return torch.cat([*map(by_row, gradients(output, [values[call] for call in self.calls], weights))])
+
+
+class Error(NamedTuple):
+    """A call that compares one column of a head with a target."""
+
+    call: Node
+    operand: Node
+    head: Head
+    column: int
+
+
 class Loss:
-    """`optimized` has the ids of the weights that an optimiser holds. `sign` is -1 if it maximises."""
+    """`optimized` has the ids of the weights that an optimiser holds. The gradient is multiplied by `sign`."""
 
     def __init__(self, last: Node, optimized: Collection[int], sign: Any = 1) -> None:
         self.last, self.nodes, self.sign = last, history(last), sign
-        heads = [node for node in self.nodes if node.weight is not None]
+        calls: list[Any] = [node for node in self.nodes if node.weight is not None]
+        held = [call for call in calls if id(call.weight) in optimized]
         # A copy of the old policy may have a gradient too, which goes nowhere.
-        self.heads = [head for head in heads if id(head.weight) in optimized] or heads
+        self.calls = held + [
+            call for call in calls if not any(torch.equal(call.weight, each.weight) for each in held)
+        ]
+
+    @cached_property
+    def values(self) -> dict[Node, Tensor]:
+        return self.at({})[1]
 
     def at(self, changes: dict[Node, Tensor], past_detach: bool = False) -> tuple[Tensor, dict[Node, Tensor]]:
         """The loss and each node, if some nodes had other values."""
         values = replay(self.nodes, changes, past_detach)
         return self.sign * values[self.last], values
 
-    @cached_property
-    def values(self) -> dict[Node, Tensor]:
-        return self.at({})[1]
+    def heads(self, node: Node) -> dict[Head, Tensor]:
+        """The heads that a node has a gradient in, each with a mask of the outputs that count, [B, W]."""
+        output, layers = self.values[node], defaultdict(list)
+        reached = gradients(output, [self.values[call] for call in self.calls], noise(output))
+        for call, gradient in zip(self.calls, reached):
+            if gradient.any():
+                layers[id(call.weight)].append((call, by_row(gradient) != 0))
+        return {
+            Head([call for call, _ in each]): torch.cat([used for _, used in each])
+            for each in layers.values()
+        }
 
-    def reach(self, output: Tensor, values: dict[Node, Tensor], weights: Any = 1) -> dict[Node, Tensor]:
-        """The gradient in each head, [B, W]."""
-        found = gradients(output, [values[head] for head in self.heads], weights)
-        return dict(zip(self.heads, map(by_row, found)))
-
-    def to_rows(self, node: Node, head: Node, elements: Tensor) -> Array:
+    def to_rows(self, node: Node, head: Head, elements: Tensor) -> Array:
         """Numbers in the shape of a node, moved to the rows of a head that they came from. NaN for no row."""
-        plain, weighted = (self.reach(self.values[node], self.values, each)[head] for each in (1, elements))
-        return numbers((plain.double() * weighted).sum(dim=1) / plain.double().square().sum(dim=1))
+        plain, weighted = (
+            head.gradient(self.values[node], self.values, each).double() for each in (1, elements)
+        )
+        return numbers((plain * weighted).sum(dim=1) / plain.square().sum(dim=1))
 
     @cached_property
     def ratio(self) -> "Ratio | None":
         """Of the nodes that could be a ratio or its log: the first that is 1, or else the last."""
-        exps = [Ratio(_before_harmless(node.parents[0]), True) for node in self.nodes if node.name == "exp"]
-        quotients = [Ratio(node, False) for node in self.nodes if node.name in QUOTIENTS and _joins_two(node)]
-        found = [each for each in exps if _compares(each.node)] + quotients
-        found.sort(key=lambda each: each.node.order)
-        ones = [each for each in found if each.is_one()]
+        logs = [_before_harmless(node.parents[0]) for node in self.nodes if node.name == "exp"]
+        found = [
+            Ratio(node, node in logs)
+            for node in self.nodes
+            if (node in logs and _compares(node)) or (node.name in QUOTIENTS and _joins_two(node))
+        ]
         # With no exp at all, a difference of log-probabilities may have been taken for the ratio.
-        bare = (Ratio(node.parents[0], True) for node in self.nodes if _clamps_around_one(node))
-        return (
-            next(iter(ones), None)
-            or next((each for each in bare if each.is_one()), None)
-            or _last_likely(found)
-        )
+        bare = [Ratio(node.parents[0], True) for node in self.nodes if _clamps_around_one(node)]
+        return next(chain(filter(Ratio.is_one, found + bare), reversed(found)), None)
 
     @cached_property
-    def actors(self) -> dict[Node, Tensor]:
-        """The heads that the ratio depends on, each with the outputs that it does, as a mask [B, W]."""
-        if not self.ratio:
-            return {}
-        output = self.values[self.ratio.node]
-        reached = self.reach(output, self.values, noise(output))
-        return {head: each != 0 for head, each in reached.items() if each.any()}
+    def actors(self) -> dict[Head, Tensor]:
+        return self.heads(self.ratio.node) if self.ratio else {}
 
-    def beside_actors(self, reached: dict[Node, Tensor]) -> list[tuple[Node, int]]:
-        """Each head and column that has some of this gradient, and is no part of the policy."""
-        return [
-            (head, column)
-            for head, gradient in reached.items()
-            for column in np.flatnonzero(gradient.any(dim=0)).tolist()
-            if head not in self.actors or not self.actors[head][:, column].any()
-        ]
+    def beside_actors(self, heads: dict[Head, Tensor]) -> list[tuple[Head, int]]:
+        """Each column of these that counts, and is no part of the policy."""
+        taken = {(id(head.weight), column) for head, column in _columns(self.actors)}
+        return [(head, column) for head, column in _columns(heads) if (id(head.weight), column) not in taken]
 
-    def find_error(self) -> tuple[Node, Node, Node, int] | None:
-        """The last call that compares one output of a network, unchanged, with a target: the call, that
-        operand, its head and its column."""
-        for node in reversed(self.nodes):
-            for operand in node.parents if node.name in ERRORS and len(node.operands) == 2 else ():
-                reached = self.reach(self.values[operand], self.values)
-                columns = self.beside_actors(reached)
-                if len(columns) == 1 == sum(each.any(dim=0).sum() for each in reached.values()):
+    def find_error(self) -> Error | None:
+        """The last call that compares one output of a network, unchanged, with a target."""
+        for call in reversed(self.nodes):
+            for operand in call.parents if call.name in ERRORS and len(call.operands) == 2 else ():
+                heads = self.heads(operand)
+                if len(_columns(heads)) == 1 and (columns := self.beside_actors(heads)):
                     [(head, column)] = columns
-                    own = numbers(by_row(head.value)[:, column])
-                    if not (np.abs(self.to_rows(operand, head, operand.value) - own) > CLOSE).any():
-                        return node, operand, head, column
+                    errors = self.to_rows(operand, head, operand.value) - numbers(head.value[:, column])
+                    if not (np.abs(errors) > CLOSE).any():
+                        return Error(call, operand, head, column)
         return None
 
     def last_place(self, is_wanted: Callable[[Node], Any]) -> str | None:
@@ -134,6 +160,10 @@ class Loss:
                 if is_square and not all(each.requires_grad for each in operands):
                     return node
         return None
+
+
+def _columns(heads: dict[Head, Tensor]) -> list[tuple[Head, int]]:
+    return [(head, int(column)) for head, used in heads.items() for column in np.flatnonzero(used.any(dim=0))]
 
 
 class Ratio:
@@ -187,7 +217,3 @@ def _compares(node: Node) -> bool:
 def _clamps_around_one(node: Node) -> bool:
     bounds = [each for each in (*node.args, *node.kwargs.values()) if isinstance(each, float)]
     return node.name in ("clamp", "clip") and len(bounds) == 2 and 0 < min(bounds) < 1 < max(bounds)
-
-
-def _last_likely(found: list[Ratio]) -> Ratio | None:
-    return found[-1] if found else None

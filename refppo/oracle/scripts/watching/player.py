@@ -43,7 +43,11 @@ class Player:
         self.length, self.ending = PLOT[self.turn % len(PLOT)], (False, False)
         end = self.steps + min(self.length, TIME_LIMIT)
         if _is_round(end):  # another episode comes first
-            self.length = next(each for each in count(SHORTEST) if not (_is_round(self.steps + each) or _is_round(end + each)))
+            self.length = next(
+                each
+                for each in count(SHORTEST)
+                if not (_is_round(self.steps + each) or _is_round(end + each))
+            )
             self.turn -= 1
         self._observe(Moment(self.number, self.now.episode + 1, 0, seed))
         return self.observation, self._info()

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from refppo.oracle.scripts.record import PolicyLoss, Sweep
-from refppo.oracle.scripts.watching.losses import Loss, Ratio, bisect, by_row, gradients, noise, numbers
-from refppo.oracle.scripts.watching.tape import Node, history
+from refppo.oracle.scripts.watching.losses import Head, Loss, Ratio, bisect, by_row, gradients, noise, numbers
+from refppo.oracle.scripts.watching.tape import history
 
 FAR_RATIOS = (0.01, 2.5)  # a clip is looked for between 1 and these
 SWEPT_RATIOS = np.geomspace(0.03, 15, 24)
@@ -26,21 +26,24 @@ def _slopes(loss: Loss, ratio: Ratio, value: float) -> Tensor:
     return slopes if ratio.is_log else slopes * value
 
 
-def measure_samples(loss: Loss, ratio: Ratio, head: Node, policy: PolicyLoss) -> None:
+def measure_samples(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) -> None:
     """Each sample's ratio and advantage, and how its log-probability bends."""
     policy.log_ratios = loss.to_rows(ratio.node, head, ratio.logs(ratio.node.value))
-    slopes = _slopes(loss, ratio, 1)
-    policy.advantages = -loss.to_rows(ratio.node, head, slopes)
-    distances = torch.zeros(len(policy.rows), 1, requires_grad=True)
-    lines = {
-        each: each.value.detach() + (distances * noise(by_row(each.value))).view_as(each.value)
-        for each in loss.actors
-        if len(by_row(each.value)) == len(distances)
-    }
-    [scores] = gradients(ratio.logs(loss.at(lines)[1][ratio.node]), [distances], again=True)
+    policy.advantages = -loss.to_rows(ratio.node, head, _slopes(loss, ratio, 1))
+    distances, changes = torch.zeros(len(head.value), 1, requires_grad=True), {}
+    for each in loss.actors:
+        if len(each.value) == len(distances):
+            changes |= each.changes(each.value + distances * noise(each.value[0]))
+    [scores] = gradients(ratio.logs(loss.at(changes)[1][ratio.node]), [distances], again=True)
     policy.scores, policy.curvatures = (
         numbers(each).ravel() for each in (scores, *gradients(scores, [distances]))
     )
+    # A weight that all samples share has no gradient for each, so that takes a second derivative.
+    logs = ratio.logs(loss.values[ratio.node])
+    if free := free_weights(logs):
+        weights = torch.ones_like(logs, requires_grad=True)
+        [scores] = gradients(_flat(gradients(logs, free, weights, again=True)), [weights])
+        policy.std_scores = numbers(scores).ravel()
 
 
 def measure_clip(loss: Loss, ratio: Ratio, policy: PolicyLoss) -> None:
@@ -58,11 +61,13 @@ def measure_clip(loss: Loss, ratio: Ratio, policy: PolicyLoss) -> None:
     policy.clip_place = loss.last_place(lambda node: node.name in CLIPS and ratio.node in history(node))
 
 
-def measure_logits(loss: Loss, ratio: Ratio, head: Node, policy: PolicyLoss) -> None:
+def measure_logits(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) -> None:
     """The log-ratios if the outputs were far from where they are."""
-    jolted, columns = head.value.detach() + noise(head.value), loss.actors[head].any(dim=0)
-    log_ratios = loss.to_rows(ratio.node, head, ratio.logs(loss.at({head: jolted})[1][ratio.node]).detach())
-    policy.jolted = numbers(by_row(head.value)[:, columns]), numbers(by_row(jolted)[:, columns]), log_ratios
+    jolted, columns = head.value + noise(head.value), loss.actors[head].any(dim=0)
+    log_ratios = loss.to_rows(
+        ratio.node, head, ratio.logs(loss.at(head.changes(jolted))[1][ratio.node]).detach()
+    )
+    policy.jolted = numbers(head.value[:, columns]), numbers(jolted[:, columns]), log_ratios
 
 
 def free_weights(output: Tensor) -> list[Tensor]:
@@ -77,10 +82,14 @@ def free_weights(output: Tensor) -> list[Tensor]:
     return [leaf for leaf in leaves if isinstance(leaf, torch.nn.Parameter)]
 
 
+def _flat(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat([each.flatten() for each in tensors])
+
+
 def _entropy_gradient(loss: Loss, free: list[Tensor], distributions: Iterable[Any]) -> Tensor:
     """That of the mean entropy in the policy's outputs and free weights, end to end."""
-    inputs = [*(head.value for head in loss.actors), *free]
-    [(head, legal), *_] = loss.actors.items()
+    inputs = [*(call.value for head in loss.actors for call in head.calls), *free]
+    head, legal = next(iter(loss.actors.items()))
     total = torch.zeros(sum(each.numel() for each in inputs))
     for distribution in distributions:
         with suppress(NotImplementedError, RuntimeError):  # it has no formula, or is from an earlier pass
@@ -88,43 +97,39 @@ def _entropy_gradient(loss: Loss, free: list[Tensor], distributions: Iterable[An
             total = torch.where(total == 0, own, total)  # two may describe one action, or parts of it
     if total.any():
         return total
-    # The script has its own formulas, which are all but sure to be a softmax or a Gaussian's.
-    logits = by_row(head.value).masked_fill(~legal, torch.finfo(head.value.dtype).min)
+    # The script has its own formulas, which are all but sure to be a softmax's or a Gaussian's.
+    logits = torch.cat([by_row(call.value) for call in head.calls]).masked_fill(
+        ~legal, torch.finfo(head.value.dtype).min
+    )
     softmax = -(logits.softmax(dim=1) * logits.log_softmax(dim=1)).sum() / len(legal)
-    return _flat(gradients(_flat(free).sum() if free else softmax, inputs))
+    return _flat(gradients(_flat(free) if free else softmax, inputs))
 
 
-def _flat(tensors: Iterable[Tensor]) -> Tensor:
-    return torch.cat([each.flatten() for each in tensors])
-
-
-def measure_entropy(loss: Loss, ratio: Ratio, distributions: Iterable[Any], policy: PolicyLoss) -> bool:
-    """The coefficient of the entropy in what is left of the loss when the ratio is held. True if that rest
-    depends on the policy, but has no gradient."""
-    held = {ratio.node: ratio.node.value.detach()}
-    rest, values = loss.at(held)
+def measure_entropy(loss: Loss, ratio: Ratio, distributions: Iterable[Any], policy: PolicyLoss) -> None:
+    """The coefficient of the entropy in what is left of the loss when the ratio is held."""
+    rest, values = loss.at({ratio.node: ratio.node.value.detach()})
     free = free_weights(loss.values[ratio.node])
-    reached = loss.reach(rest, values)
-    yours = _flat(
-        [*(reached[head] * used.any(dim=0) for head, used in loss.actors.items()), *gradients(rest, free)]
-    )
-    surrogate = set(history(ratio.node))
-    others = [node for node in loss.nodes if node not in surrogate and not surrogate.isdisjoint(node.parents)]
-    terms = {node for node in others if ratio.node not in node.parents}
-    policy.entropy_place = loss.last_place(
-        lambda node: node.name in ("add", "sub", "rsub") and not terms.isdisjoint(history(node))
-    )
+    in_outputs = [head.gradient(rest, values) * used.any(dim=0) for head, used in loss.actors.items()]
+    yours = _flat(in_outputs + gradients(rest, free))
+    right = _entropy_gradient(loss, free, distributions).to(yours.dtype)
     if not yours.any():
         policy.entropy_coef = 0
-        jolts = {head: head.value + noise(head.value) * used.any(dim=0) for head, used in loss.actors.items()}
-        return not torch.equal(loss.at(held | jolts, past_detach=True)[0], rest)
-    right = _entropy_gradient(loss, free, distributions).to(yours.dtype)
-    if (yours @ right).abs() > ALIGNED * yours.norm() * right.norm():
+    elif (yours @ right).abs() > ALIGNED * yours.norm() * right.norm():
         policy.entropy_coef = -float(yours @ right / (right @ right))
-    return False
+    policy.entropy_place = loss.last_place(lambda node: node.name in ("add", "sub", "rsub"))
 
 
-def leaks_into(loss: Loss, ratio: Ratio) -> list[Node]:
-    """The heads outside the policy whose gradient depends on the ratio, as it does through a live advantage."""
-    first, second = (loss.reach(*loss.at({ratio.node: ratio.filled(each)})) for each in (1, *FAR_RATIOS[1:]))
-    return [head for head, _ in loss.beside_actors({head: first[head] - second[head] for head in first})]
+def has_dead_term(loss: Loss, ratio: Ratio) -> bool:
+    """Whether what is left of the loss when the ratio is held depends on the policy's outputs."""
+    held, jolts = {ratio.node: ratio.node.value.detach()}, {}
+    for head, used in loss.actors.items():
+        jolts |= head.changes(head.value + noise(head.value) * used.any(dim=0))
+    return not torch.equal(*(loss.at(each, past_detach=True)[0] for each in (held, held | jolts)))
+
+
+def leaks_into(loss: Loss, ratio: Ratio, others: list[tuple[Head, int]]) -> list[Head]:
+    """Those of the other outputs whose gradient depends on the ratio, as it does through a live advantage."""
+    first, second = (loss.at({ratio.node: ratio.filled(each)}) for each in (1, max(FAR_RATIOS)))
+    return [
+        head for head, column in others if (head.gradient(*first) != head.gradient(*second))[:, column].any()
+    ]

@@ -119,7 +119,9 @@ class Tape:
                 continue
             node = Node(result)
             known = self._known(args, kwargs)
-            node.batch = max((each.batch for each in known if each.batch and each.value.is_floating_point()), default=None)
+            node.batch = max(
+                (each.batch for each in known if each.batch and each.value.is_floating_point()), default=None
+            )
             if any(each.is_live for each in known):
                 node.function, node.index, node.with_grad = function, index, torch.is_grad_enabled()
                 (node.args, node.kwargs), node.place = _mapped(self._live, (args, kwargs)), place()
