@@ -43,6 +43,14 @@ def weights_not_updated() -> None:
     """
 
 
+@fault("check_script")
+def next_value_not_discounted() -> None:
+    """The TD error has a gamma of 1, but the carried advantage decays as if there were another.
+
+    Fix: delta = r + gamma * V' - V.
+    """
+
+
 @convention("check_script")
 def asymmetric_clip() -> None:
     """The ratio is clipped at different distances below and above 1, which the report gives under "Fitted"."""

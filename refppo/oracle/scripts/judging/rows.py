@@ -87,7 +87,9 @@ def check_minibatches(record: Record) -> Report:
         counts = {"steps": len(steps), "minibatch_size": size, "used_in_an_epoch": len(homes)}
         is_cut_short = number == len(record.updates) - 1 and not after
         unknown = sum(each is None for loss in update.policy[: len(epoch)] for each in loss.rows)
-        if len(missed) - unknown >= size or len(set(after)) < len(after):
+        if (len(steps) - len(homes) - unknown >= size and len(missed) > size / 2) or len(set(after)) < len(
+            after
+        ):
             report += Report() if is_cut_short else finding(minibatches.minibatch_coverage, **counts)
             continue
         if len(missed) > unknown and not is_cut_short:

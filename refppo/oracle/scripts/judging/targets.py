@@ -107,6 +107,8 @@ def check_targets(table: Table, factors: dict[float, str | None]) -> Report:
         report += finding(
             gae.wrong_trace_decay, places["decay"], gamma=round(gamma, 3), decay=round(decay, 3)
         )
+    if within(gamma - 1, TOLERANCE) and not _is_round(decay):
+        report += finding(faults.next_value_not_discounted, places["decay"], **settings)
     units = lines(advantages + values, table.returns, rollouts, judged)
     if units is not None and not within(units.T - [1, 0], LOOSE).all():
         known = judged & np.isfinite(table.returns)
