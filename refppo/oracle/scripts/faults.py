@@ -51,6 +51,14 @@ def next_value_not_discounted() -> None:
     """
 
 
+@fault("check_script")
+def gradients_discarded() -> None:
+    """Gradients are zeroed before any optimiser has stepped with them, so those samples teach nothing.
+
+    Fix: call zero_grad() once for each step(), before the first backward pass that is to count in it.
+    """
+
+
 @convention("check_script")
 def asymmetric_clip() -> None:
     """The ratio is clipped at different distances below and above 1, which the report gives under "Fitted"."""

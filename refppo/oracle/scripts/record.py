@@ -14,10 +14,9 @@ class Moment:
     environment: int
     episode: int
     step: int
-    seed: Any = None  # that of its episode's reset
+    seed: Any = None  # that of the reset which gave it out
     legal: Any = True  # the action mask
     shown: bool = False  # a network was given it before its step
-    overrun: bool = False  # the episode had ended
     rollout: int | None = None  # how many updates came before its step
     action: Any = None
     on_bound: bool = False
@@ -40,6 +39,15 @@ class Sweep(NamedTuple):
     origins: Array  # the input where the script had it
 
 
+class Jolted(NamedTuple):
+    """The policy's K outputs, read as logits."""
+
+    old_logits: Array  # [B, K], as the script had them
+    logits: Array  # [B, K], far from those
+    legal: Array  # [B, K], whether the ratio depends on each
+    log_ratios: Array  # [B], at the far ones
+
+
 @dataclass
 class PolicyLoss:
     """The policy's part in one backward pass over B samples. Only first visits are probed."""
@@ -52,12 +60,12 @@ class PolicyLoss:
     advantages: Array | None = None  # [B], as the loss has them
     scores: Array | None = None  # [B], the derivative of each log-ratio along a random line of outputs
     curvatures: Array | None = None  # [B], the second derivative
-    std_scores: Array | None = None  # the derivative in the standard deviation, if all samples share one
+    std_scores: Any = ()  # [B], the derivative in a standard deviation that all samples share
     # These are probed once in each update.
     sweep: Sweep | None = None  # in the ratio
     bounds: tuple[float, ...] = ()  # the ratios below and above 1 at which a gradient stops
     clip_place: str | None = None
-    jolted: tuple[Array, Array, Array] | None = None  # the logits, other ones, and the log-ratios at those
+    jolted: Jolted | None = None
     entropy_coef: float | None = None  # None if the rest of the loss is not recognised
     entropy_place: str | None = None
 
@@ -102,7 +110,9 @@ class Record:
     clippings: list[Clipping] = field(default_factory=list)
     signs: dict[Any, str | None] = field(default_factory=dict)  # faults that show in the graph, with lines
     factors: dict[float, str | None] = field(default_factory=dict)  # the first line to multiply by each
-    traits: set[str] = field(default_factory=set)  # of those below
-
-
-RECURRENT, MORE_HEADS, REPEATING = "recurrent", "more heads", "repeating observations"
+    passes_per_step: int = 1  # of the policy, whose gradients are added up
+    has_time_limit: bool = False  # the real environment has one
+    is_recurrent: bool = False
+    has_more_heads: bool = False  # outputs are trained that are neither the policy nor the one critic
+    observations_repeat: bool = False
+    is_piecemeal: bool = False  # a loss has a ratio or an error for each pass of a loop

@@ -1,26 +1,24 @@
 """What the judges share."""
 
+import math
 from dataclasses import replace
+from itertools import compress
 from typing import Any
-
-import numpy as np
 
 from refppo.oracle.catalogue import found
 from refppo.oracle.diagnosis import UNEXPLAINED
 from refppo.oracle.report import Counterexample, Difference, Report, plain
 from refppo.oracle.rollout.alignment import ALWAYS_SHOWN
-from refppo.oracle.scripts.record import Moment, Update
-
-DIGITS = 4  # of a fitted number
+from refppo.oracle.scripts.record import Moment, Record, Update
 
 
-def rounded(number: float) -> float:
-    return float(f"{number:.{DIGITS}g}")
+def rounded(number: Any) -> float:
+    """To four digits, which is about what a fit can tell."""
+    return float(f"{number:z.4g}")
 
 
 def at(place: str | None, report: Report) -> Report:
-    """The report with a line for each finding that has none."""
-    return replace(report, findings=[replace(each, place=each.place or place) for each in report.findings])
+    return replace(report, findings=[replace(each, place=place) for each in report.findings])
 
 
 def finding(
@@ -31,16 +29,37 @@ def finding(
     otherwise: str = UNEXPLAINED,
     **shown: Any,
 ) -> Report:
+    """`otherwise` is the message if there is no cause."""
     step = {name: getattr(moment, name) for name in ALWAYS_SHOWN} if moment else {}
     return at(
         place, found(cause, Counterexample("What happened", plain(step | shown), difference), otherwise)
     )
 
 
+def probed(update: Update) -> list[Any]:
+    """The policy losses whose samples were measured before the weights moved."""
+    return [loss for loss in update.policy if loss.advantages is not None and not loss.moved]
+
+
+def weighted(loss: Any) -> Any:
+    """Which samples have a gradient, [B]. A sample that the ratio leaves out has NaN for its advantage."""
+    return abs(loss.advantages) > 0
+
+
 def trained(update: Update) -> dict[Moment, None]:
-    """The observations that have a weight in some loss, in the order of their first use."""
-    pairs = [(each.rows, np.isfinite(each.returns)) for each in update.value]
-    pairs += [
-        (each.rows, np.abs(each.advantages) > 0) for each in update.policy if each.advantages is not None
+    """The observations that have a weight in some loss, in order."""
+    rows = [
+        each
+        for loss in update.value
+        for each, target in zip(loss.rows, loss.returns)
+        if not math.isnan(target)
     ]
-    return {moment: None for rows, counts in pairs for moment, kept in zip(rows, counts) if moment and kept}
+    rows += [each for loss in probed(update) for each in compress(loss.rows, weighted(loss))]
+    return dict.fromkeys(filter(None, rows))
+
+
+def rollout_steps(record: Record, number: int) -> list[Moment]:
+    """The steps before an update, without episodes that were played only to evaluate."""
+    episodes = {(each.environment, each.episode) for each in trained(record.updates[number])}
+    steps = (each for each in record.moments if each.rollout == number)
+    return [each for each in steps if (each.environment, each.episode) in episodes]

@@ -1,12 +1,17 @@
 """Runs each judge that the record has enough for, and says what was missing."""
 
-from refppo.oracle.formulas.losses import outer_product_broadcast
+from itertools import compress
+
+from refppo.oracle.formulas.losses import gradient_missing, outer_product_broadcast, wrong_clipping
 from refppo.oracle.report import Report
-from refppo.oracle.scripts.judging import losses, ratios, rows
-from refppo.oracle.scripts.judging.common import finding
+from refppo.oracle.scripts.judging import gradients, ratios, sweeps
+from refppo.oracle.scripts.judging.common import finding, probed, trained, weighted
+from refppo.oracle.scripts.judging.minibatches import check_minibatches
+from refppo.oracle.scripts.judging.rows import check_rows
+from refppo.oracle.scripts.judging.sampling import check_sampling
 from refppo.oracle.scripts.judging.table import make_table
 from refppo.oracle.scripts.judging.targets import check_targets
-from refppo.oracle.scripts.record import MORE_HEADS, RECURRENT, REPEATING, Record
+from refppo.oracle.scripts.record import Record
 
 NO_UPDATE = (
     "The script could not be judged: it never called backward() on a loss from torch's layers. If it trains "
@@ -30,7 +35,10 @@ ALWAYS = (
     "The optimiser's own arithmetic, schedules, the statistics of normalisers, and how actions are scaled. "
     "Use check_update and check_rollout."
 )
-MOST_UNKNOWN = 1 / 4
+PIECEMEAL = (
+    "The script could not be judged: it works out its loss in a loop, a sample or a part at a time. Give the "
+    "networks a whole minibatch, or use check_update."
+)
 
 
 def judge(record: Record, failure: str | None) -> Report:
@@ -38,42 +46,71 @@ def judge(record: Record, failure: str | None) -> Report:
     report = sum((finding(cause, place) for cause, place in record.signs.items()), Report())
     if failure:
         report += Report(inconclusive=[f"The script failed: {failure}"])
+    if record.is_piecemeal:
+        return report + Report(inconclusive=[PIECEMEAL])
     if not record.updates:
         return report + Report(inconclusive=[] if failure else [NO_UPDATE])
     if outer_product_broadcast in record.signs:  # no sample has a term of its own to judge
         return report + Report(inconclusive=[f"everything else: {MEND}"])
     has_critic = any(update.value for update in record.updates)
     if any(update.policy for update in record.updates):
-        report += ratios.check_ratios(record)
-        report += _chain(record, bool(report.status == 1), has_critic)
-        is_negated = any(each.name == "loss-sign" for each in report.findings)
-        report += losses.check_clip(record, is_negated) + losses.check_entropy(record)
+        report = _judge_policy(record, report, has_critic) + gradients.check_entropy(record)
     else:
         report += Report(inconclusive=[NO_RATIO])
-    report += losses.check_value_loss(record) if has_critic else Report(inconclusive=[NO_CRITIC])
-    report += losses.check_gradient_clipping(record)
-    return report + Report(not_checked=[MEMORY, ALWAYS] if RECURRENT in record.traits else [ALWAYS])
+    report += sweeps.check_value_loss(record) if has_critic else Report(inconclusive=[NO_CRITIC])
+    report += gradients.check_gradient_clipping(record)
+    return report + Report(not_checked=[MEMORY, ALWAYS] if record.is_recurrent else [ALWAYS])
 
 
-def _chain(record: Record, is_spoilt: bool, has_critic: bool) -> Report:
+def _judge_policy(record: Record, report: Report, has_critic: bool) -> Report:
+    if dead := _dead_samples(record):
+        return report + dead + Report(inconclusive=[f"ratio, advantages and returns: {MEND}"])
+    first_ratio = ratios.check_first_ratio(record)
+    report += first_ratio + (check_sampling(record) if first_ratio.ok else Report())
+    report += ratios.check_old_log_probs(record)
+    report += _judge_rollouts(record, report.status == 1, has_critic)
+    is_negated = any(each.name == "loss-sign" for each in report.findings)
+    return report + sweeps.check_clip(record, -1 if is_negated else 1)
+
+
+def _dead_samples(record: Record) -> Report | None:
+    """At a ratio of 1 no clip binds, so samples that are trained on have a gradient in the policy."""
+    samples = []
+    for update in record.updates:
+        counted = trained(update)
+        samples += [
+            (loss, slope)
+            for loss in probed(update)
+            for each, slope in zip(loss.rows, loss.advantages)
+            if each in counted
+        ]
+    signs = {slope > 0 for _, slope in samples if slope}
+    dead = [loss for loss, slope in samples if slope == 0]
+    if len(signs) == 2 or 4 * len(dead) <= len(samples):
+        return None
+    cause = wrong_clipping if signs else gradient_missing
+    return finding(
+        cause, dead[0].clip_place or dead[0].place, samples=len(samples), with_no_gradient=len(dead)
+    )
+
+
+def _judge_rollouts(record: Record, is_spoilt: bool, has_critic: bool) -> Report:
     """From the environments to the advantages. `is_spoilt` says that a known fault may have changed those."""
-    rows_used = [
-        moment
+    rows = [
+        each
         for update in record.updates
-        for loss in update.policy
-        if loss.advantages is not None
-        for moment, slope in zip(loss.rows, loss.advantages)
-        if abs(slope) > 0
+        for loss in probed(update)
+        for each in compress(loss.rows, weighted(loss))
     ]
     table = make_table(record)
-    if not table or rows_used.count(None) > MOST_UNKNOWN * len(rows_used):
+    if not table or 4 * rows.count(None) > len(rows):
         reason = UNMATCHED if any(each.following for each in record.moments) else UNSCRIPTED
-        reason = FEW_OBSERVATIONS if REPEATING in record.traits else reason
+        reason = FEW_OBSERVATIONS if record.observations_repeat else reason
         return Report(inconclusive=[f"observations, minibatches, advantages and returns: {reason}"])
-    stored = rows.check_rows(record)
-    targets = check_targets(table, record.factors) if has_critic else Report()
-    if targets.verdict == "unexplained" and MORE_HEADS in record.traits:
-        targets = Report(inconclusive=[f"advantages and returns: {OTHER_HEADS}"])
-    elif targets.verdict == "unexplained" and (is_spoilt or stored.findings):
-        targets = Report(inconclusive=[f"advantages and returns: {MEND}"])
-    return stored + targets + rows.check_minibatches(record)
+    stored = check_rows(record)
+    targets = check_targets(table, record) if has_critic else Report()
+    if targets.verdict == "unexplained" and (record.has_more_heads or is_spoilt or stored.findings):
+        targets = Report(
+            inconclusive=[f"advantages and returns: {OTHER_HEADS if record.has_more_heads else MEND}"]
+        )
+    return stored + targets + check_minibatches(record)

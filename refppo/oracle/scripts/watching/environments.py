@@ -11,6 +11,7 @@ from refppo.oracle.scripts.watching.log import Log
 from refppo.oracle.scripts.watching.player import TIME_LIMIT, Player
 
 MASK_METHODS = ("action_masks", "action_mask")
+LONGEST_SAMPLED = 2000  # steps
 PER_WORKER = 10_000  # environments
 
 
@@ -34,6 +35,7 @@ class Environments:
                     script(subclass)
 
         def limit(wrapper: Any, env: Any, *ignored: Any, **also_ignored: Any) -> None:
+            self.log.record.has_time_limit = True
             start_limit(wrapper, env, TIME_LIMIT)  # scripts read it, to tell a time limit from a termination
 
         for kind in library.Env.__subclasses__():
@@ -70,7 +72,7 @@ class Environments:
         return observation if id(env) in self.old_api else (observation, info)
 
     def _begin(self, spaces: Any, env: Any, real_reset: Any) -> None:
-        """One real reset and one real step show which API the environment has, and what is in its info."""
+        """A real episode shows the environment's API, what is in its info, and perhaps a time limit."""
         with patch.object(self.sampling, "now", env, create=True):
             first, info = real_reset(), {}
             if isinstance(first, tuple) and isinstance(first[-1], dict):
@@ -78,7 +80,13 @@ class Environments:
             else:
                 self.old_api.add(id(env))
             with suppress(Exception):  # the action may be illegal
-                info |= env.step(env.action_space.sample())[-1]
+                for _ in range(1 if self.log.record.has_time_limit or self.kept else LONGEST_SAMPLED):
+                    _, _, *flags, reported = env.step(env.action_space.sample())
+                    info |= reported
+                    self.log.record.has_time_limit |= any(flags[1:]) or "TimeLimit.truncated" in reported
+                    if any(flags):
+                        break
+        info.pop("TimeLimit.truncated", None)
         # Workers start their environments in any order, but a batch has them in the order of the workers.
         worker = getattr(threading.current_thread(), "number", 0)
         number = PER_WORKER * worker + sum(each == worker for each, _ in self.kept)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from refppo.oracle.formula import Array
-from refppo.oracle.scripts.record import REPEATING, Moment, Record, Rows
+from refppo.oracle.scripts.record import Moment, Record, Rows
 
 
 def key(row: Any) -> int:
@@ -47,7 +47,7 @@ class Log:
         self.record.moments.append(moment)
         self.environments.add(moment.environment)
         if self.unchanged.setdefault(key(observation), moment) is not moment:
-            self.record.traits.add(REPEATING)
+            self.record.observations_repeat = True
 
     def leave(self, moment: Moment) -> None:
         """An environment steps or resets, and a network has run since it gave out this observation."""
@@ -74,7 +74,7 @@ class Log:
                     self.changed |= dict.fromkeys(row, moment if moment.shown else None)
 
     def rows(self, batch: Batch) -> Rows:
-        if REPEATING in self.record.traits:
+        if self.record.observations_repeat:
             return [None] * len(batch)
         found = ([self.unchanged.get(each) or self.changed.get(each) for each in row] for row in batch.keys)
         return [next(filter(None, moments), None) for moments in found]

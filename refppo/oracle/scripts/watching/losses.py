@@ -19,6 +19,7 @@ DIFFERENCES = {"sub", "rsub", "subtract"}
 QUOTIENTS = {"div", "divide", "true_divide"}
 ERRORS = DIFFERENCES | {"mse_loss", "smooth_l1_loss", "huber_loss", "l1_loss"}
 CLOSE = 1e-4
+MOST_ON_A_LINE = 6
 
 
 def numbers(tensor: Tensor) -> Array:
@@ -144,6 +145,10 @@ class Loss:
                     if not (np.abs(errors) > CLOSE).any():
                         return Error(call, operand, head, column)
         return None
+
+    def is_in_loop(self, call: Node) -> bool:
+        """Whether its line has run this function more often than an expression would."""
+        return sum((node.place, node.name) == (call.place, call.name) for node in self.nodes) > MOST_ON_A_LINE
 
     def last_place(self, is_wanted: Callable[[Node], Any]) -> str | None:
         return next((node.place for node in reversed(self.nodes) if is_wanted(node)), None)

@@ -1,5 +1,6 @@
 """Follows each gradient from its backward pass to the optimiser's step, and holds steps back on request."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import Any
@@ -17,7 +18,7 @@ from torch.optim.optimizer import (
 from refppo.oracle.scripts import faults
 from refppo.oracle.scripts.record import Clipping, Record
 from refppo.oracle.scripts.watching.places import place
-from refppo.oracle.update.variants import advantage_not_detached, gradients_not_zeroed
+from refppo.oracle.update.variants import advantage_not_detached, gradients_not_zeroed, std_not_learned
 
 GAIN = 2.0**14  # of the first gradient, so that any clip binds
 STRAIGHT = 0.9999  # a cosine
@@ -40,6 +41,9 @@ class Optimizers:
         self.unused: dict[int, str | None] = {}
         self.pending: dict[int, dict[Any, str | None]] = {}
         self.spent: set[int] = set()
+        self.passes: Counter[int] = Counter()  # that have added to each one's gradient since it was zeroed
+        self.discarded: list[str | None] = []  # the lines of passes whose gradient no step used
+        self.steps = 0
         self.amplified: dict[int, Tensor] = {}
         self.clippings: list[tuple[list[int], Clipping]] = []
         self.hidden: list[tuple[Tensor, Tensor | None]] = []
@@ -77,10 +81,13 @@ class Optimizers:
             }
         for key, (weight, earlier) in before.items():
             if earlier is None:
+                if self.passes.pop(key, 0) and key not in self.spent and not self.pending[key]:
+                    self.discarded.append(place())
                 self.pending[key] = {}
                 self.spent.discard(key)
             if _has_gradient(weight) and (earlier is None or not torch.equal(earlier, weight.grad)):
                 self.unused.setdefault(key, place())
+                self.passes[key] += 1
                 if key in self.spent:
                     self.pending[key][gradients_not_zeroed] = place()
                 if key in leaks:
@@ -91,9 +98,12 @@ class Optimizers:
         fed = {key for key, weight in own.items() if _has_gradient(weight)}
         is_first = not self.stepped.issuperset(fed & self.pending.keys())
         if is_first:
+            if not self.clippings:
+                self.record.passes_per_step = min(self.passes[key] for key in fed & self.pending.keys())
             self._note_clipping(own)
         for key in fed & self.pending.keys():
             self.record.signs |= self.pending[key]
+        self.steps += 1
         self.stepped |= fed
         self.spent |= fed
         if is_first or self.is_frozen():  # an optimiser passes over weights that have no gradient
@@ -119,11 +129,15 @@ class Optimizers:
         stepped = np.array([key in own for key in pairs], bool)
         self.clippings.append(([*pairs], Clipping(before, after, turned, stepped, np.empty(0), place())))
 
-    def finish(self, is_whole: bool) -> None:
-        """`is_whole` says that at least one update ran to its end."""
+    def finish(self, is_whole: bool, free: Iterable[Tensor]) -> None:
+        """`is_whole` says that at least one update ran to its end. `free` are the policy's bare parameters."""
         for keys, clipping in self.clippings:
             limits = np.array([self.limits.get(key, np.inf) for key in keys])
             self.record.clippings.append(clipping._replace(limits=limits))
         for key, line in self.unused.items():
             if is_whole and self.weights and key not in self.stepped:
                 self.record.signs[faults.weights_not_updated] = line
+        if self.steps and 2 * len(self.discarded) > self.steps:  # an early stop may discard one now and then
+            self.record.signs[faults.gradients_discarded] = self.discarded[0]
+        if self.steps and any(id(weight) not in self.weights for weight in free):
+            self.record.signs[std_not_learned] = None

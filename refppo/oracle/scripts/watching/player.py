@@ -65,7 +65,7 @@ class Player:
             )
         self.log.leave(now)
         self.log.steps += 1
-        now.rollout, now.overrun = len(self.log.record.updates), any(self.ending)
+        now.rollout = len(self.log.record.updates)
         now.action, now.place = np.array(action), place(BENEATH + INSTALLED)
         if isinstance(self.actions, self.spaces.Box):
             bounds = [*self.actions.low.flat, *self.actions.high.flat, -1, 1]
@@ -81,7 +81,7 @@ class Player:
         if is_paid and not now.truncated and not _is_round(self.steps):
             now.reward = float(self.generator.choice(SIGNS) * self.generator.uniform(*REWARD_SIZES))
         self.ending = now.terminated, now.truncated
-        now.following = Moment(self.number, now.episode, now.step + 1, now.seed)
+        now.following = Moment(self.number, now.episode, now.step + 1)
         self._observe(now.following)
         return self.observation, float(now.reward), *self.ending, self._info()
 

@@ -1,5 +1,6 @@
 """Measures the policy's part of a loss."""
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from refppo.oracle.scripts.record import PolicyLoss, Sweep
+from refppo.oracle.scripts.record import Jolted, PolicyLoss, Sweep
 from refppo.oracle.scripts.watching.losses import Head, Loss, Ratio, bisect, by_row, gradients, noise, numbers
 from refppo.oracle.scripts.watching.tape import history
 
@@ -16,6 +17,7 @@ FAR_RATIOS = (0.01, 2.5)  # a clip is looked for between 1 and these
 SWEPT_RATIOS = np.geomspace(0.03, 15, 24)
 MOST_SWEPT = 16  # samples of each sign
 CLIPS = ("clamp", "clip", "min", "max", "minimum", "maximum", "where")
+SUMS = ("add", "sub", "rsub")
 ALIGNED = 0.999  # a cosine
 
 
@@ -43,7 +45,7 @@ def measure_samples(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) ->
     if free := free_weights(logs):
         weights = torch.ones_like(logs, requires_grad=True)
         [scores] = gradients(_flat(gradients(logs, free, weights, again=True)), [weights])
-        policy.std_scores = numbers(scores).ravel()
+        policy.std_scores = loss.to_rows(ratio.node, head, scores)
 
 
 def measure_clip(loss: Loss, ratio: Ratio, policy: PolicyLoss) -> None:
@@ -67,7 +69,8 @@ def measure_logits(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) -> 
     log_ratios = loss.to_rows(
         ratio.node, head, ratio.logs(loss.at(head.changes(jolted))[1][ratio.node]).detach()
     )
-    policy.jolted = numbers(head.value[:, columns]), numbers(jolted[:, columns]), log_ratios
+    old_logits, logits = (numbers(each[:, columns]) for each in (head.value, jolted))
+    policy.jolted = Jolted(old_logits, logits, loss.actors[head][:, columns].numpy(), log_ratios)
 
 
 def free_weights(output: Tensor) -> list[Tensor]:
@@ -112,11 +115,22 @@ def measure_entropy(loss: Loss, ratio: Ratio, distributions: Iterable[Any], poli
     in_outputs = [head.gradient(rest, values) * used.any(dim=0) for head, used in loss.actors.items()]
     yours = _flat(in_outputs + gradients(rest, free))
     right = _entropy_gradient(loss, free, distributions).to(yours.dtype)
+    # Samples that a mask leaves out of the bonus are left out of its mean too.
+    right = right * (yours != 0) * right.count_nonzero() / yours.count_nonzero()
     if not yours.any():
         policy.entropy_coef = 0
     elif (yours @ right).abs() > ALIGNED * yours.norm() * right.norm():
         policy.entropy_coef = -float(yours @ right / (right @ right))
-    policy.entropy_place = loss.last_place(lambda node: node.name in ("add", "sub", "rsub"))
+    policy.entropy_place = loss.last_place(lambda node: node.name in SUMS)
+
+
+def has_float_term(loss: Loss, floats: Iterable[float]) -> bool:
+    """Whether the loss adds a round multiple of a number that item() has taken out of its graph."""
+    added = [
+        each for node in loss.nodes if node.name in SUMS for each in node.args if isinstance(each, float)
+    ]
+    factors = [term / number for term in added for number in floats if term and number]
+    return any(math.isclose(factor, float(f"{factor:.2g}")) for factor in factors)
 
 
 def has_dead_term(loss: Loss, ratio: Ratio) -> bool:

@@ -4,6 +4,7 @@ Autograd gives a loss's derivatives at one point. A replay gives them at any poi
 advantages, returns and old log-probabilities in place, whatever those are called.
 """
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
@@ -16,6 +17,7 @@ from refppo.oracle.scripts.watching.places import place
 
 # A normaliser is made of these, so their result is traced back to the observation that went in.
 RESCALING = {"add", "sub", "mul", "div", "clamp", "clip", "to", "float", "layer_norm", "batch_norm"}
+FLOATS_KEPT = 16
 ORDER = count()
 
 
@@ -83,6 +85,7 @@ def _results(function: Any, args: Any, result: Any) -> Any:
 class Tape:
     def __init__(self) -> None:
         self.nodes: dict[int, Node] = {}  # by the id of a tensor, which the node keeps alive
+        self.floats: deque[float] = deque(maxlen=FLOATS_KEPT)  # what item() has taken out of live tensors
 
     def add(self, node: Node) -> None:
         self.nodes[id(node.value)] = node
@@ -96,6 +99,8 @@ class Tape:
         if _is_in_place(function) and any(each.is_live for each in self._known(args, kwargs)):
             return self._run_in_place(function, args, kwargs)
         result = function(*args, **kwargs)
+        if isinstance(result, float) and any(each.is_live for each in self._known(args, kwargs)):
+            self.floats.append(result)
         self._note(function, args, kwargs, result if isinstance(result, tuple | list) else [result])
         return result
 

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from refppo.oracle.formulas.losses import gradient_missing, outer_product_broadcast
 from refppo.oracle.scripts import faults
-from refppo.oracle.scripts.record import MORE_HEADS, Moment, PolicyLoss, Record, Rows, Update, ValueLoss
+from refppo.oracle.scripts.record import Moment, PolicyLoss, Record, Rows, Update, ValueLoss
 from refppo.oracle.scripts.watching import critic, policy
 from refppo.oracle.scripts.watching.log import Batch, Log
 from refppo.oracle.scripts.watching.losses import Error, Head, Loss, Ratio, by_row, numbers
@@ -49,6 +49,7 @@ class Updates:
         self.valued: list[tuple[Update, Batch, Tensor]] = []
         self.actors: dict[int, Tensor] = {}  # the policy's last layers, as they were when this update began
         self.began_at: int | None = None
+        self.free: list[Tensor] = []  # the policy's weights outside its layers
         self.samples = 0
 
     def is_frozen(self) -> bool:
@@ -62,7 +63,9 @@ class Updates:
         count = len(self.record.updates)
         return count >= MOST_UPDATES or (count >= ENOUGH_UPDATES and self.samples >= ENOUGH_SAMPLES)
 
-    def probe(self, loss: Loss, distributions: Iterable[Any]) -> dict[int, str | None]:
+    def probe(
+        self, loss: Loss, distributions: Iterable[Any], floats: Iterable[float]
+    ) -> dict[int, str | None]:
         """Gives the ids of the critic's weights that the advantages have a gradient in, with the line."""
         if self.log.steps != self.began_at:
             steps = {each for each in self.record.moments if each.rollout == len(self.record.updates)}
@@ -74,6 +77,11 @@ class Updates:
             )
             self.record.updates.append(Update())
         leaks = {}
+        if loss.ratio and loss.is_in_loop(loss.ratio.node):
+            self.record.is_piecemeal = True
+            return leaks
+        if not self.record.updates[-1].policy and policy.has_float_term(loss, floats):
+            self.record.signs[gradient_missing] = loss.last_place(lambda node: node.name in policy.SUMS)
         if self.actor.is_open or self.critic.is_open:
             others = loss.beside_actors(loss.heads(loss.last))
             if loss.ratio:
@@ -131,7 +139,8 @@ class Updates:
             signs[gradient_missing] = seen.entropy_place
         # The old log-probabilities come from a second call on the same rows, or still have acting's graph.
         is_twice = len({tuple(call.batch.keys) for call in head.calls}) < len(head.calls)
-        if is_twice or any(each is head.weight for each in policy.free_weights(loss.values[ratio.node])):
+        self.free = policy.free_weights(loss.values[ratio.node])
+        if is_twice or any(each is head.weight for each in self.free):
             signs[old_log_probs_not_detached] = seen.place
         if paired := loss.paired(len(rows)):
             signs[outer_product_broadcast] = paired.place
@@ -140,11 +149,12 @@ class Updates:
         update, signs, error = self.record.updates[-1], self.record.signs, loss.find_error()
         for head, column in others:
             if not error or head.weight is not error.head.weight or column != error.column:
-                self.record.traits.add(MORE_HEADS)
+                self.record.has_more_heads = True
             elif set(head.calls) - set(error.head.calls):
                 signs[faults.target_not_detached] = error.call.place
         if not error:
             return
+        self.record.is_piecemeal = loss.is_in_loop(error.call)
         rows, samples = self._rows(error.head)
         self.critic.add(samples)
         if paired := loss.paired(len(rows)):
@@ -180,6 +190,6 @@ class Updates:
                     for step, value in zip(batch.after, values.tolist()):
                         update.next_values.setdefault(step, value)
         has_critic = any(len(weight) == 1 and id(weight) not in self.actors for weight, _, _ in self.outputs)
-        is_idle = len(self.record.updates) > 1 and not (self.valued or MORE_HEADS in self.record.traits)
+        is_idle = len(self.record.updates) > 1 and not (self.valued or self.record.has_more_heads)
         if has_critic and is_idle and self.actors and not self.record.signs:
             self.record.signs[gradient_missing] = self.record.updates[0].policy[0].entropy_place

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
 
-from refppo.oracle.scripts.record import RECURRENT, Record
+from refppo.oracle.scripts.record import Record
 from refppo.oracle.scripts.watching import machine
 from refppo.oracle.scripts.watching.log import Batch, Log
 from refppo.oracle.scripts.watching.losses import Loss, noise
@@ -82,7 +82,7 @@ class Watcher(TorchFunctionMode):
             self.steps_at_layer = self.log.steps
             self.tape.forget(self.tape.nodes[id(inputs)].order if id(inputs) in self.tape.nodes else np.inf)
         if name in MEMORIES:
-            self.record.traits.add(RECURRENT)
+            self.record.is_recurrent = True
         elif id(weight) not in self.layers and weight.is_leaf:
             self.layers[id(weight)] = weight
             if name == "linear" and weight.norm(dim=1).mean() < FLAT:
@@ -114,7 +114,9 @@ class Watcher(TorchFunctionMode):
         if any(id(call.weight) in self.optimizers.maximized for call in loss.calls):
             loss.sign = -upstream
         with torch.enable_grad():
-            leaks = self.updates.probe(loss, self.distributions)
+            leaks = self.updates.probe(loss, self.distributions, self.tape.floats)
+        if self.record.is_piecemeal:
+            raise Enough
         weights = [call.weight for call in loss.calls]
         self.optimizers.backward(lambda gain: total.backward(gain * upstream, **options), weights, leaks)
         self.passes.append(next(ORDER))
@@ -125,7 +127,7 @@ class Watcher(TorchFunctionMode):
     def finish(self) -> None:
         self.log.match()
         self.updates.finish()
-        self.optimizers.finish(len(self.record.updates) > 1)
+        self.optimizers.finish(len(self.record.updates) > 1, self.updates.free)
 
 
 def _unbatched(tensor: Tensor) -> Tensor:

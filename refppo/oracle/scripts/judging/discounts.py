@@ -1,0 +1,33 @@
+"""What the fitted gamma and decay say by themselves."""
+
+from refppo.oracle.formulas.advantages import wrong_trace_decay
+from refppo.oracle.report import Report
+from refppo.oracle.rollout.comparing import LOOSE, TOLERANCE, within
+from refppo.oracle.scripts import faults
+from refppo.oracle.scripts.judging.common import finding
+
+OUT_OF_RANGE = "The recursion has a gamma or a lambda outside 0 to 1, so a sign or a factor in it is wrong."
+
+
+def place_of(number: float, factors: dict[float, str | None]) -> str | None:
+    """The line that multiplies a tensor by this discount, unless it is 1, which many lines may do."""
+    lines = (place for factor, place in factors.items() if factor != 1 and within(factor - number, TOLERANCE))
+    return next(lines, None)
+
+
+def _has_digits(number: float, digits: int) -> bool:
+    return round(number, 5) == round(number, digits)
+
+
+def check_discounts(gamma: float, decay: float, factors: dict[float, str | None]) -> Report:
+    gae_lambda = 0 if within(gamma, LOOSE) else decay / gamma
+    fitted = {"gamma": float(f"{gamma:z.5f}"), "gae_lambda": float(f"{gae_lambda:z.4f}")}
+    report = Report(fitted=fitted)
+    if not within([gamma - 1 / 2, gae_lambda - 1 / 2], 1 / 2 + LOOSE).all():
+        return report + finding(None, place_of(gamma, factors), otherwise=OUT_OF_RANGE)
+    # People type gamma and lambda with few digits. If another pair of numbers is the short one, they typed that.
+    if _has_digits(gamma, 3) and _has_digits(decay, 3) and not _has_digits(gae_lambda, 3):
+        return report + finding(wrong_trace_decay, place_of(decay, factors), decay=round(decay, 3))
+    if fitted["gamma"] == 1 and not _has_digits(decay, 3):
+        return report + finding(faults.next_value_not_discounted, place_of(decay, factors))
+    return report
