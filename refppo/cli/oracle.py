@@ -98,7 +98,9 @@ def check(
                     f"check one script at a time, and put its arguments after --, unlike {others[0]}"
                 )
             if {framework, layout, num_envs, dones_mark} != {None}:
-                raise InputError("a script is watched as it runs, so it takes no flags that describe arrays")
+                raise InputError(
+                    "a script takes no flag that describes arrays: put its own arguments after --"
+                )
             settings = {
                 "gamma": gamma,
                 "gae_lambda": gae_lambda,

@@ -241,7 +241,7 @@ def flags_swapped(truncated: Array) -> Changes:
 @fault(GAE, RETURNS)
 def truncation_as_termination(cuts: Array) -> Changes:
     """A time limit is handled like a real end, so the value of the future is dropped. Some libraries keep
-    this knowingly. If your collector adds gamma * V(final observation) to the reward, let the adapter do so.
+    this knowingly. Adding gamma * V(final observation) to the reward, before this, is right too.
 
     Fix: where a step is truncated and not terminated, bootstrap with the value of the final observation.
     """

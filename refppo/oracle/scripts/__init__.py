@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +17,6 @@ from refppo.oracle.formulas.advantages import other_discount
 from refppo.oracle.formulas.losses import clip_range_ignored
 from refppo.oracle.report import Counterexample, Difference, Report
 from refppo.oracle.scripts import faults as faults
-from refppo.oracle.scripts.scratch import copy_folder
 
 REPORT, OUTPUT = "refppo-report.json", "refppo-output.txt"
 TIMEOUT = 120  # seconds
@@ -25,6 +25,7 @@ SETTINGS: dict[str, Any] = {
     "gae_lambda": other_discount,
     "clip_range": clip_range_ignored,
 }
+GUESSED = ("wrong-trace-decay", "next-value-not-discounted")
 VARIABLES = {
     # Experiment trackers.
     "WANDB_MODE": "disabled",
@@ -42,7 +43,8 @@ VARIABLES = {
     "OMP_NUM_THREADS": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
 }
-CHILD = ["-P", "-m", "refppo.oracle.scripts.child"]
+LAST_LINES = 5  # of its output, that are shown for a script that failed
+CHILD = ["-P", "-u", "-m", "refppo.oracle.scripts.child"]
 
 
 def check_script(
@@ -69,13 +71,21 @@ def check_script(
         raise InputError(f"args is the text {args!r}: pass a list, with an item for each argument")
     if not timeout > 0:
         raise InputError(f"the timeout is {timeout}: it must be a positive number of seconds")
-    for name in settings.keys() - SETTINGS:
-        raise InputError(f"a script has no setting {name} to compare: choose from {', '.join(SETTINGS)}")
+    for name, value in settings.items():
+        if name not in SETTINGS:
+            raise InputError(f"a script has no setting {name} to compare: choose from {', '.join(SETTINGS)}")
+        if not 0 <= value <= 1:
+            raise InputError(f"{name} is {value}: it must be a number from 0 to 1")
     with TemporaryDirectory(prefix="refppo-", ignore_cleanup_errors=True) as folder:
         root = Path(folder).resolve()
         command = [sys.executable, *CHILD, str(root), str(script), *map(str, args)]
         report = _run(command, root, timeout)
-    return (report + _compare(report.fitted, settings)).accepting(accept)
+    compared = _compare(report.fitted, settings)
+    if (
+        compared.ok and "gae_lambda" in settings
+    ):  # what the user says overrules a guess from a number's digits
+        report = replace(report, findings=[each for each in report.findings if each.name not in GUESSED])
+    return (report + compared).accepting(accept)
 
 
 def _compare(fitted: dict[str, float], settings: dict[str, float]) -> Report:
@@ -104,7 +114,6 @@ def _run(command: list[str], root: Path, timeout: float) -> Report:
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
-            cwd=copy_folder(root, Path.cwd()),
             env=variables,
             start_new_session=True,
         ) as child,
@@ -116,9 +125,12 @@ def _run(command: list[str], root: Path, timeout: float) -> Report:
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
-    last = (root / OUTPUT).read_bytes().decode(errors="replace").strip().splitlines()[-1:]
-    said = [f"The script's last output: {line}" for line in last]
-    if not (root / REPORT).exists():
-        return Report(inconclusive=[f"The script could not be judged: {reason}."], notes=said)
-    report = Report.from_json((root / REPORT).read_bytes())
-    return report + Report(notes=[] if report.checked else said)
+    report = Report(inconclusive=[f"The script could not be judged: {reason}."])
+    if (root / REPORT).exists():
+        report = Report.from_json((root / REPORT).read_bytes())
+    # A script that exits with a status, or dies, has only printed why.
+    if report.checked or ((root / REPORT).exists() and "SystemExit" not in str(report)):
+        return report
+    lines = (root / OUTPUT).read_bytes().decode(errors="replace").split("\n")
+    last = [line for line in lines if line.strip()][-LAST_LINES:]
+    return report + Report(notes=["\n  ".join(["The script's last output was:", *last])] if last else [])

@@ -1,4 +1,4 @@
-"""The process that runs a script: `python -m refppo.oracle.scripts.child ROOT SCRIPT [ARGUMENT ...]`."""
+"""The process that runs a script: `python -m refppo.oracle.scripts.child HOME SCRIPT [ARGUMENT ...]`."""
 
 import gc
 import os
@@ -6,39 +6,33 @@ import signal
 import sys
 import threading
 from contextlib import ExitStack
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import torch
-
 from refppo.oracle.report import Report
-from refppo.oracle.scripts import REPORT, scratch
+from refppo.oracle.scripts import REPORT
 from refppo.oracle.scripts.judging.verdict import judge
 from refppo.oracle.scripts.watching.running import run_script
+from refppo.oracle.scripts.watching.scratch import guard
 
 
-def examine(path: Path, args: list[str]) -> Report:
-    """Run the script in this process, and judge it."""
-    run = run_script(path, args)
-    return judge(run.record, run.failure() if run.error else None) + Report(notes=run.notes)
-
-
-def main(root: Path, path: Path, args: list[str]) -> None:
+def examine(path: Path, args: list[str], home: Path) -> Report:
+    """Run the script in this process, and judge it. Its files go to `home`."""
     with ExitStack() as patches:
         if find_spec("wandb"):  # an argument would overrule the variable that turns it off
             wandb = import_module("wandb")
             init = wandb.init
             patches.enter_context(
                 patch.object(
-                    wandb, "init", lambda *args, **options: init(*args, **options | {"mode": "disabled"})
+                    wandb, "init", lambda *given, **options: init(*given, **options | {"mode": "disabled"})
                 )
             )
-        scratch.take_over(root, patches, torch)
-        report = examine(path, args)
-    (root / REPORT).write_bytes(report.to_json().encode())
+        run = run_script(path, args, home)
+    return judge(run.record, run.failure() if run.error else None) + Report(notes=run.notes)
 
 
 def end_with(parent: Any) -> None:
@@ -47,9 +41,15 @@ def end_with(parent: Any) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-if __name__ == "__main__":
+def main(arguments: list[str]) -> None:
+    home, path = map(Path, arguments[:2])
     threading.Thread(target=end_with, args=[os.fdopen(os.dup(0), "rb")], daemon=True).start()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a script that asks for input must not wait for ever
+    sys.addaudithook(partial(guard, home))
     gc.freeze()  # or each collection would go through all of torch
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
+    (home / REPORT).write_bytes(examine(path, arguments[2:], home).to_json().encode())
     os._exit(0)  # whatever threads the script has left
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

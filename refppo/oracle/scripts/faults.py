@@ -37,9 +37,10 @@ def target_not_detached() -> None:
 
 @fault("check_script")
 def weights_not_updated() -> None:
-    """The last layer of the actor or of the critic gets a gradient, but no optimiser ever steps with it.
+    """A layer or a log_std gets a gradient, but no optimiser's step ever moves it.
 
-    Fix: give its parameters to an optimiser, and call zero_grad(), backward() and step() in that order.
+    Fix: give every parameter to an optimiser with a learning rate above 0, and call zero_grad(), backward()
+    and step() in that order. If it is meant to stay fixed, set requires_grad to False.
     """
 
 

@@ -17,6 +17,7 @@ class Moment:
     seed: Any = None  # that of the reset which gave it out
     legal: Any = True  # the action mask
     shown: bool = False  # a network was given it before its step
+    is_stale: bool = False  # it was given an earlier one in its place
     rollout: int | None = None  # how many updates came before its step
     action: Any = None
     on_bound: bool = False
@@ -58,6 +59,7 @@ class PolicyLoss:
     place: str | None = None
     moved: bool = False  # the weights are no longer those with which the update began
     advantages: Array | None = None  # [B], as the loss has them
+    gradients: Any = None  # [B, W], of each log-ratio in the outputs of all the policy's last layers
     scores: Array | None = None  # [B], the derivative of each log-ratio along a random line of outputs
     curvatures: Array | None = None  # [B], the second derivative
     std_scores: Any = ()  # [B], the derivative in a standard deviation that all samples share

@@ -160,7 +160,7 @@ shown_in("policy_loss", "epochs")(advantages.standardized_with_epsilon)
 @convention(UPDATE)
 def advantages_not_standardized(all_advantages: Array, rows: Array) -> Changes:
     """The advantages enter the loss as they are. As in TorchRL by default, and wherever they are
-    standardised before the code that the adapter runs."""
+    standardised before the code that is checked."""
     yield {"standardized": all_advantages[rows]}
 
 

@@ -16,9 +16,9 @@ def check_rows(record: Record) -> Report:
     every = {moment for moments in used for moment in moments}
     steps = [moment for number in range(len(used)) for moment in rollout_steps(record, number)]
     report = Report(checked=["observations"]) + _ends(record, every) + _seeds(steps)
-    # Not in a first episode, since a normaliser may turn every environment's first observation into 0.
+    # A normaliser may turn every environment's very first observation into 0.
     for step in steps:
-        if step.episode and not step.shown:
+        if step.is_stale and (step.episode or step.step):
             report += finding(faults.stale_observation, step.place, step)
     for earlier, later in pairwise(used):
         for moment in later:

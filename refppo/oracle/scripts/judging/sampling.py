@@ -16,12 +16,13 @@ from refppo.oracle.scripts.record import Record
 
 SURE = 6  # standard errors
 FEWEST_SAMPLES = 64
+WEAK = 1 / 4  # a correlation
 
 
 def check_sampling(record: Record) -> Report:
     visits = [loss for update in record.updates for loss in probed(update)]
     exact = (_check_softmax(loss) for loss in visits if loss.jolted)
-    return next(filter(None, exact), None) or _check_scores(visits)
+    return next(filter(None, exact), None) or _check_sent(visits) or _check_scores(visits)
 
 
 def _ratios_of_each_action(old_logits: Array, logits: Array, legal: Array) -> dict[Any, Array]:
@@ -68,6 +69,25 @@ def _check_softmax(loss: Any) -> Report | None:
         ) / 2
         is_other = taken.any(axis=1).all() and not matches[taken].all()
         return finding(faults.actions_not_sampled, loss.place) if is_greedy or is_other else None
+    return None
+
+
+def _check_sent(visits: list[Any]) -> Report | None:
+    """A continuous action's noise is in its gradient. So the two are correlated, beyond what the network's
+    outputs explain, if the environment got the action that is scored."""
+    samples = [
+        (moment.action.ravel(), gradient, [1, *outputs])
+        for loss in visits
+        for moment, gradient, outputs in zip(loss.rows, loss.gradients, loss.outputs)
+        if moment and moment.following and moment.action.dtype.kind == "f"
+    ]
+    if len(samples) < 4 * FEWEST_SAMPLES:
+        return None
+    actions, gradients, outputs = map(np.array, zip(*samples))
+    noises = actions - outputs @ np.linalg.lstsq(outputs, actions, rcond=None)[0]
+    strongest = np.outer(np.linalg.norm(noises, axis=0), np.linalg.norm(gradients, axis=0))
+    if within(noises.T @ gradients, WEAK * strongest).all():
+        return finding(faults.actions_not_sampled, visits[0].place)
     return None
 
 

@@ -16,8 +16,8 @@ from refppo.oracle.update.variants import advantages_not_standardized
 
 NEAR = 0.02  # of the advantages' standard deviation: wide enough for a guard against dividing by 0
 OTHER = (
-    "standardising: the advantages are shifted or scaled by something other than their own mean and standard "
-    "deviation. Use check_standardize."
+    "standardising: the advantages are shifted by something other than their own mean. Look at that line, or "
+    "use check_standardize."
 )
 
 
@@ -36,12 +36,15 @@ def _causes(own: Array, batch: Array, yours: Array) -> list[Any]:
     if np.cov(own, yours)[0, 1] < 0:
         return [losses.loss_sign]
     readings = [*_readings(own, batch)]
-    readings += [(losses.loss_summed, len(own) * numbers) for _, numbers in readings]
+    summed = [(losses.loss_summed, len(own) * numbers) for _, numbers in readings]
+    # Last, since a coefficient on the policy loss would explain a wrong divisor too.
+    scaled = [(cause, numbers * yours.std() / numbers.std()) for cause, numbers in readings]
+    readings += summed + scaled
     return [cause for cause, numbers in readings if within(numbers - yours, NEAR * yours.std()).all()]
 
 
-def check_standardizing(table: Table, advantages: Array) -> Report:
-    """`advantages` are those before any standardising."""
+def check_standardizing(table: Table, advantages: Array, is_whole: bool) -> Report:
+    """`advantages` are those before any standardising. `is_whole` says that the losses had no other rows."""
     known, causes = table.judged & np.isfinite([advantages, table.advantages]).all(axis=0), []
     for group in np.unique(table.minibatches[known]):
         rows = known & (table.minibatches == group)
@@ -52,4 +55,9 @@ def check_standardizing(table: Table, advantages: Array) -> Report:
     for cause in next(iter(causes), []):
         if all(cause in others for others in causes):
             return finding(cause, **shown) + Report(checked=["standardising"])
-    return Report(not_checked=[OTHER])
+    # Rows that are missing here may account for any mean.
+    return (
+        Report(inconclusive=[OTHER])
+        if is_whole and (known == table.judged).all()
+        else Report(not_checked=[OTHER])
+    )

@@ -10,6 +10,7 @@ from refppo.oracle.formulas.advantages import GAE, shifted, with_last
 from refppo.oracle.report import Report
 from refppo.oracle.rollout import targets as rollout
 from refppo.oracle.rollout.comparing import compare, only, within
+from refppo.oracle.scripts.judging.common import at
 from refppo.oracle.scripts.judging.discounts import check_discounts, place_of
 from refppo.oracle.scripts.judging.estimates import Estimates, find_estimates
 from refppo.oracle.scripts.judging.recursions import quiet_steps
@@ -20,7 +21,7 @@ from refppo.oracle.scripts.record import Record
 from refppo.oracle.trial import Trial
 
 FEWEST_QUIET = 24
-TOO_FEW = "advantages and returns: too few steps were trained on. Let the script run for more."
+TOO_FEW = "advantages and returns: too few steps were trained on before the weights moved. Use check_rollout."
 FLAT = (
     "advantages and returns: the critic's values differ too little, beside the rewards, to show their part."
 )
@@ -46,7 +47,8 @@ TARGETS = replace(
 )
 
 
-def check_targets(table: Table, record: Record) -> Report:
+def check_targets(table: Table, record: Record, is_whole: bool) -> Report:
+    """`is_whole` says that the losses had no other rows than the table's."""
     if min(quiet_steps(table, each).sum() for each in (table.returns, table.advantages)) < FEWEST_QUIET:
         return Report(inconclusive=[TOO_FEW])
     if within(np.nanstd(table.values), rollout.MARGIN * table.tolerance):
@@ -58,11 +60,10 @@ def check_targets(table: Table, record: Record) -> Report:
     if not estimates or report.verdict == "unexplained":
         return report
     compared = _compare(table, estimates, record.has_time_limit)
-    for number, each in enumerate(compared.findings):
-        if each.kind == "fault":
-            discount = estimates.decay if each.name.startswith("trace") else estimates.gamma
-            compared.findings[number] = replace(each, place=place_of(discount, record.factors))
-    return report + compared + check_standardizing(table, estimates.unstandardized)
+    for each in compared.findings:
+        discount = estimates.decay if each.name.startswith("trace") else estimates.gamma
+        report += at(place_of(discount, record.factors) if each.kind == "fault" else None, Report([each]))
+    return report + compared + check_standardizing(table, estimates.unstandardized, is_whole)
 
 
 def _with_strays(table: Table, estimates: Estimates, rewards: Array) -> Array:
@@ -76,9 +77,10 @@ def _with_strays(table: Table, estimates: Estimates, rewards: Array) -> Array:
     carried = decay * shifted(advantages, 0)  # which a faulty trace would add
     for cell in zip(*np.nonzero(np.isnan(next_values))):
         strays = table.strays[table.truth.rollout[cell]]
-        errors = gamma * strays - bootstraps[cell]
-        for stray in strays[within([errors, errors + carried[cell]], table.tolerance).any(axis=0)]:
-            next_values[cell] = stray
+        gaps = gamma * strays - bootstraps[cell]
+        errors = np.abs([gaps, gaps + carried[cell]]).min(axis=0)
+        if within(errors, table.tolerance).any():
+            next_values[cell] = strays[errors.argmin()]
     return next_values
 
 

@@ -17,6 +17,7 @@ NO_UPDATE = (
     "The script could not be judged: it never called backward() on a loss from torch's layers. If it trains "
     "only when asked, pass its arguments after --. For JAX, use check_rollout and check_update."
 )
+NO_STEP = "zero_grad and gradient clipping: no torch.optim optimiser took a step. Use check_update."
 NO_RATIO = "policy loss: no loss has a ratio of new to old probabilities. Use check_policy_loss."
 NO_CRITIC = (
     "value loss, advantages and returns: no loss compares one output of a network, unchanged, with a target. "
@@ -47,7 +48,7 @@ def judge(record: Record, failure: str | None) -> Report:
     if failure:
         report += Report(inconclusive=[f"The script failed: {failure}"])
     if record.is_piecemeal:
-        return report + Report(inconclusive=[PIECEMEAL])
+        return Report(inconclusive=[PIECEMEAL])
     if not record.updates:
         return report + Report(inconclusive=[] if failure else [NO_UPDATE])
     if outer_product_broadcast in record.signs:  # no sample has a term of its own to judge
@@ -58,6 +59,7 @@ def judge(record: Record, failure: str | None) -> Report:
     else:
         report += Report(inconclusive=[NO_RATIO])
     report += sweeps.check_value_loss(record) if has_critic else Report(inconclusive=[NO_CRITIC])
+    report += Report(inconclusive=[] if record.clippings else [NO_STEP])
     report += gradients.check_gradient_clipping(record)
     return report + Report(not_checked=[MEMORY, ALWAYS] if record.is_recurrent else [ALWAYS])
 
@@ -108,7 +110,9 @@ def _judge_rollouts(record: Record, is_spoilt: bool, has_critic: bool) -> Report
         reason = FEW_OBSERVATIONS if record.observations_repeat else reason
         return Report(inconclusive=[f"observations, minibatches, advantages and returns: {reason}"])
     stored = check_rows(record)
-    targets = check_targets(table, record) if has_critic else Report()
+    targets = (
+        check_targets(table, record, not stored.findings and None not in rows) if has_critic else Report()
+    )
     if targets.verdict == "unexplained" and (record.has_more_heads or is_spoilt or stored.findings):
         targets = Report(
             inconclusive=[f"advantages and returns: {OTHER_HEADS if record.has_more_heads else MEND}"]

@@ -3,9 +3,9 @@
 import sys
 from contextlib import ExitStack
 from functools import partial
-from inspect import signature
 from importlib import import_module
 from importlib.util import find_spec
+from inspect import signature
 from types import ModuleType
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -14,6 +14,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs import registration
 from gymnasium.spaces import Box, Discrete
+from gymnasium.utils import env_checker
 
 from refppo.oracle.scripts.watching.environments import Environments, old_step
 from refppo.oracle.scripts.watching.player import TIME_LIMIT
@@ -27,6 +28,7 @@ class Guesses(NamedTuple):
     absent: tuple[str, ...] = ()  # modules that it imports, and that are not installed
     old_api: bool = False  # it expects four results from a step of Gym's
     discrete: bool = False  # its environment, which is not installed, has discrete actions
+    has_gpu: bool = False  # it refuses to run without one
 
 
 class StandIn(gymnasium.Env[Any, Any]):
@@ -93,6 +95,8 @@ class Gyms:
         for module in (gymnasium, registration):
             patches.enter_context(patch.multiple(module, make=self.make, make_vec=make_vec))
         patches.enter_context(patch.object(transform, "__init__", start))
+        # It would find that a seed does not repeat an episode.
+        patches.enter_context(patch.object(env_checker, "check_env", lambda *args, **options: None))
         if "gym" in self.guesses.absent:
             self._alias_gym(patches)
         elif find_spec("gym"):

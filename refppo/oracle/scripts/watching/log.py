@@ -64,14 +64,16 @@ class Log:
         return self.batch
 
     def match(self) -> None:
-        left, self.left = self.left, {}
-        if len(left) != len(self.batch):
-            return
-        for row, (_, moment) in zip(self.batch.keys, sorted(left.items())):
-            if self.unchanged.keys().isdisjoint(row):
-                moment.shown = self.changed.keys().isdisjoint(row)
-                if moment.shown or moment.following:  # two steps from one row leave it in doubt
-                    self.changed |= dict.fromkeys(row, moment if moment.shown else None)
+        left, self.left = [moment for _, moment in sorted(self.left.items())], {}
+        if len(left) != len(self.batch):  # others may have been reset, to evaluate
+            left = [moment for moment in left if moment.following]
+        for row, moment in zip(self.batch.keys, left) if len(left) == len(self.batch) else ():
+            if self.unchanged.keys().isdisjoint(row) and self.changed.keys().isdisjoint(row):
+                moment.shown = True
+                self.changed |= dict.fromkeys(row, moment)
+            elif moment.following and not moment.shown:
+                moment.is_stale = True
+                self.changed |= dict.fromkeys(row)  # two steps from one row leave it in doubt
 
     def rows(self, batch: Batch) -> Rows:
         if self.record.observations_repeat:

@@ -147,8 +147,9 @@ class Loss:
         return None
 
     def is_in_loop(self, call: Node) -> bool:
-        """Whether its line has run this function more often than an expression would."""
-        return sum((node.place, node.name) == (call.place, call.name) for node in self.nodes) > MOST_ON_A_LINE
+        """Whether the network ran many times, and so did this call's line."""
+        runs = sum((node.place, node.name) == (call.place, call.name) for node in self.nodes)
+        return min(runs, len(self.calls)) > MOST_ON_A_LINE
 
     def last_place(self, is_wanted: Callable[[Node], Any]) -> str | None:
         return next((node.place for node in reversed(self.nodes) if is_wanted(node)), None)

@@ -1,5 +1,6 @@
 """Keeps a script on the CPU and in one process, where it can be watched."""
 
+import sys
 import threading
 from contextlib import ExitStack
 from itertools import count
@@ -10,6 +11,9 @@ from unittest.mock import patch
 
 import torch
 import torch._dynamo  # every optimiser loads it, and it lists the functions that are replaced below
+from torch.utils.data.dataloader import DataLoader, _SingleProcessDataLoaderIter
+
+from refppo.oracle.scripts.watching.places import INSTALLED
 
 ACCELERATORS = ("cuda", "mps")
 MOVES = ("cuda", "pin_memory")  # methods of a tensor
@@ -36,8 +40,20 @@ def _nothing(*ignored: Any, **also_ignored: Any) -> None:
     """There is no GPU, or no process, to tell."""
 
 
-def take_over(patches: ExitStack) -> None:
+def _in_this_process(loader: Any) -> Any:
+    loader.num_workers, loader.timeout = 0, 0
+    return _SingleProcessDataLoaderIter(loader)
+
+
+def take_over(patches: ExitStack, has_gpu: bool, asked: dict[str, None]) -> None:
+    """`has_gpu` is the answer for a script that asks, and `asked` then gets that name."""
     numbers = count(1)
+
+    def is_available() -> bool:
+        if sys._getframe(1).f_code.co_filename.startswith(INSTALLED):
+            return False
+        asked["has_gpu"] = None
+        return has_gpu
 
     def start(process: Any) -> None:
         process.thread = threading.Thread(target=process.run, daemon=True)
@@ -46,11 +62,18 @@ def take_over(patches: ExitStack) -> None:
 
     quiet = dict.fromkeys(("synchronize", "set_device", "get_device_name"), _nothing)
     for change in (
-        patch.multiple(torch.cuda, **quiet, FloatTensor=torch.FloatTensor, LongTensor=torch.LongTensor),
+        patch.multiple(
+            torch.cuda,
+            **quiet,
+            is_available=is_available,
+            FloatTensor=torch.FloatTensor,
+            LongTensor=torch.LongTensor,
+        ),
         patch.multiple(torch, set_default_device=_nothing, set_default_tensor_type=_nothing),
         # Workers become threads. Each side closes its copy of the other's end of a pipe, which is now no copy.
         patch.multiple(BaseProcess, start=start, join=_nothing, terminate=_nothing),
         patch.object(BaseProcess, "is_alive", lambda process: process.thread.is_alive()),
+        patch.object(DataLoader, "_get_iterator", _in_this_process),
         patch.object(Connection, "close", _nothing),
     ):
         patches.enter_context(change)

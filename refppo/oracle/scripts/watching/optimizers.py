@@ -1,8 +1,8 @@
 """Follows each gradient from its backward pass to the optimiser's step, and holds steps back on request."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
 
@@ -18,48 +18,66 @@ from torch.optim.optimizer import (
 from refppo.oracle.scripts import faults
 from refppo.oracle.scripts.record import Clipping, Record
 from refppo.oracle.scripts.watching.places import place
-from refppo.oracle.update.variants import advantage_not_detached, gradients_not_zeroed, std_not_learned
+from refppo.oracle.update.variants import advantage_not_detached, gradients_not_zeroed
 
 GAIN = 2.0**14  # of the first gradient, so that any clip binds
 STRAIGHT = 0.9999  # a cosine
 
 
-def _has_gradient(weight: Tensor) -> bool:
-    return weight.grad is not None and bool(weight.grad.any())
+@dataclass
+class Weight:
+    """One tensor of weights, and the state of its gradient."""
+
+    tensor: Tensor
+    is_held: bool = False  # by an optimiser
+    is_maximized: bool = False
+    is_copy: bool = False  # of one that is, as an old policy's are
+    limit: float = np.inf  # the max_norm that clip_grad_norm_ was given for it
+    first_place: str | None = None  # of a backward pass that reached it
+    was_stepped: bool = False
+    amplified: Any = None  # the gradient after the latest pass that was amplified
+    # These are since the gradient was last zeroed.
+    passes: int = 0
+    is_spent: bool = False
+    pending: dict[Any, str | None] = field(default_factory=dict)  # the faults that a step would commit
+
+    @property
+    def gradient(self) -> Any:
+        """None if it is 0."""
+        gradient = self.tensor.grad
+        return gradient if gradient is not None and gradient.any() else None
 
 
 class Optimizers:
-    """`is_frozen` says whether a step is to leave the weights as they are. Weights are known by their ids."""
+    """`is_frozen` says whether a step is to leave the weights as they are."""
 
     def __init__(self, record: Record, is_frozen: Callable[[], bool]) -> None:
         self.record, self.is_frozen = record, is_frozen
-        self.weights: dict[int, Tensor] = {}
-        self.maximized: set[int] = set()
-        self.limits: dict[int, float] = {}
-        self.stepped: set[int] = set()
-        # For last layers: the line that first gave each a gradient, and faults that a step would now commit.
-        self.unused: dict[int, str | None] = {}
-        self.pending: dict[int, dict[Any, str | None]] = {}
-        self.spent: set[int] = set()
-        self.passes: Counter[int] = Counter()  # that have added to each one's gradient since it was zeroed
-        self.discarded: list[str | None] = []  # the lines of passes whose gradient no step used
-        self.steps = 0
-        self.amplified: dict[int, Tensor] = {}
-        self.clippings: list[tuple[list[int], Clipping]] = []
+        self.weights: dict[int, Weight] = {}  # by the tensor's id
+        self.clippings: list[tuple[list[Weight], Clipping]] = []
         self.hidden: list[tuple[Tensor, Tensor | None]] = []
+        self.discarded: list[str | None] = []  # the lines of the passes that came after a gradient was lost
+        self.steps = 0
+        self.since_backward: set[int] = set()  # the optimisers that have stepped
+        # For each optimiser that has been let step, the line, and its weights as they were before that.
+        self.starts: dict[int, tuple[str | None, list[tuple[Tensor, Tensor]]]] = {}
+
+    def follow(self, tensor: Tensor) -> Weight:
+        return self.weights.setdefault(id(tensor), Weight(tensor))
 
     def take_over(self, patches: ExitStack) -> None:
         real_add, real_clip = Optimizer.add_param_group, torch.nn.utils.clip_grad_norm_
 
         def add(optimizer: Any, group: Any) -> None:
             real_add(optimizer, group)
-            self.weights |= {id(weight): weight for weight in group["params"]}
-            self.maximized.update(map(id, group["params"] if group.get("maximize") else ()))
+            for weight in map(self.follow, group["params"]):
+                weight.is_held, weight.is_maximized = True, bool(group.get("maximize"))
 
         def clip(parameters: Any, max_norm: Any, *args: Any, **options: Any) -> Any:
-            weights = [parameters] if isinstance(parameters, Tensor) else [*parameters]
-            self.limits |= dict.fromkeys(map(id, weights), float(max_norm))
-            return real_clip(weights, max_norm, *args, **options)
+            tensors = [parameters] if isinstance(parameters, Tensor) else [*parameters]
+            for tensor in tensors:
+                self.follow(tensor).limit = float(max_norm)
+            return real_clip(tensors, max_norm, *args, **options)
 
         patches.enter_context(patch.object(Optimizer, "add_param_group", add))
         patches.enter_context(patch.object(torch.nn.utils, "clip_grad_norm_", clip))
@@ -67,77 +85,97 @@ class Optimizers:
         patches.enter_context(register_optimizer_step_post_hook(self._after_step))
 
     def backward(
-        self, run: Callable[[float], Any], heads: Iterable[Any], leaks: dict[int, str | None]
+        self, run: Callable[[float], Any], heads: Iterable[Any], leaks: dict[int, str | None], is_again: bool
     ) -> None:
-        """`run` takes a gain. `heads` are the last layers' weights, and `leaks` those that an advantage reaches."""
+        """`run` makes the pass with a gain. `heads` are the weights of the loss's last layers, and `leaks` has
+        those that an advantage reaches. `is_again` says that the last pass was of the same forward pass."""
+        last_layers = [*map(self.follow, heads)]
+        is_first = any(each.is_held and not each.was_stepped for each in last_layers)
+        if not is_again and any(
+            each.passes and each.gradient is None and not (each.is_spent or each.pending)
+            for each in last_layers
+        ):
+            self.discarded.append(place())
         before = {
-            id(weight): (weight, weight.grad.clone() if _has_gradient(weight) else None) for weight in heads
+            key: each.gradient.clone() for key, each in self.weights.items() if each.gradient is not None
         }
-        is_first = any(key in self.weights and key not in self.stepped for key in before)
         run(GAIN if is_first else 1)
-        if is_first:
-            self.amplified = {
-                key: each.grad.clone() for key, each in self.weights.items() if _has_gradient(each)
-            }
-        for key, (weight, earlier) in before.items():
-            if earlier is None:
-                if self.passes.pop(key, 0) and key not in self.spent and not self.pending[key]:
-                    self.discarded.append(place())
-                self.pending[key] = {}
-                self.spent.discard(key)
-            if _has_gradient(weight) and (earlier is None or not torch.equal(earlier, weight.grad)):
-                self.unused.setdefault(key, place())
-                self.passes[key] += 1
-                if key in self.spent:
-                    self.pending[key][gradients_not_zeroed] = place()
-                if key in leaks:
-                    self.pending[key][advantage_not_detached] = leaks[key]
+        self.since_backward.clear()
+        for key, weight in self.weights.items():
+            if key not in before:
+                weight.passes, weight.is_spent, weight.pending = 0, False, {}
+            gradient = weight.gradient
+            if gradient is None or (key in before and torch.equal(before[key], gradient)):
+                continue
+            weight.passes += not (is_again and weight.passes)
+            if not weight.first_place:
+                weight.first_place = place()
+                twins = [each for each in self.weights.values() if torch.equal(each.tensor, weight.tensor)]
+                weight.is_copy = not weight.is_held and any(each.is_held for each in twins)
+            weight.amplified = gradient.clone() if is_first else None
+            if weight.is_spent:
+                weight.pending[gradients_not_zeroed] = place()
+            if key in leaks:
+                weight.pending[advantage_not_detached] = leaks[key]
 
     def _before_step(self, optimizer: Any, *ignored: Any) -> None:
-        own = {id(weight): weight for group in optimizer.param_groups for weight in group["params"]}
-        fed = {key for key, weight in own.items() if _has_gradient(weight)}
-        is_first = not self.stepped.issuperset(fed & self.pending.keys())
+        own = [self.follow(tensor) for group in optimizer.param_groups for tensor in group["params"]]
+        fed = [weight for weight in own if weight.passes and weight.gradient is not None]
+        if not fed:
+            return
+        if id(optimizer) in self.since_backward:
+            self.record.signs[gradients_not_zeroed] = place()
+        self.since_backward.add(id(optimizer))
+        self.steps += 1
+        is_first = any(weight.amplified is not None and not weight.was_stepped for weight in fed)
         if is_first:
             if not self.clippings:
-                self.record.passes_per_step = min(self.passes[key] for key in fed & self.pending.keys())
-            self._note_clipping(own)
-        for key in fed & self.pending.keys():
-            self.record.signs |= self.pending[key]
-        self.steps += 1
-        self.stepped |= fed
-        self.spent |= fed
+                self.record.passes_per_step = min(weight.passes for weight in fed)
+            self._note_clipping(fed)
+        for weight in fed:
+            self.record.signs |= weight.pending
+            weight.was_stepped = weight.is_spent = True
         if is_first or self.is_frozen():  # an optimiser passes over weights that have no gradient
-            self.hidden += [(weight, weight.grad) for weight in own.values()]
-            for weight in own.values():
-                weight.grad = None
+            self.hidden = [(weight.tensor, weight.tensor.grad) for weight in own]
+            for weight in own:
+                weight.tensor.grad = None
+        elif id(optimizer) not in self.starts:
+            self.starts[id(optimizer)] = (
+                place(),
+                [(each.tensor, each.tensor.detach().clone()) for each in fed],
+            )
 
     def _after_step(self, *ignored: Any) -> None:
         while self.hidden:
-            weight, gradient = self.hidden.pop()
-            weight.grad = gradient
+            tensor, gradient = self.hidden.pop()
+            tensor.grad = gradient
 
-    def _note_clipping(self, own: dict[int, Tensor]) -> None:
-        pairs: dict[int, Any] = {
-            key: torch.stack([before.flatten(), now.flatten()]).double()
-            for key, before in self.amplified.items()
-            if (now := self.weights[key].grad) is not None and now.any()
-        }
-        before, after = np.reshape([pair.norm(dim=1).tolist() for pair in pairs.values()], (-1, 2)).T
-        turned = (
-            np.array([float(first @ second) for first, second in pairs.values()]) < STRAIGHT * before * after
+    def _note_clipping(self, fed: list[Weight]) -> None:
+        """Of all the weights, since one clip may span two optimisers."""
+        weights = [
+            each for each in self.weights.values() if each.amplified is not None and each.gradient is not None
+        ]
+        pairs = [(each.amplified.double().flatten(), each.gradient.double().flatten()) for each in weights]
+        before, after, along = np.array(
+            [[first.norm(), second.norm(), first @ second] for first, second in pairs]
+        ).T
+        stepped = np.isin([*map(id, weights)], [*map(id, fed)])
+        self.clippings.append(
+            (weights, Clipping(before, after, along < STRAIGHT * before * after, stepped, after, place()))
         )
-        stepped = np.array([key in own for key in pairs], bool)
-        self.clippings.append(([*pairs], Clipping(before, after, turned, stepped, np.empty(0), place())))
 
-    def finish(self, is_whole: bool, free: Iterable[Tensor]) -> None:
-        """`is_whole` says that at least one update ran to its end. `free` are the policy's bare parameters."""
-        for keys, clipping in self.clippings:
-            limits = np.array([self.limits.get(key, np.inf) for key in keys])
-            self.record.clippings.append(clipping._replace(limits=limits))
-        for key, line in self.unused.items():
-            if is_whole and self.weights and key not in self.stepped:
-                self.record.signs[faults.weights_not_updated] = line
+    def finish(self, is_whole: bool) -> None:
+        """`is_whole` says that at least one update ran to its end."""
+        signs = self.record.signs
+        for weights, clipping in self.clippings:
+            self.record.clippings.append(clipping._replace(limits=np.array([each.limit for each in weights])))
+        if not (is_whole and any(each.is_held for each in self.weights.values())):
+            return
+        for weight in self.weights.values():
+            if weight.first_place and not (weight.was_stepped or weight.is_copy):
+                signs[faults.weights_not_updated] = weight.first_place
+        for line, pairs in self.starts.values():
+            if all(torch.equal(*pair) for pair in pairs):
+                signs[faults.weights_not_updated] = line
         if self.steps and 2 * len(self.discarded) > self.steps:  # an early stop may discard one now and then
-            self.record.signs[faults.gradients_discarded] = self.discarded[0]
-        if self.steps and any(id(weight) not in self.weights for weight in free):
-            self.record.signs[std_not_learned] = None
+            signs[faults.gradients_discarded] = self.discarded[0]

@@ -32,16 +32,17 @@ def measure_samples(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) ->
     """Each sample's ratio and advantage, and how its log-probability bends."""
     policy.log_ratios = loss.to_rows(ratio.node, head, ratio.logs(ratio.node.value))
     policy.advantages = -loss.to_rows(ratio.node, head, _slopes(loss, ratio, 1))
+    heads = [each for each in loss.actors if len(each.value) == len(head.value)]
+    logs = ratio.logs(loss.values[ratio.node])
+    policy.gradients = np.hstack([numbers(each.gradient(logs, loss.values)) for each in heads])
     distances, changes = torch.zeros(len(head.value), 1, requires_grad=True), {}
-    for each in loss.actors:
-        if len(each.value) == len(distances):
-            changes |= each.changes(each.value + distances * noise(each.value[0]))
+    for each in heads:
+        changes |= each.changes(each.value + distances * noise(each.value[0]))
     [scores] = gradients(ratio.logs(loss.at(changes)[1][ratio.node]), [distances], again=True)
     policy.scores, policy.curvatures = (
         numbers(each).ravel() for each in (scores, *gradients(scores, [distances]))
     )
     # A weight that all samples share has no gradient for each, so that takes a second derivative.
-    logs = ratio.logs(loss.values[ratio.node])
     if free := free_weights(logs):
         weights = torch.ones_like(logs, requires_grad=True)
         [scores] = gradients(_flat(gradients(logs, free, weights, again=True)), [weights])
@@ -114,13 +115,17 @@ def measure_entropy(loss: Loss, ratio: Ratio, distributions: Iterable[Any], poli
     free = free_weights(loss.values[ratio.node])
     in_outputs = [head.gradient(rest, values) * used.any(dim=0) for head, used in loss.actors.items()]
     yours = _flat(in_outputs + gradients(rest, free))
-    right = _entropy_gradient(loss, free, distributions).to(yours.dtype)
-    # Samples that a mask leaves out of the bonus are left out of its mean too.
-    right = right * (yours != 0) * right.count_nonzero() / yours.count_nonzero()
+    logs = ratio.logs(loss.values[ratio.node])
+    sampled = _flat(
+        [head.gradient(logs, loss.values) for head in loss.actors] + gradients(logs, free)
+    ) / -len(policy.rows)
     if not yours.any():
         policy.entropy_coef = 0
-    elif (yours @ right).abs() > ALIGNED * yours.norm() * right.norm():
-        policy.entropy_coef = -float(yours @ right / (right @ right))
+    for right in (sampled, _entropy_gradient(loss, free, distributions).to(yours.dtype)):
+        # Samples that a mask leaves out of the bonus are left out of its mean too.
+        right = right * (yours != 0) * right.count_nonzero() / yours.count_nonzero()
+        if (yours @ right).abs() > ALIGNED * yours.norm() * right.norm():
+            policy.entropy_coef = -float(yours @ right / (right @ right))
     policy.entropy_place = loss.last_place(lambda node: node.name in SUMS)
 
 

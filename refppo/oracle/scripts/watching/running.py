@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+import textwrap
 import traceback
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -15,7 +16,10 @@ from refppo.oracle.scripts.watching import machine
 from refppo.oracle.scripts.watching.environments import Environments
 from refppo.oracle.scripts.watching.gyms import Guesses, Gyms
 from refppo.oracle.scripts.watching.places import BENEATH, INSTALLED
+from refppo.oracle.scripts.watching.scratch import scratch_folder
 from refppo.oracle.scripts.watching.watcher import Enough, Watcher
+
+LONGEST_ERROR = 300  # characters
 
 
 @dataclass
@@ -29,7 +33,7 @@ class Run:
         frames = traceback.extract_tb(self.error and self.error.__traceback__)
         own = [each for each in frames if not each.filename.startswith((*BENEATH, *INSTALLED, "<"))]
         where = f" (at {own[-1].filename}:{own[-1].lineno})" if own else ""
-        return f"{type(self.error).__name__}: {self.error}{where}"
+        return f"{type(self.error).__name__}: {textwrap.shorten(str(self.error), LONGEST_ERROR)}{where}"
 
 
 def run_once(path: Path, args: list[str], guesses: Guesses) -> tuple[Run, list[str]]:
@@ -41,7 +45,7 @@ def run_once(path: Path, args: list[str], guesses: Guesses) -> tuple[Run, list[s
         patches.enter_context(
             patch.multiple(sys, argv=[str(path), *args], path=[str(path.parent), *sys.path])
         )
-        machine.take_over(patches)
+        machine.take_over(patches, guesses.has_gpu, gyms.asked)
         gyms.take_over(Environments(watcher.log, patches, watcher.before_step), patches)
         sys.modules.update(
             {name: module_from_spec(ModuleSpec(name, None, is_package=True)) for name in absent}
@@ -62,11 +66,15 @@ def run_once(path: Path, args: list[str], guesses: Guesses) -> tuple[Run, list[s
     return Run(record, [*notes, *gyms.notes], error), [*gyms.asked]
 
 
-def run_script(path: Path, args: list[str]) -> Run:
-    """The first run that reaches an update or ends well. Failing that, the first to get furthest."""
+def run_script(path: Path, args: list[str], home: Path) -> Run:
+    """The first run that reaches an update or ends well. Failing that, the first to get furthest.
+
+    Each has a scratch folder in `home`.
+    """
     attempts, failures = [Guesses()], []
     for guesses in attempts:
-        run, asked = run_once(path, args, guesses)
+        with scratch_folder(home):
+            run, asked = run_once(path, args, guesses)
         if run.record.updates or not run.error:
             return run
         failures.append(run)

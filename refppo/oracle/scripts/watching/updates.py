@@ -16,6 +16,7 @@ from refppo.oracle.scripts.record import Moment, PolicyLoss, Record, Rows, Updat
 from refppo.oracle.scripts.watching import critic, policy
 from refppo.oracle.scripts.watching.log import Batch, Log
 from refppo.oracle.scripts.watching.losses import Error, Head, Loss, Ratio, by_row, numbers
+from refppo.oracle.scripts.watching.tape import Node
 from refppo.oracle.update.variants import old_log_probs_not_detached
 
 ENOUGH_UPDATES, ENOUGH_SAMPLES = 2, 512
@@ -29,9 +30,13 @@ class Visits:
 
     def __init__(self, steps: set[Moment]) -> None:
         self.steps, self.seen, self.is_open, self.count = steps, set[Any](), True, 0
+        self.calls: list[Node] = []  # of the latest forward pass, which may have several backward passes
 
-    def add(self, samples: list[Any]) -> None:
+    def add(self, head: Head, samples: list[Any]) -> None:
         """They are closed by a minibatch that has nothing new, or that completes the rollout."""
+        if head.calls == self.calls:
+            return
+        self.calls = head.calls
         self.is_open &= not self.seen.issuperset(samples)
         self.seen.update(samples)
         self.is_open &= not (self.steps and self.seen >= self.steps)
@@ -125,11 +130,13 @@ class Updates:
             ratio.node.place,
             not torch.equal(head.weight, first_weight),
         )
+        # An earlier backward pass of the same forward pass was only to log a gradient's norm.
+        replaced = update.policy.pop() if head.calls == self.actor.calls else None
         update.policy.append(seen)
-        if self.actor.is_open:
+        if self.actor.is_open or (replaced and replaced.advantages is not None):
             self.samples += len(rows)
             policy.measure_samples(loss, ratio, head, seen)
-        self.actor.add(samples)
+        self.actor.add(head, samples)
         if len(update.policy) > 1 or len(self.record.updates) > UPDATES_SWEPT:
             return
         policy.measure_clip(loss, ratio, seen)
@@ -156,7 +163,7 @@ class Updates:
             return
         self.record.is_piecemeal = loss.is_in_loop(error.call)
         rows, samples = self._rows(error.head)
-        self.critic.add(samples)
+        self.critic.add(error.head, samples)
         if paired := loss.paired(len(rows)):
             signs[outer_product_broadcast] = paired.place
         seen = ValueLoss(rows, critic.measure_returns(loss, error), error.call.place)

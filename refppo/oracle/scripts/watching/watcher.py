@@ -42,6 +42,7 @@ class Watcher(TorchFunctionMode):
         self.distributions: deque[Any] = deque(maxlen=DISTRIBUTIONS_KEPT)
         self.layers: dict[int, Tensor] = {}
         self.passes = deque([0], maxlen=PASSES_KEPT)  # where on the tape they ended
+        self.calls: set[Node] = set()  # the last layers' in the latest loss
         self.steps_at_layer, self.steps_asked = 0, 0
 
     def take_over(self, patches: ExitStack) -> None:
@@ -66,6 +67,8 @@ class Watcher(TorchFunctionMode):
             return self._layer(name, func, args, kwargs)
         if func is Tensor.backward:
             return self._backward(*args, **kwargs)
+        if func is torch.autograd.backward and len(args[0]) == 1 and kwargs["grad_tensors"] is None:
+            return self._backward(*args[0], retain_graph=kwargs["retain_graph"])
         if name == "mul" and isinstance(args[-1], float) and args[-1] not in self.record.factors:
             self.record.factors[args[-1]] = place()
         return self.tape.run(func, args, kwargs)
@@ -85,6 +88,7 @@ class Watcher(TorchFunctionMode):
             self.record.is_recurrent = True
         elif id(weight) not in self.layers and weight.is_leaf:
             self.layers[id(weight)] = weight
+            self.optimizers.follow(weight)
             if name == "linear" and weight.norm(dim=1).mean() < FLAT:
                 weight.data += noise(weight) / weight.shape[1] ** 0.5
         known = self.tape.nodes.get(id(inputs))
@@ -110,15 +114,21 @@ class Watcher(TorchFunctionMode):
         last = self.tape.nodes.get(id(total))
         if not (last and last.is_live):
             return total.backward(upstream, **options)
-        loss = Loss(last, self.optimizers.weights, upstream)
-        if any(id(call.weight) in self.optimizers.maximized for call in loss.calls):
+        held = {key for key, weight in self.optimizers.weights.items() if weight.is_held}
+        loss = Loss(last, held, upstream)
+        weights: list[Any] = [call.weight for call in loss.calls]
+        if any(self.optimizers.follow(weight).is_maximized for weight in weights):
             loss.sign = -upstream
+        is_again, self.calls = not self.calls.isdisjoint(loss.calls), set(loss.calls)
         with torch.enable_grad():
             leaks = self.updates.probe(loss, self.distributions, self.tape.floats)
         if self.record.is_piecemeal:
             raise Enough
-        weights = [call.weight for call in loss.calls]
-        self.optimizers.backward(lambda gain: total.backward(gain * upstream, **options), weights, leaks)
+        for weight in self.updates.free:
+            self.optimizers.follow(weight)
+        self.optimizers.backward(
+            lambda gain: total.backward(gain * upstream, **options), weights, leaks, is_again
+        )
         self.passes.append(next(ORDER))
         self.tape.forget(self.passes[0])  # two losses may share a forward pass
         if self.updates.is_seen() and (self.updates.are_enough() or not self.log.steps):
@@ -127,7 +137,7 @@ class Watcher(TorchFunctionMode):
     def finish(self) -> None:
         self.log.match()
         self.updates.finish()
-        self.optimizers.finish(len(self.record.updates) > 1, self.updates.free)
+        self.optimizers.finish(len(self.record.updates) > 1)
 
 
 def _unbatched(tensor: Tensor) -> Tensor:
