@@ -101,7 +101,6 @@ class Clipping(NamedTuple):
     after: Array  # and at the step
     turned: Array  # whether the direction changed
     stepped: Array  # whether the tensor is this optimiser's
-    limits: Array  # the max_norm with which clip_grad_norm_ was ever called on it, or infinity
     place: str | None = None
 
 

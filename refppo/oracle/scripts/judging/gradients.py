@@ -22,13 +22,11 @@ def check_entropy(record: Record) -> Report:
 
 def check_gradient_clipping(record: Record) -> Report:
     report = Report(checked=["zero_grad", "gradient clipping"] if record.clippings else [])
-    for before, after, turned, stepped, limits, place in record.clippings:
+    for before, after, turned, stepped, place in record.clippings:
         factors = after / before
         is_kept = within(factors - 1, TOLERANCE)
         if turned.any():
             report += finding(variants.clip_by_value, place)
-        elif (ignored := stepped & is_kept & (after > limits)).any():
-            report += finding(variants.clip_after_step, place, max_grad_norm=limits[ignored].min())
         elif (clipped := stepped & ~is_kept).any():
             together = within(factors / factors[clipped].min() - 1, TOLERANCE)
             report += Report(fitted={"max_grad_norm": rounded(np.linalg.norm(after[together]))})

@@ -20,6 +20,7 @@ from refppo.oracle.scripts.record import Record
 from refppo.oracle.trial import Trial
 from refppo.oracle.update.variants import gradient_ascent
 
+OTHER_TERM = "clip: the loss has a further term in the ratio, such as a KL penalty. Use check_policy_loss."
 ONE_SIDED = "clip: the advantages that were probed all have one sign, so only one bound shows."
 SURROGATE = replace(
     losses.POLICY_LOSS,
@@ -75,6 +76,9 @@ def check_clip(record: Record, sign: int) -> Report:
     if len(set(np.sign(advantages))) < 2:
         return Report(inconclusive=[ONE_SIDED])
     report = Report(checked=["clip"])
+    shares = gradients / -advantages / ratios
+    if np.isnan([low, high]).all() and not within(shares - 1, LOOSE).all():
+        return Report(inconclusive=[OTHER_TERM])
     if np.isnan(low + high):
         return report + finding(
             losses.wrong_clipping, place, lower_bound=rounded(low), upper_bound=rounded(high)
@@ -84,7 +88,7 @@ def check_clip(record: Record, sign: int) -> Report:
         _diagnose(
             SURROGATE,
             case | {"advantages": each * advantages},
-            gradients / -advantages / ratios,
+            shares,
             "ratio",
             "advantages",
         )

@@ -146,6 +146,11 @@ class Loss:
                         return Error(call, operand, head, column)
         return None
 
+    def is_piecemeal(self) -> bool:
+        """Whether it has a ratio for each pass of a loop, or an exp or an error for each sample."""
+        singles = [node for node in self.nodes if node.name in ERRORS | {"exp"} and node.value.numel() == 1]
+        return any(map(self.is_in_loop, singles)) or bool(self.ratio and self.is_in_loop(self.ratio.node))
+
     def is_in_loop(self, call: Node) -> bool:
         """Whether the network ran many times, and so did this call's line."""
         runs = sum((node.place, node.name) == (call.place, call.name) for node in self.nodes)

@@ -1,5 +1,7 @@
 """Follows each gradient from its backward pass to the optimiser's step, and holds steps back on request."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -18,7 +20,7 @@ from torch.optim.optimizer import (
 from refppo.oracle.scripts import faults
 from refppo.oracle.scripts.record import Clipping, Record
 from refppo.oracle.scripts.watching.places import place
-from refppo.oracle.update.variants import advantage_not_detached, gradients_not_zeroed
+from refppo.oracle.update.variants import advantage_not_detached, clip_after_step, gradients_not_zeroed
 
 GAIN = 2.0**14  # of the first gradient, so that any clip binds
 STRAIGHT = 0.9999  # a cosine
@@ -32,13 +34,13 @@ class Weight:
     is_held: bool = False  # by an optimiser
     is_maximized: bool = False
     is_copy: bool = False  # of one that is, as an old policy's are
-    limit: float = np.inf  # the max_norm that clip_grad_norm_ was given for it
     first_place: str | None = None  # of a backward pass that reached it
     was_stepped: bool = False
     amplified: Any = None  # the gradient after the latest pass that was amplified
     # These are since the gradient was last zeroed.
     passes: int = 0
     is_spent: bool = False
+    is_fresh: bool = False  # no step has come since its last pass
     pending: dict[Any, str | None] = field(default_factory=dict)  # the faults that a step would commit
 
     @property
@@ -54,7 +56,7 @@ class Optimizers:
     def __init__(self, record: Record, is_frozen: Callable[[], bool]) -> None:
         self.record, self.is_frozen = record, is_frozen
         self.weights: dict[int, Weight] = {}  # by the tensor's id
-        self.clippings: list[tuple[list[Weight], Clipping]] = []
+        self.clips: dict[str | None, bool] = defaultdict(bool)  # whether each line's ever had a new gradient
         self.hidden: list[tuple[Tensor, Tensor | None]] = []
         self.discarded: list[str | None] = []  # the lines of the passes that came after a gradient was lost
         self.steps = 0
@@ -75,8 +77,8 @@ class Optimizers:
 
         def clip(parameters: Any, max_norm: Any, *args: Any, **options: Any) -> Any:
             tensors = [parameters] if isinstance(parameters, Tensor) else [*parameters]
-            for tensor in tensors:
-                self.follow(tensor).limit = float(max_norm)
+            is_in_time = any(self.follow(each).is_fresh for each in tensors)
+            self.clips[place()] |= is_in_time or math.isinf(max_norm)  # that one only measures
             return real_clip(tensors, max_norm, *args, **options)
 
         patches.enter_context(patch.object(Optimizer, "add_param_group", add))
@@ -103,10 +105,11 @@ class Optimizers:
         self.since_backward.clear()
         for key, weight in self.weights.items():
             if key not in before:
-                weight.passes, weight.is_spent, weight.pending = 0, False, {}
+                weight.passes, weight.is_spent, weight.is_fresh, weight.pending = 0, False, False, {}
             gradient = weight.gradient
             if gradient is None or (key in before and torch.equal(before[key], gradient)):
                 continue
+            weight.is_fresh = True
             weight.passes += not (is_again and weight.passes)
             if not weight.first_place:
                 weight.first_place = place()
@@ -129,12 +132,12 @@ class Optimizers:
         self.steps += 1
         is_first = any(weight.amplified is not None and not weight.was_stepped for weight in fed)
         if is_first:
-            if not self.clippings:
+            if not self.record.clippings:
                 self.record.passes_per_step = min(weight.passes for weight in fed)
             self._note_clipping(fed)
         for weight in fed:
             self.record.signs |= weight.pending
-            weight.was_stepped = weight.is_spent = True
+            weight.was_stepped, weight.is_spent, weight.is_fresh = True, True, False
         if is_first or self.is_frozen():  # an optimiser passes over weights that have no gradient
             self.hidden = [(weight.tensor, weight.tensor.grad) for weight in own]
             for weight in own:
@@ -160,15 +163,14 @@ class Optimizers:
             [[first.norm(), second.norm(), first @ second] for first, second in pairs]
         ).T
         stepped = np.isin([*map(id, weights)], [*map(id, fed)])
-        self.clippings.append(
-            (weights, Clipping(before, after, along < STRAIGHT * before * after, stepped, after, place()))
+        self.record.clippings.append(
+            Clipping(before, after, along < STRAIGHT * before * after, stepped, place())
         )
 
     def finish(self, is_whole: bool) -> None:
         """`is_whole` says that at least one update ran to its end."""
         signs = self.record.signs
-        for weights, clipping in self.clippings:
-            self.record.clippings.append(clipping._replace(limits=np.array([each.limit for each in weights])))
+        signs |= {clip_after_step: line for line, is_in_time in self.clips.items() if not is_in_time}
         if not (is_whole and any(each.is_held for each in self.weights.values())):
             return
         for weight in self.weights.values():

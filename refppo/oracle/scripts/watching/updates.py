@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from refppo.oracle.formulas.losses import gradient_missing, outer_product_broadcast
+from refppo.oracle.formulas.losses import gradient_missing, outer_product_broadcast, ratio_of_logs
 from refppo.oracle.scripts import faults
 from refppo.oracle.scripts.record import Moment, PolicyLoss, Record, Rows, Update, ValueLoss
 from refppo.oracle.scripts.watching import critic, policy
 from refppo.oracle.scripts.watching.log import Batch, Log
 from refppo.oracle.scripts.watching.losses import Error, Head, Loss, Ratio, by_row, numbers
-from refppo.oracle.scripts.watching.tape import Node
+from refppo.oracle.scripts.watching.tape import Node, history
 from refppo.oracle.update.variants import old_log_probs_not_detached
 
 ENOUGH_UPDATES, ENOUGH_SAMPLES = 2, 512
@@ -82,7 +82,7 @@ class Updates:
             )
             self.record.updates.append(Update())
         leaks = {}
-        if loss.ratio and loss.is_in_loop(loss.ratio.node):
+        if loss.is_piecemeal():
             self.record.is_piecemeal = True
             return leaks
         if not self.record.updates[-1].policy and policy.has_float_term(loss, floats):
@@ -139,6 +139,10 @@ class Updates:
         self.actor.add(head, samples)
         if len(update.policy) > 1 or len(self.record.updates) > UPDATES_SWEPT:
             return
+        if ratio.is_log and not any(
+            node.name == "exp" and ratio.node in history(node) for node in loss.nodes
+        ):
+            signs[ratio_of_logs] = seen.place
         policy.measure_clip(loss, ratio, seen)
         policy.measure_logits(loss, ratio, head, seen)
         policy.measure_entropy(loss, ratio, distributions, seen)
