@@ -84,7 +84,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 .PHONY: bench bench-sizes bench-scores bench-learning bench-bug-costs bench-self-play bench-workers bench-intervals
-.PHONY: bench-oracle bench-oracle-files bench-oracle-faults bench-probes
+.PHONY: bench-oracle bench-oracle-files bench-oracle-faults bench-oracle-scripts bench-probes
 
 bench: $(READY)
 	$(BIN)/pip install -q -c requirements.txt sbx-rl==0.28.0
@@ -125,6 +125,9 @@ bench-oracle-files: $(READY)
 bench-oracle-faults: $(READY)
 	$(BENCH).oracle_faults --out benchmarks/oracle_faults.json
 
+bench-oracle-scripts: $(READY)
+	$(BENCH).oracle_scripts $(ARGS) > benchmarks/oracle_scripts.json
+
 bench-probes: $(READY)
 	$(BENCH).probes > benchmarks/probes.json
 
@@ -132,7 +135,7 @@ bench-probes: $(READY)
 .PHONY: audit audit-episode bench-episode
 
 audit: .venv-audit/ready
-	OMP_NUM_THREADS=1 .venv-audit/bin/python -m examples.audit.run
+	OMP_NUM_THREADS=1 PYTHONPATH=. .venv-audit/bin/python -m examples.audit.run
 	$(MAKE) --no-print-directory audit-episode
 
 audit-episode: .venv-audit/ready

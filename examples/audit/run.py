@@ -1,4 +1,4 @@
-"""Runs every adapter and every reproduction, and rewrites the results in docs/audit.md: `make audit`.
+"""Runs every adapter, script and every reproduction, and rewrites the results in docs/audit.md: `make audit`.
 
 Nothing is written if a fault has no reproduction, or if a reproduction no longer shows its fault.
 """
@@ -15,6 +15,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from refppo import oracle
+
 HERE = Path(__file__).parent
 PAGE = HERE.parents[1] / "docs" / "audit.md"
 MARK = "<!-- `make audit` writes everything below this line. -->"
@@ -27,6 +29,7 @@ LIBRARIES = {
     "rllib": ("RLlib", "ray"),
     "skrl": ("skrl", "skrl"),
     "rlax": ("rlax", "rlax"),
+    "rsl_rl": ("rsl_rl", "rsl-rl-lib"),
 }
 # Which file confirms which findings, and a word that the row's subject must hold. The first to fit is taken.
 REPRODUCTIONS = {
@@ -44,7 +47,17 @@ REPRODUCTIONS = {
     "skrl_one_sample": ("", ["normalise-one-sample", "not-finite"]),
     "skrl_clipped_action": ("clip_actions", ["clipped-action-stored"]),
     "skrl_moving_scaler": ("observation_preprocessor", ["sampler-scorer-mismatch"]),
+    "rsl_rl_time_limit": ("", ["bootstrap-from-current-obs"]),
+    "rsl_rl_one_shuffle": ("", ["shuffled-once"]),
 }
+
+
+def reports(library):
+    """Those of its adapter, if it has one, and of its scripts, whose docstrings say what they run."""
+    if (HERE / f"check_{library}.py").exists():
+        yield from import_module(f"examples.audit.check_{library}").reports()
+    for script in sorted(HERE.glob(f"scripts/{library}_*.py")):
+        yield "script", ast.get_docstring(ast.parse(script.read_bytes())), oracle.check_script(script)
 
 
 def reproduction_of(library, subject, finding):
@@ -99,7 +112,7 @@ def main():
     for library, (title, distribution) in LIBRARIES.items():
         torch.manual_seed(0)
         np.random.seed(0)  # noqa: NPY002 - the libraries shuffle with the global generator
-        for check, subject, report in import_module(f"examples.audit.check_{library}").reports():
+        for check, subject, report in reports(library):
             results, names = cells(library, subject, report)
             rows.append([f"{title} {version(distribution)}", check, subject, *results])
             confirmed |= names

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from refppo.oracle import vectors
+from refppo.oracle import Report, vectors
 from refppo.oracle.binding import bind
 from refppo.oracle.formulas import CHECKS
 from tests.oracle.files.helpers import PAPER, without
@@ -129,3 +129,50 @@ def test_the_help_shows_every_check_with_parameters_that_it_understands(refppo):
         for parameters in re.findall(r"f\((.*?)\)", signatures):
             bind(eval(f"lambda {parameters}: 0"), CHECKS[check])
     assert re.findall(r"oracle\.(check_\w+)\(", text) == ["check_rollout", "check_update", "check_trainer"]
+
+
+@pytest.fixture
+def echo(monkeypatch):
+    """In the place of the check of a script, one that reports what it was asked."""
+
+    def check_script(path, args, **options):
+        return Report(notes=[json.dumps([path, [*args], options])], inconclusive=["It is only an echo."])
+
+    monkeypatch.setattr("refppo.oracle.check_script", check_script)
+
+
+@pytest.mark.usefixtures("echo")
+@pytest.mark.parametrize(
+    ("line", "args", "options"),
+    [
+        ("", [], {"accept": []}),
+        ("--accept loss-sign -- --env_id X --json", ["--env_id", "X", "--json"], {"accept": ["loss-sign"]}),
+        (
+            "--gamma 0 --gae-lambda 0.5 --clip-range 0.25 --timeout 9",
+            [],
+            {"accept": [], "gamma": 0, "gae_lambda": 0.5, "clip_range": 0.25, "timeout": 9},
+        ),
+    ],
+)
+def test_a_script_is_checked_with_its_own_arguments_and_the_settings_that_are_given(
+    refppo, line, args, options
+):
+    status, output, _ = refppo(f"check train.py --json {line}")
+    assert (status, json.loads(json.loads(output)["notes"][0])) == (2, ["train.py", args, options])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("a.py b.py c.py", "check one script at a time, and put its arguments after --, unlike b.py"),
+        *(
+            (f"a.py {flag}", "a script takes no flag that describes arrays: put its own arguments after --")
+            for flag in ("--num-envs 3", "--layout single", "--framework torch", "--dones-mark ends")
+        ),
+        ("a.npz --timeout 3", "--timeout and -- are for a script, as in `refppo check train.py`"),
+        ("a.npz -- b", "--timeout and -- are for a script, as in `refppo check train.py`"),
+        ("a.py", "there is no script a.py"),
+    ],
+)
+def test_a_mistake_about_a_script_gets_one_line(refppo, line, message):
+    assert refppo(f"check {line}") == (2, "", f"refppo: {message}\n")

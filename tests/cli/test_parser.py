@@ -140,3 +140,29 @@ def test_the_help_gives_each_settings_reason_and_default():
     assert "--gamma VALUE The discount. The paper's. Default: 0.99 " in text
     assert "--signals ITEM [ITEM ...] module:Class of each further reward signal. Default: () " in text
     assert "--no-tensorboard Also write the log for TensorBoard. Default: False" in text
+
+
+def launch(name: Annotated[str, "What."], *, loud: Annotated[bool, "How."] = False, after_dashes=()):
+    """Start something."""
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("a", {"name": "a"}),
+        ("a --", {"name": "a", "after_dashes": []}),
+        (
+            "a --loud -- --my_flag -1 -- b",
+            {"name": "a", "loud": True, "after_dashes": ["--my_flag", "-1", "--", "b"]},
+        ),
+    ],
+)
+def test_words_after_two_dashes_are_passed_on_as_they_were_typed(line, expected):
+    assert parse(launch, line.split()) == expected
+
+
+def test_a_command_that_passes_nothing_on_takes_words_after_two_dashes_as_arguments():
+    def show(name: Annotated[str, "What."]):
+        """Show something."""
+
+    assert parse(show, ["--", "-a"]) == {"name": "-a"}

@@ -91,7 +91,13 @@ def test_the_json_is_versioned_and_strict():
         "verdict": "fault",
         "ok": False,
         "findings": [
-            {"kind": "fault", "name": "slip", "message": "It slips.\nFix: grip.", "counterexample": described}
+            {
+                "kind": "fault",
+                "name": "slip",
+                "message": "It slips.\nFix: grip.",
+                "counterexample": described,
+                "place": None,
+            }
         ],
         "checked": [],
         "not_checked": [],
@@ -140,3 +146,25 @@ def test_a_fault_that_shows_again_is_reported_where_it_showed_first():
 
 def test_arrays_within_dictionaries_become_lists():
     assert json.dumps(plain({"weights": {"bias": np.arange(2)}})) == '{"weights": {"bias": [0, 1]}}'
+
+
+def test_a_finding_says_its_line_and_leaves_out_a_case_with_no_inputs():
+    placed = Finding("fault", "slip", "It slips.\nFix: hold on.", Counterexample("Case", {}, None), "a.py:7")
+    assert str(placed).splitlines() == ["fault: slip (at a.py:7)", "It slips.", "Fix: hold on."]
+
+
+def test_a_report_comes_back_from_its_json():
+    inputs = {"rewards": [[1.5, np.inf], [-np.inf, 0]], "gamma": 0.5}
+    findings = [
+        Finding(
+            "fault",
+            "slip",
+            "It slips.",
+            Counterexample("Case", inputs, Difference("x", {"step": 2}, 1, 3)),
+            "a.py:7",
+        ),
+        Finding("convention", "habit", "So it is.", Counterexample("Other", {}, None)),
+    ]
+    report = Report(findings, ["seen"], ["unseen"], ["note"], {"gamma": 0.9}, ["doubt"])
+    assert Report.from_json(report.to_json()) == report
+    assert np.isnan(Report.from_json(Report(fitted={"gamma": np.nan}).to_json()).fitted["gamma"])

@@ -1,4 +1,4 @@
-"""RLlib 2.61.0, `PPO` in one process"""
+"""`PPO` in one process"""
 
 from ray.rllib.algorithms.ppo import PPOConfig
 

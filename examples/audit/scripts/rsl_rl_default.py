@@ -1,4 +1,4 @@
-"""rsl_rl 6.1.0, `OnPolicyRunner`"""
+"""`OnPolicyRunner`"""
 
 import gymnasium
 import torch

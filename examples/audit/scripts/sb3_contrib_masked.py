@@ -1,4 +1,4 @@
-"""sb3-contrib 2.9.2, `MaskablePPO`"""
+"""`MaskablePPO`"""
 
 import gymnasium
 import numpy as np

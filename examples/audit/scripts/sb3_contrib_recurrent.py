@@ -1,4 +1,4 @@
-"""sb3-contrib 2.9.2, `RecurrentPPO`"""
+"""`RecurrentPPO`"""
 
 from sb3_contrib import RecurrentPPO
 

@@ -1,4 +1,4 @@
-"""skrl 2.1.1, `PPO` with its defaults"""
+"""`PPO` with its defaults"""
 
 import gymnasium
 from skrl.agents.torch.ppo import PPO

@@ -1,4 +1,4 @@
-"""Tianshou 2.1.0, `PPO` with return scaling"""
+"""`PPO` with return scaling"""
 
 import gymnasium
 from tianshou.algorithm import PPO

@@ -1,4 +1,4 @@
-"""TorchRL 0.15.0, `ClipPPOLoss` and `GAE` in a loop"""
+"""`ClipPPOLoss` and `GAE` in a loop"""
 
 import torch
 from tensordict.nn import NormalParamExtractor, TensorDictModule

@@ -13,7 +13,7 @@ def stale_observation() -> None:
 
 @fault("check_script")
 def old_rollout_trained() -> None:
-    """An update trains again on steps that an earlier update has used, which the policy has since left behind.
+    """An update trains again on steps that an earlier update has used, which an older policy took.
 
     Fix: empty the buffer after each update.
     """
@@ -21,9 +21,10 @@ def old_rollout_trained() -> None:
 
 @fault("check_script")
 def actions_not_sampled() -> None:
-    """The actions do not follow the distribution that scores them, so the gradient is biased.
+    """The actions do not follow the distribution that scores them, or the environment gets other ones.
 
-    Fix: draw each action from the policy, add no noise to it, and score it by that distribution's own density.
+    Fix: draw each action from the policy, send that one with no noise added, and score it by the density
+    that it was drawn from.
     """
 
 
@@ -62,7 +63,7 @@ def gradients_discarded() -> None:
 
 @convention("check_script")
 def asymmetric_clip() -> None:
-    """The ratio is clipped at different distances below and above 1, which the report gives under "Fitted"."""
+    """The ratio is clipped at different distances below and above 1. The report gives both."""
 
 
 @convention("check_script")

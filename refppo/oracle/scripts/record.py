@@ -1,4 +1,4 @@
-"""What was seen of one run of a script. The watchers write it and the judges read it, so it needs no torch."""
+"""What was seen of one run of a script. The watchers write it, and the judges read it without torch."""
 
 import math
 from dataclasses import dataclass, field

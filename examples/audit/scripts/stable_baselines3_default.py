@@ -1,4 +1,4 @@
-"""Stable-Baselines3 2.9.2, `PPO` with its defaults"""
+"""`PPO` with its defaults"""
 
 from stable_baselines3 import PPO
 

@@ -1,4 +1,4 @@
-"""Stable-Baselines3 2.9.2, `PPO` with `VecNormalize` and worker processes"""
+"""`PPO` with `VecNormalize` and worker processes"""
 
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env

@@ -1,0 +1,39 @@
+"""Real scripts in a real child process. Each takes seconds, so none is in the gate."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from refppo import oracle
+
+ROOT = Path(__file__).parents[3]
+SETS = ROOT / "benchmarks" / "scripts"
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("project")]
+
+
+def test_the_reference_is_clean_and_does_what_its_settings_say():
+    report = oracle.check_script(
+        ROOT / "refppo" / "plain.py", ["Pendulum-v1"], gamma=0.95, gae_lambda=0.95, clip_range=0.2
+    )
+    report.assert_ok()
+
+
+def test_the_readme_shows_what_its_example_gets():
+    shown = (
+        (ROOT / "README.md")
+        .read_bytes()
+        .decode()
+        .partition("$ refppo check examples/train.py")[2]
+        .partition("```")[0]
+    )
+    report = str(oracle.check_script(ROOT / "examples" / "train.py")).replace(f"{ROOT}/", "")
+    headings = re.compile(r"^(?:fault|convention|Verdict|Fitted):.*", re.MULTILINE)
+    assert headings.findall(report) == headings.findall(shown) != []
+
+
+@pytest.mark.parametrize("name", tomllib.loads((SETS / "first" / "bugs.toml").read_bytes().decode()))
+def test_right_scripts_in_many_styles_pass(name):
+    oracle.check_script(SETS / "first" / f"{name}.py").assert_ok()
