@@ -20,7 +20,7 @@ def _slopes(loss: Loss, error: Error, shift: float) -> Array:
 
 def measure_returns(loss: Loss, error: Error) -> Array:
     """What each value is compared with. NaN where that has no effect."""
-    [target] = (tensor_of(each).detach() for each in error.call.operands if each is not error.operand)
+    [target] = (tensor_of(each) for each in error.call.operands if each is not error.operand)
     returns = loss.to_rows(
         error.operand,
         error.head,

@@ -1,5 +1,6 @@
 """Takes one loss apart: finds the ratio and the critic's error in it, and measures how it depends on them."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
@@ -47,7 +48,7 @@ def gradients(
 
 
 class Head:
-    """The outputs of one last layer, [B, W]. A network that is unrolled in time gives them in several calls."""
+    """The outputs of one last layer, [B, W]. A network that is unrolled in time has several calls."""
 
     def __init__(self, calls: list[Node]) -> None:
         self.calls, self.weight = calls, calls[0].weight
@@ -73,7 +74,7 @@ class Error(NamedTuple):
 
 
 class Loss:
-    """`optimized` has the ids of the weights that an optimiser holds. The gradient is multiplied by `sign`."""
+    """`optimized` has the ids of the weights that an optimiser holds. `sign` multiplies the gradient."""
 
     def __init__(self, last: Node, optimized: Collection[int], sign: Any = 1) -> None:
         self.last, self.nodes, self.sign = last, history(last), sign
@@ -167,7 +168,7 @@ class Loss:
                 node.name in ERRORS | QUOTIENTS | {"mul"}
                 and [each.numel() for each in operands] == [size] * 2
             ):
-                is_square = torch.broadcast_shapes(*(each.shape for each in operands)).numel() > size
+                is_square = math.prod(np.broadcast_shapes(*(each.shape for each in operands))) > size
                 if is_square and not all(each.requires_grad for each in operands):
                     return node
         return None

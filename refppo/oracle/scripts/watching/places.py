@@ -1,5 +1,6 @@
 """Finds the line of someone else's code that is running."""
 
+import os
 import sys
 import sysconfig
 from pathlib import Path
@@ -8,10 +9,7 @@ import gymnasium
 import torch
 
 # A library's PPO is the code under test, so only the layers beneath any PPO are passed over.
-BENEATH = tuple(
-    str(Path(str(file)).parent / "_").removesuffix("_")
-    for file in (torch.__file__, gymnasium.__file__, __file__)
-)
+BENEATH = tuple(f"{Path(file).parent}{os.sep}" for file in (torch.__file__, gymnasium.__file__, __file__))
 INSTALLED = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 
 

@@ -28,6 +28,10 @@ def _slopes(loss: Loss, ratio: Ratio, value: float) -> Tensor:
     return slopes if ratio.is_log else slopes * value
 
 
+def _jolted(head: Head) -> Tensor:
+    return head.value + noise(head.value)
+
+
 def measure_samples(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) -> None:
     """Each sample's ratio and advantage, and how its log-probability bends."""
     policy.log_ratios = loss.to_rows(ratio.node, head, ratio.logs(ratio.node.value))
@@ -57,7 +61,7 @@ def measure_clip(loss: Loss, ratio: Ratio, policy: PolicyLoss) -> None:
         return _slopes(loss, ratio, value).count_nonzero() == np.count_nonzero(advantages)
 
     policy.bounds = tuple(np.nan if flows(far) else bisect(flows, 1, far) for far in FAR_RATIOS)
-    chosen = np.concatenate([np.flatnonzero(side * advantages > 0)[:MOST_SWEPT] for side in (1, -1)])
+    chosen = np.concatenate([np.flatnonzero(side)[:MOST_SWEPT] for side in (advantages > 0, advantages < 0)])
     slopes = np.array([numbers(_slopes(loss, ratio, each)).ravel()[chosen] for each in SWEPT_RATIOS])
     columns = np.broadcast_arrays(SWEPT_RATIOS[:, None], slopes, advantages[chosen], 1)
     policy.sweep = Sweep(*map(np.ravel, columns))
@@ -66,10 +70,8 @@ def measure_clip(loss: Loss, ratio: Ratio, policy: PolicyLoss) -> None:
 
 def measure_logits(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) -> None:
     """The log-ratios if the outputs were far from where they are."""
-    jolted, columns = head.value + noise(head.value), loss.actors[head].any(dim=0)
-    log_ratios = loss.to_rows(
-        ratio.node, head, ratio.logs(loss.at(head.changes(jolted))[1][ratio.node]).detach()
-    )
+    jolted, columns = _jolted(head), loss.actors[head].any(dim=0)
+    log_ratios = loss.to_rows(ratio.node, head, ratio.logs(loss.at(head.changes(jolted))[1][ratio.node]))
     old_logits, logits = (numbers(each[:, columns]) for each in (head.value, jolted))
     policy.jolted = Jolted(old_logits, logits, loss.actors[head][:, columns].numpy(), log_ratios)
 
@@ -96,7 +98,7 @@ def _entropy_gradient(loss: Loss, free: list[Tensor], distributions: Iterable[An
     head, legal = next(iter(loss.actors.items()))
     total = torch.zeros(sum(each.numel() for each in inputs))
     for distribution in distributions:
-        with suppress(NotImplementedError, RuntimeError):  # it has no formula, or is from an earlier pass
+        with suppress(RuntimeError):  # it has no formula, or is from an earlier pass
             own = _flat(gradients(distribution.entropy(), inputs, 1 / len(legal)))
             total = torch.where(total == 0, own, total)  # two may describe one action, or parts of it
     if total.any():
@@ -121,7 +123,7 @@ def measure_entropy(loss: Loss, ratio: Ratio, distributions: Iterable[Any], poli
     ) / -len(policy.rows)
     if not yours.any():
         policy.entropy_coef = 0
-    for right in (sampled, _entropy_gradient(loss, free, distributions).to(yours.dtype)):
+    for right in (sampled, _entropy_gradient(loss, free, distributions).type_as(yours)):
         # Samples that a mask leaves out of the bonus are left out of its mean too.
         right = right * (yours != 0) * right.count_nonzero() / yours.count_nonzero()
         if (yours @ right).abs() > ALIGNED * yours.norm() * right.norm():
@@ -140,15 +142,15 @@ def has_float_term(loss: Loss, floats: Iterable[float]) -> bool:
 
 def has_dead_term(loss: Loss, ratio: Ratio) -> bool:
     """Whether what is left of the loss when the ratio is held depends on the policy's outputs."""
-    held, jolts = {ratio.node: ratio.node.value.detach()}, {}
+    held, jolts = {ratio.node: ratio.node.value}, {}
     for head, used in loss.actors.items():
-        jolts |= head.changes(head.value + noise(head.value) * used.any(dim=0))
+        jolts |= head.changes(torch.where(used.any(dim=0), _jolted(head), head.value))
     return not torch.equal(*(loss.at(each, past_detach=True)[0] for each in (held, held | jolts)))
 
 
 def leaks_into(loss: Loss, ratio: Ratio, others: list[tuple[Head, int]]) -> list[Head]:
     """Those of the other outputs whose gradient depends on the ratio, as it does through a live advantage."""
-    first, second = (loss.at({ratio.node: ratio.filled(each)}) for each in (1, max(FAR_RATIOS)))
+    first, second = (loss.at({ratio.node: ratio.filled(each)}) for each in (1, FAR_RATIOS[1]))
     return [
         head for head, column in others if (head.gradient(*first) != head.gradient(*second))[:, column].any()
     ]

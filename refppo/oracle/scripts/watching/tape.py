@@ -1,4 +1,4 @@
-"""Records torch's operations from the last layers of the networks to a loss, and replays them on other inputs.
+"""Records torch's operations from the networks' last layers to a loss, and replays them on other inputs.
 
 Autograd gives a loss's derivatives at one point. A replay gives them at any point, with the script's own
 advantages, returns and old log-probabilities in place, whatever those are called.
@@ -21,7 +21,7 @@ FLOATS_KEPT = 16
 ORDER = count()
 
 
-@dataclass(eq=False)
+@dataclass
 class Node:
     """A tensor. A head is the output of a layer; a call is what was worked out from heads with a gradient."""
 
@@ -36,6 +36,10 @@ class Node:
     with_grad: bool = True
     place: str | None = None
     order: int = field(default_factory=ORDER.__next__)
+
+    # Nodes are keys, so each equals only itself.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     @property
     def name(self) -> str:
@@ -74,12 +78,12 @@ def _mapped(change: Callable[[Any], Any], nested: Any) -> Any:
 
 
 def _is_in_place(function: Any) -> bool:
-    name = function.__name__
-    return bool(name == "__setitem__" or (name.endswith("_") and not name.startswith("_")))
+    name: str = function.__name__
+    return name == "__setitem__" or (name.endswith("_") and not name.startswith("_"))
 
 
-def _results(function: Any, args: Any, result: Any) -> Any:
-    return args[:1] if _is_in_place(function) else result if isinstance(result, tuple | list) else [result]
+def _results(returned: Any) -> Any:
+    return returned if isinstance(returned, tuple | list) else [returned]
 
 
 class Tape:
@@ -101,7 +105,7 @@ class Tape:
         result = function(*args, **kwargs)
         if isinstance(result, float) and any(each.is_live for each in self._known(args, kwargs)):
             self.floats.append(result)
-        self._note(function, args, kwargs, result if isinstance(result, tuple | list) else [result])
+        self._note(function, args, kwargs, _results(result))
         return result
 
     def _run_in_place(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -130,7 +134,7 @@ class Tape:
             if any(each.is_live for each in known):
                 node.function, node.index, node.with_grad = function, index, torch.is_grad_enabled()
                 (node.args, node.kwargs), node.place = _mapped(self._live, (args, kwargs)), place()
-            elif not node.batch and name_of(function) in RESCALING and isinstance(args[0], Tensor):
+            elif not node.batch and name_of(function) in RESCALING and args and isinstance(args[0], Tensor):
                 node.source = self.source(args[0])
             if node.function or node.batch or node.source is not None:
                 self.add(node)
@@ -166,14 +170,19 @@ def replay(nodes: list[Node], changes: dict[Node, Tensor], past_detach: bool = F
         elif not past_detach and _detaches(node):
             values[node] = node.value
         else:
-            args, kwargs = _mapped(
-                lambda each: values[each] if isinstance(each, Node) else each, (node.args, node.kwargs)
-            )
-            if _is_in_place(node.function):
-                args = (args[0].clone(), *args[1:])
-            with torch.set_grad_enabled(node.with_grad):
-                values[node] = _results(node.function, args, node.function(*args, **kwargs))[node.index]
+            values[node] = _call_again(node, values)
     return values
+
+
+def _call_again(node: Node, values: dict[Node, Tensor]) -> Any:
+    args, kwargs = _mapped(
+        lambda each: values[each] if isinstance(each, Node) else each, (node.args, node.kwargs)
+    )
+    if _is_in_place(node.function):
+        args = (args[0].clone(), *args[1:])
+    with torch.set_grad_enabled(node.with_grad):
+        returned = node.function(*args, **kwargs)
+    return args[0] if _is_in_place(node.function) else _results(returned)[node.index]
 
 
 def _detaches(node: Node) -> bool:
