@@ -11,7 +11,7 @@ from torch import Tensor
 
 from refppo.oracle.scripts.record import Jolted, PolicyLoss, Sweep
 from refppo.oracle.scripts.watching.losses import Head, Loss, Ratio, bisect, by_row, gradients, noise, numbers
-from refppo.oracle.scripts.watching.tape import history
+from refppo.oracle.scripts.watching.tape import Node, history
 
 FAR_RATIOS = (0.01, 2.5)  # a clip is looked for between 1 and these
 SWEPT_RATIOS = np.geomspace(0.03, 15, 24)
@@ -39,7 +39,8 @@ def measure_samples(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) ->
     heads = [each for each in loss.actors if len(each.value) == len(head.value)]
     logs = ratio.logs(loss.values[ratio.node])
     policy.gradients = np.hstack([numbers(each.gradient(logs, loss.values)) for each in heads])
-    distances, changes = torch.zeros(len(head.value), 1, requires_grad=True), {}
+    distances = torch.zeros(len(head.value), 1, requires_grad=True)
+    changes: dict[Node, Tensor] = {}
     for each in heads:
         changes |= each.changes(each.value + distances * noise(each.value[0]))
     [scores] = gradients(ratio.logs(loss.at(changes)[1][ratio.node]), [distances], again=True)
@@ -142,7 +143,8 @@ def has_float_term(loss: Loss, floats: Iterable[float]) -> bool:
 
 def has_dead_term(loss: Loss, ratio: Ratio) -> bool:
     """Whether what is left of the loss when the ratio is held depends on the policy's outputs."""
-    held, jolts = {ratio.node: ratio.node.value}, {}
+    held = {ratio.node: ratio.node.value}
+    jolts: dict[Node, Tensor] = {}
     for head, used in loss.actors.items():
         jolts |= head.changes(torch.where(used.any(dim=0), _jolted(head), head.value))
     return not torch.equal(*(loss.at(each, past_detach=True)[0] for each in (held, held | jolts)))

@@ -111,7 +111,8 @@ class Tape:
     def _run_in_place(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """A replay needs what was overwritten, so a copy takes its place on the tape."""
         target, *others = args
-        before = target.clone()
+        with torch.enable_grad():  # or the copy would seem to have been detached
+            before = target.clone()
         if node := self.nodes.pop(id(target), None):
             node.value = before
             self.add(node)

@@ -169,8 +169,9 @@ def test_a_replay_begins_a_new_graph_at_the_heads():
 def test_a_call_that_is_written_out_gives_its_first_result_with_a_gradient():
     head = Node(doubles([2, 3]), weight=doubles([1]))
     call = Node(doubles(2), function=torch.unbind, args=(head,))
-    value = replay([head, call], {})[call]
-    assert (value.item(), value.requires_grad) == (2, True)
+    values = replay([head, call], {})
+    assert values[call] == 2
+    assert_near(*torch.autograd.grad(values[call], values[head]), [1, 0])
 
 
 def test_a_replay_follows_lists_named_arguments_and_the_second_of_two_results():
@@ -247,6 +248,18 @@ def test_what_was_detached_stays_unless_the_replay_goes_past_it(detach):
     product, changed = replayed(formula, [1, 2], [5, 7], past_detach=True)
     assert_near(product, [25, 49])
     assert_near(*torch.autograd.grad(product.sum(), changed), [5, 7])
+
+
+def test_overwriting_a_tensor_without_a_gradient_does_not_cut_it_off_from_its_head():
+    def formula(outputs):
+        tripled = outputs * 3
+        with torch.no_grad():
+            tripled.clamp_(max=20)
+        return tripled
+
+    bounded, changed = replayed(formula, [1, 2], [5, 7])
+    assert_near(bounded, [15, 20])
+    assert_near(*torch.autograd.grad(bounded.sum(), changed), [3, 3])
 
 
 def test_a_comparison_is_made_anew_though_it_has_no_gradient():
