@@ -8,7 +8,10 @@ from refppo.oracle.scripts.judging.common import finding, rounded
 from refppo.oracle.scripts.record import Record
 from refppo.oracle.update import variants
 
-OTHER_TERM = "entropy: the loss has a further term in the policy, which is not its exact entropy. Use check_entropy_loss."
+OTHER_TERM = (
+    "entropy: the loss has a further term in the policy, which is not its exact entropy. "
+    "Use check_entropy_loss."
+)
 
 
 def check_entropy(record: Record) -> Report:

@@ -81,9 +81,8 @@ def check_minibatches(record: Record) -> Report:
     report, epochs = Report(checked=["minibatches"]), []
     for number, update in enumerate(record.updates):
         epoch = first_epoch(update, rollout_steps(record, number))
-        if epoch.after or (
-            epoch.homes and update is not record.updates[-1]
-        ):  # the last may have been cut short
+        # The last update may have been cut short.
+        if epoch.after or (epoch.homes and update is not record.updates[-1]):
             report += _coverage(update, epoch)
         if len(set(epoch.homes.values())) > 1:
             epochs.append(epoch)

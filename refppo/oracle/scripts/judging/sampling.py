@@ -47,7 +47,7 @@ def _check_softmax(loss: Any) -> Report | None:
     if not moments:
         return None
     old_logits, logits, legal, log_ratios = (each[known] for each in loss.jolted)
-    taken = np.reshape([each.action for each in moments], (-1, 1)) == np.arange(*choices)
+    taken = np.vstack([each.action for each in moments]) == np.arange(*choices)
     for moment in compress(moments, (taken & ~legal).any(axis=1)):
         return finding(mask_ignored_when_acting, moment.place, moment)
     tables = _ratios_of_each_action(old_logits, logits, legal)
@@ -56,27 +56,31 @@ def _check_softmax(loss: Any) -> Report | None:
         if not matches.any(axis=1).all():
             continue
         if cause:
-            difference = Difference(
-                "ratio", {}, float(np.exp(log_ratios[0])), float(tables[None][0] @ matches[0])
-            )
+            right = tables[None][0, matches[0].argmax()]
+            difference = Difference("ratio", {}, float(np.exp(log_ratios[0])), float(right))
             return finding(
                 cause, loss.place, difference=difference, old_logits=old_logits[0], logits=logits[0]
             )
         # Either the environment got other actions than those that are scored, or none was left to chance.
-        logs = np.where(legal, categorical.log_softmax(old_logits, legal, 1), -np.inf)
-        is_greedy = (taken.argmax(axis=1) == logs.argmax(axis=1)).all() and logs.max(axis=1).sum() < -(
-            SURE**2
-        ) / 2
         is_other = taken.any(axis=1).all() and not matches[taken].all()
-        return finding(faults.actions_not_sampled, loss.place) if is_greedy or is_other else None
+        if is_other or _is_greedy(taken, old_logits, legal):
+            return finding(faults.actions_not_sampled, loss.place)
+        return None
     return None
+
+
+def _is_greedy(taken: Array, logits: Array, legal: Array) -> bool:
+    """Whether every action is the likeliest, and that is too unlikely to be chance."""
+    logs = np.where(legal, categorical.log_softmax(logits, legal, 1), -np.inf)
+    is_likeliest = taken.argmax(axis=1) == logs.argmax(axis=1)
+    return bool(is_likeliest.all() and not within(logs.max(axis=1).sum(), SURE**2 / 2))
 
 
 def _check_sent(visits: list[Any]) -> Report | None:
     """A continuous action's noise is in its gradient. So the two are correlated, beyond what the network's
     outputs explain, if the environment got the action that is scored."""
     samples = [
-        (moment.action.ravel(), gradient, [1, *outputs])
+        (moment.action.ravel(), gradient, outputs)
         for loss in visits
         for moment, gradient, outputs in zip(loss.rows, loss.gradients, loss.outputs)
         if moment and moment.following and moment.action.dtype.kind == "f"
@@ -84,7 +88,8 @@ def _check_sent(visits: list[Any]) -> Report | None:
     if len(samples) < 4 * FEWEST_SAMPLES:
         return None
     actions, gradients, outputs = map(np.array, zip(*samples))
-    noises = actions - outputs @ np.linalg.lstsq(outputs, actions, rcond=None)[0]
+    terms = np.column_stack([np.ones(len(outputs)), outputs])
+    noises = actions - terms @ np.linalg.lstsq(terms, actions)[0]
     strongest = np.outer(np.linalg.norm(noises, axis=0), np.linalg.norm(gradients, axis=0))
     if within(noises.T @ gradients, WEAK * strongest).all():
         return finding(faults.actions_not_sampled, visits[0].place)

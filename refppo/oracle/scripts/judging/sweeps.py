@@ -79,29 +79,21 @@ def check_clip(record: Record, sign: int) -> Report:
     shares = gradients / -advantages / ratios
     if np.isnan([low, high]).all() and not within(shares - 1, LOOSE).all():
         return Report(inconclusive=[OTHER_TERM])
-    if np.isnan(low + high):
+    if np.isnan([low, high]).any():
         return report + finding(
             losses.wrong_clipping, place, lower_bound=rounded(low), upper_bound=rounded(high)
         )
     case = {"ratio": ratios, "log_ratios": np.log(ratios), "low": lows, "high": highs}
     shapes = [
-        _diagnose(
-            SURROGATE,
-            case | {"advantages": each * advantages},
-            shares,
-            "ratio",
-            "advantages",
-        )
+        _diagnose(SURROGATE, case | {"advantages": each * advantages}, shares, "ratio", "advantages")
         for each in dict.fromkeys((sign, 1))  # the advantages themselves may be what is negated
     ]
-    report += at(place, min(shapes, key=lambda shape: shape.status)) + Report(
-        fitted={"clip_range": rounded(high - 1)}
-    )
+    report += at(place, min(shapes, key=lambda shape: shape.status))
+    report += Report(fitted={"clip_range": rounded(high - 1)})
     if within(low + high - 2, LOOSE):
         return report
-    return (
-        report + finding(faults.asymmetric_clip, place) + Report(fitted={"clip_range_low": rounded(1 - low)})
-    )
+    report += Report(fitted={"clip_range_low": rounded(1 - low)})
+    return report + finding(faults.asymmetric_clip, place)
 
 
 def check_value_loss(record: Record) -> Report:

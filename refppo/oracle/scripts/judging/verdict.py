@@ -2,6 +2,8 @@
 
 from itertools import compress
 
+import numpy as np
+
 from refppo.oracle.formulas.losses import gradient_missing, outer_product_broadcast, wrong_clipping
 from refppo.oracle.report import Report
 from refppo.oracle.scripts.judging import gradients, ratios, sweeps
@@ -86,7 +88,7 @@ def _dead_samples(record: Record) -> Report | None:
             for each, slope in zip(loss.rows, loss.advantages)
             if each in counted
         ]
-    signs = {slope > 0 for _, slope in samples if slope}
+    signs = {np.sign(slope) for _, slope in samples if abs(slope) > 0}
     dead = [loss for loss, slope in samples if slope == 0]
     if len(signs) == 2 or 4 * len(dead) <= len(samples):
         return None
