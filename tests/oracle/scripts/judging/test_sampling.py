@@ -139,6 +139,11 @@ def test_always_the_likeliest_action_is_a_fault_once_its_chance_is_below_that_of
     assert told(check(greedy(25))) == []
 
 
+def test_the_likeliest_action_is_each_rows_own():
+    old, new = (np.tile(each, (8, 1)) for each in (OLD, NEW))
+    assert told(check(discrete([0, 2, 2, 0] * 8, old, new))) == NOT_SAMPLED
+
+
 def test_one_action_that_is_not_the_likeliest_shows_that_they_are_drawn():
     assert told(check(greedy(30, last=2))) == []
 

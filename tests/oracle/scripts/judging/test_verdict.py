@@ -200,6 +200,11 @@ def test_a_policy_loss_with_no_gradient_at_all_must_be_mended_before_the_policy_
     assert report.checked == ["entropy", "value loss"]
 
 
+def test_samples_with_no_gradient_are_counted_over_all_updates():
+    [found] = judge(script(np.zeros_like), None).findings
+    assert found.counterexample.inputs == {"samples": 2 * LENGTH, "with_no_gradient": 2 * LENGTH}
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_gradient_for_one_sign_only_and_none_for_over_a_quarter_is_wrong_clipping(sign):
     report = sloped(sign * np.array([0.5, 0, 0.25]), clip_place="a.py:2")
