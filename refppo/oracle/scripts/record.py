@@ -60,8 +60,8 @@ class PolicyLoss:
     moved: bool = False  # the weights are no longer those with which the update began
     advantages: Array | None = None  # [B], as the loss has them
     gradients: Any = None  # [B, W], of each log-ratio in the outputs of all the policy's last layers
-    scores: Array | None = None  # [B], the derivative of each log-ratio along a random line of outputs
-    curvatures: Array | None = None  # [B], the second derivative
+    scores: Any = ()  # [B], the derivative of each log-ratio along a random line of outputs
+    curvatures: Any = ()  # [B], the second derivative
     std_scores: Any = ()  # [B], the derivative in a standard deviation that all samples share
     # These are probed once in each update.
     sweep: Sweep | None = None  # in the ratio

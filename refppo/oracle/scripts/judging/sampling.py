@@ -89,7 +89,7 @@ def _check_sent(visits: list[Any]) -> Report | None:
         return None
     actions, gradients, outputs = map(np.array, zip(*samples))
     terms = np.column_stack([np.ones(len(outputs)), outputs])
-    noises = actions - terms @ np.linalg.lstsq(terms, actions)[0]
+    noises = actions - terms @ (np.linalg.pinv(terms) @ actions)
     strongest = np.outer(np.linalg.norm(noises, axis=0), np.linalg.norm(gradients, axis=0))
     if within(noises.T @ gradients, WEAK * strongest).all():
         return finding(faults.actions_not_sampled, visits[0].place)

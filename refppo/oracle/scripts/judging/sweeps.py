@@ -79,7 +79,9 @@ def check_clip(record: Record, sign: int) -> Report:
     shares = gradients / -advantages / ratios
     if np.isnan([low, high]).all() and not within(shares - 1, LOOSE).all():
         return Report(inconclusive=[OTHER_TERM])
-    if np.isnan([low, high]).any():
+    is_symmetric = within(low + high - 2, LOOSE)
+    is_at_range = within(low - (high - 1), LOOSE) and not is_symmetric  # clip_range for 1 - clip_range
+    if np.isnan([low, high]).any() or is_at_range:
         return report + finding(
             losses.wrong_clipping, place, lower_bound=rounded(low), upper_bound=rounded(high)
         )
@@ -90,7 +92,7 @@ def check_clip(record: Record, sign: int) -> Report:
     ]
     report += at(place, min(shapes, key=lambda shape: shape.status))
     report += Report(fitted={"clip_range": rounded(high - 1)})
-    if within(low + high - 2, LOOSE):
+    if is_symmetric:
         return report
     report += Report(fitted={"clip_range_low": rounded(1 - low)})
     return report + finding(faults.asymmetric_clip, place)

@@ -17,6 +17,7 @@ from refppo.oracle.scripts.watching.tape import Node, history, replay
 # Between a log-ratio and its exp, these change no number that is near 0.
 HARMLESS = {"clamp", "clip", "view", "reshape", "flatten", "squeeze", "unsqueeze", "to", "float", "double"}
 DIFFERENCES = {"sub", "rsub", "subtract"}
+EXPS = {"exp", "expm1"}
 QUOTIENTS = {"div", "divide", "true_divide"}
 ERRORS = DIFFERENCES | {"mse_loss", "smooth_l1_loss", "huber_loss", "l1_loss"}
 CLOSE = 1e-4
@@ -116,11 +117,11 @@ class Loss:
     @cached_property
     def ratio(self) -> "Ratio | None":
         """Of the nodes that could be a ratio or its log: the first that is 1, or else the last."""
-        logs = [_before_harmless(node.parents[0]) for node in self.nodes if node.name == "exp"]
+        logs = [_before_harmless(node.parents[0]) for node in self.nodes if node.name in EXPS]
         found = [
             Ratio(node, node in logs)
             for node in self.nodes
-            if (node in logs and _compares(node)) or (node.name in QUOTIENTS and _joins_two(node))
+            if (node in logs and _compares(node)) or _divides(node)
         ]
         # With no exp at all, a difference of log-probabilities may have been taken for the ratio.
         bare = [Ratio(node.parents[0], True) for node in self.nodes if _clamps_around_one(node)]
@@ -149,7 +150,7 @@ class Loss:
 
     def is_piecemeal(self) -> bool:
         """Whether it has a ratio for each pass of a loop, or an exp or an error for each sample."""
-        singles = [node for node in self.nodes if node.name in ERRORS | {"exp"} and node.value.numel() == 1]
+        singles = [node for node in self.nodes if node.name in ERRORS | EXPS and node.value.numel() == 1]
         return any(map(self.is_in_loop, singles)) or bool(self.ratio and self.is_in_loop(self.ratio.node))
 
     def is_in_loop(self, call: Node) -> bool:
@@ -217,6 +218,11 @@ def _before_harmless(node: Node) -> Node:
 def _joins_two(node: Node) -> bool:
     """Whether it has two tensors, and neither is a single number beside many."""
     return len({tensor_of(each).numel() > 1 for each in node.operands}) == 1 and len(node.operands) == 2
+
+
+def _divides(node: Node) -> bool:
+    """Whether it is a quotient for each sample. That of two single numbers is a masked mean."""
+    return node.name in QUOTIENTS and _joins_two(node) and node.value.numel() > 1
 
 
 def _compares(node: Node) -> bool:

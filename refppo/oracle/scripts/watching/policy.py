@@ -39,6 +39,8 @@ def measure_samples(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) ->
     heads = [each for each in loss.actors if len(each.value) == len(head.value)]
     logs = ratio.logs(loss.values[ratio.node])
     policy.gradients = np.hstack([numbers(each.gradient(logs, loss.values)) for each in heads])
+    if loss.actors[head].any(dim=1).sum() > logs.numel():  # a row scores one action, so it is no sample
+        return
     distances = torch.zeros(len(head.value), 1, requires_grad=True)
     changes: dict[Node, Tensor] = {}
     for each in heads:

@@ -188,3 +188,12 @@ def test_each_way_to_clip_a_value_is_named_at_the_first_point_where_it_stops_the
 def test_a_loss_that_grows_more_slowly_far_out_is_named_with_its_coefficient_near_zero(slope, name, fitted):
     report = critic(value_sweep(slope))
     assert (names(report), report.fitted) == ([name], {"value_coef": 0.15} | fitted)
+
+
+def test_a_lower_bound_at_the_clip_range_itself_is_a_slip_unless_that_is_a_half():
+    [finding] = clip(swept(clipped(0.2, 1.2), (0.2, 1.2))).findings
+    assert (finding.name, finding.counterexample.inputs) == (
+        "wrong-clipping",
+        {"lower_bound": 0.2, "upper_bound": 1.2},
+    )
+    assert clip(swept(clipped(0.5, 1.5), (0.5, 1.5))) == Report(checked=["clip"], fitted={"clip_range": 0.5})

@@ -138,8 +138,13 @@ def test_a_quotient_of_two_tensors_is_a_ratio(name):
 
 
 def test_a_ratio_may_be_of_one_sample():
-    loss = taped(lambda new: new / doubles([2]), [1])
-    assert loss.ratio.node is loss.last
+    loss = taped(lambda new: (new - doubles([2])).exp(), [1])
+    assert loss.ratio.node is named(loss, "sub")
+
+
+def test_a_ratio_may_be_written_as_its_excess_over_one():
+    loss = taped(lambda new: (new - OLD).expm1(), [1, 2])
+    assert (loss.ratio.node, loss.ratio.is_log) == (named(loss, "sub"), True)
 
 
 def test_a_log_ratio_is_found_behind_calls_that_change_no_small_number():
@@ -166,6 +171,7 @@ NO_RATIOS = {
     "an exp of a sum of products": lambda new: (new * OLD).sum().exp(),
     "a shift by a number": lambda new: (new - 1).exp(),
     "a shift by one tensor for all": lambda new: (new - doubles([1])).exp(),
+    "a masked mean": lambda new: (new * OLD).sum() / OLD.sum(),
     "a division by a number": lambda new: new / 2,
     "a division by one tensor for all": lambda new: new / doubles(2),
 }

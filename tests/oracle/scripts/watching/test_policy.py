@@ -314,3 +314,14 @@ def test_the_ratio_leaks_into_a_value_that_is_in_a_live_advantage_and_into_no_ot
     loss = taped(formula, [1, 2, 3], LOGITS, [[0.5], [-1], [-2]])
     others = loss.beside_actors(loss.heads(loss.last))
     assert [head.calls for head in policy.leaks_into(loss, loss.ratio, others)] == [loss.calls[1:2]]
+
+
+def test_a_network_that_scores_each_action_in_a_row_of_its_own_has_no_score_for_a_sample():
+    loss = taped(lambda rows: surrogate(rows.view(3, 2).log_softmax(dim=1)[:, 0]), np.reshape(LOGITS, (6, 1)))
+    seen = probed(policy.measure_samples, loss)
+    assert (len(seen.advantages), len(seen.scores), len(seen.curvatures)) == (6, 0, 0)
+
+
+def test_rows_that_the_ratio_leaves_out_do_not_cost_the_others_their_scores():
+    loss = taped(lambda rows: ratios_of(rows.log_softmax(dim=1)[1:, 0]).sum(), LOGITS)
+    assert len(probed(policy.measure_samples, loss).scores) == 3
