@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO, Any
 
 from refppo.oracle.catalogue import accepted, found
 from refppo.oracle.errors import InputError
@@ -18,7 +18,7 @@ from refppo.oracle.formulas.losses import clip_range_ignored
 from refppo.oracle.report import Counterexample, Difference, Report
 from refppo.oracle.scripts import faults as faults
 
-REPORT, OUTPUT = "refppo-report.json", "refppo-output.txt"
+REPORT = "refppo-report.json"
 TIMEOUT = 120  # seconds
 SETTINGS: dict[str, Any] = {
     "gamma": other_discount,
@@ -44,7 +44,7 @@ VARIABLES = {
     "PYTHONDONTWRITEBYTECODE": "1",
 }
 LAST_LINES = 5  # of its output, that are shown for a script that failed
-CHILD = ["-P", "-u", "-m", "refppo.oracle.scripts.child"]
+CHILD = ["-P", "-u", "-c", "from refppo.oracle.scripts.child import main; main()"]
 
 
 def check_script(
@@ -81,9 +81,8 @@ def check_script(
         command = [sys.executable, *CHILD, str(root), str(script), *map(str, args)]
         report = _run(command, root, timeout)
     compared = _compare(report.fitted, settings)
-    if (
-        compared.ok and "gae_lambda" in settings
-    ):  # what the user says overrules a guess from a number's digits
+    # What the user says overrules a guess from a number's digits.
+    if compared.ok and "gae_lambda" in settings:
         report = replace(report, findings=[each for each in report.findings if each.name not in GUESSED])
     return (report + compared).accepting(accept)
 
@@ -100,37 +99,39 @@ def _compare(fitted: dict[str, float], settings: dict[str, float]) -> Report:
 
 
 def _run(command: list[str], root: Path, timeout: float) -> Report:
-    paths = [Path(each).resolve() for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
-    variables = {
-        **os.environ,
-        **VARIABLES,
-        "TMPDIR": str(root),
-        "PYTHONPATH": os.pathsep.join(map(str, paths)),
-    }
-    with (
-        (root / OUTPUT).open("wb") as output,
-        subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            env=variables,
-            start_new_session=True,
-        ) as child,
-    ):
+    with TemporaryFile() as output:
+        ending = _wait_for(command, _variables(root), output, timeout)
+        if (root / REPORT).exists():
+            report = Report.from_json((root / REPORT).read_bytes())
+            if report.checked or "SystemExit" not in str(report):
+                return report
+        else:
+            report = Report(inconclusive=[f"The script could not be judged: {ending}."])
+        # A script that exits with a status, or dies, has only printed why.
+        output.seek(0)
+        lines = output.read().decode(errors="replace").split("\n")
+    last = [line for line in lines if line.strip()][-LAST_LINES:]
+    return report + Report(notes=["\n  ".join(["The script's last output was:", *last])] if last else [])
+
+
+def _variables(root: Path) -> dict[str, str]:
+    """The script works in another folder, so the paths from which it imports are made absolute."""
+    paths = [str(Path(each).resolve()) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+    return {**os.environ, **VARIABLES, "TMPDIR": str(root), "PYTHONPATH": os.pathsep.join(paths)}
+
+
+def _wait_for(command: list[str], variables: dict[str, str], output: IO[bytes], timeout: float) -> str:
+    """How the process ended. All that it has started ends with it."""
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=variables, start_new_session=True
+    ) as child:
         try:
-            reason = f"its process ended with status {child.wait(timeout)}"
+            return f"its process ended with status {child.wait(timeout)}"
         except subprocess.TimeoutExpired:
-            reason = f"it had not made its first updates after {timeout:g} seconds. Shorten its rollouts, or raise the timeout"
+            return (
+                f"it had not made its first updates after {timeout:g} seconds. "
+                "Shorten its rollouts, or raise the timeout"
+            )
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
-    report = Report(inconclusive=[f"The script could not be judged: {reason}."])
-    if (root / REPORT).exists():
-        report = Report.from_json((root / REPORT).read_bytes())
-    # A script that exits with a status, or dies, has only printed why.
-    if report.checked or ((root / REPORT).exists() and "SystemExit" not in str(report)):
-        return report
-    lines = (root / OUTPUT).read_bytes().decode(errors="replace").split("\n")
-    last = [line for line in lines if line.strip()][-LAST_LINES:]
-    return report + Report(notes=["\n  ".join(["The script's last output was:", *last])] if last else [])

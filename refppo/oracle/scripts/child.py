@@ -1,4 +1,4 @@
-"""The process that runs a script: `python -m refppo.oracle.scripts.child HOME SCRIPT [ARGUMENT ...]`."""
+"""The process that runs a script. Its command-line arguments are `HOME SCRIPT [ARGUMENT ...]`."""
 
 import gc
 import os
@@ -20,17 +20,16 @@ from refppo.oracle.scripts.watching.running import run_script
 from refppo.oracle.scripts.watching.scratch import guard
 
 
+def _disabled(init: Any, *args: Any, **options: Any) -> Any:
+    return init(*args, **options | {"mode": "disabled"})
+
+
 def examine(path: Path, args: list[str], home: Path) -> Report:
     """Run the script in this process, and judge it. Its files go to `home`."""
     with ExitStack() as patches:
         if find_spec("wandb"):  # an argument would overrule the variable that turns it off
             wandb = import_module("wandb")
-            init = wandb.init
-            patches.enter_context(
-                patch.object(
-                    wandb, "init", lambda *given, **options: init(*given, **options | {"mode": "disabled"})
-                )
-            )
+            patches.enter_context(patch.object(wandb, "init", partial(_disabled, wandb.init)))
         run = run_script(path, args, home)
     return judge(run.record, run.failure() if run.error else None) + Report(notes=run.notes)
 
@@ -41,15 +40,11 @@ def end_with(parent: Any) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def main(arguments: list[str]) -> None:
-    home, path = map(Path, arguments[:2])
-    threading.Thread(target=end_with, args=[os.fdopen(os.dup(0), "rb")], daemon=True).start()
+def main() -> None:
+    home, path = map(Path, sys.argv[1:3])
+    threading.Thread(target=end_with, args=[os.fdopen(os.dup(0))], daemon=True).start()
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a script that asks for input must not wait for ever
     sys.addaudithook(partial(guard, home))
     gc.freeze()  # or each collection would go through all of torch
-    (home / REPORT).write_bytes(examine(path, arguments[2:], home).to_json().encode())
+    (home / REPORT).write_bytes(examine(path, sys.argv[3:], home).to_json().encode())
     os._exit(0)  # whatever threads the script has left
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from refppo.oracle.scripts.record import Record
@@ -36,15 +37,20 @@ class Run:
         return f"{type(self.error).__name__}: {textwrap.shorten(str(self.error), LONGEST_ERROR)}{where}"
 
 
+def _is_neighbour(module: Any, folder: Path) -> bool:
+    """Whether it is the script's own. A package with no __init__.py has only a folder."""
+    attributes = getattr(module, "__dict__", {})
+    places = map(str, [attributes.get("__file__"), *attributes.get("__path__", ())])
+    return any(Path(each).is_relative_to(folder) and not each.startswith(INSTALLED) for each in places)
+
+
 def run_once(path: Path, args: list[str], guesses: Guesses) -> tuple[Run, list[str]]:
     """Also gives the names of the guesses that it needed."""
     record, error, loaded, gyms = Record(), None, set(sys.modules), Gyms(guesses)
     absent = [name for name in guesses.absent if name != "gym"]
-    watcher = Watcher(record)
+    script, watcher = str(path), Watcher(record)
     with ExitStack() as patches:
-        patches.enter_context(
-            patch.multiple(sys, argv=[str(path), *args], path=[str(path.parent), *sys.path])
-        )
+        patches.enter_context(patch.multiple(sys, argv=[script, *args], path=[str(path.parent), *sys.path]))
         machine.take_over(patches, guesses.has_gpu, gyms.asked)
         gyms.take_over(Environments(watcher.log, patches, watcher.before_step), patches)
         sys.modules.update(
@@ -53,15 +59,14 @@ def run_once(path: Path, args: list[str], guesses: Guesses) -> tuple[Run, list[s
         watcher.take_over(patches)
         try:
             with suppress(Enough):
-                runpy.run_path(str(path), run_name="__main__")
+                runpy.run_path(script, run_name="__main__")
         except (Exception, SystemExit) as raised:
             error = None if isinstance(raised, SystemExit) and not raised.code else raised
     watcher.finish()
     # The script's neighbours keep state, and hold what was patched.
-    for name in sys.modules.keys() - loaded:
-        file = str(vars(sys.modules[name]).get("__file__"))
-        if name in absent or (Path(file).is_relative_to(path.parent) and not file.startswith(INSTALLED)):
-            del sys.modules[name]
+    new = sys.modules.keys() - loaded
+    for name in [each for each in new if each in absent or _is_neighbour(sys.modules[each], path.parent)]:
+        del sys.modules[name]
     notes = [f"{name} is not installed, so an empty module stood in for it." for name in absent]
     return Run(record, [*notes, *gyms.notes], error), [*gyms.asked]
 

@@ -1,10 +1,10 @@
 """A folder that takes a script's writes. It mirrors the file system: /a/b stands at ROOT/a/b."""
 
-import builtins
 import io
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -20,15 +20,18 @@ import torch
 MOST_ENTRIES = 5000
 MOST_BYTES = 200 * 2**20
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
-# Python's audit events that change a file, each with the position of its path.
+# The name of `open` in each module. One that is loaded later takes the redirected one by itself.
+OPENS = {"builtins": "open", "io": "open", "tarfile": "bltn_open", "bz2": "_builtin_open"}
+# Python's audit events that change files, each with the positions of their paths.
 CHANGES = {
-    "open": 0,
-    "os.truncate": 0,
-    "os.remove": 0,
-    "os.rmdir": 0,
-    "os.rename": 1,
-    "os.symlink": 1,
-    "os.link": 1,
+    "open": [0],
+    "os.truncate": [0],
+    "os.remove": [0],
+    "os.rmdir": [0],
+    "shutil.rmtree": [0],
+    "os.rename": [0, 1],
+    "os.link": [0, 1],  # a write to the new name would change the old file
+    "os.symlink": [1],
 }
 
 
@@ -42,12 +45,16 @@ def _real(path: Any) -> Path:
     return Path(os.path.realpath(os.fsdecode(path)))
 
 
+def _is_outside(folder: Path, path: Any) -> bool:
+    return _is_file_name(path) and not _real(path).is_relative_to(folder)
+
+
 def guard(root: Path, event: str, arguments: Any) -> None:
-    """An audit hook that refuses a change outside the root, which has come by a way that is not redirected."""
+    """An audit hook that refuses a change outside the root that has come by a way that is not redirected."""
     if event in CHANGES and (event != "open" or arguments[2] & WRITING):
-        path = arguments[CHANGES[event]]
-        if _is_file_name(path) and not _real(path).is_relative_to(root):
-            raise PermissionError(f"refppo does not let a script change {os.fsdecode(path)} in this way")
+        for path in (arguments[position] for position in CHANGES[event]):
+            if _is_outside(root, path):
+                raise PermissionError(f"refppo does not let a script change {os.fsdecode(path)} in this way")
 
 
 def _entries(folders: list[Path]) -> Iterator[Path]:
@@ -83,60 +90,75 @@ class Scratch:
     def __init__(self, root: Path, home: Path) -> None:
         self.root, self.home, self.real_open, self.real_stat = root, home, io.open, os.stat
 
-    def shadow(self, path: Any) -> Path:
+    def shadow(self, path: Any) -> Any:
+        """Where a change to this path goes. That is the path itself, if the script may change it."""
+        if not _is_outside(self.home, path):
+            return path
         real = _real(path)
-        return real if real.is_relative_to(self.home) else self.root / real.relative_to(real.anchor)
+        return self.root / real.relative_to(real.anchor)
 
     def to_read(self, path: Any) -> Any:
         """What the script has written there, if anything. Folders stay as they are."""
-        with suppress(OSError, ValueError):
-            if _is_file_name(path) and stat.S_ISREG(self.real_stat(self.shadow(path)).st_mode):
-                return self.shadow(path)
+        with suppress(OSError):
+            copy = self.shadow(path)
+            if stat.S_ISREG(self.real_stat(copy).st_mode):
+                return copy
         return path
 
     def to_write(self, path: Any) -> Any:
-        if not _is_file_name(path):
-            return path
-        self.shadow(path).parent.mkdir(parents=True, exist_ok=True)
-        return self.shadow(path)
+        copy = self.shadow(path)
+        if _is_file_name(copy):
+            _real(copy).parent.mkdir(parents=True, exist_ok=True)
+        return copy
 
     def to_change(self, path: Any) -> Any:
-        """The same, with a copy of what is there."""
+        """The same, with a copy of the file that is there, or an empty folder for a folder."""
         copy = self.to_write(path)
-        if copy is not path and not copy.exists() and _real(path).is_file():
-            with self.real_open(path, "rb") as original:
-                copy.write_bytes(original.read())
+        if copy is not path and not copy.exists():
+            if _real(path).is_dir():
+                copy.mkdir()
+            elif _real(path).is_file():
+                copy.write_bytes(_real(path).read_bytes())
         return copy
 
     def open(self, file: Any, mode: str = "r", *args: Any, **options: Any) -> Any:
-        place = self.to_write if "w" in mode else self.to_change if set(mode) & set("xa+") else self.to_read
-        return self.real_open(place(file), mode, *args, **options)
+        if "w" in mode:
+            file = self.to_write(file)
+        else:
+            file = self.to_change(file) if {"x", "a", "+"} & set(mode) else self.to_read(file)
+        return self.real_open(file, mode, *args, **options)
 
     def enter(self, real: Callable[..., Any], path: Any) -> None:
-        if _is_file_name(path) and not _real(path).is_relative_to(self.home):
-            copy_folder(_real(path).resolve(strict=True), self.shadow(path), self.home)
-            path = self.shadow(path)
-        real(path)
+        copy = self.shadow(path)
+        if copy is not path and _real(path).is_dir():
+            copy_folder(_real(path), copy, self.home)
+        real(copy)
 
     def open_descriptor(
         self, real: Callable[..., Any], path: Any, flags: int, *args: Any, **options: Any
     ) -> Any:
-        return real(self.to_change(path) if flags & WRITING else path, flags, *args, **options)
+        return real(self.to_change(path) if flags & WRITING else self.to_read(path), flags, *args, **options)
 
     def look(self, real: Callable[..., Any], path: Any, **options: Any) -> Any:
-        return real(path if options.get("dir_fd") else self.to_read(path), **options)
+        return real(self.to_read(path), **options)
 
-    def save(self, real: Callable[..., Any], obj: Any, f: Any, *args: Any, **options: Any) -> Any:
-        return real(obj, self.to_write(f), *args, **options)
+    def change(self, real: Callable[..., Any], path: Any, *args: Any, **options: Any) -> None:
+        real(self.to_change(path), *args, **options)
+
+    def save(self, real: Callable[..., Any], obj: Any, f: Any, *args: Any, **options: Any) -> None:
+        real(obj, self.to_write(f), *args, **options)
 
     def move(self, real: Callable[..., Any], src: Any, dst: Any, **options: Any) -> None:
         real(self.to_change(src), self.to_write(dst), **options)
 
+    def copy_status(self, real: Callable[..., Any], src: Any, dst: Any, **options: Any) -> None:
+        real(self.to_read(src), self.to_change(dst), **options)
+
     def delete(self, real: Callable[..., Any], path: Any, *args: Any, **options: Any) -> None:
-        if options.get("dir_fd"):  # within a tree that is being removed, which is the scratch folder's
-            real(path, *args, **options)
-        elif self.shadow(path).exists() or not _real(path).exists():
-            real(self.shadow(path), *args, **options)
+        """What only the user has is left alone, without an error."""
+        copy = self.shadow(path)
+        if copy is path or copy.exists() or not _real(path).exists():
+            real(copy, *args, **options)
 
 
 @contextmanager
@@ -147,20 +169,27 @@ def scratch_folder(home: Path) -> Iterator[None]:
         (os, "chdir", scratch.enter),
         (os, "open", scratch.open_descriptor),
         (os, "stat", scratch.look),
+        (os, "chmod", scratch.change),
+        (os, "utime", scratch.change),
         (os, "rename", scratch.move),
         (os, "replace", scratch.move),
         (os, "remove", scratch.delete),
         (os, "unlink", scratch.delete),
         (shutil, "rmtree", scratch.delete),
+        (shutil, "copystat", scratch.copy_status),
         (torch, "save", scratch.save),
         (torch.serialization, "save", scratch.save),
         (safetensors.torch, "serialize_file", scratch.save),
+        (safetensors.torch, "safe_open", scratch.look),
     ]
     with ExitStack() as patches:
         patches.callback(os.chdir, Path.cwd())
         scratch.enter(os.chdir, Path.cwd())
         for owner, name, way in ways:
             patches.enter_context(patch.object(owner, name, partial(way, getattr(owner, name))))
-        for owner in (builtins, io):
-            patches.enter_context(patch.object(owner, "open", scratch.open))
+        for module in OPENS.keys() & sys.modules.keys():
+            patches.enter_context(patch.object(sys.modules[module], OPENS[module], scratch.open))
+        # shutil looks here before it uses a function on a link.
+        supported = os.supports_follow_symlinks | {os.stat, os.utime}
+        patches.enter_context(patch.object(os, "supports_follow_symlinks", supported))
         yield
