@@ -31,7 +31,7 @@ def examine(path: Path, args: list[str], home: Path) -> Report:
             wandb = import_module("wandb")
             patches.enter_context(patch.object(wandb, "init", partial(_disabled, wandb.init)))
         run = run_script(path, args, home)
-    return judge(run.record, run.failure() if run.error else None) + Report(notes=run.notes)
+    return judge(run.record, run.failure()) + Report(notes=run.notes)
 
 
 def end_with(parent: Any) -> None:

@@ -29,9 +29,11 @@ class Run:
     notes: list[str]
     error: BaseException | None
 
-    def failure(self) -> str:
-        """The script's own error, with the last line of its own code that this came through."""
-        frames = traceback.extract_tb(self.error and self.error.__traceback__)
+    def failure(self) -> str | None:
+        """The script's own error, if any, with the last line of its own code that this came through."""
+        if self.error is None:
+            return None
+        frames = traceback.extract_tb(self.error.__traceback__)
         own = [each for each in frames if not each.filename.startswith((*BENEATH, *INSTALLED, "<"))]
         where = f" (at {own[-1].filename}:{own[-1].lineno})" if own else ""
         return f"{type(self.error).__name__}: {textwrap.shorten(str(self.error), LONGEST_ERROR)}{where}"

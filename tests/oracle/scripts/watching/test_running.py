@@ -38,6 +38,10 @@ def test_a_failure_names_the_last_line_of_the_scripts_own_code():
     assert Run(Record(), [], error).failure() == "ValueError: no good (at /code/loss.py:2)"
 
 
+def test_a_run_with_no_error_has_no_failure():
+    assert Run(Record(), [], None).failure() is None
+
+
 def test_a_failure_in_no_code_of_the_scripts_has_no_line():
     assert Run(Record(), [], raised_through("<string>")).failure() == "ValueError: no good"
 
@@ -67,11 +71,11 @@ def test_any_other_ending_is_the_scripts_error(run, error):
     assert repr(run(f"raise {error}")[0].error) == error
 
 
-def test_a_scripts_steps_and_what_its_network_saw_are_recorded(run):
+def test_even_the_last_step_is_matched_with_the_changed_observation_that_the_network_saw(run):
     result, _ = run(
         "import gymnasium, torch\n"
         "env, weight = gymnasium.make('CartPole-v1'), torch.ones(2, 4)\n"
-        "torch.nn.functional.linear(torch.tensor(env.reset()[0]), weight)\n"
+        "torch.nn.functional.linear(torch.tensor(env.reset()[0] + 1), weight)\n"
         "env.step(1)"
     )
     assert result.error is None
