@@ -4,7 +4,7 @@ from refppo.oracle.formulas.advantages import wrong_trace_decay
 from refppo.oracle.report import Report
 from refppo.oracle.rollout.comparing import LOOSE, TOLERANCE, within
 from refppo.oracle.scripts import faults
-from refppo.oracle.scripts.judging.common import finding
+from refppo.oracle.scripts.judging.common import finding, rounded
 
 OUT_OF_RANGE = "The recursion has a gamma or a lambda outside 0 to 1, so a sign or a factor in it is wrong."
 
@@ -15,8 +15,9 @@ def place_of(number: float, factors: dict[float, str | None]) -> str | None:
     return next(lines, None)
 
 
-def _has_digits(number: float, digits: int) -> bool:
-    return round(number, 5) == round(number, digits)
+def _is_short(number: float) -> bool:
+    """Whether it has at most three decimals, as far as a fit can tell."""
+    return round(number, 5) == round(number, 3)
 
 
 def check_discounts(gamma: float, decay: float, factors: dict[float, str | None]) -> Report:
@@ -25,9 +26,9 @@ def check_discounts(gamma: float, decay: float, factors: dict[float, str | None]
     report = Report(fitted=fitted)
     if not within([gamma - 1 / 2, gae_lambda - 1 / 2], 1 / 2 + LOOSE).all():
         return report + finding(None, place_of(gamma, factors), otherwise=OUT_OF_RANGE)
-    # People type gamma and lambda with few digits. If another pair of numbers is the short one, they typed that.
-    if _has_digits(gamma, 3) and _has_digits(decay, 3) and not _has_digits(gae_lambda, 3):
-        return report + finding(wrong_trace_decay, place_of(decay, factors), decay=round(decay, 3))
-    if fitted["gamma"] == 1 and not _has_digits(decay, 3):
+    # People type gamma and lambda with few digits. If another pair is the short one, they typed that.
+    if _is_short(gamma) and _is_short(decay) and not _is_short(gae_lambda):
+        return report + finding(wrong_trace_decay, place_of(decay, factors), decay=rounded(decay))
+    if fitted["gamma"] == 1 and not _is_short(decay):
         return report + finding(faults.next_value_not_discounted, place_of(decay, factors))
     return report

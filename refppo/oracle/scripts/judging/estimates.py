@@ -44,9 +44,10 @@ def _unpaid_terminations(table: Table, series: Array) -> Any:
 
 def _reward_shift(table: Table, fit: Fit) -> Array:
     """A constant in the returns' recursion is in the rewards if it is all that a termination gets."""
-    gaps = (table.returns - fit.numbers)[_unpaid_terminations(table, table.returns)]
+    has_constant = ~within(fit.numbers, table.tolerance)
+    gaps = (table.returns - fit.numbers)[has_constant & _unpaid_terminations(table, table.returns)]
     is_shift = 2 * within(gaps, table.tolerance).sum() > len(gaps)
-    return np.where(is_shift & ~within(fit.numbers, table.tolerance), fit.numbers, 0)
+    return np.where(is_shift & has_constant, fit.numbers, 0)
 
 
 def _standardizing_offsets(table: Table, fit: Fit, shift: Array) -> Any:
@@ -68,7 +69,7 @@ def _mixed_up(table: Table, has_only_advantages: bool) -> Any:
 
 
 def _without_normalizer(table: Table, estimates: Estimates) -> Estimates:
-    """An offset in the values shows only at terminations, where the future is worth 0."""
+    """An offset in the values is read at terminations, where the future is worth 0."""
     gamma, decay, advantages, *_ = estimates
     gaps, units = advantages + table.values, np.zeros_like(advantages)
     last = _unpaid_terminations(table, gaps) & ~within(gamma - decay, LOOSE)
@@ -108,4 +109,10 @@ def find_estimates(table: Table) -> tuple[Report, Estimates | None]:
         return finding(cause), _without_normalizer(table, estimates)
     if not (of_returns or units):
         return finding(None, otherwise=NO_RECURSION.format("returns")), None
-    return finding(gae.standardized_returns) if np.any(offsets) else Report(), estimates
+    if not np.any(offsets):
+        return Report(), estimates
+    # A normaliser that stood still between the rollout and the update leaves nothing but such a constant.
+    undone = _without_normalizer(table, estimates)
+    if within(np.nanmax(np.abs(undone.advantages - excess)), table.tolerance):
+        return finding(faults.normalized_values), undone
+    return finding(gae.standardized_returns), estimates

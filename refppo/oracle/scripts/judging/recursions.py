@@ -25,10 +25,12 @@ class Fit(NamedTuple):
 def robust_fit(inputs: Array, outputs: Array) -> Any:
     """The coefficients that give most of the outputs exactly, or None. [S, C], [S] -> [C].
 
-    A fault may spoil the steps beside an episode's end or a reward, so the worst tenth is left out at a time.
+    A fault may spoil the steps beside an end or a reward, so the worst tenth is left out at a time.
     """
-    kept, rank = np.arange(len(outputs)), np.linalg.matrix_rank(inputs) if len(outputs) else 0
-    while 2 * len(kept) > len(outputs) + rank:
+    kept, rank = np.arange(len(outputs)), np.linalg.lstsq(inputs, outputs, rcond=None)[2]
+    for _ in outputs:  # each round leaves out at least one
+        if 2 * len(kept) <= len(outputs) + rank:
+            return None
         coefficients = np.linalg.lstsq(inputs[kept], outputs[kept], rcond=None)[0]
         errors = np.abs(inputs @ coefficients - outputs)
         if within(errors[kept], TOLERANCE * np.abs(outputs).max()).all():
@@ -54,7 +56,7 @@ def fit_advantages(table: Table, groups: Array, shift: Array) -> Fit | None:
     """The loss's advantages may be scaled and shifted in each group. `shift` is added to every reward."""
     labels, counts = np.unique(groups[quiet_steps(table, table.advantages)], return_counts=True)
     hot = groups[..., None] == labels[counts >= FEWEST_STEPS]
-    if not 0 < hot.shape[2] <= MOST_GROUPS:
+    if hot.shape[2] > MOST_GROUPS:
         return None
     seen = np.where(hot.any(axis=2), table.advantages, np.nan)
     quiet, terms = quiet_steps(table, seen), np.dstack([hot * seen[..., None], hot])

@@ -28,9 +28,9 @@ def _mostly(holds: Array) -> bool:
 
 
 def find_rewards(table: Table, estimates: Estimates) -> Rewards:
-    gamma, decay, advantages, _, _, shift, _ = estimates
+    gamma, decay, advantages, _, _, shift, offsets = estimates
     deltas, rewards = advantages - decay * shifted(advantages, np.nan), table.truth.reward
-    implied = deltas + table.values - gamma * table.next_values - shift
+    implied = deltas + (table.values - offsets) - gamma * (table.next_values - offsets) - shift
     paid = table.judged & (rewards != 0) & ~table.done & np.isfinite(implied)
     true, yours = rewards[paid], implied[paid]
     factors = yours / true
@@ -41,10 +41,8 @@ def find_rewards(table: Table, estimates: Estimates) -> Rewards:
     # Rewards that have lost their signs are no scaler's, so the true ones will show the fault.
     if not _mostly(factors > LOOSE) or (_mostly(within(factors - 1, LOOSE)) and not shift.any()):
         return Rewards(Report(), rewards + shift)
-    scale, report = (
-        np.median(factors),
-        finding(rewards_scaled, reward=true[0], stored=rounded((implied + shift)[paid][0])),
-    )
+    scale = np.median(factors)
+    report = finding(rewards_scaled, reward=true[0], stored=rounded((implied + shift)[paid][0]))
     if _mostly(within(factors / scale - 1, LOOSE)):
         return Rewards(report + Report(fitted={"reward_scale": rounded(scale)}), scale * rewards + shift)
     return Rewards(report + Report(not_checked=[SIZES]), rewards + shift, are_sized=False)

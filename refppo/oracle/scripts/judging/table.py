@@ -60,9 +60,8 @@ def _advantages(record: Record, number: int) -> dict[Moment, tuple[float, int]]:
     """Each step's at its first visit, with the number of that minibatch."""
     counted, found = trained(record.updates[number]), dict[Moment, tuple[float, int]]()
     for index, loss in enumerate(probed(record.updates[number])):
-        size = np.count_nonzero(
-            weighted(loss) | [each in counted for each in loss.rows]
-        )  # the loss is a mean
+        # The loss is a mean over these.
+        size = np.count_nonzero(weighted(loss) | [each in counted for each in loss.rows])
         for moment, slope in zip(loss.rows, loss.advantages):
             if moment in counted:
                 found.setdefault(

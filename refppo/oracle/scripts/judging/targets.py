@@ -26,8 +26,8 @@ FLAT = (
     "advantages and returns: the critic's values differ too little, beside the rewards, to show their part."
 )
 STRAYS = (
-    "Which final observation a time limit bootstraps from: the script changes them, so any that was not acted "
-    "on passes. Check once without normalising observations."
+    "Which final observation a time limit bootstraps from: the script changes them, so any that was not "
+    "acted on passes. Check once without normalising observations."
 )
 TARGETS = replace(
     GAE,
@@ -70,10 +70,8 @@ def _with_strays(table: Table, estimates: Estimates, rewards: Array) -> Array:
     """The next values. A final observation that a wrapper has changed is not recognised, so it is taken to be
     the one, of those that were never acted on, whose value explains the advantage."""
     gamma, decay, advantages, *_, offsets = estimates
-    next_values, bootstraps = (
-        table.next_values.copy(),
-        advantages + table.values - rewards - (1 - gamma) * offsets,
-    )
+    next_values = table.next_values.copy()
+    bootstraps = advantages + table.values - rewards - (1 - gamma) * offsets
     carried = decay * shifted(advantages, 0)  # which a faulty trace would add
     for cell in zip(*np.nonzero(np.isnan(next_values))):
         strays = table.strays[table.truth.rollout[cell]]
@@ -132,7 +130,7 @@ def _whereabouts(table: Table, trial: Trial) -> str:
         "at terminations": truth.terminated,
         "at time limits": truth.truncated,
         "on a rollout's last step": with_last(np.zeros_like(wrong), True),
-        "on the step before an episode's last": shifted(table.done, False),
+        "on the step before an episode's last": np.roll(table.done, -1, axis=0),
         "on an episode's first step": truth.step == 0,
         "on steps with a reward": truth.reward != 0,
     }
