@@ -32,7 +32,7 @@ STRAYS = (
 TARGETS = replace(
     GAE,
     variants=[
-        *only(GAE, gae.input_off_by_one, gae.flags_inverted, gae.flags_swapped, gae.done_off_by_one),
+        *only(GAE, gae.input_off_by_one, gae.flags_swapped, gae.done_off_by_one),
         *only(
             GAE, gae.truncation_as_termination, gae.bootstrap_from_reset_obs, gae.truncation_not_a_boundary
         ),

@@ -72,12 +72,6 @@ FAULTS = [
         lambda t: learnt(t, stops=t.truth.truncated, next_values=resets_at(t, t.truth.terminated)),
     ),
     (
-        "flags-inverted",
-        lambda t: learnt(
-            t, stops=~t.truth.terminated, cuts=~t.done, next_values=resets_at(t, t.truth.terminated)
-        ),
-    ),
-    (
         "done-off-by-one",
         lambda t: learnt(
             t,
@@ -112,9 +106,15 @@ FAULTS = [
 
 @pytest.mark.parametrize(("name", "script"), FAULTS)
 def test_each_fault_of_the_loop_is_named(name, script):
-    table = script(plotted())
-    [finding] = _compare(table, estimated(table), True).findings
+    finding, _ = check(script(plotted())).findings
     assert (finding.kind, finding.name) == ("fault", name)
+
+
+def test_inverted_flags_show_as_a_gamma_of_0_and_errors_at_the_ends(no_search):
+    table = plotted()
+    report = check(learnt(table, stops=~table.done, cuts=~table.done))
+    assert (report.verdict, report.fitted["gamma"]) == ("unexplained", 0)
+    assert report.findings[0].message.endswith(" only at terminations and at time limits.")
 
 
 def test_a_fault_is_placed_at_the_line_of_its_discount():
