@@ -104,7 +104,7 @@ def find_estimates(table: Table) -> tuple[Report, Estimates | None]:
         return finding(None, otherwise=NO_RECURSION.format("advantages")), None
     estimates = Estimates(*fit, returns, excess if is_shared else fit.numbers, shift, zeros)
     units = [] if is_shared else lines(fit.numbers + values, table.returns, rollouts)
-    if not within(np.subtract(units or [1, 0], [1, 0]), LOOSE).all():
+    if not all(within(line - [1, 0], LOOSE).all() for line in units):
         cause = gae.standardized_returns if _is_unit(table.returns, table) else faults.normalized_values
         return finding(cause), _without_normalizer(table, estimates)
     if not (of_returns or units):

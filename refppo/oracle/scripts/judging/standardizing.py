@@ -51,10 +51,10 @@ def check_standardizing(table: Table, advantages: Array, is_whole: bool) -> Repo
         if rows.sum() >= FEWEST_STEPS:
             batch = known & np.isin(table.truth.rollout, table.truth.rollout[rows])
             causes.append(_causes(advantages[rows], advantages[batch], table.advantages[rows]))
-    shown = {"advantage": rounded(advantages[known][0]), "in_the_loss": rounded(table.advantages[known][0])}
     for cause in next(iter(causes), []):
         if all(cause in others for others in causes):
-            return finding(cause, **shown) + Report(checked=["standardising"])
+            before, after = rounded(advantages[known][0]), rounded(table.advantages[known][0])
+            return finding(cause, advantage=before, in_the_loss=after) + Report(checked=["standardising"])
     # Rows that are missing here may account for any mean.
     return (
         Report(inconclusive=[OTHER])

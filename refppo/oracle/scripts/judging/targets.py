@@ -1,6 +1,7 @@
 """Judges a script's advantages and returns against GAE on what really happened."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def _compare(table: Table, estimates: Estimates, has_time_limit: bool) -> Report
     if (np.isnan(table.next_values) & np.isfinite(next_values) & truth.truncated).any():
         report += Report(not_checked=[STRAYS])
     series = {"returns": estimates.returns, "advantages": estimates.advantages}
-    known = np.isfinite([table.values, *series.values()]).all(axis=0)
+    known: Any = np.isfinite([table.values, *series.values()]).all(axis=0)
     # A step whose reward or successor is unknown is taken on trust, so that those before it can be checked.
     borrowed = ~(known & shifted(known, True) & (are_sized | (truth.reward == 0)))
     table = replace(table, next_values=next_values, judged=table.judged & ~borrowed)
