@@ -109,7 +109,7 @@ def find_estimates(table: Table) -> tuple[Report, Estimates | None]:
         return finding(cause), _without_normalizer(table, estimates)
     if not (of_returns or units):
         return finding(None, otherwise=NO_RECURSION.format("returns")), None
-    if not np.any(offsets):
+    if within(offsets, table.tolerance).all():
         return Report(), estimates
     # A normaliser that stood still between the rollout and the update leaves nothing but such a constant.
     undone = _without_normalizer(table, estimates)

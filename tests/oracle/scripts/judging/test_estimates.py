@@ -83,7 +83,7 @@ def test_returns_that_are_too_sparse_for_a_recursion_may_still_be_advantages_plu
     assert_found(table, estimated(table))
 
 
-@pytest.mark.parametrize("mean", [2, -2])
+@pytest.mark.parametrize("mean", [2, [0, -2]])
 def test_a_mean_that_was_taken_from_the_returns_is_put_back(mean):
     table = learnt(plotted())
     seen = replace(table, returns=table.returns - mean, advantages=table.advantages - mean)
@@ -116,6 +116,12 @@ def in_the_critics_units(table, means, stds):
 )
 def test_a_value_normaliser_is_undone_whether_or_not_it_moves(means, stds, later_means, later_stds):
     table = normalized(plotted(), means, stds, later_means, later_stds)
+    assert_found(table, in_the_critics_units(table, means, stds), "normalized-values")
+
+
+def test_each_of_three_rollouts_has_its_own_offset():
+    means, stds = [0, 3, -8], [1, 2, 4]
+    table = normalized(plotted(*PLOTS, PLOTS[0]), means, stds, [3, -8, 1], [2, 4, 7])
     assert_found(table, in_the_critics_units(table, means, stds), "normalized-values")
 
 

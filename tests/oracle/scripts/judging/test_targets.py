@@ -251,9 +251,10 @@ def with_strays(table, cells):
 
 
 def test_a_changed_final_observation_is_found_by_its_value_and_that_is_noted(no_search):
-    table = learnt(plotted())
+    table = plotted()
+    table = learnt(table, rewards=2 * table.truth.reward)
     report = _compare(with_strays(table, table.truth.truncated), estimated(table), True)
-    assert report == Report(not_checked=[STRAYS])
+    assert (names(report), report.not_checked) == (["rewards-scaled"], [STRAYS])
 
 
 def test_a_changed_observation_at_a_rollouts_end_needs_no_note(no_search):
