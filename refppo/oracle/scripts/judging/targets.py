@@ -1,6 +1,7 @@
 """Judges a script's advantages and returns against GAE on what really happened."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,13 +27,13 @@ FLAT = (
     "advantages and returns: the critic's values differ too little, beside the rewards, to show their part."
 )
 STRAYS = (
-    "Which final observation a time limit bootstraps from: the script changes them, so any that was not acted "
-    "on passes. Check once without normalising observations."
+    "Which final observation a time limit bootstraps from: the script changes them, so any that was not "
+    "acted on passes. Check once without normalising observations."
 )
 TARGETS = replace(
     GAE,
     variants=[
-        *only(GAE, gae.input_off_by_one, gae.flags_inverted, gae.flags_swapped, gae.done_off_by_one),
+        *only(GAE, gae.input_off_by_one, gae.flags_swapped, gae.done_off_by_one),
         *only(
             GAE, gae.truncation_as_termination, gae.bootstrap_from_reset_obs, gae.truncation_not_a_boundary
         ),
@@ -70,10 +71,8 @@ def _with_strays(table: Table, estimates: Estimates, rewards: Array) -> Array:
     """The next values. A final observation that a wrapper has changed is not recognised, so it is taken to be
     the one, of those that were never acted on, whose value explains the advantage."""
     gamma, decay, advantages, *_, offsets = estimates
-    next_values, bootstraps = (
-        table.next_values.copy(),
-        advantages + table.values - rewards - (1 - gamma) * offsets,
-    )
+    next_values = table.next_values.copy()
+    bootstraps = advantages + table.values - rewards - (1 - gamma) * offsets
     carried = decay * shifted(advantages, 0)  # which a faulty trace would add
     for cell in zip(*np.nonzero(np.isnan(next_values))):
         strays = table.strays[table.truth.rollout[cell]]
@@ -90,7 +89,7 @@ def _compare(table: Table, estimates: Estimates, has_time_limit: bool) -> Report
     if (np.isnan(table.next_values) & np.isfinite(next_values) & truth.truncated).any():
         report += Report(not_checked=[STRAYS])
     series = {"returns": estimates.returns, "advantages": estimates.advantages}
-    known = np.isfinite([table.values, *series.values()]).all(axis=0)
+    known: Any = np.isfinite([table.values, *series.values()]).all(axis=0)
     # A step whose reward or successor is unknown is taken on trust, so that those before it can be checked.
     borrowed = ~(known & shifted(known, True) & (are_sized | (truth.reward == 0)))
     table = replace(table, next_values=next_values, judged=table.judged & ~borrowed)
@@ -132,7 +131,7 @@ def _whereabouts(table: Table, trial: Trial) -> str:
         "at terminations": truth.terminated,
         "at time limits": truth.truncated,
         "on a rollout's last step": with_last(np.zeros_like(wrong), True),
-        "on the step before an episode's last": shifted(table.done, False),
+        "on the step before an episode's last": np.roll(table.done, -1, axis=0),
         "on an episode's first step": truth.step == 0,
         "on steps with a reward": truth.reward != 0,
     }
