@@ -1,6 +1,5 @@
 """Tells which observation a row of a network's input is, even after a wrapper has changed it."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,13 +13,15 @@ def key(row: Any) -> int:
     return hash(np.asarray(row, np.float32).tobytes())
 
 
-@dataclass(order=True)
 class Batch:
-    """The input of one call of a network, [B, D]: before any rescaling by torch, and as the network got it."""
+    """The input of one call of a network, [B, D]: before any rescaling by torch, and as it went in."""
 
-    number: int
-    forms: list[Array] = field(compare=False)
-    after: list[Moment] = field(compare=False)  # the latest step of each environment that last stepped
+    def __init__(self, number: int, forms: list[Array], after: list[Moment]) -> None:
+        self.number, self.forms = number, forms
+        self.after = after  # the latest step of each environment that last stepped
+
+    def __lt__(self, other: "Batch") -> bool:
+        return self.number < other.number
 
     def __len__(self) -> int:
         return len(self.forms[0])
@@ -67,7 +68,9 @@ class Log:
         left, self.left = [moment for _, moment in sorted(self.left.items())], {}
         if len(left) != len(self.batch):  # others may have been reset, to evaluate
             left = [moment for moment in left if moment.following]
-        for row, moment in zip(self.batch.keys, left) if len(left) == len(self.batch) else ():
+        if len(left) != len(self.batch):
+            return
+        for row, moment in zip(self.batch.keys, left):
             if self.unchanged.keys().isdisjoint(row) and self.changed.keys().isdisjoint(row):
                 moment.shown = True
                 self.changed |= dict.fromkeys(row, moment)

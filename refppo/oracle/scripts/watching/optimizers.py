@@ -89,8 +89,8 @@ class Optimizers:
     def backward(
         self, run: Callable[[float], Any], heads: Iterable[Any], leaks: dict[int, str | None], is_again: bool
     ) -> None:
-        """`run` makes the pass with a gain. `heads` are the weights of the loss's last layers, and `leaks` has
-        those that an advantage reaches. `is_again` says that the last pass was of the same forward pass."""
+        """`run` makes the pass with a gain. `heads` are the weights of the loss's last layers, and `leaks`
+        has those that an advantage reaches. `is_again` says that the last pass had the same forward pass."""
         last_layers = [*map(self.follow, heads)]
         is_first = any(each.is_held and not each.was_stepped for each in last_layers)
         if not is_again and any(
@@ -143,10 +143,7 @@ class Optimizers:
             for weight in own:
                 weight.tensor.grad = None
         elif id(optimizer) not in self.starts:
-            self.starts[id(optimizer)] = (
-                place(),
-                [(each.tensor, each.tensor.detach().clone()) for each in fed],
-            )
+            self.starts[id(optimizer)] = place(), [(each.tensor, each.tensor.data.clone()) for each in fed]
 
     def _after_step(self, *ignored: Any) -> None:
         while self.hidden:
@@ -170,7 +167,9 @@ class Optimizers:
     def finish(self, is_whole: bool) -> None:
         """`is_whole` says that at least one update ran to its end."""
         signs = self.record.signs
-        signs |= {clip_after_step: line for line, is_in_time in self.clips.items() if not is_in_time}
+        for line, is_in_time in self.clips.items():
+            if not is_in_time:
+                signs[clip_after_step] = line
         if not (is_whole and any(each.is_held for each in self.weights.values())):
             return
         for weight in self.weights.values():

@@ -28,8 +28,8 @@ EPOCHS_WATCHED = 3
 class Visits:
     """The samples that one network has been trained on in this update."""
 
-    def __init__(self, steps: set[Moment]) -> None:
-        self.steps, self.seen, self.is_open, self.count = steps, set[Any](), True, 0
+    def __init__(self, steps: Iterable[Moment]) -> None:
+        self.steps, self.seen, self.is_open, self.count = set(steps), set[Any](), True, 0
         self.calls: list[Node] = []  # of the latest forward pass, which may have several backward passes
 
     def add(self, head: Head, samples: list[Any]) -> None:
@@ -49,11 +49,11 @@ class Visits:
 class Updates:
     def __init__(self, record: Record, log: Log) -> None:
         self.record, self.log = record, log
-        self.actor, self.critic = Visits(set()), Visits(set())
+        self.actor, self.critic = Visits([]), Visits([])
         self.outputs: list[tuple[Tensor, Batch, Tensor]] = []  # of narrow layers, since the last value loss
-        self.valued: list[tuple[Update, Batch, Tensor]] = []
+        self.valued: list[tuple[Update, Batch, list[float]]] = []
         self.actors: dict[int, Tensor] = {}  # the policy's last layers, as they were when this update began
-        self.began_at: int | None = None
+        self.beginnings: set[int] = set()  # how many steps had been taken before each update
         self.free: list[Tensor] = []  # the policy's weights outside its layers
         self.samples = 0
 
@@ -72,14 +72,10 @@ class Updates:
         self, loss: Loss, distributions: Iterable[Any], floats: Iterable[float]
     ) -> dict[int, str | None]:
         """Gives the ids of the critic's weights that the advantages have a gradient in, with the line."""
-        if self.log.steps != self.began_at:
-            steps = {each for each in self.record.moments if each.rollout == len(self.record.updates)}
-            self.actor, self.critic, self.actors, self.began_at = (
-                Visits(steps),
-                Visits(steps),
-                {},
-                self.log.steps,
-            )
+        if self.log.steps not in self.beginnings:
+            self.beginnings.add(self.log.steps)
+            steps = [each for each in self.record.moments if each.rollout == len(self.record.updates)]
+            self.actor, self.critic, self.actors = Visits(steps), Visits(steps), {}
             self.record.updates.append(Update())
         leaks = {}
         if loss.is_piecemeal():
@@ -121,7 +117,7 @@ class Updates:
             return
         head: Any = next(iter(loss.actors))
         rows, samples = self._rows(head)
-        first_weight = self.actors.setdefault(id(head.weight), head.weight.detach().clone())
+        first_weight = self.actors.setdefault(id(head.weight), head.weight.data.clone())
         log_ratios = numbers(ratio.logs(ratio.node.value)).ravel()
         seen = PolicyLoss(
             rows,
@@ -177,7 +173,7 @@ class Updates:
                 critic.measure_shape(loss, error, seen)
         update.value.append(seen)
         self.valued += [
-            (update, call.batch, by_row(call.value.detach())[:, error.column]) for call in error.head.calls
+            (update, call.batch, by_row(call.value)[:, error.column].tolist()) for call in error.head.calls
         ]
 
     def _note_values(self, update: Update, error: Error) -> None:
@@ -186,7 +182,7 @@ class Updates:
         layers = {id(each): each for each, _, _ in self.outputs}
         copies = {key for key, each in layers.items() if torch.equal(each, weight)}
         self.valued += [
-            (update, batch, by_row(output)[:, error.column])
+            (update, batch, by_row(output)[:, error.column].tolist())
             for each, batch, output in self.outputs
             if id(each) in copies
         ]
@@ -196,11 +192,12 @@ class Updates:
         for update, batch, values in self.valued:
             if len(values) == len(batch):
                 rows = self.log.rows(batch)
-                update.values += zip(rows, values.tolist())
+                update.values += zip(rows, values)
                 if len(batch.after) == len(batch) and not any(rows):
-                    for step, value in zip(batch.after, values.tolist()):
+                    for step, value in zip(batch.after, values):
                         update.next_values.setdefault(step, value)
         has_critic = any(len(weight) == 1 and id(weight) not in self.actors for weight, _, _ in self.outputs)
         is_idle = len(self.record.updates) > 1 and not (self.valued or self.record.has_more_heads)
         if has_critic and is_idle and self.actors and not self.record.signs:
-            self.record.signs[gradient_missing] = self.record.updates[0].policy[0].entropy_place
+            first = next(loss for update in self.record.updates for loss in update.policy)
+            self.record.signs[gradient_missing] = first.entropy_place

@@ -40,8 +40,8 @@ class Watcher(TorchFunctionMode):
         self.updates = Updates(record, self.log)
         self.optimizers = Optimizers(record, self.updates.is_frozen)
         self.distributions: deque[Any] = deque(maxlen=DISTRIBUTIONS_KEPT)
-        self.layers: dict[int, Tensor] = {}
-        self.passes = deque([0], maxlen=PASSES_KEPT)  # where on the tape they ended
+        self.layers: set[int] = set()  # the ids of their weights
+        self.passes = deque([next(ORDER)], maxlen=PASSES_KEPT)  # where on the tape they ended
         self.calls: set[Node] = set()  # the last layers' in the latest loss
         self.steps_at_layer, self.steps_asked = 0, 0
 
@@ -69,8 +69,8 @@ class Watcher(TorchFunctionMode):
             return self._backward(*args, **kwargs)
         if func is torch.autograd.backward and len(args[0]) == 1 and kwargs["grad_tensors"] is None:
             return self._backward(*args[0], retain_graph=kwargs["retain_graph"])
-        if name == "mul" and isinstance(args[-1], float) and args[-1] not in self.record.factors:
-            self.record.factors[args[-1]] = place()
+        if name == "mul" and isinstance(factor := args[-1], float) and factor not in self.record.factors:
+            self.record.factors[factor] = place()
         return self.tape.run(func, args, kwargs)
 
     def before_step(self) -> None:
@@ -87,7 +87,7 @@ class Watcher(TorchFunctionMode):
         if name in MEMORIES:
             self.record.is_recurrent = True
         elif id(weight) not in self.layers and weight.is_leaf:
-            self.layers[id(weight)] = weight
+            self.layers.add(id(weight))
             self.optimizers.follow(weight)
             if name == "linear" and weight.norm(dim=1).mean() < FLAT:
                 weight.data += noise(weight) / weight.shape[1] ** 0.5
@@ -98,16 +98,15 @@ class Watcher(TorchFunctionMode):
             self.tape.add(Node(result[0] if isinstance(result, tuple) else result, batch))
             return result
         if len(weight) <= WIDEST_HEAD:
-            self.updates.outputs.append((weight, batch, _unbatched(result).detach().clone()))
+            self.updates.outputs.append((weight, batch, _unbatched(result).detach()))
         self.tape.add(Node(result, batch, weight=weight if result.requires_grad else None, place=place()))
-        # The script gets a copy, since it may change it in place.
-        return self.tape.run(torch.clone, (result,), {}) if result.requires_grad else result
+        return self.tape.run(torch.clone, (result,), {})  # the script may change it in place
 
     def _show(self, name: str, inputs: Tensor) -> Batch:
         source, inputs = _unbatched(self.tape.source(inputs)), _unbatched(inputs)
         count = len(inputs) if name in CONVOLUTIONS else inputs.shape[:-1].numel()
         forms = [source, inputs] if source is not inputs and source.numel() == inputs.numel() else [inputs]
-        return self.log.show([each.detach().float().numpy().reshape(count, -1).copy() for each in forms])
+        return self.log.show([each.detach().float().reshape(count, -1).numpy().copy() for each in forms])
 
     def _backward(self, total: Tensor, gradient: Any = None, **options: Any) -> None:
         upstream = torch.ones_like(total) if gradient is None else gradient
@@ -142,6 +141,6 @@ class Watcher(TorchFunctionMode):
 
 def _unbatched(tensor: Tensor) -> Tensor:
     """Inside torch.vmap a tensor hides an axis, and its numbers with it."""
-    while torch._C._functorch.is_batchedtensor(tensor):
-        tensor = torch._C._functorch.get_unwrapped(tensor)
+    if torch._C._functorch.is_batchedtensor(tensor):
+        return _unbatched(torch._C._functorch.get_unwrapped(tensor))
     return tensor
