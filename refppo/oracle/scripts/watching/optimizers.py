@@ -146,9 +146,9 @@ class Optimizers:
             self.starts[id(optimizer)] = place(), [(each.tensor, each.tensor.data.clone()) for each in fed]
 
     def _after_step(self, *ignored: Any) -> None:
-        while self.hidden:
-            tensor, gradient = self.hidden.pop()
+        for tensor, gradient in self.hidden:
             tensor.grad = gradient
+        self.hidden.clear()
 
     def _note_clipping(self, fed: list[Weight]) -> None:
         """Of all the weights, since one clip may span two optimisers."""

@@ -35,7 +35,6 @@ class Enough(BaseException):
 
 class Watcher(TorchFunctionMode):
     def __init__(self, record: Record) -> None:
-        super().__init__()
         self.record, self.log, self.tape = record, Log(record), Tape()
         self.updates = Updates(record, self.log)
         self.optimizers = Optimizers(record, self.updates.is_frozen)

@@ -1,8 +1,10 @@
+import struct
+
 import numpy as np
 import pytest
 
 from refppo.oracle.scripts.record import Moment, Record
-from refppo.oracle.scripts.watching.log import Batch, Log
+from refppo.oracle.scripts.watching.log import Batch, Log, key
 
 
 @pytest.fixture
@@ -43,6 +45,10 @@ def test_batches_are_numbered_and_ordered_as_they_came(log):
     assert first < second
     assert not first < first
     assert max(first, second) is max(second, first) is second is log.batch
+
+
+def test_a_key_is_the_hash_of_a_row_in_single_precision():
+    assert key([0.1, 2, -3]) == hash(struct.pack("3f", 0.1, 2, -3))
 
 
 def test_an_observation_is_known_by_its_numbers_in_single_precision(log):

@@ -58,7 +58,7 @@ def test_nothing_is_said_of_a_weight_that_was_only_followed(watch, actor):
     assert weight.tensor is actor
     assert {weight.is_held, weight.is_maximized, weight.is_copy} == {False}
     assert {weight.was_stepped, weight.is_spent, weight.is_fresh} == {False}
-    assert (weight.first_place, weight.amplified, weight.passes) == (None, None, 0)
+    assert (weight.first_place, weight.amplified, weight.passes, weight.pending) == (None, None, 0, {})
 
 
 def test_a_gradient_of_zeros_counts_as_none(actor):
@@ -313,6 +313,7 @@ def test_only_the_clip_that_comes_after_the_step_is_a_fault(watch, actor, critic
     utils.clip_grad_norm_(actor, 1)
     optimizer.step()
     utils.clip_grad_norm_([actor, critic], math.inf)
+    assert signs(watch) == {}
     utils.clip_grad_norm_([actor, critic], 1)
     assert signs(watch, is_whole=False) == {clip_after_step: above()}
 

@@ -178,9 +178,10 @@ def test_a_rescaled_batch_has_its_earlier_form_too_if_that_is_as_large(watcher):
     assert forms(watcher) == [inputs.tolist(), doubled.tolist()]
 
 
-def test_rows_and_outputs_are_seen_inside_vmap(watcher):
+@pytest.mark.parametrize("mapped", [torch.vmap, lambda run: torch.vmap(torch.vmap(run))], ids=["one", "two"])
+def test_rows_and_outputs_are_seen_inside_vmap(watcher, mapped):
     layer, inputs = nn.Linear(3, 5), torch.randn(2, 4, 3)
-    outputs = torch.vmap(torch.vmap(lambda row: layer(row * 2)))(inputs)
+    outputs = mapped(lambda row: layer(row * 2))(inputs)
     assert forms(watcher) == [each.flatten(0, 1).tolist() for each in (inputs, inputs * 2)]
     assert watcher.updates.outputs[0][2].tolist() == outputs.tolist()
 
