@@ -77,7 +77,7 @@ class Updates:
             steps = [each for each in self.record.moments if each.rollout == len(self.record.updates)]
             self.actor, self.critic, self.actors = Visits(steps), Visits(steps), {}
             self.record.updates.append(Update())
-        leaks = {}
+        leaks: dict[int, str | None] = {}
         if loss.is_piecemeal():
             self.record.is_piecemeal = True
             return leaks

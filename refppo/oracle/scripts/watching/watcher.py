@@ -111,7 +111,8 @@ class Watcher(TorchFunctionMode):
         upstream = torch.ones_like(total) if gradient is None else gradient
         last = self.tape.nodes.get(id(total))
         if not (last and last.is_live):
-            return total.backward(upstream, **options)
+            total.backward(upstream, **options)
+            return
         held = {key for key, weight in self.optimizers.weights.items() if weight.is_held}
         loss = Loss(last, held, upstream)
         weights: list[Any] = [call.weight for call in loss.calls]
