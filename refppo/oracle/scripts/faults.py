@@ -12,6 +12,14 @@ def stale_observation() -> None:
 
 
 @fault("check_script")
+def observation_not_normalized() -> None:
+    """The critic gets an observation raw in one place, and normalised in another.
+
+    Fix: prepare the observation that a bootstrap is taken from just like those that are acted on.
+    """
+
+
+@fault("check_script")
 def old_rollout_trained() -> None:
     """An update trains again on steps that an earlier update has used, which an older policy took.
 

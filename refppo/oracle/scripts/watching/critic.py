@@ -4,7 +4,7 @@ import numpy as np
 
 from refppo.oracle.formula import Array
 from refppo.oracle.scripts.record import Sweep, ValueLoss
-from refppo.oracle.scripts.watching.losses import Error, Loss, bisect, numbers, tensor_of
+from refppo.oracle.scripts.watching.losses import Error, Loss, bisect, numbers
 
 NUDGE = 2**-10  # a value that equals its target has no gradient, though it is trained
 DISTANCES = np.geomspace(0.013, 130, 16)  # from the old value, to either side
@@ -20,11 +20,10 @@ def _slopes(loss: Loss, error: Error, shift: float) -> Array:
 
 def measure_returns(loss: Loss, error: Error) -> Array:
     """What each value is compared with. NaN where that has no effect."""
-    [target] = (tensor_of(each) for each in error.call.operands if each is not error.operand)
     returns = loss.to_rows(
         error.operand,
         error.head,
-        target.flatten().expand(error.operand.value.numel()).view_as(error.operand.value),
+        error.target.flatten().expand(error.operand.value.numel()).view_as(error.operand.value),
     )
     return np.where(_slopes(loss, error, NUDGE) == 0, np.nan, returns)
 

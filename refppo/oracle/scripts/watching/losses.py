@@ -73,6 +73,11 @@ class Error(NamedTuple):
     head: Head
     column: int
 
+    @property
+    def target(self) -> Tensor:
+        [target] = (tensor_of(each) for each in self.call.operands if each is not self.operand)
+        return target
+
 
 class Loss:
     """`optimized` has the ids of the weights that an optimiser holds. `sign` multiplies the gradient."""

@@ -15,12 +15,12 @@ from refppo.oracle.scripts import faults
 from refppo.oracle.scripts.record import Moment, PolicyLoss, Record, Rows, Update, ValueLoss
 from refppo.oracle.scripts.watching import critic, policy
 from refppo.oracle.scripts.watching.log import Batch, Log
-from refppo.oracle.scripts.watching.losses import Error, Head, Loss, Ratio, by_row, numbers
+from refppo.oracle.scripts.watching.losses import EXPS, Error, Head, Loss, Ratio, by_row, numbers
 from refppo.oracle.scripts.watching.tape import Node, history
 from refppo.oracle.update.variants import old_log_probs_not_detached
 
 ENOUGH_UPDATES, ENOUGH_SAMPLES = 2, 512
-MOST_UPDATES = 200
+MOST_UPDATES, MOST_UPDATES_WITHOUT_RATIO = 200, 10
 UPDATES_SWEPT = 4  # one minibatch may have advantages of only one sign
 EPOCHS_WATCHED = 3
 
@@ -66,7 +66,8 @@ class Updates:
 
     def are_enough(self) -> bool:
         count = len(self.record.updates)
-        return count >= MOST_UPDATES or (count >= ENOUGH_UPDATES and self.samples >= ENOUGH_SAMPLES)
+        most = MOST_UPDATES if self.samples else MOST_UPDATES_WITHOUT_RATIO
+        return count >= most or (count >= ENOUGH_UPDATES and self.samples >= ENOUGH_SAMPLES)
 
     def probe(
         self, loss: Loss, distributions: Iterable[Any], floats: Iterable[float]
@@ -135,9 +136,7 @@ class Updates:
         self.actor.add(head, samples)
         if len(update.policy) > 1 or len(self.record.updates) > UPDATES_SWEPT:
             return
-        if ratio.is_log and not any(
-            node.name == "exp" and ratio.node in history(node) for node in loss.nodes
-        ):
+        if ratio.is_log and not any(node.name in EXPS and ratio.node in history(node) for node in loss.nodes):
             signs[ratio_of_logs] = seen.place
         policy.measure_clip(loss, ratio, seen)
         policy.measure_logits(loss, ratio, head, seen)
@@ -166,6 +165,9 @@ class Updates:
         self.critic.add(error.head, samples)
         if paired := loss.paired(len(rows)):
             signs[outer_product_broadcast] = paired.place
+        if error.target.numel() > error.operand.value.numel():  # the returns are already a matrix
+            signs[outer_product_broadcast] = error.call.place
+            return
         seen = ValueLoss(rows, critic.measure_returns(loss, error), error.call.place)
         if not update.value:
             self._note_values(update, error)
@@ -196,8 +198,18 @@ class Updates:
                 if len(batch.after) == len(batch) and not any(rows):
                     for step, value in zip(batch.after, values):
                         update.next_values.setdefault(step, value)
+        self._check_forms()
         has_critic = any(len(weight) == 1 and id(weight) not in self.actors for weight, _, _ in self.outputs)
         is_idle = len(self.record.updates) > 1 and not (self.valued or self.record.has_more_heads)
         if has_critic and is_idle and self.actors and not self.record.signs:
             first = next(loss for update in self.record.updates for loss in update.policy)
             self.record.signs[gradient_missing] = first.entropy_place
+
+    def _check_forms(self) -> None:
+        """The critic has been given one observation both as it came and as the script changes it."""
+        forms: dict[Moment, bool] = {}
+        for _, batch, _ in self.valued:
+            for moment, keys in zip(self.log.rows(batch), batch.keys):
+                is_changed = self.log.unchanged.keys().isdisjoint(keys)
+                if moment and forms.setdefault(moment, is_changed) != is_changed:
+                    self.record.signs[faults.observation_not_normalized] = None

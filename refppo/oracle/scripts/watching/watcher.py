@@ -68,6 +68,8 @@ class Watcher(TorchFunctionMode):
             return self._backward(*args, **kwargs)
         if func is torch.autograd.backward and len(args[0]) == 1 and kwargs["grad_tensors"] is None:
             return self._backward(*args[0], retain_graph=kwargs["retain_graph"])
+        if func is torch.autograd.grad and _is_training(*args, **kwargs):
+            return self._grad(*args, retain_graph=kwargs["retain_graph"])
         if name == "mul" and isinstance(factor := args[-1], float) and factor not in self.record.factors:
             self.record.factors[factor] = place()
         return self.tape.run(func, args, kwargs)
@@ -133,10 +135,27 @@ class Watcher(TorchFunctionMode):
         if self.updates.is_seen() and (self.updates.are_enough() or not self.log.steps):
             raise Enough
 
+    def _grad(self, totals: Any, weights: Any, **options: Any) -> tuple[Any, ...]:
+        """A backward pass whose gradients the script takes in hand."""
+        kept = [weight.grad for weight in weights]
+        for weight in weights:
+            weight.grad = None
+        self._backward(*totals, inputs=weights, **options)
+        gradients = tuple(weight.grad for weight in weights)
+        for weight, gradient in zip(weights, kept):
+            weight.grad = gradient
+        return gradients
+
     def finish(self) -> None:
         self.log.match()
         self.updates.finish()
         self.optimizers.finish(len(self.record.updates) > 1)
+
+
+def _is_training(totals: Any, inputs: Any, grad_outputs: Any, create_graph: bool, **ignored: Any) -> bool:
+    """Whether a call of torch.autograd.grad is of one loss in the weights, and not for a penalty or a Hessian."""
+    is_plain = len(totals) == 1 and grad_outputs is None and not create_graph
+    return is_plain and all(isinstance(each, torch.nn.Parameter) for each in inputs)
 
 
 def _unbatched(tensor: Tensor) -> Tensor:

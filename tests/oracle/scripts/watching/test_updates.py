@@ -8,8 +8,9 @@ import torch
 from torch import nn
 
 from refppo.oracle.formulas.losses import gradient_missing, outer_product_broadcast, ratio_of_logs
-from refppo.oracle.scripts.faults import target_not_detached
+from refppo.oracle.scripts.faults import observation_not_normalized, target_not_detached
 from refppo.oracle.scripts.record import Moment, Update
+from refppo.oracle.scripts.watching.log import key
 from refppo.oracle.scripts.watching.losses import Loss
 from refppo.oracle.scripts.watching.updates import Visits
 from refppo.oracle.update.variants import old_log_probs_not_detached
@@ -106,9 +107,19 @@ def test_open_visits_are_watched_however_often_a_sample_comes():
 
 @pytest.mark.parametrize(
     ("count", "samples", "are_enough"),
-    [(1, 512, False), (2, 511, False), (2, 512, True), (199, 0, False), (200, 0, True)],
+    [
+        (1, 512, False),
+        (2, 511, False),
+        (2, 512, True),
+        (199, 1, False),
+        (200, 1, True),
+        (9, 0, False),
+        (10, 0, True),
+    ],
 )
-def test_two_updates_with_512_samples_are_enough_and_so_are_200(watcher, count, samples, are_enough):
+def test_two_updates_with_512_samples_are_enough_and_so_are_200_or_10_with_no_ratio(
+    watcher, count, samples, are_enough
+):
     watcher.record.updates += [Update()] * count
     watcher.updates.samples += samples
     assert watcher.updates.are_enough() == are_enough
@@ -461,3 +472,30 @@ def test_a_critic_is_not_called_idle_beside_another_fault(late, actor):
     train_actor(late, actor)
     late.updates.finish()
     assert late.record.signs == {ratio_of_logs: "a.py:1"}
+
+
+def test_returns_that_are_already_a_matrix_are_a_fault_and_no_value_loss(late, critic):
+    probe(late, (critic(rollout(late)) - torch.ones(4, 4)).square().mean())
+    assert (late.record.signs, latest(late).value) == ({outer_product_broadcast: above()}, [])
+
+
+@pytest.mark.parametrize(
+    ("factors", "is_wrong"), [((2, 1), True), ((2, 2), False), ((1, 1), False), ((3, 1), False)]
+)
+def test_a_critic_must_get_an_observation_in_one_form(late, critic, factors, is_wrong):
+    inputs = rollout(late)
+    raw, doubled = (torch.tensor(factor * inputs.numpy()) for factor in (1, 2))
+    late.log.changed |= {key(row): moment for row, moment in zip(doubled, late.record.moments)}
+    with torch.no_grad():
+        critic(torch.tensor(factors[0] * raw.numpy()))
+    probe(late, value_loss(critic(torch.tensor(factors[1] * raw.numpy()))))
+    late.updates.finish()
+    assert late.record.signs == ({observation_not_normalized: None} if is_wrong else {})
+
+
+def test_rows_that_are_not_known_have_no_form(late, critic):
+    late.record.observations_repeat = True
+    inputs = rollout(late)
+    probe(late, value_loss(critic(torch.tensor([*inputs[:2].tolist(), [9.0, 9.0, 9.0]]))))
+    late.updates.finish()
+    assert late.record.signs == {}

@@ -352,3 +352,28 @@ def test_the_last_step_of_a_run_is_matched_before_its_value_is_noted(watcher):
     value_loss(values).backward()
     watcher.finish()
     assert set(watcher.record.updates[-1].values) == {(moment, values.item())}
+
+
+def test_autograds_grad_of_a_loss_in_the_weights_is_probed_and_leaves_their_gradients_alone(watcher):
+    skip_sweeps(watcher)
+    actor, critic, inputs = nn.Linear(3, 2), nn.Linear(3, 1), rollout(watcher)
+    critic.bias.grad = torch.tensor([7.0])
+    total = policy_loss(actor(inputs)) + critic(inputs).sum()
+    torch.autograd.grad(total, [actor.bias], retain_graph=True)
+    [gradient] = torch.autograd.grad(total, [critic.bias])
+    assert watcher.record.updates[-1].policy[0].advantages == pytest.approx([a / 4 for a in ADVANTAGES])
+    assert (gradient.tolist(), critic.bias.grad.tolist(), actor.bias.grad, actor.weight.grad) == (
+        [4],
+        [7],
+        None,
+        None,
+    )
+
+
+def test_any_other_call_of_autograds_grad_is_only_run(watcher):
+    layer, inputs = nn.Linear(3, 2), rollout(watcher).requires_grad_()
+    torch.autograd.grad(layer(inputs).sum(), [layer.bias, inputs])
+    torch.autograd.grad(layer(inputs).sum(), layer.bias, create_graph=True)
+    torch.autograd.grad(layer(inputs).sum(), layer.bias, torch.tensor(3.0))
+    [gradient] = torch.autograd.grad([layer(inputs).sum(), layer(inputs).sum()], layer.bias)
+    assert (gradient.tolist(), watcher.record.updates) == ([8, 8], [])
