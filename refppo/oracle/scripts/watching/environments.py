@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial, wraps
+from inspect import getattr_static
 from typing import Any
 from unittest.mock import patch
 
@@ -23,12 +24,12 @@ class Environments:
         self.players: dict[int, Player] = {}
         self.kept: list[Any] = []  # so that no id comes twice
         self.old_api: set[int] = set()
-        self.sampling = threading.local()
+        self.sampling: set[threading.Thread] = set()  # those that are in a real episode
 
     def take_over(self, library: Any) -> None:
         """`library` is the module gymnasium or gym."""
 
-        def script(kind: Any, **ignored: Any) -> None:
+        def script(kind: Any) -> None:
             if not issubclass(kind, library.Wrapper):
                 self._script(kind, library.spaces)
                 for subclass in kind.__subclasses__():
@@ -38,11 +39,15 @@ class Environments:
             self.log.record.has_time_limit = True
             start_limit(wrapper, env, TIME_LIMIT)  # scripts read it, to tell a time limit from a termination
 
+        def start_and_script(kind: Any, **options: Any) -> None:
+            start_class.__get__(None, kind)(**options)  # it may be object's, which is no Python function
+            script(kind)
+
         for kind in library.Env.__subclasses__():
             script(kind)
-        start_limit, start_class = library.wrappers.TimeLimit.__init__, library.Env.__init_subclass__.__func__
-        hook: Any = classmethod(lambda kind, **options: (start_class(kind, **options), script(kind)))
-        self._replace(library.Env, "__init_subclass__", hook)
+        start_limit = library.wrappers.TimeLimit.__init__
+        start_class = getattr_static(library.Env, "__init_subclass__")
+        self._replace(library.Env, "__init_subclass__", classmethod(start_and_script))
         self._replace(library.wrappers.TimeLimit, "__init__", limit)
         self._replace(library.wrappers.TimeLimit, "step", library.Wrapper.step)
 
@@ -59,7 +64,9 @@ class Environments:
         @wraps(real)
         def method(env: Any, *args: Any, **kwargs: Any) -> Any:
             call = partial(real, env, *args, **kwargs)
-            return call() if vars(self.sampling) else scripted(env, call, *args, **kwargs)
+            if threading.current_thread() in self.sampling:
+                return call()
+            return scripted(env, call, *args, **kwargs)
 
         return method
 
@@ -73,7 +80,9 @@ class Environments:
 
     def _begin(self, spaces: Any, env: Any, real_reset: Any) -> None:
         """A real episode shows the environment's API, what is in its info, and perhaps a time limit."""
-        with patch.object(self.sampling, "now", env, create=True):
+        thread = threading.current_thread()
+        self.sampling.add(thread)
+        try:
             first, info = real_reset(), {}
             if isinstance(first, tuple) and isinstance(first[-1], dict):
                 info |= first[-1]
@@ -86,9 +95,11 @@ class Environments:
                     self.log.record.has_time_limit |= any(flags[1:]) or "TimeLimit.truncated" in reported
                     if any(flags):
                         break
+        finally:
+            self.sampling.remove(thread)
         info.pop("TimeLimit.truncated", None)
         # Workers start their environments in any order, but a batch has them in the order of the workers.
-        worker = getattr(threading.current_thread(), "number", 0)
+        worker = getattr(thread, "number", 0)
         number = PER_WORKER * worker + sum(each == worker for each, _ in self.kept)
         self.kept.append((worker, env))
         self.players[id(env)] = Player(self.log, number, env, spaces, info)
@@ -100,7 +111,7 @@ class Environments:
         result = self.players[id(env)].step(action)
         return old_step(*result) if id(env) in self.old_api else result
 
-    def _mask(self, env: Any, real: Any) -> Any:
+    def _mask(self, env: Any, real: Any, *ignored: Any, **also_ignored: Any) -> Any:
         legal = self.players[id(env)].now.legal if id(env) in self.players else True
         return real() if legal is True else legal.copy()
 

@@ -84,9 +84,8 @@ class Gyms:
         start_transform = transform.__init__
 
         def make_vec(id: Any, num_envs: int = 1, vectorization_mode: Any = None, **options: Any) -> Any:
-            return real_make_vec(
-                id, num_envs, "sync", **options
-            )  # one that is written as a vector has no player
+            # One that is written as a vector has no player.
+            return real_make_vec(id, num_envs, "sync", **options)
 
         def start(wrapper: Any, env: Any, func: Any, observation_space: Any = None) -> None:
             start_transform(wrapper, env, func, observation_space)  # before Gymnasium 1.0 it took no space
@@ -107,13 +106,13 @@ class Gyms:
     def make(self, *args: Any, **options: Any) -> Any:
         return self._make_in(gymnasium, self.real_make, *args, **options)
 
-    def _make_in(self, library: Any, make: Any, id: Any, **options: Any) -> Any:
+    def _make_in(self, library: Any, make: Any, id: Any, *args: Any, **options: Any) -> Any:
         if options.get("render_mode") == "human":
             del options["render_mode"]
         if "disable_env_checker" in signature(make).parameters:  # it would warn of scripted observations
             options["disable_env_checker"] = True
         try:
-            return make(_latest(id) if library is gymnasium else id, **options)
+            return make(_latest(id) if library is gymnasium else id, *args, **options)
         except (library.error.Error, ImportError) as error:
             if library is not gymnasium:
                 raise
@@ -131,7 +130,7 @@ class Gyms:
 
         parts = {name: module for name, module in [*sys.modules.items()] if name.startswith("gymnasium.")}
         aliases = {name.replace("gymnasium", "gym"): module for name, module in parts.items()}
-        aliases["gym"] = gym = ModuleType("gym")
+        aliases["gym"] = gym = ModuleType(gymnasium.__name__)
         vars(gym).update(vars(gymnasium), make=make)
         sys.modules.update(aliases)
         for name in aliases:

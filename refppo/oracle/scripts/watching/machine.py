@@ -70,7 +70,7 @@ def take_over(patches: ExitStack, has_gpu: bool, asked: dict[str, None]) -> None
             LongTensor=torch.LongTensor,
         ),
         patch.multiple(torch, set_default_device=_nothing, set_default_tensor_type=_nothing),
-        # Workers become threads. Each side closes its copy of the other's end of a pipe, which is now no copy.
+        # Workers become threads. Each side closes its copy of the other's end of a pipe, now the only one.
         patch.multiple(BaseProcess, start=start, join=_nothing, terminate=_nothing),
         patch.object(BaseProcess, "is_alive", lambda process: process.thread.is_alive()),
         patch.object(DataLoader, "_get_iterator", _in_this_process),

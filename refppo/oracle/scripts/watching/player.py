@@ -1,6 +1,5 @@
 """Plays scripted episodes in the spaces of a real environment."""
 
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -32,8 +31,8 @@ class Player:
         self.observations.seed(number)
         self.generator = np.random.default_rng(number)
         self.now = Moment(number, -1, 0)
-        self.turn, self.steps, self.idle, self.given_after = number, 0, 0, log.batch.number
-        self.rollout, self.first_rollout = 0, 0
+        self.turn, self.steps, self.given_after = number, 0, log.batch.number
+        self.first_rollout = 0  # its length, once it is over
         self.ending = (False, False)
 
     def reset(self, seed: Any) -> tuple[Any, dict[str, Any]]:
@@ -45,7 +44,7 @@ class Player:
         if _is_round(end):  # another episode comes first
             self.length = next(
                 each
-                for each in count(SHORTEST)
+                for each in range(SHORTEST, TIME_LIMIT)
                 if not (_is_round(self.steps + each) or _is_round(end + each))
             )
             self.turn -= 1
@@ -56,13 +55,8 @@ class Player:
         now = self.now
         if self.log.batch.number == self.given_after:
             self.idle += 1
-            return (
-                self.observation,
-                0.0,
-                self.ending[0],
-                self.ending[1] or self.idle > MOST_IDLE,
-                self._info(),
-            )
+            terminated, truncated = self.ending
+            return self.observation, 0.0, terminated, truncated or self.idle > MOST_IDLE, self._info()
         self.log.leave(now)
         self.log.steps += 1
         now.rollout = len(self.log.record.updates)
@@ -86,7 +80,8 @@ class Player:
         return self.observation, float(now.reward), *self.ending, self._info()
 
     def _observe(self, moment: Moment) -> None:
-        self.now, self.given_after, self.idle = moment, self.log.batch.number, 0
+        self.now, self.given_after = moment, self.log.batch.number
+        self.idle: int = 0
         if isinstance(self.actions, self.spaces.Discrete):
             # With one legal action the policy has no gradient, so two are left.
             choices = self.actions.n
@@ -120,9 +115,9 @@ def tamed(space: Any, spaces: Any) -> Any:
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple([tamed(part, spaces) for part in space.spaces])
     if isinstance(space, spaces.Box) and space.dtype.kind == "f":
-        middle = np.clip(0, space.low, space.high)
+        middle = np.zeros_like(space.low).clip(space.low, space.high)
         low, high = (
             bound.clip(middle - FEATURE_SIZE, middle + FEATURE_SIZE) for bound in (space.low, space.high)
         )
-        return spaces.Box(low, high, dtype=space.dtype)
+        return spaces.Box(low, high, space.shape, space.dtype)
     return space
