@@ -85,7 +85,8 @@ class Environments:
         try:
             first, info = real_reset(), {}
             if isinstance(first, tuple) and isinstance(first[-1], dict):
-                info |= first[-1]
+                *_, reported = first
+                info |= reported
             else:
                 self.old_api.add(id(env))
             with suppress(Exception):  # the action may be illegal

@@ -120,7 +120,8 @@ class Gyms:
             self.asked["discrete"] = None
             spaces = f"{FEATURES} features and the actions {env.action_space}"
             self.notes[f"{id} could not be made, so it was taken to have {spaces}. {error}"] = None
-            return self.make(registration.EnvSpec("StandIn-v0", lambda: env, max_episode_steps=TIME_LIMIT))
+            spec = registration.EnvSpec("StandIn-v0", lambda **ignored: env, max_episode_steps=TIME_LIMIT)
+            return self.make(spec)
 
     def _alias_gym(self, patches: ExitStack) -> None:
         def make(*args: Any, **options: Any) -> Any:

@@ -252,12 +252,12 @@ def test_gymnasium_stands_in_for_an_absent_gym_with_either_api(take_over, old_ap
 
 
 def test_an_absent_gym_has_gymnasiums_own_parts_until_the_run_ends(take_over, patches):
-    before = set(sys.modules)
     take_over(absent=("gym",))
     assert import_module("gym").Env is gymnasium.Env
     assert import_module("gym.spaces.box").Box is Box
     patches.close()
-    assert set(sys.modules) == before
+    assert {"gym", "gym.spaces.box"}.isdisjoint(sys.modules)
+    assert "gymnasium" in sys.modules
 
 
 def test_an_installed_gym_is_scripted_and_gets_only_the_ids_and_options_that_it_knows(

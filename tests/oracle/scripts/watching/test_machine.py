@@ -1,6 +1,7 @@
 import multiprocessing
 import threading
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 
 import pytest
 import torch
@@ -47,9 +48,9 @@ def test_each_way_to_move_to_a_gpu_ends_on_the_cpu():
     tensor, network = torch.zeros(3), torch.nn.LayerNorm(2)
     with Watcher(Record()):
         moved = [tensor.cuda(), tensor.pin_memory(), tensor.to("cuda"), network.to("cuda").weight]
-        device = torch.device("cuda")
+        devices = [torch.device("cuda"), torch._C._nn._parse_to("cuda")[0]]  # as a module reads its arguments
     assert [each.device.type for each in moved] == ["cpu"] * 4
-    assert device.type == "cpu"
+    assert devices == [torch.device("cpu")] * 2
 
 
 @pytest.mark.parametrize("has_gpu", [False, True])
@@ -115,7 +116,7 @@ def test_a_loader_with_workers_loads_in_this_process(here):
         collate_fn=lambda batch: (batch, get_worker_info()),
         generator=torch.Generator(),
     )
-    assert list(loader) == [([0, 1, 2], None), ([3, 4], None)]
+    assert list(islice(loader, 3)) == [([0, 1, 2], None), ([3, 4], None)]
 
 
 def test_all_is_real_again_afterwards(patches):
