@@ -39,7 +39,7 @@ class Environments:
             self.log.record.has_time_limit = True
             start_limit(wrapper, env, TIME_LIMIT)  # scripts read it, to tell a time limit from a termination
 
-        def start_and_script(kind: Any, **options: Any) -> None:
+        def start_and_script(kind: Any, /, **options: Any) -> None:
             start_class.__get__(None, kind)(**options)  # it may be object's, which is no Python function
             script(kind)
 
@@ -80,10 +80,11 @@ class Environments:
 
     def _begin(self, spaces: Any, env: Any, real_reset: Any) -> None:
         """A real episode shows the environment's API, what is in its info, and perhaps a time limit."""
+        info: dict[str, Any] = {}
         thread = threading.current_thread()
         self.sampling.add(thread)
         try:
-            first, info = real_reset(), {}
+            first = real_reset()
             if isinstance(first, tuple) and isinstance(first[-1], dict):
                 *_, reported = first
                 info |= reported
@@ -113,7 +114,7 @@ class Environments:
         return old_step(*result) if id(env) in self.old_api else result
 
     def _mask(self, env: Any, real: Any, *ignored: Any, **also_ignored: Any) -> Any:
-        legal = self.players[id(env)].now.legal if id(env) in self.players else True
+        legal: Any = self.players[id(env)].now.legal if id(env) in self.players else True
         return real() if legal is True else legal.copy()
 
 

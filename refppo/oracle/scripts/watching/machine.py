@@ -60,7 +60,7 @@ def take_over(patches: ExitStack, has_gpu: bool, asked: dict[str, None]) -> None
         process.thread.number = next(numbers)
         process.thread.start()
 
-    quiet = dict.fromkeys(("synchronize", "set_device", "get_device_name"), _nothing)
+    quiet: dict[str, Any] = dict.fromkeys(("synchronize", "set_device", "get_device_name"), _nothing)
     for change in (
         patch.multiple(
             torch.cuda,
