@@ -257,7 +257,7 @@ def test_an_absent_gym_has_gymnasiums_own_parts_until_the_run_ends(take_over, pa
     assert import_module("gym.spaces.box").Box is Box
     patches.close()
     assert {"gym", "gym.spaces.box"}.isdisjoint(sys.modules)
-    assert "gymnasium" in sys.modules
+    assert {"gymnasium", "gymnasium.spaces.box", "numpy"} <= sys.modules.keys()
 
 
 def test_an_installed_gym_is_scripted_and_gets_only_the_ids_and_options_that_it_knows(
