@@ -60,7 +60,7 @@ def take_over(patches: ExitStack, has_gpu: bool, asked: dict[str, None]) -> None
         process.thread.number = next(numbers)
         process.thread.start()
 
-    quiet = dict.fromkeys(("synchronize", "set_device", "get_device_name"), _nothing)
+    quiet: dict[str, Any] = dict.fromkeys(("synchronize", "set_device", "get_device_name"), _nothing)
     for change in (
         patch.multiple(
             torch.cuda,
@@ -70,7 +70,7 @@ def take_over(patches: ExitStack, has_gpu: bool, asked: dict[str, None]) -> None
             LongTensor=torch.LongTensor,
         ),
         patch.multiple(torch, set_default_device=_nothing, set_default_tensor_type=_nothing),
-        # Workers become threads. Each side closes its copy of the other's end of a pipe, which is now no copy.
+        # Workers become threads. Each side closes its copy of the other's end of a pipe, now the only one.
         patch.multiple(BaseProcess, start=start, join=_nothing, terminate=_nothing),
         patch.object(BaseProcess, "is_alive", lambda process: process.thread.is_alive()),
         patch.object(DataLoader, "_get_iterator", _in_this_process),
