@@ -70,6 +70,12 @@ def gradients_discarded() -> None:
 
 
 @convention("check_script")
+def sequence_minibatches() -> None:
+    """Whole environments are shuffled into minibatches, as a recurrent policy needs. Without one, shuffling
+    single steps gives each gradient more varied samples."""
+
+
+@convention("check_script")
 def asymmetric_clip() -> None:
     """The ratio is clipped at different distances below and above 1. The report gives both."""
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from refppo.oracle.formulas import minibatches
 from refppo.oracle.report import Report
+from refppo.oracle.scripts import faults
 from refppo.oracle.scripts.judging.common import finding, rollout_steps
 from refppo.oracle.scripts.record import Moment, Record, Update
 from refppo.oracle.update.variants import remainder_filled
@@ -65,10 +66,24 @@ def _shuffling(epochs: list[Epoch]) -> Report:
     )
     if count < FEWEST_STEPS:
         return Report()
+    repeats = [_repeats(epoch) for epoch in epochs if epoch.after]
+    if all(map(_has_whole_sequences, epochs)) and not all(map(_begins_alike, epochs)):
+        return finding(faults.sequence_minibatches)
     if 3 * max(by_time, by_environment) > count:
         return finding(minibatches.minibatches_not_shuffled)
-    repeats = [_repeats(epoch) for epoch in epochs if epoch.after]
     return finding(minibatches.shuffled_once) if len(repeats) > 1 and all(repeats) else Report()
+
+
+def _has_whole_sequences(epoch: Epoch) -> bool:
+    """Whether all the steps of an environment are in one minibatch."""
+    pairs = {(step.environment, home) for step, home in epoch.homes.items()}
+    return len(pairs) == len(dict(pairs))
+
+
+def _begins_alike(epoch: Epoch) -> bool:
+    """Whether it begins with the first environment, and so does any second epoch, as if nothing were drawn."""
+    first = epoch.steps[0]
+    return epoch.homes.get(first) == 0 and (first in epoch.after or not epoch.after)
 
 
 def _repeats(epoch: Epoch) -> bool:

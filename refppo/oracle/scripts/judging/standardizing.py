@@ -29,6 +29,7 @@ def _readings(own: Array, batch: Array) -> Iterator[tuple[Any, Array]]:
             yield cause, (own - scope.mean()) / std
             yield statistics.mean_kept, own / std
             yield statistics.normalise_wrong_divisor, (own - scope.mean()) / std**2
+            yield statistics.normalise_wrong_divisor, (own - scope.mean()) * std
             yield statistics.normalise_wrong_divisor, own - scope.mean() / std  # for want of brackets
 
 

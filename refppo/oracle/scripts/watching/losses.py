@@ -117,7 +117,13 @@ class Loss:
         plain, weighted = (
             head.gradient(self.values[node], self.values, each).double() for each in (1, elements)
         )
-        return numbers((plain * weighted).sum(dim=1) / plain.square().sum(dim=1))
+        moved, given = (
+            numbers((plain * weighted).sum(dim=1) / plain.square().sum(dim=1)),
+            numbers(elements).ravel(),
+        )
+        # A gradient near 0 has few digits. Where the order is unchanged, the number itself has them all.
+        is_unchanged = len(moved) == len(given) and 2 * np.isclose(moved, given).sum() > len(given)
+        return np.where(np.isnan(moved), np.nan, given) if is_unchanged else moved
 
     @cached_property
     def ratio(self) -> "Ratio | None":

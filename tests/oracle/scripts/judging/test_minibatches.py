@@ -187,3 +187,35 @@ def test_a_repeated_minibatch_may_hold_a_single_step():
 def test_a_repeated_minibatch_in_only_one_update_may_be_chance():
     assert check_updates([MIXED, MIXED], [MIXED]) == RIGHT
     assert check_updates([MIXED, MIXED], [MIXED, REMIXED]) == RIGHT
+
+
+EVEN, ODD = range(0, 32, 2), range(1, 32, 2)
+
+
+@pytest.mark.parametrize(
+    ("minibatches", "name"),
+    [
+        ((ODD, EVEN), "sequence-minibatches"),
+        ((EVEN, ODD, ODD), "sequence-minibatches"),
+        ((EVEN, ODD, EVEN), "minibatches-not-shuffled"),
+    ],
+)
+def test_whole_environments_in_a_drawn_order_are_a_convention(minibatches, name):
+    assert names(check(interleaved(2, 16), *minibatches)) == [name]
+
+
+def test_one_update_with_a_drawn_order_shows_it_but_all_must_have_whole_environments():
+    def check_both(second):
+        record = Record()
+        for number, minibatches in enumerate([(EVEN, ODD), second]):
+            steps = [
+                each for row in zip(*(episode(16, own, number, number) for own in range(2))) for each in row
+            ]
+            record.moments += steps
+            record.updates.append(
+                training_on(steps, *([steps[index] for index in each] for each in minibatches))
+            )
+        return names(check_minibatches(record))
+
+    assert check_both((ODD, EVEN)) == ["sequence-minibatches"]
+    assert check_both((range(16, 32), range(16))) == ["minibatches-not-shuffled"]

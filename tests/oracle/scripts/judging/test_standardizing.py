@@ -43,6 +43,7 @@ def standard(own, mean, std):
         (by_batch, lambda own, mean, std: own / std, "mean-kept"),
         (by_minibatch, lambda own, mean, std: own / std, "mean-kept"),
         (by_batch, lambda own, mean, std: (own - mean) / std**2, "normalise-wrong-divisor"),
+        (by_batch, lambda own, mean, std: (own - mean) * std, "normalise-wrong-divisor"),
         (by_batch, lambda own, mean, std: own - mean / std, "normalise-wrong-divisor"),
         (by_batch, lambda own, mean, std: 3 * (own - mean) / std, "loss-summed"),
         (by_batch, lambda own, mean, std: (mean - own) / std, "loss-sign"),

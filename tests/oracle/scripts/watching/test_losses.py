@@ -360,3 +360,19 @@ def test_bisection_finds_the_edge_to_a_millionth_in_either_direction(near, edge,
 def test_bisection_stops_when_the_gap_is_a_millionth_of_the_far_end():
     assert bisect(patient(lambda point: False), 1000 - 0.995e-3, 1000) == 1000
     assert_near(bisect(patient(lambda point: False), 1000 - 1.005e-3, 1000), 1000 - 1.005e-3 / 2)
+
+
+def test_numbers_in_an_unchanged_order_keep_their_digits_where_a_gradient_has_lost_its_own():
+    loss = taped(
+        lambda new: (
+            new * doubles([[1], [1], [1], [2**53], [0]]) + new * doubles([[1], [1], [1], [2 - 2**53], [0]])
+        ),
+        [[1]] * 5,
+    )
+    moved = loss.to_rows(loss.last, Head(loss.calls), doubles([[3], [5], [7], [0.3], [9]]))
+    np.testing.assert_array_equal(moved, [3, 5, 7, 0.3, np.nan])
+
+
+def test_an_order_in_which_only_half_of_the_rows_stay_is_changed():
+    loss = taped(lambda new: new[[0, 1, 3, 2]], [[1]] * 4)
+    assert_near(loss.to_rows(loss.last, Head(loss.calls), doubles([[3], [5], [7], [9]])), [3, 5, 9, 7])
