@@ -81,7 +81,7 @@ def _has_whole_sequences(epoch: Epoch) -> bool:
 
 
 def _begins_alike(epoch: Epoch) -> bool:
-    """Whether it begins with the first environment, and so does any second epoch, as if nothing were drawn."""
+    """Whether it begins with the first environment, and so does any second epoch."""
     first = epoch.steps[0]
     return epoch.homes.get(first) == 0 and (first in epoch.after or not epoch.after)
 

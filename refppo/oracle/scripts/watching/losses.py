@@ -21,6 +21,7 @@ EXPS = {"exp", "expm1"}
 QUOTIENTS = {"div", "divide", "true_divide"}
 ERRORS = DIFFERENCES | {"mse_loss", "smooth_l1_loss", "huber_loss", "l1_loss"}
 CLOSE = 1e-4
+ROUNDING = 1 / 16  # the most, as a share, that a small gradient is taken to cost a number
 MOST_ON_A_LINE = 6
 
 
@@ -122,8 +123,10 @@ class Loss:
             numbers(elements).ravel(),
         )
         # A gradient near 0 has few digits. Where the order is unchanged, the number itself has them all.
-        is_unchanged = len(moved) == len(given) and 2 * np.isclose(moved, given).sum() > len(given)
-        return np.where(np.isnan(moved), np.nan, given) if is_unchanged else moved
+        if len(moved) != len(given):
+            return moved
+        exact = np.where(np.isnan(moved), np.nan, given)
+        return exact if np.allclose(moved, exact, rtol=ROUNDING, equal_nan=True) else moved
 
     @cached_property
     def ratio(self) -> "Ratio | None":

@@ -153,7 +153,7 @@ class Watcher(TorchFunctionMode):
 
 
 def _is_training(totals: Any, inputs: Any, grad_outputs: Any, create_graph: bool, **ignored: Any) -> bool:
-    """Whether a call of torch.autograd.grad is of one loss in the weights, and not for a penalty or a Hessian."""
+    """Whether a call of torch.autograd.grad is of one loss in the weights, and for no penalty or Hessian."""
     is_plain = len(totals) == 1 and grad_outputs is None and not create_graph
     return is_plain and all(isinstance(each, torch.nn.Parameter) for each in inputs)
 

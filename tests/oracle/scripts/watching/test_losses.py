@@ -363,16 +363,13 @@ def test_bisection_stops_when_the_gap_is_a_millionth_of_the_far_end():
 
 
 def test_numbers_in_an_unchanged_order_keep_their_digits_where_a_gradient_has_lost_its_own():
-    loss = taped(
-        lambda new: (
-            new * doubles([[1], [1], [1], [2**53], [0]]) + new * doubles([[1], [1], [1], [2 - 2**53], [0]])
-        ),
-        [[1]] * 5,
-    )
-    moved = loss.to_rows(loss.last, Head(loss.calls), doubles([[3], [5], [7], [0.3], [9]]))
-    np.testing.assert_array_equal(moved, [3, 5, 7, 0.3, np.nan])
+    large, small = doubles([[1], [2**45], [0]]), doubles([[1], [2 - 2**45], [0]])
+    loss = taped(lambda new: new * large + new * small, [[1]] * 3)
+    moved = loss.to_rows(loss.last, Head(loss.calls), doubles([[3], [0.3], [9]]))
+    np.testing.assert_array_equal(moved, [3, 0.3, np.nan])
 
 
-def test_an_order_in_which_only_half_of_the_rows_stay_is_changed():
-    loss = taped(lambda new: new[[0, 1, 3, 2]], [[1]] * 4)
-    assert_near(loss.to_rows(loss.last, Head(loss.calls), doubles([[3], [5], [7], [9]])), [3, 5, 9, 7])
+@pytest.mark.parametrize(("other", "expected"), [(17, [3, 16, 17]), (17.005, [3, 17.005, 16])])
+def test_rows_have_changed_places_if_their_numbers_differ_by_more_than_a_sixteenth(other, expected):
+    loss = taped(lambda new: new[[0, 2, 1]], [[1]] * 3)
+    assert_near(loss.to_rows(loss.last, Head(loss.calls), doubles([[3], [16], [other]])), expected)
