@@ -1,7 +1,7 @@
 """How often `check_script` passes right scripts, and catches bugs in them: `make bench-oracle-scripts`.
 
 Each folder of benchmarks/scripts has ten right scripts. Its bugs.toml has their settings, and seven
-one-line bugs for each.
+one-line bugs for each. The check was developed on the first three, so the default is the fourth.
 """
 
 import json
@@ -62,7 +62,7 @@ def measure(folder, pool):
 def main():
     results = {"commit": commit()}
     with TemporaryDirectory() as empty, chdir(empty), ThreadPoolExecutor(2) as pool:
-        for name in sys.argv[1:] or ["first", "second", "third"]:
+        for name in sys.argv[1:] or ["fourth"]:
             results[name] = measure(SETS / name, pool)
     print(json.dumps(results, indent=1))
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from refppo.oracle.formula import Array
 
 
-@dataclass(eq=False)
+@dataclass
 class Moment:
     """An observation that a scripted environment gave out, and the step that was taken from it, if any."""
 
@@ -26,6 +26,10 @@ class Moment:
     truncated: bool = False
     following: "Moment | None" = None
     place: str | None = None  # the line that took the step
+
+    # Moments change, and are kept in sets, so each equals only itself.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
 
 Rows = list[Moment | None]  # what each row of a batch is about, where that is known

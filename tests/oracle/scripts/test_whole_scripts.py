@@ -34,6 +34,6 @@ def test_the_readme_shows_what_its_example_gets():
     assert headings.findall(report) == headings.findall(shown) != []
 
 
-@pytest.mark.parametrize("name", tomllib.loads((SETS / "first" / "bugs.toml").read_bytes().decode()))
+@pytest.mark.parametrize("name", tomllib.loads((SETS / "fourth" / "bugs.toml").read_bytes().decode()))
 def test_right_scripts_in_many_styles_pass(name):
-    oracle.check_script(SETS / "first" / f"{name}.py").assert_ok()
+    oracle.check_script(SETS / "fourth" / f"{name}.py").assert_ok()

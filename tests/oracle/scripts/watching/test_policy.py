@@ -317,7 +317,7 @@ def test_the_ratio_leaks_into_a_value_that_is_in_a_live_advantage_and_into_no_ot
 
 
 def test_a_network_that_scores_each_action_in_a_row_of_its_own_has_no_score_for_a_sample():
-    loss = taped(lambda rows: surrogate(rows.view(3, 2).log_softmax(dim=1)[:, 0]), np.reshape(LOGITS, (6, 1)))
+    loss = taped(lambda rows: surrogate(rows[:, 0].view(3, 2).log_softmax(dim=1)[:, 0]), LOGITS * 2)
     seen = probed(policy.measure_samples, loss)
     assert (len(seen.advantages), len(seen.scores), len(seen.curvatures)) == (6, 0, 0)
 

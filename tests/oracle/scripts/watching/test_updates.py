@@ -499,3 +499,12 @@ def test_rows_that_are_not_known_have_no_form(late, critic):
     probe(late, value_loss(critic(torch.tensor([*inputs[:2].tolist(), [9.0, 9.0, 9.0]]))))
     late.updates.finish()
     assert late.record.signs == {}
+
+
+def test_some_observations_may_be_changed_and_others_not(late, critic):
+    first, second = rollout(late, 2).tolist()
+    changed = [2 * each for each in second]
+    late.log.changed[key(changed)] = late.record.moments[1]
+    probe(late, value_loss(critic(torch.tensor([first, changed]))))
+    late.updates.finish()
+    assert (len(dict(latest(late).values)), late.record.signs) == (2, {})

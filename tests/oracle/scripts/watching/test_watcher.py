@@ -360,6 +360,7 @@ def test_autograds_grad_of_a_loss_in_the_weights_is_probed_and_leaves_their_grad
     critic.bias.grad = torch.tensor([7.0])
     total = policy_loss(actor(inputs)) + critic(inputs).sum()
     torch.autograd.grad(total, [actor.bias], retain_graph=True)
+    torch.autograd.grad(total, [actor.bias], retain_graph=True)
     [gradient] = torch.autograd.grad(total, [critic.bias])
     assert watcher.record.updates[-1].policy[0].advantages == pytest.approx([a / 4 for a in ADVANTAGES])
     assert (gradient.tolist(), critic.bias.grad.tolist(), actor.bias.grad, actor.weight.grad) == (
