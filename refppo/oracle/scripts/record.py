@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from refppo.oracle.formula import Array
 
@@ -32,7 +32,7 @@ class Moment:
     __hash__ = object.__hash__
 
 
-Rows = list[Moment | None]  # what each row of a batch is about, where that is known
+Rows: TypeAlias = list[Moment | None]  # what each row of a batch is about, where that is known
 
 
 class Sweep(NamedTuple):
