@@ -14,7 +14,7 @@ GRACE = 1  # seconds in which a worker may close what it has open
 
 
 def processes(count: int = 1, start_method: str = "spawn") -> Executor:
-    """None is a fork of this process, which would inherit torch's thread pool without its threads."""
+    """They are not forked, since a fork would inherit torch's thread pool without its threads."""
     return ProcessPoolExecutor(count, get_context(start_method), serve_parent)
 
 
