@@ -7,12 +7,13 @@ import pytest
 
 from examples.audit import common, run
 from refppo import oracle
+from refppo.oracle.report import Counterexample
 
 AUDIT = Path(__file__).parents[1] / "examples" / "audit"
 
 
 def finding(name, kind="fault"):
-    return oracle.Finding(kind, name, "message", None)
+    return oracle.Finding(kind, name, "message", Counterexample("Case", {}, None))
 
 
 def test_the_single_script_dumps_a_rollout_that_conforms(tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import pytest
 
 from refppo.oracle import Finding, check_file, check_files
 from refppo.oracle.files import paths
+from refppo.oracle.report import Counterexample
 from refppo.oracle.vectors import vectors
 from tests.oracle.files.helpers import PAPER, refusal, without
 
@@ -96,7 +97,8 @@ def test_nothing_to_check_never_passes():
 
 
 def test_the_text_has_each_failure_whole_then_a_line_for_each_file_then_the_verdict():
-    odd = paths.Report([Finding("unexplained", "unexplained", "Odd.", "example")], not_checked=["kl: none"])
+    example = Counterexample("Case", {"a": 1}, None)
+    odd = paths.Report([Finding("unexplained", "unexplained", "Odd.", example)], not_checked=["kl: none"])
     reports = {"right": paths.Report(), "odd": odd, "none": paths.Report(inconclusive=["Empty."])}
     assert str(paths.Summary(reports, ["gae.json"])) == (
         f"== odd\n{odd}\n\n== none\n{reports['none']}\n\n"
