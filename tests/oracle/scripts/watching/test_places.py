@@ -21,10 +21,13 @@ def test_the_place_is_the_callers_file_and_line():
 
 
 @pytest.mark.parametrize("module", [torch, gymnasium, places], ids=["torch", "gymnasium", "watching"])
-def test_the_layers_beneath_any_ppo_are_passed_over_but_not_their_namesakes(module):
-    folder = Path(module.__file__).parent
-    assert asked_from(folder / "inner.py") == line_of(asked_from, 2)
-    assert asked_from(f"{folder}rl/ppo.py") == f"{folder}rl/ppo.py:2"
+def test_the_layers_beneath_any_ppo_are_passed_over(module):
+    assert asked_from(Path(module.__file__).with_name("__init__.py")) == line_of(asked_from, 2)
+
+
+def test_a_library_whose_name_begins_like_torchs_is_not_passed_over():
+    file = f"{Path(torch.__file__).parent}rl/ppo.py"
+    assert asked_from(file) == f"{file}:2"
 
 
 @pytest.mark.parametrize("module", [json, pytest], ids=["standard", "installed"])
