@@ -13,7 +13,7 @@ from zipfile import ZipFile
 import pytest
 
 from refppo.names import import_named
-from refppo.runs.sources import Reading, differing, digest, loaded_code
+from refppo.runs.sources import Reading, _homes, differing, digest, loaded_code
 
 
 def hashed(text):
@@ -256,3 +256,8 @@ def test_files_differ_only_where_both_sides_have_them():
     assert differing({"p:same": "1", "p:a:b": "2", "p:theirs": "3"}, {"p:same": "1", "p:a:b": "9"}.get) == [
         "a:b"
     ]
+
+
+def test_a_loaded_library_is_a_home_of_sources_only_if_it_is_named():
+    assert {"pytest", "json"}.isdisjoint(name for _, name in _homes([]))
+    assert {"pytest", "json"} & {name for _, name in _homes(["json"])} == {"json"}

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from refppo import oracle
+from refppo.oracle.rollout.alignment import Grid
 from tests.oracle.rollout.collector import aligned, collect, critic, mostly, names, refusal, some
 
 SETTINGS = {"gamma": 0.9, "gae_lambda": 0.7}
@@ -191,3 +192,7 @@ def test_a_flag_or_a_mask_with_one_strange_number_is_refused(name, allowed, numb
 
 def test_a_rollout_as_it_was_stored_is_not_tentative():
     assert aligned(*collect(steps=1)).tentative is False
+
+
+def test_a_grid_is_not_tentative_unless_it_says_so():
+    assert Grid().tentative is False

@@ -229,3 +229,9 @@ def test_a_rollout_with_no_constant_has_no_shift_and_no_say():
 def test_the_offset_of_undiscounted_returns_stays_finite():
     table = learnt(plotted())
     assert_near(_standardizing_offsets(table, Fit(1, 1, np.array([0, 0.5])), 0), [0, 500])
+
+
+def test_a_constant_that_is_only_the_fits_rounding_is_not_taken_from_the_returns():
+    table = learnt(plotted())
+    noise = np.array([0, table.tolerance / 4])
+    assert not np.any(_standardizing_offsets(table, Fit(1, 0.5, noise), 0))
