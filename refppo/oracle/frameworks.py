@@ -17,7 +17,7 @@ Function: TypeAlias = Callable[[Case], Any]
 # Returns the function's result, and the gradient of its mean in each of the chosen inputs.
 Caller: TypeAlias = Callable[[Case], tuple[Any, Case]]
 ARRAY_TYPES = {"torch": "Tensor", "jax": "Array"}
-MOST_ROWS_COMPILED = 64  # JAX unrolls Python loops, and a longer one takes seconds to compile
+MOST_OPERATIONS_COMPILED = 1000  # JAX unrolls Python loops, and a long one takes seconds to compile
 
 
 def to_numpy(value: Any) -> Array:
@@ -88,13 +88,13 @@ def _jax_caller(jax: Any, function: Function, differentiated: Sequence[str]) -> 
         gradients, result = jax.grad(mean_loss, has_aux=True)({name: arrays[name] for name in differentiated})
         return result, gradients
 
-    compiled: Caller = jax.jit(run)
+    compiled = jax.jit(run)
 
     def call(inputs: Case) -> tuple[Any, Case]:
         arrays = _converted(inputs, jax.device_put)
-        if all(size <= MOST_ROWS_COMPILED for leaf in jax.tree.leaves(inputs) for size in np.shape(leaf)):
-            with suppress(Exception):
-                return compiled(arrays)  # compiles once for each shape, and not for each operation
+        with suppress(Exception):
+            if len(compiled.trace(arrays).jaxpr.eqns) <= MOST_OPERATIONS_COMPILED:
+                return tuple(compiled(arrays))  # compiles once for each shape, and not for each operation
         return run(arrays)
 
     return call

@@ -5,6 +5,7 @@ import pkgutil
 import runpy
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -20,8 +21,9 @@ from refppo.oracle.diagnosis import diagnose
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Case, Explanation, Formula
 from refppo.oracle.formulas import CHECKS
-from refppo.oracle.frameworks import framework_taken, load_framework
+from refppo.oracle.frameworks import framework_returned, framework_taken, load_framework
 from refppo.oracle.gaps import no_gradients, unused_parameters, unused_results, with_gradients
+from refppo.oracle.patches.functions import find_patch
 from refppo.oracle.report import Counterexample, Finding, Report, plain
 from refppo.oracle.search import explain
 from refppo.oracle.trial import Trial
@@ -38,6 +40,8 @@ def check_function(
     layout: str | None = None,
     accept: Sequence[str] = (),
     seed: int = 0,
+    patch: bool = True,
+    patch_timeout: float = 4,
 ) -> Report:
     """Check a function against the definition called `check`, such as "gae".
 
@@ -59,10 +63,12 @@ def check_function(
         load_framework(framework)
     names = accepted(accept)
     check_reading = partial(_check_reading, framework=framework, layout=layout, seed=seed)
-    report = check_reading(usual)
+    report, adapter = check_reading(usual)
+    adapters = [adapter]
     for other in others:
         if _unknowns(report):
-            rival = check_reading(other)
+            rival, adapter = check_reading(other)
+            adapters = [adapter] if _unknowns(rival) < _unknowns(report) else adapters + [adapter] * (_unknowns(rival) == _unknowns(report))
             senses = other.meanings.items() - usual.meanings.items()
             rival += Report(notes=[f"{theirs} was read as {ours}." for theirs, ours in sorted(senses)])
             report = min(report, rival, key=_unknowns)
@@ -70,6 +76,10 @@ def check_function(
     if usual.defaults and not report.ok:
         left = ", ".join(usual.defaults)
         report += Report(notes=[f"Left at their defaults: {left}. If one is an input, pass it in a lambda."])
+    if patch and report.status == 1 and "It conforms with" not in str(report):
+        again = partial(check_function, check, function, framework=framework, layout=layout, accept=names, seed=seed + 1, patch=False)
+        cases = [case for case in make_cases(usual.formula, seed, extreme=True) if not case.get("vectors_only")]
+        report += find_patch(report, adapters, cases, names, again, patch_timeout)
     return report
 
 
@@ -82,7 +92,7 @@ def _unknowns(report: Report) -> list[bool]:
     return [each.kind == "crashed" for each in report.findings if each.kind in UNKNOWN]
 
 
-def _check_reading(binding: Binding, framework: str | None, layout: str | None, seed: int) -> Report:
+def _check_reading(binding: Binding, framework: str | None, layout: str | None, seed: int) -> tuple[Report, Adapter]:
     formula = binding.formula
     cases = [case for case in make_cases(formula, seed, extreme=True) if not case.get("vectors_only")]
     # With one step or one environment, a function may run in a layout that it was not written for.
@@ -96,6 +106,7 @@ def _check_reading(binding: Binding, framework: str | None, layout: str | None, 
     if sample and framework != "numpy":
         adapter, gradients = with_gradients(adapter, sample)
         report += gradients
+        adapter = _compiled(adapter, sample)
     else:
         report += no_gradients(formula)
     if adapter.layout == "single":
@@ -109,9 +120,9 @@ def _check_reading(binding: Binding, framework: str | None, layout: str | None, 
         # A wrong adapter looks just like a wrong function.
         for other in (each for each in _layouts(formula) if each != adapter.layout):
             rival = _first_that_runs(binding, taken, [other], wide)
-            if _conforms([rival.run(case) for case in cases]):
+            if all(_conforms([rival.run(case) for case in some]) for some in (wide[:1], cases)):
                 report += Report(notes=[f'It conforms with layout="{other}". If that is its layout, say so.'])
-    return report
+    return report, adapter
 
 
 def _framework_taken(binding: Binding, cases: Sequence[Case]) -> str:
@@ -128,6 +139,13 @@ def _first_that_runs(
 ) -> Adapter:
     choices = [Adapter(binding, framework, *way) for way in product(layouts, STYLES)]
     return next((adapter for adapter in choices if _sample(adapter, cases)), choices[0])
+
+
+def _compiled(adapter: Adapter, case: Case) -> Adapter:
+    """JAX code often runs on NumPy arrays too, but is then compiled an operation at a time, which is slow."""
+    on_jax, inputs = replace(adapter, framework="jax"), adapter.inputs(adapter.seen(case))
+    is_jax = adapter.framework == "numpy" and framework_returned(adapter.caller, inputs) == "jax"
+    return on_jax if is_jax and not on_jax.run(case).error else adapter
 
 
 def _sample(adapter: Adapter, cases: Sequence[Case]) -> Case | None:

@@ -10,6 +10,7 @@ import numpy as np
 # Each verdict's exit status, the worst first: 1 is shown wrong, 2 cannot tell, and 0 is proven right.
 STATUSES = {"fault": 1, "unexplained": 1, "crashed": 1, "inconclusive": 2, "convention": 0, "conforms": 0}
 LONGEST_SHOWN = 8
+PATCH_TITLE = "Suggested patch, confirmed by checking again:"
 VERSION = 1  # of the JSON
 
 
@@ -112,6 +113,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
     fitted: dict[str, float] = field(default_factory=dict)
     inconclusive: list[str] = field(default_factory=list)  # what was handed over but proved nothing, and why
+    patch: str | None = None  # a unified diff of the code under test, with which it was checked again
 
     @property
     def verdict(self) -> str:
@@ -170,6 +172,7 @@ class Report:
             self.notes + other.notes,
             self.fitted | other.fitted,
             self.inconclusive + other.inconclusive,
+            self.patch or other.patch,
         )
 
     def __str__(self) -> str:
@@ -180,4 +183,5 @@ class Report:
             *(f"Note: {note}" for note in self.notes),
             *(f"Not checked: {gap}" for gap in self.not_checked),
         ]
-        return "\n\n".join([*map(str, self.findings), "\n".join(summary)])
+        patch = [f"{PATCH_TITLE}\n{self.patch}".removesuffix("\n")] if self.patch else []
+        return "\n\n".join([*patch, *map(str, self.findings), "\n".join(summary)])

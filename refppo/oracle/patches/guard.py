@@ -1,0 +1,40 @@
+"""Keeps edited code away from files, processes and the network."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from sys import addaudithook
+from threading import get_ident
+from typing import Any
+
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
+OUTSIDE = ("os.", "shutil.", "subprocess.", "socket.", "sqlite3.", "builtins.input", "builtins.breakpoint")
+READING = ("os.listdir", "os.scandir")  # as an import does
+
+
+class Guard:
+    """An audit hook. None can be removed, so it is added once, and refuses only in a thread that asks it to."""
+
+    def __init__(self) -> None:
+        self.threads: set[int] = set()
+        self.is_added = False
+
+    def __call__(self, event: str, arguments: Any) -> None:
+        if get_ident() in self.threads:
+            is_write = event == "open" and arguments[2] & WRITING
+            if is_write or (event.startswith(OUTSIDE) and event not in READING):
+                raise PermissionError(f"edited code may not reach the outside, as by {event}")
+
+    @contextmanager
+    def raised(self) -> Iterator[None]:
+        if not self.is_added:
+            addaudithook(self)
+            self.is_added = True
+        self.threads.add(get_ident())
+        try:
+            yield
+        finally:
+            self.threads.discard(get_ident())
+
+
+GUARD = Guard()

@@ -1,0 +1,153 @@
+"""The places that may be edited, and the material at hand there. Only arithmetic counts."""
+
+import ast
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from refppo.oracle.patches.source import Source, grouped, last_name
+from refppo.oracle.patches.tracing import Kind, Value
+
+# A call whose result is dropped is there for its effect. With these, that is on numbers in memory.
+IN_PLACE = "append appendleft backward clear copyto extend fill insert pop reverse shuffle sort step zero_grad"
+UNTOUCHED = ast.Assert | ast.Raise | ast.Import | ast.ImportFrom | ast.JoinedStr | ast.arg | ast.withitem
+MODULES = {"numpy": "numpy", "jax": "jax.numpy", "torch": "torch"}
+
+
+def only_reports(statement: ast.AST, known: Collection[str]) -> bool:
+    """Whether it only calls something for its effect, as in printing or saving.
+
+    `known` names further functions that change numbers.
+    """
+    if isinstance(statement, ast.With):
+        return all(only_reports(each, known) for each in statement.body)
+    if not (isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call)):
+        return False
+    name = last_name(call)
+    has_output = any(keyword.arg == "out" for keyword in call.keywords)
+    return not (name in known or name in IN_PLACE.split() or name.endswith("_") or has_output)
+
+
+@dataclass
+class Statement:
+    """One that ran."""
+
+    source: Source
+    node: Any
+    names: set[str]  # of the numbers in reach
+
+    @cached_property
+    def indices(self) -> list[str]:
+        """What stands between square brackets in the nearest loop, or else in the function."""
+        source = self.source
+        loops = (each for each in source.ancestors(self.node) if isinstance(each, ast.For | ast.While))
+        return [
+            *dict.fromkeys(
+                source[node.slice]
+                for node in ast.walk(next(loops, source.scope(self.node)))
+                if isinstance(node, ast.Subscript)
+                and last_name(node) != "shape"
+                and any(isinstance(each, ast.Name) for each in ast.walk(node.slice))
+            )
+        ]
+
+    @cached_property
+    def unused(self) -> dict[str, Value]:
+        """What is set and never read, and its rows. A line that lacks something often lacks that."""
+        source = self.source
+        given = {
+            node.arg if isinstance(node, ast.arg) else node.id
+            for node in source.parents
+            if isinstance(node, ast.arg) or (isinstance(node, ast.Name) and node.id != "_")
+        }
+        owned = [name for name in self.names if name.split(".")[0].split("[")[0] in given]
+        return self._with_rows([name for name in owned if not source.reads[name]])
+
+    @cached_property
+    def atoms(self) -> dict[str, Value]:
+        """The variables in reach, and the rows of flags."""
+        values = self.source.scene.values
+        flags = self._with_rows([name for name in self.names if values[name].kind == Kind.FLAG])
+        rows = {
+            self.source[node]: value
+            for node in ast.walk(self.source.scope(self.node))
+            if isinstance(node, ast.Subscript) and self.source[node.slice] in self.indices
+            if self.source.key(node.value) in self.names and (value := self.source.value(node))
+        }
+        return {name: values[name] for name in sorted(self.names)} | flags | rows
+
+    def _with_rows(self, names: list[str]) -> dict[str, Value]:
+        whole = {name: self.source.scene.values[name] for name in sorted(names)}
+        return whole | {
+            f"{name}[{index}]": value._replace(shape=value.shape[1:])
+            for name, value in whole.items()
+            if value.shape
+            for index in self.indices
+        }
+
+    @cached_property
+    def sites(self) -> list["Site"]:
+        """Its expressions, the outer ones first. Those of the statements within it are theirs."""
+        return [Site(self, node, self.source.value(node)) for node in _expressions(self.node)]
+
+
+def _expressions(node: ast.AST) -> Iterator[ast.expr]:
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, UNTOUCHED | ast.stmt) and child not in (getattr(node, name, None) for name in ("annotation", "returns")):
+            if isinstance(child, ast.expr):
+                yield child
+            yield from _expressions(child)
+
+
+@dataclass
+class Site:
+    """An expression."""
+
+    statement: Statement
+    node: Any
+    value: Value | None
+
+    @property
+    def source(self) -> Source:
+        return self.statement.source
+
+    @property
+    def parent(self) -> Any:
+        return self.source.parents[self.node]
+
+    @cached_property
+    def text(self) -> str:
+        return grouped(self.source[self.node])
+
+    @cached_property
+    def kind(self) -> Kind | None:
+        """None unless numbers are read here."""
+        is_read = isinstance(getattr(self.node, "ctx", ast.Load()), ast.Load)
+        is_called = getattr(self.parent, "func", None) is self.node
+        if not self.value or not is_read or is_called or isinstance(self.parent, ast.Expr):
+            return None
+        return self.value.kind
+
+    @property
+    def library(self) -> str:
+        """Whose functions suit it."""
+        around = [self.value, *(site.value for site in self.statement.sites), *self.statement.atoms.values()]
+        return next((each.library for each in around if each and each.library in MODULES), "numpy")
+
+    @property
+    def module(self) -> str:
+        """The file's name for that library."""
+        return self.source.scene.aliases.get(MODULES[self.library], MODULES[self.library])
+
+
+def statements(source: Source, known: Collection[str]) -> list[Statement]:
+    """Those that ran and do arithmetic. `known` is as for `only_reports`."""
+    return [
+        Statement(source, node, names)
+        for node in source.parents
+        if isinstance(node, ast.stmt)
+        and not isinstance(node, UNTOUCHED)
+        and not only_reports(node, known)
+        and (names := source.in_reach(node)) is not None
+    ]
