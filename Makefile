@@ -85,6 +85,7 @@ lint: $(READY)
 
 .PHONY: bench bench-sizes bench-scores bench-learning bench-bug-costs bench-self-play bench-workers bench-intervals
 .PHONY: bench-oracle bench-oracle-files bench-oracle-faults bench-oracle-scripts bench-probes
+.PHONY: bench-oracle-patches bench-oracle-script-patches
 
 bench: $(READY)
 	$(BIN)/pip install -q -c requirements.txt sbx-rl==0.28.0
@@ -127,6 +128,14 @@ bench-oracle-faults: $(READY)
 
 bench-oracle-scripts: $(READY)
 	$(BENCH).oracle_scripts $(ARGS) > benchmarks/oracle_scripts.json
+
+# The libraries are those of the audit.
+bench-oracle-patches: .venv-audit/ready
+	OMP_NUM_THREADS=1 PYTHONPATH=. .venv-audit/bin/python -m benchmarks.oracle_patches \
+		functions/third functions/libraries > benchmarks/oracle_patches.json
+
+bench-oracle-script-patches: $(READY)
+	$(BENCH).oracle_patches scripts/fourth > benchmarks/oracle_script_patches.json
 
 bench-probes: $(READY)
 	$(BENCH).probes > benchmarks/probes.json

@@ -19,7 +19,7 @@ FAULTS = {variant.name for variant in VARIANTS if variant.kind == "fault"}
 
 def run(seed, check, findings, function, framework="numpy"):
     start = time.process_time()
-    report = oracle.check_function(check, function, framework=framework, seed=seed)
+    report = oracle.check_function(check, function, framework=framework, seed=seed, patch=False)
     return {
         "check": check,
         "framework": framework,

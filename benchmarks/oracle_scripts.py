@@ -26,7 +26,7 @@ def check(text):
         path = Path(folder) / "train.py"
         path.write_bytes(text.encode())
         start = time.perf_counter()
-        report = oracle.check_script(path)
+        report = oracle.check_script(path, patch=False)
     faults = [finding.name for finding in report.findings if finding.kind != "convention"]
     fitted = {name: report.fitted.get(name) for name in SETTINGS}
     seconds = round(time.perf_counter() - start, 1)

@@ -21,6 +21,7 @@ HIDING_SETTINGS = [
     "only_mutate",
     "type_check_command",
 ]
+RUNNERS = {"compile", "eval", "exec"}
 COMPILED = {".pyc", ".pyd", ".pyx", ".so"}
 
 
@@ -62,11 +63,28 @@ def hidden_in_source(project: Project, file: str) -> Iterator[str]:
         if PRAGMA.search(line):
             yield f"{file}:{number}: a pragma hides this code; remove it"
     for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Name) and node.id in {"eval", "exec"}:
-            yield f"{file}:{node.lineno}: {node.id} runs text, which cannot be mutated as code"
         for name in imported_roots(node):
             if is_left_out(project, name):
                 yield f"{file} imports {name}, which is this project's code but is not mutated"
+    yield from text_that_is_run(file, source)
+
+
+def text_that_is_run(file: str, source: str) -> Iterator[str]:
+    """A file whose job is to run a user's code may do so in one call, if setup.cfg names it."""
+    setup = ConfigParser(interpolation=None)
+    setup.read("setup.cfg", encoding="utf-8")
+    nodes = list(ast.walk(ast.parse(source)))
+    uses = [node for node in nodes if isinstance(node, ast.Name) and node.id in RUNNERS]
+    if file in setup.get("gate", "runs_users_code", fallback="").split() and len(uses) == 1:
+        calls = [node for node in nodes if isinstance(node, ast.Call) and node.func is uses[0]]
+        if any(call.args and not has_text(call.args[0]) for call in calls):
+            return
+    for node in uses:
+        yield f"{file}:{node.lineno}: {node.id} runs text, which cannot be mutated as code"
+
+
+def has_text(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Constant) and isinstance(each.value, str) for each in ast.walk(node))
 
 
 def is_declaration(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:

@@ -57,7 +57,8 @@ def reports(library):
     if (HERE / f"check_{library}.py").exists():
         yield from import_module(f"examples.audit.check_{library}").reports()
     for script in sorted(HERE.glob(f"scripts/{library}_*.py")):
-        yield "script", ast.get_docstring(ast.parse(script.read_bytes())), oracle.check_script(script)
+        title = ast.get_docstring(ast.parse(script.read_bytes()))
+        yield "script", title, oracle.check_script(script, patch=False)
 
 
 def reproduction_of(library, subject, finding):

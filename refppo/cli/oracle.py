@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated
+from typing import Annotated, Any
 
 from refppo.cli.parser import Result
 from refppo.errors import InputError
@@ -40,6 +40,8 @@ def check(
     gae_lambda: Annotated[float | None, "GAE's lambda, likewise."] = None,
     clip_range: Annotated[float | None, "The clip range, likewise."] = None,
     timeout: Annotated[float | None, "Seconds for a script to make its first updates. Default: 120"] = None,
+    no_patch: Annotated[bool, "Do not search for an edit that mends a wrong function or script."] = False,
+    patch_timeout: Annotated[float | None, "Seconds for that search. Default: 4, or 60 for a script"] = None,
     json: Annotated[bool, "Print the report as JSON."] = False,
     after_dashes: Sequence[str] = (),
 ) -> Result:
@@ -86,10 +88,16 @@ def check(
       oracle.check_update(lambda case: {"weights": my_update(case)})
       oracle.check_trainer(lambda env_id, gamma, seed: my_train(env_id, gamma, seed))
 
+    For a wrong function or script, the report begins with a patch if a small edit mends it. Your files are
+    not changed: to apply it, pipe the report to `patch -p1` or `git apply`.
+
     The exit status is 0 if the code is proven right, 1 if it is shown wrong, and 2 if the input cannot tell.
     `refppo explain` lists every input of each check, and every fault.
     """
     options = {"layout": layout, "accept": accept or []}
+    search: dict[str, Any] = {"patch": not no_patch}
+    if patch_timeout is not None:
+        search["patch_timeout"] = patch_timeout
     first, *others = what
     with _oracle() as oracle:
         if first.endswith(".py"):
@@ -108,16 +116,20 @@ def check(
                 "timeout": timeout,
             }
             given = {name: value for name, value in settings.items() if value is not None}
-            report = oracle.check_script(first, after_dashes, accept=options["accept"], **given)
+            report = oracle.check_script(first, after_dashes, accept=options["accept"], **given, **search)
         elif timeout is not None or after_dashes:
             raise InputError("--timeout and -- are for a script, as in `refppo check train.py`")
         elif len(others) == 1 and ":" in others[0] and not Path(others[0]).exists():
             if {gamma, gae_lambda, clip_range, num_envs, dones_mark} != {None}:
                 raise InputError("a function is tried at many settings, so only a file takes them as flags")
             loaded = oracle.load_function(others[0])
-            report = oracle.check_function(first.replace("-", "_"), loaded, framework=framework, **options)
+            report = oracle.check_function(
+                first.replace("-", "_"), loaded, framework=framework, **options, **search
+            )
         elif framework:
             raise InputError("--framework is for a function, as in `refppo check gae MODULE:FUNCTION`")
+        elif no_patch or patch_timeout is not None:
+            raise InputError("--no-patch and --patch-timeout are for a function or a script")
         else:
             is_several = others or Path(first).is_dir()
             run = partial(oracle.check_files, what) if is_several else partial(oracle.check_file, first)

@@ -5,7 +5,8 @@ parameters in the same way and yields replacements: one dictionary for each form
 """
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import islice
@@ -56,6 +57,8 @@ class Form(NamedTuple):
 Explanation: TypeAlias = tuple[Form, ...]
 # Every fault and convention of every check, with the places where it is looked for.
 TABLE: dict[Variant, list[str]] = {}
+# If set, the only faults that are looked for. That is much quicker, where any other just means no.
+SOUGHT: ContextVar[Collection[str] | None] = ContextVar("faults", default=None)
 
 
 @cache
@@ -97,12 +100,13 @@ class Formula:
 
     def forms(self, case: Case) -> list[Form]:
         """Every form of every variant that is not ruled out, in the order of the table."""
-        ruled_out = self.compute("ruled_out", case)
+        ruled_out, sought = self.compute("ruled_out", case), SOUGHT.get()
         with np.errstate(all="ignore"):
             return [
                 Form(variant, number, value)
                 for variant in self.variants
                 if variant.change not in ruled_out
+                if sought is None or variant.kind == "convention" or variant.name in sought
                 for value in variant.usual
                 for number, _ in enumerate(self._changes(variant, value, case))
             ]

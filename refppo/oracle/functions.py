@@ -23,13 +23,15 @@ from refppo.oracle.formula import Case, Explanation, Formula
 from refppo.oracle.formulas import CHECKS
 from refppo.oracle.frameworks import framework_returned, framework_taken, load_framework
 from refppo.oracle.gaps import no_gradients, unused_parameters, unused_results, with_gradients
-from refppo.oracle.patches.functions import find_patch
+from refppo.oracle.options import check_seconds
+from refppo.oracle.patches.functions import SECONDS, Task, find_patch
 from refppo.oracle.report import Counterexample, Finding, Report, plain
 from refppo.oracle.search import explain
 from refppo.oracle.trial import Trial
 
 Rerun: TypeAlias = Callable[[Case], Trial]
 UNKNOWN = ("unexplained", "crashed")
+CONFORMS_WITH = "It conforms with layout="
 
 
 def check_function(
@@ -41,7 +43,7 @@ def check_function(
     accept: Sequence[str] = (),
     seed: int = 0,
     patch: bool = True,
-    patch_timeout: float = 4,
+    patch_timeout: float = SECONDS,
 ) -> Report:
     """Check a function against the definition called `check`, such as "gae".
 
@@ -51,6 +53,8 @@ def check_function(
         time-major, or single for a function that cannot run on several environments.
     accept: the names of faults to count as conventions.
     seed: of the numbers in the cases.
+    patch: whether to search for an edit that mends a wrong function. That runs edited copies of it.
+    patch_timeout: the seconds after which no further edit is tried.
     """
     if check not in CHECKS:
         raise InputError(f"unknown check {check!r}: choose from {', '.join(CHECKS)}")
@@ -62,25 +66,31 @@ def check_function(
     if framework is not None:
         load_framework(framework)
     names = accepted(accept)
+    check_seconds("patch timeout", patch_timeout)
     check_reading = partial(_check_reading, framework=framework, layout=layout, seed=seed)
-    report, adapter = check_reading(usual)
-    adapters = [adapter]
+    readings = [check_reading(usual)]
     for other in others:
-        if _unknowns(report):
+        if all(_unknowns(report) for report, _ in readings):
             rival, adapter = check_reading(other)
-            adapters = [adapter] if _unknowns(rival) < _unknowns(report) else adapters + [adapter] * (_unknowns(rival) == _unknowns(report))
             senses = other.meanings.items() - usual.meanings.items()
             rival += Report(notes=[f"{theirs} was read as {ours}." for theirs, ours in sorted(senses)])
-            report = min(report, rival, key=_unknowns)
-    report = report.accepting(names)
+            readings.append((rival, adapter))
+    best = min((report for report, _ in readings), key=_unknowns)
+    report = best.accepting(names)
     if usual.defaults and not report.ok:
         left = ", ".join(usual.defaults)
         report += Report(notes=[f"Left at their defaults: {left}. If one is an input, pass it in a lambda."])
-    if patch and report.status == 1 and "It conforms with" not in str(report):
-        again = partial(check_function, check, function, framework=framework, layout=layout, accept=names, seed=seed + 1, patch=False)
-        cases = [case for case in make_cases(usual.formula, seed, extreme=True) if not case.get("vectors_only")]
-        report += find_patch(report, adapters, cases, names, again, patch_timeout)
+    adapters = [adapter for each, adapter in readings if _unknowns(each) == _unknowns(best)]
+    is_misread = layout is None and any(note.startswith(CONFORMS_WITH) for note in report.notes)
+    if patch and report.status == 1 and not is_misread:
+        again = partial(check_function, check, layout=layout, accept=names, seed=seed + 1, patch=False)
+        task = Task(report, adapters, _cases(usual.formula, seed), names, partial(again, framework=framework))
+        report += find_patch(task, patch_timeout)
     return report
+
+
+def _cases(formula: Formula, seed: int) -> list[Case]:
+    return [case for case in make_cases(formula, seed, extreme=True) if not case.get("vectors_only")]
 
 
 def _layouts(formula: Formula) -> Sequence[str]:
@@ -92,9 +102,11 @@ def _unknowns(report: Report) -> list[bool]:
     return [each.kind == "crashed" for each in report.findings if each.kind in UNKNOWN]
 
 
-def _check_reading(binding: Binding, framework: str | None, layout: str | None, seed: int) -> tuple[Report, Adapter]:
+def _check_reading(
+    binding: Binding, framework: str | None, layout: str | None, seed: int
+) -> tuple[Report, Adapter]:
     formula = binding.formula
-    cases = [case for case in make_cases(formula, seed, extreme=True) if not case.get("vectors_only")]
+    cases = _cases(formula, seed)
     # With one step or one environment, a function may run in a layout that it was not written for.
     wide = [case for case in make_cases(formula, seed) if 1 not in shape_of(formula, case)]
     taken = framework or _framework_taken(binding, wide)
@@ -121,7 +133,7 @@ def _check_reading(binding: Binding, framework: str | None, layout: str | None, 
         for other in (each for each in _layouts(formula) if each != adapter.layout):
             rival = _first_that_runs(binding, taken, [other], wide)
             if all(_conforms([rival.run(case) for case in some]) for some in (wide[:1], cases)):
-                report += Report(notes=[f'It conforms with layout="{other}". If that is its layout, say so.'])
+                report += Report(notes=[f'{CONFORMS_WITH}"{other}". If that is its layout, say so.'])
     return report, adapter
 
 

@@ -160,7 +160,7 @@ class Report:
             example["difference"] = example["difference"] and Difference(**example["difference"])
             finding["counterexample"] = Counterexample(**example)
         parts["findings"] = [Finding(**finding) for finding in parts["findings"]]
-        return cls(*(parts[each.name] for each in fields(cls)))
+        return cls(**{each.name: parts[each.name] for each in fields(cls) if each.name in parts})
 
     def __add__(self, other: "Report") -> "Report":
         """One fault often shows in several stages, and is reported where it showed first."""

@@ -163,6 +163,7 @@ def test_a_named_fault_may_declare_that_its_effect_is_a_crash(tiny):
         (SOURCE, "X = 1  # pragma: no " + "mutate\n", "tiny/sums.py:6: a pragma hides this code"),
         (SOURCE, "X = 1  # pragma: no " + "cover\n", "tiny/sums.py:6: a pragma hides this code"),
         (SOURCE, "X = eval('1')\n", "tiny/sums.py:6: eval runs text"),
+        (SOURCE, "X = compile('1', 'x', 'eval')\n", "tiny/sums.py:6: compile runs text"),
         (
             SOURCE,
             "import tests.test_sums\n",

@@ -73,11 +73,13 @@ class Bench:
 def _is_same(first: Trial, second: Trial) -> bool:
     kinds = [(str(each.error).partition(":")[0], [*each.answer]) for each in (first, second)]
     answers = first.answer.items()
-    return kinds[0] == kinds[1] and all(same(a, second.answer[name], first.tolerance).all() for name, a in answers)
+    return kinds[0] == kinds[1] and all(
+        same(a, second.answer[name], first.tolerance).all() for name, a in answers
+    )
 
 
 def set_up(adapter: Adapter, case: Case) -> Bench:
-    """Calls that only report are left out. An installed function counts as such, unless the answer needs it."""
+    """Calls that only report are left out. One into a package counts as such, unless the answer needs it."""
     quick, before = values_only(adapter), []
     units = find_units(lambda: before.append(quick.run(case)))
     if not units:

@@ -3,15 +3,19 @@
 import difflib
 import linecache
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from refppo.oracle.report import Report
+
 NO_NEWLINE = "\n\\ No newline at end of file\n"
+LINE = re.compile(r".*\n|.+")
+MOST_RIVALS = 3
 MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
 def read(file: str) -> str:
-    """The text, less any byte order mark. A notebook's cell has no file, and is in Python's cache of lines."""
+    """The text, less any byte order mark. A notebook's cell has no file, so it is in the line cache."""
     path = Path(file)
     return path.read_bytes().decode("utf-8-sig") if path.is_file() else "".join(linecache.getlines(file))
 
@@ -31,17 +35,36 @@ def unified(files: Mapping[str, str]) -> str:
         mark = MARK if path.is_file() and path.read_bytes().startswith(MARK.encode()) else ""
         name = path.relative_to(folder_for(files)).as_posix()
         name += "\t" if " " in name else ""  # or patch would stop at the space
-        before, after = (re.findall(r".*\n|.+", mark + each) for each in (read(file), text))
+        before, after = (LINE.findall(mark + each) for each in (read(file), text))
         lines += difflib.unified_diff(before, after, f"a/{name}", f"b/{name}")
     return "".join(line if line.endswith("\n") else line + NO_NEWLINE for line in lines)
 
 
-def summary(file: str, text: str) -> str:
-    """The change in one line, as in "mine.py:7: `x = -y`"."""
-    before, after = (re.findall(r".*\n|.+", each) for each in (read(file), text))
-    changes = [each for each in difflib.SequenceMatcher(None, before, after).get_opcodes() if each[0] != "equal"]
-    return "; ".join(
-        f"{Path(file).name}:{start + 1}: "
-        + (f"`{' '.join(''.join(after[first:last]).split())}`" if first < last else "deleted")
-        for _, start, _, first, last in changes
-    )
+def summary(files: Mapping[str, str]) -> str:
+    """The changes in one line, as in "mine.py:7: x = -y"."""
+    changes = []
+    for file, text in files.items():
+        before, after = LINE.findall(read(file)), LINE.findall(text)
+        for kind, start, _, first, last in difflib.SequenceMatcher(None, before, after).get_opcodes():
+            new = " ".join("".join(after[first:last]).split())
+            if kind != "equal":
+                changes.append(
+                    f"{Path(file).name}:{start + 1}: {'insert ' * (kind == 'insert')}{new or 'delete'}"
+                )
+    return "; ".join(changes)
+
+
+def patched(files: Mapping[str, str], confirmed: Report, rivals: Sequence[Mapping[str, str]]) -> Report:
+    """The patch that gives these texts, with what its check found, and the other edits that fit."""
+    names = ", ".join(each.name for each in confirmed.findings)
+    notes = [f"With the patch, the verdict is {confirmed.verdict}{f' ({names})' if names else ''}."]
+    if (folder := folder_for(files)) != Path.cwd():
+        notes.append(f"The patch applies in {folder}.")
+    others = [*dict.fromkeys(map(summary, [files, *rivals]))][1:][:MOST_RIVALS]
+    if others:
+        notes.append("\n  ".join(["Other edits fit too, so choose the one that you meant:", *others]))
+    return Report(notes=notes, patch=unified(files))
+
+
+def not_found(seconds: float) -> Report:
+    return Report(notes=[f"No patch was found within the patch timeout of {seconds:g} seconds."])

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
-from refppo.oracle.patches import expressions as rules
-from refppo.oracle.patches import statements as moves
+from refppo.oracle.patches import expressions, insertions, statements
 from refppo.oracle.patches.sites import Site, Statement
 from refppo.oracle.patches.source import Edit, Source, grouped
 
-Rule = Callable[[Statement], Iterator[Edit]]
+Rule: TypeAlias = Callable[[Statement], Iterator[Edit]]
 ORPHAN_COST = 2  # for each variable that an edit leaves unread: its author wrote it for a reason
 
 
@@ -31,62 +31,79 @@ def _replacement(site: Site, text: str) -> Edit:
 
 TIERS: list[list[Rule]] = [
     [
-        _rewriting(rules.opposite_operator),
-        _rewriting(rules.other_function),
-        _rewriting(rules.other_variable, "unused"),
-        _rewriting(rules.masked, "unused"),
-        _rewriting(rules.off_by_one),
-        _rewriting(rules.reversed_loop),
-        _rewriting(rules.unwrapped),
-        _rewriting(rules.swapped),
-        moves.with_gradients,
-        moves.removed,
+        _rewriting(expressions.opposite_operator),
+        _rewriting(expressions.other_function),
+        _rewriting(expressions.other_variable, "unused"),
+        _rewriting(insertions.masked, "unused"),
+        _rewriting(expressions.off_by_one),
+        _rewriting(expressions.reversed_loop),
+        _rewriting(expressions.unwrapped),
+        _rewriting(expressions.swapped),
+        statements.with_gradients,
+        statements.removed,
+        statements.kept,
+        _rewriting(expressions.negated),
     ],
     [
-        _rewriting(rules.negated),
-        _rewriting(rules.with_term, "unused"),
-        _rewriting(rules.bounded, "unused"),
-        _rewriting(rules.any_variable, "unused"),
-        _rewriting(rules.other_variable, "atoms"),
-        _rewriting(rules.other_constant),
-        _rewriting(rules.other_arguments),
-        _rewriting(rules.other_operator),
-        _rewriting(rules.merged),
-        _rewriting(rules.other_bounds, "atoms"),
-        _rewriting(rules.distributed),
-        moves.other_assignment,
-        moves.zeroed,
+        _rewriting(expressions.other_object),
+        _rewriting(insertions.with_term, "unused"),
+        _rewriting(insertions.bounded, "unused"),
+        _rewriting(expressions.any_variable, "unused"),
+        _rewriting(expressions.other_variable, "atoms"),
+        _rewriting(expressions.other_constant),
+        _rewriting(expressions.other_arguments),
+        _rewriting(expressions.other_operator),
+        _rewriting(expressions.merged),
+        _rewriting(insertions.other_bounds, "atoms"),
+        _rewriting(expressions.distributed),
+        statements.other_assignment,
+        statements.zeroed,
     ],
     [
-        _rewriting(rules.scaled, "atoms"),
-        _rewriting(rules.masked, "atoms"),
-        _rewriting(rules.usually_wrapped),
-        _rewriting(rules.moved),
-        _rewriting(rules.blended, "atoms"),
-        moves.relocated,
-        moves.carried,
+        _rewriting(insertions.scaled, "atoms"),
+        _rewriting(insertions.masked, "atoms"),
+        _rewriting(insertions.usually_wrapped),
+        _rewriting(expressions.moved),
+        _rewriting(insertions.blended, "atoms"),
+        statements.relocated,
+        statements.carried,
     ],
-    [_rewriting(rules.wrapped), _rewriting(rules.constant_for_variable), _rewriting(rules.with_term, "atoms")],
     [
-        _rewriting(rules.rarely_wrapped),
-        _rewriting(rules.any_variable, "atoms"),
-        _rewriting(rules.bounded, "atoms"),
-        _rewriting(rules.rewrapped),
+        _rewriting(insertions.wrapped),
+        _rewriting(expressions.constant_for_variable),
+        _rewriting(insertions.with_term, "atoms"),
+    ],
+    [
+        _rewriting(insertions.rarely_wrapped),
+        _rewriting(expressions.any_variable, "atoms"),
+        _rewriting(insertions.bounded, "atoms"),
+        _rewriting(insertions.rewrapped),
     ],
 ]
 
 
+def changed_words(source: Source, edit: Edit) -> tuple[Counter[str], Counter[str]]:
+    """Those that the edit takes out, and those that it puts in."""
+    old, new = (Counter(re.findall(r"\w+", text)) for text in (source.text[edit.start : edit.end], edit.text))
+    return old - new, new - old
+
+
 def _orphans(source: Source, edit: Edit) -> int:
-    before, after = (Counter(re.findall(r"\w+", text)) for text in (source.text[edit.start : edit.end], edit.text))
-    lost = before - after
-    return sum(name in source.scene.values and source.reads[name] == count for name, count in lost.items())
+    """How many variables were read only in the text that the edit replaces, and are read no longer."""
+    lost, _ = changed_words(source, edit)
+    return sum(
+        all(edit.start <= offset < edit.end for offset in source.reads[name])
+        for name in lost.keys() & source.reads.keys() & source.scene.values.keys()
+        if not re.search(rf"\b{name}\b", edit.text)
+    )
 
 
-def edits_of(statement: Statement, tier: int) -> Iterator[tuple[int, Edit]]:
-    """Those of one tier, each with its cost."""
+def edits_by_rule(statement: Statement, tier: int) -> Iterator[list[tuple[int, Edit]]]:
+    """Those of each rule in one tier, with their costs."""
     source = statement.source
     for rule in TIERS[tier]:
-        for edit in rule(statement):
-            old = source.text[edit.start : edit.end]
-            if edit.text not in (old, grouped(old)):
-                yield tier + ORPHAN_COST * _orphans(source, edit), edit
+        yield [
+            (tier + ORPHAN_COST * _orphans(source, edit), edit)
+            for edit in rule(statement)
+            if edit.text not in (old := source.text[edit.start : edit.end], grouped(old))
+        ]

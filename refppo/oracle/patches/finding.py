@@ -79,20 +79,29 @@ def find_units(call: Callable[[], Any]) -> list[Unit]:
 def _definition(source: Source, code: CodeType) -> Any:
     """Several lambdas may share a line, and there it is the innermost that has all of the code's steps."""
     steps = [(line, column) for line, _, column, end in code.co_positions() if end]
-    found = None
+    found: Any = None
+    node: Any
     for node in source.parents:
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if min(each.lineno for each in [node, *node.decorator_list]) == code.co_firstlineno:
+            if min([node.lineno, *(each.lineno for each in node.decorator_list)]) == code.co_firstlineno:
                 return node
-        elif isinstance(node, ast.Lambda) and (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno):
+        elif isinstance(node, ast.Lambda) and (code.co_name, code.co_firstlineno) == (
+            "<lambda>",
+            node.lineno,
+        ):
             body: Any = node.body
-            if all((node.lineno, node.col_offset) <= step < (body.end_lineno, body.end_col_offset) for step in steps):
+            if all(
+                (node.lineno, node.col_offset) <= step < (body.end_lineno, body.end_col_offset)
+                for step in steps
+            ):
                 found = node if not found or (body.lineno, body.col_offset) <= min(steps) else found
     return found
 
 
-def _constants(source: Source, function: ast.AST, variables: dict[str, Any]) -> Iterator[tuple[str, ast.expr]]:
-    """The module's numbers that the function reads. One that is used during the import cannot be tried anew."""
+def _constants(
+    source: Source, function: ast.AST, variables: dict[str, Any]
+) -> Iterator[tuple[str, ast.expr]]:
+    """The module's numbers that the function reads, except any that the import has already used."""
     names = [each for each in source.parents if isinstance(each, ast.Name)]
     read = {each.id for each in ast.walk(function) if isinstance(each, ast.Name)}
     for node in source.tree.body:

@@ -1,10 +1,9 @@
-"""Searches for the patch of a function."""
+"""Searches for the patch of a function, and confirms it."""
 
-import math
-import re
+import ast
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from time import monotonic
 from typing import NamedTuple
 
@@ -14,62 +13,31 @@ from refppo.oracle.patches import diffs
 from refppo.oracle.patches.bench import Bench, NoSearchError, set_up
 from refppo.oracle.patches.finding import OWN, package
 from refppo.oracle.patches.queue import Candidate, Queue
-from refppo.oracle.patches.screen import Result, Screen, allowed, by_use
-from refppo.oracle.patches.source import tidy
-from refppo.oracle.patches.units import running
+from refppo.oracle.patches.screen import Screen, allowed, by_use
+from refppo.oracle.patches.search import Search
+from refppo.oracle.patches.units import Unit, limited, parse
 from refppo.oracle.report import Report
 
-SOON, LATER = 1, 5  # how many tiers a second edit waits, if the first made more numbers right, and if not
-AFTERMATH = 0.5  # seconds in which to look for rivals of the first edit that fits
-MOST_RIVALS = 3
+SECONDS = 4
 OBSERVED = 2  # cases
+MOST_STEPS = 1_000_000  # of one call, while a patch is being confirmed
 
 
-class Fit(NamedTuple):
-    candidate: Candidate
-    conventions: int
-    waste: int
+class Task(NamedTuple):
+    """`report` is what the adapters gave on the cases. `check` checks a function again, on other cases."""
 
-    def rank(self) -> tuple[int, int, int]:
-        growth = sum(len(tidy(text)) - len(tidy(unit.text)) for unit, text in self.candidate.texts.items())
-        return self.candidate.cost + self.waste, self.conventions, growth
+    report: Report
+    adapters: Sequence[Adapter]  # one for each reading of the parameters
+    cases: Sequence[Case]
+    accept: Sequence[str]
+    check: Callable[..., Report]
 
 
-class Search:
-    """There is a screen for each reading of the function's parameters."""
-
-    def __init__(self, bench: Bench, screens: list[Screen], queue: Queue, deadline: float) -> None:
-        self.bench, self.screens, self.queue, self.deadline = bench, screens, queue, deadline
-        self.tried = 0
-
-    def results(self, candidate: Candidate) -> list[Result]:
-        with suppress(Exception), running(candidate.texts, self.bench.known):
-            return [screen.run() for screen in self.screens]
-        return [Result(-1)]
-
-    def fits(self, start: int) -> list[Fit]:
-        """The next edit that passes a screen, and those as cheap or nearly so. `start` numbers were right."""
-        fits: list[Fit] = []
-        last, deadline = math.inf, self.deadline
-        with self.bench.edited({}):
-            while monotonic() < deadline and (entry := self.queue.pop(last)):
-                priority, candidate = entry
-                self.tried += 1
-                results = self.results(candidate)
-                right = max(each.right for each in results)
-                if passed := [(s, each.conventions) for s, each in zip(self.screens, results) if each.conventions is not None]:
-                    screen, conventions = passed[0]
-                    fits.append(fit := Fit(candidate, len(conventions), LATER * screen.wastes(conventions)))
-                    last = min(last, priority + fit.waste + 1)
-                    deadline = deadline if fit.waste else min(deadline, monotonic() + AFTERMATH)
-                elif candidate.edits == 1 and right >= 0 and not fits:
-                    self.queue.extend(candidate, priority + (SOON if right > start else LATER))
-        return sorted(fits, key=Fit.rank)
-
-    def ranked(self, start: int) -> Iterator[list[Candidate]]:
-        """Each candidate to confirm, followed by its rivals."""
-        while fits := [each.candidate for each in self.fits(start)]:
-            yield from (fits[place:] for place in range(len(fits)))
+def _extra_cost(unit: Unit, bench: Bench) -> int:
+    """An installed library, and an adapter that does no sums, are less often wrong than the code between."""
+    has_sums = any(isinstance(node, ast.BinOp) for node in ast.walk(parse(unit.text)))
+    is_adapter = unit is bench.units[0] and len(bench.units) > 1 and not has_sums
+    return (package(unit.file) != OWN) + is_adapter
 
 
 def _files(candidate: Candidate) -> dict[str, str]:
@@ -80,49 +48,36 @@ def _files(candidate: Candidate) -> dict[str, str]:
     return files
 
 
-def _forget_compiled() -> None:
-    """JAX keeps what it has compiled for a function, and would not notice that its code has changed."""
-    if "jax" in sys.modules:
+def _confirm(task: Task, bench: Bench, candidate: Candidate, framework: str) -> Report:
+    function = limited(task.adapters[0].binding.function, MOST_STEPS)
+    with bench.edited(candidate.texts):
+        if framework != "jax":
+            return task.check(function)
         sys.modules["jax"].clear_caches()
+        return task.check(function, framework="jax")
 
 
-def find_patch(
-    report: Report,
-    adapters: Sequence[Adapter],
-    cases: Sequence[Case],
-    accept: Sequence[str],
-    check: Callable[[], Report],
-    seconds: float,
-) -> Report:
-    """`report` is what the adapters gave on these cases. `check` checks the function again, on others."""
-    deadline, cases = monotonic() + seconds, by_use(adapters[0], cases)
+def find_patch(task: Task, seconds: float) -> Report:
+    """A report that has a patch, or says why it has none."""
+    deadline, adapters, cases = monotonic() + seconds, task.adapters, by_use(task.adapters[0], task.cases)
     try:
         bench = set_up(adapters[0], cases[0])
     except NoSearchError as error:
         return Report(notes=[f"No patch was sought for the function, because {error}."])
-    if report.verdict == "crashed" and all(adapters[0].run(case).error for case in cases):
+    if all(adapters[0].run(case).error for case in cases):
         adapters = [bench.furthest(each, cases[0]) for each in adapters]
-    # An adapter and an installed library are less likely to be wrong than the function between them.
-    originals = {
-        unit: (unit.text, scene, (package(unit.file) != OWN) + (unit is bench.units[0] and len(bench.units) > 1 and not re.search(r"[*/+] ", unit.text)))
-        for unit, scene in bench.observe(adapters[0], cases[:OBSERVED]).items()
-    }
-    screens = [Screen(each, cases, allowed(each, cases[0], report.fitted, accept)) for each in adapters]
-    search = Search(bench, screens, Queue(originals, bench.known), deadline)
-    try:
-        with bench.edited({}):
-            unedited = [screen.run() for screen in screens]
-        if any(each.conventions is not None for each in unedited):
-            return Report(notes=["unedited passes"])
-        for best, *rivals in search.ranked(max(each.right for each in unedited)):
-            _forget_compiled()
-            with bench.edited(best.texts):
-                confirmed = check(**{} if adapters[0].framework == "numpy" else {"framework": adapters[0].framework})
+    scenes = bench.observe(adapters[0], cases[:OBSERVED])
+    originals = {unit: (unit.text, scene, _extra_cost(unit, bench)) for unit, scene in scenes.items()}
+    screens = [
+        Screen(each, cases, allowed(each, cases[0], task.report.fitted, task.accept)) for each in adapters
+    ]
+    with ExitStack() as stack:
+        if adapters[0].framework == "jax":  # it keeps what it has compiled, though the code has changed
+            stack.callback(sys.modules["jax"].clear_caches)
+        for best, *rivals in Search(bench, screens, Queue(originals, bench.known), deadline).ranked():
+            confirmed = _confirm(task, bench, best, adapters[0].framework)
             if confirmed.ok:
-                return Report(patch=diffs.unified(_files(best)), notes=[f"tried {search.tried} cost {best.cost} {seconds-deadline+monotonic():.1f}s", *(f"also {c.cost} " + "; ".join(diffs.summary(*x) for x in _files(c).items()) for c in rivals[:3])])
-            print("UNCONFIRMED", confirmed.verdict, [diffs.summary(*x) for x in _files(best).items()], confirmed.inconclusive, [f.name for f in confirmed.findings])
+                return diffs.patched(_files(best), confirmed, [*map(_files, rivals)])
             if monotonic() > deadline:
                 break
-    finally:
-        _forget_compiled()
-    return Report(notes=[f"tried {search.tried} reached {search.queue.heap[0][0] if search.queue.heap else None}"])
+    return diffs.not_found(seconds)

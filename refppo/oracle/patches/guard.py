@@ -9,11 +9,26 @@ from typing import Any
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 OUTSIDE = ("os.", "shutil.", "subprocess.", "socket.", "sqlite3.", "builtins.input", "builtins.breakpoint")
+CONTACT = (
+    "os.system",
+    "os.exec",
+    "os.posix_spawn",
+    "os.kill",
+    "subprocess.",
+    "socket.connect",
+    "socket.send",
+)
 READING = ("os.listdir", "os.scandir")  # as an import does
 
 
+def refuse_contact(event: str, arguments: Any) -> None:
+    """An audit hook for an edited script, whose files already go to a scratch folder."""
+    if event.startswith(CONTACT):
+        raise PermissionError(f"edited code may not reach the outside, as by {event}")
+
+
 class Guard:
-    """An audit hook. None can be removed, so it is added once, and refuses only in a thread that asks it to."""
+    """An audit hook. None can be removed, so it is added once, and refuses only in a thread that asks."""
 
     def __init__(self) -> None:
         self.threads: set[int] = set()

@@ -20,8 +20,8 @@ from refppo.oracle.formula import Array
 class Immutable(np.ndarray):
     """An array that is updated as JAX's are: by `.at`, and never in place."""
 
-    __iadd__, __isub__ = np.ndarray.__add__, np.ndarray.__sub__
-    __imul__, __itruediv__ = np.ndarray.__mul__, np.ndarray.__truediv__
+    __iadd__, __isub__ = np.ndarray.__add__, np.ndarray.__sub__  # type: ignore[assignment]
+    __imul__, __itruediv__ = np.ndarray.__mul__, np.ndarray.__truediv__  # type: ignore[assignment]
 
     @property
     def at(self) -> "_At":
@@ -33,7 +33,9 @@ class _At:
         self.array = array.copy()
 
     def __getitem__(self, index: Any) -> SimpleNamespace:
-        return SimpleNamespace(set=partial(self._set, index), add=lambda x: self._set(index, self.array[index] + x))
+        return SimpleNamespace(
+            set=partial(self._set, index), add=lambda x: self._set(index, self.array[index] + x)
+        )
 
     def _set(self, index: Any, value: Any) -> Array:
         self.array[index] = value
@@ -72,7 +74,12 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: int = 0) -> Callab
         pairs = [*zip(args, in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args))]
         [length] = {leaf.shape[axis] for arg, axis in pairs if axis is not None for leaf in _leaves(arg)}
         rows = [
-            fun(*[arg if axis is None else _map(partial(np.take, indices=row, axis=axis), arg) for arg, axis in pairs])
+            fun(
+                *[
+                    arg if axis is None else _map(partial(np.take, indices=row, axis=axis), arg)
+                    for arg, axis in pairs
+                ]
+            )
             for row in range(length)
         ]
         return _stacked(rows, out_axes)
@@ -80,7 +87,7 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: int = 0) -> Callab
     return mapped
 
 
-def logsumexp(a: Array, axis: int | None = None, keepdims: bool = False) -> Any:
+def logsumexp(a: Array, axis: int | None = None, keepdims: Any = False) -> Any:
     return np.logaddexp.reduce(a, axis, keepdims=keepdims)
 
 
@@ -88,7 +95,7 @@ def log_softmax(x: Array, axis: int = -1) -> Any:
     return x - logsumexp(x, axis, keepdims=True)
 
 
-STAND_INS: dict[str, dict[str, Callable[..., Any]]] = {
+STAND_INS: dict[str, Any] = {
     "jax": {"vmap": vmap},
     "jax.lax": {"scan": scan, "stop_gradient": lambda x: x, "select": np.where},
     "jax.nn": {
@@ -99,7 +106,9 @@ STAND_INS: dict[str, dict[str, Callable[..., Any]]] = {
 }
 
 
-def _either(thread: int, ours: Callable[..., Any], theirs: Callable[..., Any], *args: Any, **options: Any) -> Any:
+def _either(
+    thread: int, ours: Callable[..., Any], theirs: Callable[..., Any], *args: Any, **options: Any
+) -> Any:
     if get_ident() == thread:
         with suppress(Exception):
             return immutable(ours(*args, **options))
@@ -111,9 +120,13 @@ class Imitation:
 
     def __init__(self) -> None:
         shared = vars(sys.modules["jax.numpy"]).keys() & set(np.__all__)
-        functions = {name: each for name in shared if callable(each := getattr(np, name)) and not isinstance(each, type)}
+        functions = {
+            name: each
+            for name in shared
+            if callable(each := getattr(np, name)) and not isinstance(each, type)
+        }
         self.swaps = []
-        for module, stand_ins in (STAND_INS | {"jax.numpy": functions}).items():
+        for module, stand_ins in {**STAND_INS, "jax.numpy": functions}.items():
             variables = vars(sys.modules[module])
             real = {name: variables[name] for name in stand_ins}
             imitated = {name: partial(_either, get_ident(), stand_ins[name], real[name]) for name in real}

@@ -1,11 +1,12 @@
 """Hands out edited versions of some texts, the cheapest first. An edit that helps is soon edited again."""
 
 import heapq
+import re
 from collections.abc import Collection, Iterator, Mapping
-from itertools import count
+from itertools import chain, count
 from typing import Any, NamedTuple
 
-from refppo.oracle.patches.edits import TIERS, edits_of
+from refppo.oracle.patches.edits import TIERS, edits_by_rule
 from refppo.oracle.patches.sites import Statement, statements
 from refppo.oracle.patches.source import Source
 from refppo.oracle.patches.tracing import Scene
@@ -14,18 +15,21 @@ from refppo.oracle.patches.tracing import Scene
 class Candidate(NamedTuple):
     cost: int
     texts: dict[Any, str]  # those that are edited
-    edits: int
+    edits: tuple[tuple[Any, int], ...]  # the text and the offset of each
 
 
 class Queue:
-    """`originals` has each text with what was seen when it ran, and what an edit there costs beyond its own."""
+    """`originals` has each text with what was seen when it ran, and the extra cost of an edit there."""
 
     def __init__(self, originals: Mapping[Any, tuple[str, Scene, int]], known: Collection[str]) -> None:
         self.originals, self.known = originals, known
+        self.fields = {
+            field for text, _, _ in originals.values() for field in re.findall(r"\.(\w+)\b(?! =)", text)
+        }
         self.heap: list[tuple[int, int, Iterator[Candidate]]] = []
         self.order = count()
         self.seen: set[frozenset[tuple[Any, str]]] = set()
-        self.extend(Candidate(0, {}, 0), 0)
+        self.extend(Candidate(0, {}, ()), 0)
 
     def extend(self, base: Candidate, priority: int) -> None:
         """Queue the edits of a candidate. Each tier is worked out only when its turn comes."""
@@ -43,10 +47,14 @@ class Queue:
         original, scene, extra = self.originals[key]
         text = base.texts.get(key, original)
         if key not in parsed:
-            parsed[key] = statements(Source(text, scene), self.known)
+            parsed[key] = statements(Source(text, scene), self.known, self.fields)
         for statement in parsed[key]:
-            for cost, edit in edits_of(statement, tier):
-                candidate = Candidate(base.cost + 1 + cost + extra, base.texts | {key: edit.apply(text)}, base.edits + 1)
+            for cost, edit in chain(*edits_by_rule(statement, tier)):
+                candidate = Candidate(
+                    base.cost + 1 + cost + extra,
+                    base.texts | {key: edit.apply(text)},
+                    (*base.edits, (key, edit.start)),
+                )
                 if cost == tier:
                     yield candidate
                 else:

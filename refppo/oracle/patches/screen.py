@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, compress
@@ -14,8 +15,7 @@ from refppo.oracle.adapter import Adapter
 from refppo.oracle.cases import shape_of
 from refppo.oracle.formula import Array, Case, Explanation
 from refppo.oracle.patches.imitation import Imitation, immutable
-from refppo.oracle.patches.tracing import Fuel, tracing
-from refppo.oracle.patches.units import is_edited
+from refppo.oracle.patches.units import limited
 from refppo.oracle.search import MOST_VARIANTS
 from refppo.oracle.trial import Trial, same
 
@@ -28,7 +28,9 @@ class Result(NamedTuple):
     conventions: Explanation | None = None  # with which every case is passed
 
 
-def allowed(adapter: Adapter, case: Case, fitted: dict[str, float], accept: Sequence[str]) -> list[Explanation]:
+def allowed(
+    adapter: Adapter, case: Case, fitted: dict[str, float], accept: Sequence[str]
+) -> list[Explanation]:
     """Each combination of conventions, the shortest first. A free number is at its fitted value, if any."""
     forms = [
         form._replace(value=fitted.get(str(form.variant.free), form.value))
@@ -56,7 +58,9 @@ def by_use(adapter: Adapter, cases: Sequence[Case]) -> list[Case]:
         count = len(settings) - len({*settings} - {0, 1}) + (1 in shape_of(adapter.formula, case))
         return count, abs(_size(adapter, case) - BEST_SIZE)
 
-    return sorted((case for case in cases if not adapter.formula.compute("disputed", adapter.seen(case))), key=flaws)
+    return sorted(
+        (case for case in cases if not adapter.formula.compute("disputed", adapter.seen(case))), key=flaws
+    )
 
 
 def _through(adapter: Adapter, wrapper: Callable[..., Any]) -> Adapter:
@@ -64,7 +68,9 @@ def _through(adapter: Adapter, wrapper: Callable[..., Any]) -> Adapter:
     return replace(adapter, binding=replace(binding, function=partial(wrapper, binding.function)))
 
 
-def _imitated(imitation: Imitation, convert: Any, function: Callable[..., Any], /, *args: Any, **inputs: Any) -> Any:
+def _imitated(
+    imitation: Imitation, convert: Any, function: Callable[..., Any], /, *args: Any, **inputs: Any
+) -> Any:
     args, inputs = sys.modules["jax"].tree.map(convert, (args, inputs))
     with imitation.in_force():
         return function(*args, **inputs)
@@ -83,7 +89,9 @@ class Screen:
 
     def __init__(self, adapter: Adapter, cases: Sequence[Case], explanations: list[Explanation]) -> None:
         self.steps, self.explanations = 0, explanations
-        self.adapter = _through(adapter, self._limited)
+        self.adapter = _through(
+            adapter, lambda function, /, *args, **inputs: limited(function, self.steps)(*args, **inputs)
+        )
         self.quick = values_only(self.adapter)
         first, *others = cases
         self.seen, formula = adapter.seen(first), adapter.formula
@@ -91,11 +99,9 @@ class Screen:
         self.expected: dict[str, Array] = {}
         # JAX takes gradients only on itself, and compiles anew for each shape.
         differentiated = [first] if adapter.framework == "jax" else cases
-        self.later = [(False, case) for case in others] + [(True, case) for case in differentiated if adapter.sources]
-
-    def _limited(self, function: Callable[..., Any], /, *args: Any, **inputs: Any) -> Any:
-        with tracing(Fuel(is_edited, self.steps)):
-            return function(*args, **inputs)
+        self.later = [(False, case) for case in others] + [
+            (True, case) for case in differentiated if adapter.sources
+        ]
 
     def _trial(self, with_gradients: bool, case: Case) -> Trial:
         self.steps = STEPS_PER_NUMBER * max(_size(self.adapter, case), BEST_SIZE)
@@ -107,7 +113,7 @@ class Screen:
         trial = self._trial(False, self.first)
         if trial.error:
             return Result(-1)
-        right = np.hstack([self._agreement(trial, output) for output in trial.answer])
+        right: Any = np.hstack([self._agreement(trial, output) for output in trial.answer])
         fitting = [*compress(self.explanations, right.all(axis=1))]
         for place, later in enumerate(self.later if fitting else []):
             trial = self._trial(*later)
@@ -118,6 +124,12 @@ class Screen:
                 break
         return Result(int(right.sum(axis=1).max()), next(iter(fitting), None))
 
+    def gives_number(self) -> bool:
+        with suppress(Exception, SystemExit):
+            result, _ = self.quick.caller(self.quick.inputs(self.seen))
+            return not np.ndim(result[0] if isinstance(result, tuple) else result)
+        return False
+
     def wastes(self, conventions: Explanation) -> bool:
         """Whether these leave out an input that others would use, as a value loss does without its clip."""
         fewest = min(self._ignored(each) for each in self.explanations if len(each) <= 1)
@@ -126,8 +138,15 @@ class Screen:
     def _ignored(self, conventions: Explanation) -> int:
         formula = self.adapter.formula
         inputs = {name: formula.compute(name, self.seen) for name in self.adapter.binding.asked}
-        spoilt = [{name: value * np.nan} for name, value in inputs.items() if not isinstance(value, list) and np.asarray(value).dtype == float]
-        return sum(np.isfinite(formula.compute(formula.outputs[0], self.seen | each, conventions)).all() for each in spoilt)
+        spoilt = [
+            {name: value * np.nan}
+            for name, value in inputs.items()
+            if not isinstance(value, list) and np.asarray(value).dtype == float
+        ]
+        return sum(
+            np.isfinite(formula.compute(formula.outputs[0], self.seen | each, conventions)).all()
+            for each in spoilt
+        )
 
     def _agreement(self, trial: Trial, output: str) -> Array:
         """[explanations, numbers]"""
@@ -135,5 +154,5 @@ class Screen:
         if output not in self.expected:
             answers = [trial.formula.compute(output, self.seen, each) for each in self.explanations]
             self.expected[output] = np.array([np.broadcast_to(each, yours.shape) for each in answers], float)
-        agreement = same(yours, self.expected[output], trial.tolerance) | np.logical_not(trial.judged)
+        agreement: Array = same(yours, self.expected[output], trial.tolerance) | np.logical_not(trial.judged)
         return agreement.reshape(len(self.explanations), yours.size)

@@ -1,18 +1,24 @@
 """The places that may be edited, and the material at hand there. Only arithmetic counts."""
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
-from refppo.oracle.patches.source import Source, grouped, last_name
+from refppo.oracle.patches.source import OPERATIONS, REFERENCES, Source, grouped, last_name
 from refppo.oracle.patches.tracing import Kind, Value
 
 # A call whose result is dropped is there for its effect. With these, that is on numbers in memory.
-IN_PLACE = "append appendleft backward clear copyto extend fill insert pop reverse shuffle sort step zero_grad"
+IN_PLACE = (
+    "append appendleft backward clear copyto extend fill insert pop reverse shuffle sort step zero_grad"
+)
+# And these have none, so their result was meant to be kept.
+MISTAKEN = "clamp clip detach flip masked_fill permutation squeeze"
 UNTOUCHED = ast.Assert | ast.Raise | ast.Import | ast.ImportFrom | ast.JoinedStr | ast.arg | ast.withitem
 MODULES = {"numpy": "numpy", "jax": "jax.numpy", "torch": "torch"}
+Texts: TypeAlias = Iterator[str]
+Atoms: TypeAlias = Mapping[str, Value]
 
 
 def only_reports(statement: ast.AST, known: Collection[str]) -> bool:
@@ -26,7 +32,7 @@ def only_reports(statement: ast.AST, known: Collection[str]) -> bool:
         return False
     name = last_name(call)
     has_output = any(keyword.arg == "out" for keyword in call.keywords)
-    return not (name in known or name in IN_PLACE.split() or name.endswith("_") or has_output)
+    return not (name in known or name in f"{IN_PLACE} {MISTAKEN}".split() or name.endswith("_") or has_output)
 
 
 @dataclass
@@ -36,6 +42,7 @@ class Statement:
     source: Source
     node: Any
     names: set[str]  # of the numbers in reach
+    elsewhere: Collection[str]  # the fields that other functions use
 
     @cached_property
     def indices(self) -> list[str]:
@@ -62,7 +69,8 @@ class Statement:
             if isinstance(node, ast.arg) or (isinstance(node, ast.Name) and node.id != "_")
         }
         owned = [name for name in self.names if name.split(".")[0].split("[")[0] in given]
-        return self._with_rows([name for name in owned if not source.reads[name]])
+        is_read = [name in source.reads or name.rpartition(".")[2] in self.elsewhere for name in owned]
+        return self._with_rows([name for name, read in zip(owned, is_read) if not read])
 
     @cached_property
     def atoms(self) -> dict[str, Value]:
@@ -93,11 +101,18 @@ class Statement:
 
 
 def _expressions(node: ast.AST) -> Iterator[ast.expr]:
+    """A call that is given text may name a file or a command, so it is left alone."""
     for child in ast.iter_child_nodes(node):
-        if not isinstance(child, UNTOUCHED | ast.stmt) and child not in (getattr(node, name, None) for name in ("annotation", "returns")):
+        is_type = child in (getattr(node, "annotation", None), getattr(node, "returns", None))
+        has_text = isinstance(child, ast.Call) and any(map(_is_text, child.args))
+        if not (isinstance(child, UNTOUCHED | ast.stmt) or is_type or has_text):
             if isinstance(child, ast.expr):
                 yield child
             yield from _expressions(child)
+
+
+def _is_text(node: ast.AST) -> bool:
+    return isinstance(node, ast.JoinedStr) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
 
 
 @dataclass
@@ -120,20 +135,65 @@ class Site:
     def text(self) -> str:
         return grouped(self.source[self.node])
 
+    @property
+    def is_target(self) -> bool:
+        return isinstance(getattr(self.node, "ctx", None), ast.Store | ast.Del)
+
     @cached_property
     def kind(self) -> Kind | None:
         """None unless numbers are read here."""
-        is_read = isinstance(getattr(self.node, "ctx", ast.Load()), ast.Load)
         is_called = getattr(self.parent, "func", None) is self.node
-        if not self.value or not is_read or is_called or isinstance(self.parent, ast.Expr):
+        if not self.value or self.is_target or is_called or isinstance(self.parent, ast.Expr):
             return None
         return self.value.kind
 
+    def is_in(self, operators: Any) -> bool:
+        """Whether it is an operand of one of these. Some edits then go to the whole sum or product."""
+        return isinstance(self.parent, ast.expr) and isinstance(getattr(self.parent, "op", None), operators)
+
     @property
+    def is_factor(self) -> bool:
+        return self.is_in(ast.Mult | ast.Div | ast.USub)
+
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether it is numbers that are used as such, and not to look up a row or a shape."""
+        is_indexed = isinstance(self.parent, ast.Subscript) and self.parent.value is self.node
+        is_measured = last_name(self.parent) in ("len", "shape", "dtype", "device", "at")
+        return self.kind in (Kind.NUMBER, Kind.FLAG) and not (is_indexed or is_measured)
+
+    @property
+    def is_wrappable(self) -> bool:
+        return self.is_whole and not isinstance(self.node, ast.Constant)
+
+    @cached_property
+    def operands(self) -> list[Any]:
+        """The numbers that it is made of."""
+        node = self.node
+        if self.kind is None or not isinstance(node, OPERATIONS | REFERENCES | ast.Call):
+            return []
+        parts = [node.value] if isinstance(node, ast.Subscript) else [*ast.iter_child_nodes(node)]
+        if isinstance(node, ast.Call):
+            parts = [
+                getattr(node.func, "value", node.func),
+                *node.args,
+                *(each.value for each in node.keywords),
+            ]
+        return [*filter(self.source.value, parts)]
+
+    def complements(self, flag: str) -> list[str]:
+        """Never ~flag, which is silently wrong if the user's flags, unlike the cases', are integers."""
+        return [
+            grouped(f"1 - {flag}{cast}") for cast in (["", ".float()"] if self.library == "torch" else [""])
+        ]
+
+    @cached_property
     def library(self) -> str:
         """Whose functions suit it."""
         around = [self.value, *(site.value for site in self.statement.sites), *self.statement.atoms.values()]
-        return next((each.library for each in around if each and each.library in MODULES), "numpy")
+        seen = [each.library for each in around if each and each.library in MODULES]
+        imported = [name for name in (*seen, *MODULES) if MODULES[name] in self.source.scene.aliases]
+        return [*imported, *seen, "numpy"][0]
 
     @property
     def module(self) -> str:
@@ -141,10 +201,10 @@ class Site:
         return self.source.scene.aliases.get(MODULES[self.library], MODULES[self.library])
 
 
-def statements(source: Source, known: Collection[str]) -> list[Statement]:
+def statements(source: Source, known: Collection[str], elsewhere: Collection[str] = ()) -> list[Statement]:
     """Those that ran and do arithmetic. `known` is as for `only_reports`."""
     return [
-        Statement(source, node, names)
+        Statement(source, node, names, elsewhere)
         for node in source.parents
         if isinstance(node, ast.stmt)
         and not isinstance(node, UNTOUCHED)

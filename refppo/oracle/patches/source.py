@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -44,7 +43,9 @@ def tidy(text: str) -> str:
     while pair := re.search(f"{OPEN}([^{OPEN}{CLOSE}]*){CLOSE}", text):
         start, end = pair.span()
         shorter = Edit(start, end, pair[1])
-        if text[start - 1 : start] + text[end : end + 1] == "()":  # the author's may be needed no longer either
+        if (
+            text[start - 1 : start] + text[end : end + 1] == "()"
+        ):  # the author's may be needed no longer either
             shorter = Edit(start - 1, end + 1, pair[0])
         bare, text = shorter.apply(text), Edit(start, end, python(pair[0])).apply(text)
         with suppress(SyntaxError):
@@ -97,19 +98,21 @@ class Source:
 
     def in_reach(self, statement: Any) -> set[str] | None:
         """The variables that held numbers when this statement began. None if it never did."""
+        if statement is self.tree.body[0] and isinstance(statement, FUNCTIONS):
+            return set()  # its defaults can be edited
         last = statement.body[0].lineno - 1 if hasattr(statement, "body") else statement.end_lineno
         lines = range(statement.lineno, max(last, statement.lineno) + 1)
         seen = [self.scene.lines[line] for line in lines if line in self.scene.lines]
-        return set() if statement is self.tree.body[0] and isinstance(statement, FUNCTIONS) else set().union(*seen) if seen else None
+        return set().union(*seen) if seen else None
 
     @cached_property
-    def reads(self) -> Counter[str]:
-        """How often each variable and field is read."""
-        return Counter(
-            self.key(node)
-            for node in self.parents
-            if isinstance(node, REFERENCES) and isinstance(node.ctx, ast.Load)
-        )
+    def reads(self) -> dict[str, list[int]]:
+        """The offsets at which each variable and field is read."""
+        offsets: dict[str, list[int]] = {}
+        for node in self.parents:
+            if isinstance(node, REFERENCES) and isinstance(node.ctx, ast.Load):
+                offsets.setdefault(self.key(node), []).append(self.span(node)[0])
+        return offsets
 
     def key(self, node: ast.AST) -> str:
         """As `Scene` spells a reference."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from refppo.oracle.patches.sites import Statement
+from refppo.oracle.patches.sites import MISTAKEN, Statement
 from refppo.oracle.patches.source import Edit, Source, last_name
 
 Edits: TypeAlias = Iterator[Edit]
@@ -20,7 +20,7 @@ def _rows(source: Source, node: Any) -> tuple[int, int]:
 
 
 def _indent(source: Source, node: Any) -> str:
-    line = source.lines[node.lineno - 1][0]
+    line: str = source.lines[node.lineno - 1][0]
     return line.removesuffix(line.lstrip())
 
 
@@ -29,7 +29,9 @@ def _newline(source: Source) -> str:
 
 
 def _block(source: Source, node: Any) -> list[Any]:
-    return next(each for _, each in ast.iter_fields(source.parents[node]) if isinstance(each, list) and node in each)
+    return next(
+        each for _, each in ast.iter_fields(source.parents[node]) if isinstance(each, list) and node in each
+    )
 
 
 def _stands_alone(source: Source, node: Any) -> bool:
@@ -97,15 +99,24 @@ def relocated(statement: Statement) -> Edits:
 
 
 def carried(statement: Statement) -> Edits:
-    """A variable that a loop reads and never sets is set at the end of each pass, or added to at its start."""
+    """What a loop reads and never sets is set at the end of each pass. So is a field, at a method's end."""
     source, node = statement.source, statement.node
-    loop = source.parents[node]
-    if not (isinstance(loop, LOOPS) and node is loop.body[-1]):
-        return
-    names = [each for each in ast.walk(loop) if isinstance(each, ast.Name)]
-    stored = {each.id for each in names if isinstance(each.ctx, ast.Store)}
-    for name in sorted({each.id for each in names} & statement.names - stored):
-        yield from (_insertion(source, f"{name} = {atom}", node, True) for atom in statement.atoms)
+    owner = source.parents[node]
+    if isinstance(owner, LOOPS | ast.FunctionDef) and node is owner.body[-1]:
+        kind = ast.Name if isinstance(owner, LOOPS) else ast.Attribute
+        uses = [each for each in ast.walk(owner) if isinstance(each, kind)]
+        stored = {source[each] for each in uses if isinstance(each.ctx, ast.Store)}
+        for name in sorted({source[each] for each in uses} & statement.names - stored):
+            yield from (_insertion(source, f"{name} = {atom}", node, True) for atom in statement.atoms)
+
+
+def kept(statement: Statement) -> Edits:
+    """A call's result was dropped, as if the call worked in place."""
+    source, node = statement.source, statement.node
+    if isinstance(node, ast.Expr) and last_name(node.value) in MISTAKEN.split():
+        for site in statement.sites:
+            if source.key(site.node) in statement.names:
+                yield Edit(*source.span(node), f"{source[site.node]} = {source[node]}")
 
 
 def zeroed(statement: Statement) -> Edits:

@@ -36,16 +36,18 @@ def describe(value: Any) -> Value | None:
         return item and Value(item.kind, (len(value), *item.shape), item.library)
     if type(value) is int:
         return Value(Kind.INDEX)
-    if not (isinstance(value, Real) or (hasattr(type(value), "dtype") and hasattr(type(value), "__add__"))):
+    if isinstance(value, type) or not (
+        isinstance(value, Real) or (hasattr(type(value), "dtype") and hasattr(type(value), "__add__"))
+    ):
         return None
     kind = Kind.INDEX if isinstance(value, np.integer) else Kind.NUMBER
     shape = tuple(np.shape(value))
     with suppress(Exception):  # a traced array has no numbers
         if np.prod(shape) <= MOST_INSPECTED:
-            numbers = value if isinstance(value, Real) else value.tolist()
+            numbers: Any = value if isinstance(value, Real) else value.tolist()
             kind = Kind.FLAG if set(np.ravel(numbers).tolist()) <= {0, 1} else kind
-    library = type(value).__module__.partition(".")[0].removesuffix("lib")
-    return Value(kind, shape, "" if library == "builtins" else library)
+    library = "jax" if hasattr(value, "at") else type(value).__module__.partition(".")[0]
+    return Value(kind, shape, library if shape else "")
 
 
 def _parts(name: str, value: Any) -> dict[str, Any]:
@@ -54,8 +56,10 @@ def _parts(name: str, value: Any) -> dict[str, Any]:
         return {f'{name}["{key}"]': item for key, item in value.items() if isinstance(key, str)}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return {f"{name}.{key}": item for key, item in zip(value._fields, value)}
-    fields = {} if isinstance(value, ModuleType | type) else getattr(value, "__dict__", {})
-    return {name: value} | {f"{name}.{key}": item for key, item in fields.items() if key[0] != "_"}
+    fields = {} if isinstance(value, type) else getattr(value, "__dict__", {})
+    return {name: value} | {
+        f"{name}.{key}": item for key, item in fields.items() if key[0] != "_" and type(item) is not bool
+    }
 
 
 @dataclass
@@ -64,6 +68,7 @@ class Scene:
 
     values: dict[str, Value] = field(default_factory=dict)
     lines: dict[int, set[str]] = field(default_factory=dict)  # those that ran, with the values in reach
+    types: dict[str, str] = field(default_factory=dict)  # of objects such as networks and distributions
     aliases: dict[str, str] = field(default_factory=dict)  # the names that it gives to modules
 
     def note(self, line: int, variables: Mapping[str, Any]) -> None:
@@ -71,10 +76,23 @@ class Scene:
         for variable, held in variables.items():
             if isinstance(held, ModuleType):
                 self.aliases[held.__name__] = variable
-            for name, part in _parts(variable, held).items():
-                if variable.isidentifier() and not variable.startswith("__") and (value := describe(part)):
-                    self.values[name] = max(value, self.values.get(name, value))
-                    in_reach.add(name)
+            elif variable.isidentifier() and not variable.startswith("__"):
+                for name, part in _parts(variable, held).items():
+                    if value := describe(part):
+                        self.values[name] = max(value, self.values.get(name, value))
+                        in_reach.add(name)
+                    elif type(part).__module__.partition(".")[0] not in sys.stdlib_module_names:
+                        self.types[name] = type(part).__qualname__
+
+
+def _variables(frame: FrameType) -> dict[str, Any]:
+    """A nested function could read its maker's variables too, but its frame has only those that it does."""
+    variables, outer = dict(frame.f_locals), frame
+    while outer.f_back:
+        outer = outer.f_back
+        if any(each is frame.f_code for each in outer.f_code.co_consts):
+            return _variables(outer) | variables
+    return frame.f_globals | variables
 
 
 class Observer:
@@ -90,7 +108,7 @@ class Observer:
             return None
         if event != "call" and (visit := (frame.f_code, frame.f_lineno, event)) not in self.visited:
             self.visited.add(visit)
-            self.scenes[frame.f_code.co_filename].note(frame.f_lineno, frame.f_globals | frame.f_locals)
+            self.scenes[frame.f_code.co_filename].note(frame.f_lineno, _variables(frame))
         return self
 
 

@@ -1,19 +1,33 @@
 """Puts edited text in the place of a function or a constant, in memory and for a while."""
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import wraps
 from types import CodeType, FunctionType
 from typing import Any
 
 from refppo.oracle.patches.sites import only_reports
 from refppo.oracle.patches.source import Edit, Source, grouped, python, tidy
+from refppo.oracle.patches.tracing import Fuel, tracing
 
 EDITED = "<edited "  # how the file name of edited code begins
 
 
 def is_edited(file: str) -> bool:
     return file.startswith(EDITED)
+
+
+def limited(function: Callable[..., Any], steps: int) -> Callable[..., Any]:
+    """The function, ended if a call takes more than so many steps of edited code."""
+
+    @wraps(function)
+    def call(*args: Any, **inputs: Any) -> Any:
+        with tracing(Fuel(is_edited, steps)):
+            result = function(*args, **inputs)
+            return [*result] if isinstance(result, Iterator) else result
+
+    return call
 
 
 def _mute(node: Any, known: Collection[str]) -> None:
@@ -26,7 +40,7 @@ def _mute(node: Any, known: Collection[str]) -> None:
 
 
 def _function(name: str, arguments: ast.arguments, body: list[Any]) -> Any:
-    return ast.FunctionDef(name=name, args=arguments, body=body, decorator_list=[], **START)  # type: ignore[call-overload]
+    return ast.FunctionDef(name=name, args=arguments, body=body, decorator_list=[], **START)
 
 
 def _arguments(names: Sequence[str]) -> ast.arguments:
@@ -57,7 +71,7 @@ def build(node: Any, file: str, free: Sequence[str], owner: str, known: Collecti
     closure = [ast.Nonlocal([*free], **START)] if free else []
     inner = _function(EDITED, node.args, [*closure, *node.body])
     outer = _function(EDITED, _arguments(free), [inner])
-    home = ast.ClassDef(name=owner, bases=[], keywords=[], body=[outer], decorator_list=[], **START)  # type: ignore[call-arg]
+    home = ast.ClassDef(name=owner, bases=[], keywords=[], body=[outer], decorator_list=[], **START)
     code = compile(ast.Module([home], []), file, "exec")
     for _ in (home, outer, inner):
         code = [each for each in code.co_consts if isinstance(each, CodeType)][-1]
@@ -92,7 +106,9 @@ class Function(Unit):
     def __init__(self, file: str, source: Source, node: ast.AST, functions: list[FunctionType]) -> None:
         super().__init__(file, source, node, functions[0].__globals__)
         self.functions = functions
-        self.owner = next((each.name for each in source.ancestors(node) if isinstance(each, ast.ClassDef)), "_")
+        self.owner = next(
+            (each.name for each in source.ancestors(node) if isinstance(each, ast.ClassDef)), "_"
+        )
 
     @contextmanager
     def replaced(self, text: str, known: Collection[str]) -> Iterator[None]:
@@ -111,14 +127,18 @@ class Function(Unit):
 class Constant(Unit):
     """The value of one of a module's `variables`."""
 
-    def __init__(self, file: str, source: Source, node: ast.AST, name: str, variables: dict[str, Any]) -> None:
+    def __init__(
+        self, file: str, source: Source, node: ast.AST, name: str, variables: dict[str, Any]
+    ) -> None:
         super().__init__(file, source, node, variables)
         self.variable = name
 
     @contextmanager
     def replaced(self, text: str, known: Collection[str]) -> Iterator[None]:
         earlier = self.variables[self.variable]
-        self.variables[self.variable] = FunctionType(build(parse(text), self.label, (), "_", known), self.variables)()
+        self.variables[self.variable] = FunctionType(
+            build(parse(text), self.label, (), "_", known), self.variables
+        )()
         try:
             yield
         finally:

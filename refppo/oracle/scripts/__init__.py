@@ -1,5 +1,6 @@
 """Checks an unmodified PPO script, by running it in a process of its own. See docs/oracle-scripts.md."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,17 +10,20 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
+from time import time
 from typing import IO, Any
 
 from refppo.oracle.catalogue import accepted, found
 from refppo.oracle.errors import InputError
 from refppo.oracle.formulas.advantages import other_discount
 from refppo.oracle.formulas.losses import clip_range_ignored
+from refppo.oracle.options import check_seconds
+from refppo.oracle.patches.diffs import not_found
 from refppo.oracle.report import Counterexample, Difference, Report
 from refppo.oracle.scripts import faults as faults
 
-REPORT = "refppo-report.json"
-TIMEOUT = 120  # seconds
+REPORT, REQUEST = "refppo-report.json", "refppo-request.json"
+TIMEOUT, PATCH_TIMEOUT = 120, 60  # seconds
 SETTINGS: dict[str, Any] = {
     "gamma": other_discount,
     "gae_lambda": other_discount,
@@ -53,6 +57,8 @@ def check_script(
     *,
     accept: Sequence[str] = (),
     timeout: float = TIMEOUT,
+    patch: bool = True,
+    patch_timeout: float = PATCH_TIMEOUT,
     **settings: float,
 ) -> Report:
     """Run a PPO script on scripted episodes until it has made its first updates, and judge those.
@@ -62,6 +68,8 @@ def check_script(
     args: the script's own command-line arguments.
     accept: faults that are kept knowingly, and so count as conventions.
     timeout: seconds after which the script is stopped, and the verdict is "inconclusive".
+    patch: whether to search for an edit that mends a wrong script. That runs edited copies of it.
+    patch_timeout: the seconds that this may add.
     settings: any of gamma, gae_lambda and clip_range, as the script is meant to have them.
     """
     accept, script = accepted(accept), Path(path).resolve()
@@ -69,8 +77,8 @@ def check_script(
         raise InputError(f"there is no script {os.fspath(path)}")
     if isinstance(args, str):
         raise InputError(f"args is the text {args!r}: pass a list, with an item for each argument")
-    if not timeout > 0:
-        raise InputError(f"the timeout is {timeout}: it must be a positive number of seconds")
+    check_seconds("timeout", timeout)
+    check_seconds("patch timeout", patch_timeout)
     for name, value in settings.items():
         if name not in SETTINGS:
             raise InputError(f"a script has no setting {name} to compare: choose from {', '.join(SETTINGS)}")
@@ -79,7 +87,18 @@ def check_script(
     with TemporaryDirectory(prefix="refppo-", ignore_cleanup_errors=True) as folder:
         root = Path(folder).resolve()
         command = [sys.executable, *CHILD, str(root), str(script), *map(str, args)]
-        report = _run(command, root, timeout)
+        report = as_asked(_run(command, root, timeout), accept, settings)
+        if patch and report.status == 1:
+            request = {"accept": accept, "settings": settings, "deadline": time() + patch_timeout}
+            (root / REQUEST).write_bytes(json.dumps(request, default=float).encode())
+            (root / REPORT).unlink()
+            search = _run(command, root, patch_timeout)
+            report += search if search.patch else not_found(patch_timeout)
+    return report
+
+
+def as_asked(report: Report, accept: Sequence[str], settings: dict[str, float]) -> Report:
+    """A script's report, compared with the settings that were given, and with some faults accepted."""
     compared = _compare(report.fitted, settings)
     # What the user says overrules a guess from a number's digits.
     if compared.ok and "gae_lambda" in settings:

@@ -1,6 +1,10 @@
-"""The process that runs a script. Its command-line arguments are `HOME SCRIPT [ARGUMENT ...]`."""
+"""The process that runs a script. Its command-line arguments are `HOME SCRIPT [ARGUMENT ...]`.
+
+If HOME has a request for a patch, it searches for one.
+"""
 
 import gc
+import json
 import os
 import signal
 import sys
@@ -14,8 +18,9 @@ from typing import Any
 from unittest.mock import patch
 
 from refppo.oracle.report import Report
-from refppo.oracle.scripts import REPORT
+from refppo.oracle.scripts import REPORT, REQUEST
 from refppo.oracle.scripts.judging.verdict import judge
+from refppo.oracle.scripts.mending.mender import Mender
 from refppo.oracle.scripts.watching.running import run_script
 from refppo.oracle.scripts.watching.scratch import guard
 
@@ -46,5 +51,11 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a script that asks for input must not wait for ever
     sys.addaudithook(partial(guard, home))
     gc.freeze()  # or each collection would go through all of torch
-    (home / REPORT).write_bytes(examine(path, sys.argv[3:], home).to_json().encode())
+    run = partial(examine, path, sys.argv[3:], home)
+    report = (
+        Mender(run, **json.loads((home / REQUEST).read_bytes())).search()
+        if (home / REQUEST).exists()
+        else run()
+    )
+    (home / REPORT).write_bytes(report.to_json().encode())
     os._exit(0)  # whatever threads the script has left

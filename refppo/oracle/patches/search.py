@@ -1,0 +1,101 @@
+"""Tries edits on a function's screens, and ranks those that fit."""
+
+import ast
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from time import monotonic
+from typing import NamedTuple
+
+from refppo.oracle.patches.bench import Bench
+from refppo.oracle.patches.queue import Candidate, Queue
+from refppo.oracle.patches.screen import Result, Screen
+from refppo.oracle.patches.source import Edit, Source, grouped, tidy
+from refppo.oracle.patches.units import running
+
+SOON, LATER = 1, 5  # how many tiers a second edit waits, if the first made more numbers right, and if not
+WASTE_COST = 5  # of an edit that fits by switching a part of the function off
+TOKEN = re.compile(r"\w+|\S")
+AFTERMATH = 0.5  # seconds in which to look for rivals of an edit that fits
+
+
+class Fit(NamedTuple):
+    candidate: Candidate
+    conventions: int
+    is_wasteful: bool
+
+    def rank(self) -> tuple[int, ...]:
+        """The most usual kind of edit, then the nearest to the definition, then the least new text."""
+        before = "".join(tidy(unit.text) for unit in self.candidate.texts)
+        after = "".join(map(tidy, self.candidate.texts.values()))
+        added = Counter(TOKEN.findall(after)) - Counter(TOKEN.findall(before))
+        cost = self.candidate.cost + len(self.candidate.edits) + WASTE_COST * self.is_wasteful
+        return cost, self.conventions, added.total(), len(after) - len(before)
+
+
+class Search:
+    """There is a screen for each reading of the function's parameters."""
+
+    def __init__(self, bench: Bench, screens: list[Screen], queue: Queue, deadline: float) -> None:
+        self.bench, self.screens, self.queue, self.deadline = bench, screens, queue, deadline
+
+    def ranked(self) -> Iterator[list[Candidate]]:
+        """Each candidate that fits, the best first, followed by its rivals. None, if the original fits."""
+        with self.bench.edited({}):
+            unedited = self._results(Candidate(0, {}, ()))
+        if not _passes(unedited):
+            while fits := self._fits(max(each.right for each in unedited)):
+                for place, best in enumerate(fits):
+                    yield [each.candidate for each in fits[place:] if each.is_wasteful <= best.is_wasteful]
+
+    def _results(self, candidate: Candidate) -> list[Result]:
+        with suppress(Exception), running(candidate.texts, self.bench.known):
+            return [screen.run() for screen in self.screens]
+        return [Result(-1)]
+
+    def _fits(self, start: int) -> list[Fit]:
+        """The next edit that fits, and those that cost little more. Unedited, `start` numbers are right."""
+        fits: list[Fit] = []
+        last, deadline = math.inf, self.deadline
+        with self.bench.edited({}):
+            while monotonic() < deadline and (entry := self.queue.pop(last)):
+                priority, candidate = entry
+                results = self._results(candidate)
+                right = max(each.right for each in results)
+                if fit := self._fit(candidate, results):
+                    fits.insert(0, fit)  # on a tie the later line wins, whose change is felt in fewer places
+                    last = min(last, priority + 1 + WASTE_COST * fit.is_wasteful)
+                    deadline = deadline if fit.is_wasteful else min(deadline, monotonic() + AFTERMATH)
+                elif len(candidate.edits) == 1 and right >= 0:
+                    self.queue.extend(candidate, priority + (SOON if right > start else LATER))
+        return sorted(fits, key=Fit.rank)
+
+    def _fit(self, candidate: Candidate, results: list[Result]) -> Fit | None:
+        for screen, (_, conventions) in zip(self.screens, results):
+            if conventions is not None:
+                is_wasteful = screen.wastes(conventions) or self._is_unreduced(candidate, screen)
+                return Fit(candidate, len(conventions), is_wasteful or self._is_dead(candidate))
+        return None
+
+    def _is_unreduced(self, candidate: Candidate, screen: Screen) -> bool:
+        """A check takes a loss that is not averaged, but a caller that got one number would not."""
+        was_number = screen.gives_number()
+        with running(candidate.texts, self.bench.known):
+            return was_number and not screen.gives_number()
+
+    def _is_dead(self, candidate: Candidate) -> bool:
+        """Whether its last edit has only silenced a variable, which could now hold other numbers as well."""
+        unit, offset = candidate.edits[-1]
+        source = Source(candidate.texts[unit], self.queue.originals[unit][1])
+        for node in source.parents:
+            if isinstance(node, ast.Assign) and offset in range(*source.span(node)):
+                other = Edit(*source.span(node.value), f"2 * {grouped(source[node.value])} - 1")
+                texts = candidate.texts | {unit: other.apply(source.text)}
+                return _passes(self._results(candidate._replace(texts=texts)))
+        return False
+
+
+def _passes(results: list[Result]) -> bool:
+    return any(each.conventions is not None for each in results)
