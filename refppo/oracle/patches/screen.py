@@ -97,17 +97,15 @@ class Screen:
         self.seen, formula = adapter.seen(first), adapter.formula
         self.first = first | {name: formula.compute(name, self.seen) for name in formula.outputs}
         self.expected: dict[str, Array] = {}
-        # JAX takes gradients only on itself, and compiles anew for each shape.
-        differentiated = [first] if adapter.framework == "jax" else cases
-        self.later = [(False, case) for case in others] + [
-            (True, case) for case in differentiated if adapter.sources
-        ]
+        # The real thing comes last. JAX gets one case, since it compiles anew for each shape.
+        real = [first] if adapter.framework == "jax" else cases if adapter.sources else []
+        self.later = [(False, case) for case in others] + [(True, case) for case in real]
 
-    def _trial(self, with_gradients: bool, case: Case) -> Trial:
+    def _trial(self, is_real: bool, case: Case) -> Trial:
         self.steps = STEPS_PER_NUMBER * max(_size(self.adapter, case), BEST_SIZE)
-        if with_gradients and self.adapter.framework == "jax":
+        if is_real and self.adapter.framework == "jax":
             sys.modules["jax"].clear_caches()
-        return (self.adapter if with_gradients else self.quick).run(case)
+        return (self.adapter if is_real else self.quick).run(case)
 
     def run(self) -> Result:
         trial = self._trial(False, self.first)

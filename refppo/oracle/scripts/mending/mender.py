@@ -2,7 +2,8 @@
 
 import builtins
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache, partial
@@ -24,6 +25,8 @@ from refppo.oracle.scripts.mending.suspects import Suspect, suspects
 from refppo.oracle.scripts.watching import updates
 
 BRIEF: dict[str, Any] = {"ENOUGH_UPDATES": 1, "ENOUGH_SAMPLES": 1}
+DISCOUNTS = ("gamma", "gae_lambda")
+KEPT = (*DISCOUNTS, "entropy_coef", "value_coef")
 ROUND = 32  # edits that share one run
 PATIENCE = 2  # how many times as long as the script itself an edited one may take
 SPARE = 2  # seconds, in which to hand in the report
@@ -59,6 +62,20 @@ def is_better(after: Report, before: Report) -> bool:
     return names[0] < names[1] and "unexplained" not in names[0] and is_as_sure
 
 
+def keeps_settings(after: Report, before: Report, given: Collection[str]) -> bool:
+    """Many faults also go if gamma, lambda or a coefficient changes, above all to 0. That is no cure.
+
+    A fitted number counts as a setting if it has few digits, and the user has not given another.
+    """
+    old, new = ({name: abs(each.fitted.get(name, -math.inf)) for name in KEPT} for each in (before, after))
+    settings = [
+        name for name in KEPT if name not in given and 0 < old[name] < 1 and round(old[name], 3) == old[name]
+    ]
+    return all(new[name] == old[name] for name in settings) and all(
+        new[name] or not old[name] for name in DISCOUNTS
+    )
+
+
 class Mender:
     """`examine` runs the script and judges it. `accept` and `settings` are those of `check_script`."""
 
@@ -76,6 +93,9 @@ class Mender:
         with reading(texts), patch.multiple(updates, **BRIEF) if is_brief else nullcontext():
             return as_asked(self.examine(), self.accept, self.settings)
 
+    def _mends(self, after: Report, before: Report) -> bool:
+        return is_better(after, before) and keeps_settings(after, before, self.settings)
+
     def search(self) -> Report:
         start = time()
         before = self.check({})
@@ -90,7 +110,7 @@ class Mender:
             suspects(sources, wrong(before)), forks, brief if is_brief else before, is_brief
         ):
             after = self.check(_texts(suspect))
-            if is_better(after, before) and after.status != 2:
+            if self._mends(after, before) and after.status != 2:
                 return diffs.patched(_texts(suspect), after, [*map(_texts, rivals)])
         return Report()
 
@@ -112,7 +132,7 @@ class Mender:
 
     def _is_better(self, chosen: dict[int, Suspect], forks: Forks, before: Report, is_brief: bool) -> bool:
         SOUGHT.set([*self.accept, *(each.name for each in before.findings)])
-        return is_better(self._round(chosen, forks, is_brief), before)
+        return self._mends(self._round(chosen, forks, is_brief), before)
 
     def _round(self, chosen: dict[int, Suspect], forks: Forks, is_brief: bool) -> Report:
         number = forks.branch([number for number, each in chosen.items() if not is_local(each)])
