@@ -58,7 +58,7 @@ Explanation: TypeAlias = tuple[Form, ...]
 # Every fault and convention of every check, with the places where it is looked for.
 TABLE: dict[Variant, list[str]] = {}
 # If set, the only faults that are looked for. That is much quicker, where any other just means no.
-SOUGHT: ContextVar[Collection[str] | None] = ContextVar("faults", default=None)
+SOUGHT: ContextVar[Collection[str] | None] = ContextVar(__name__, default=None)
 
 
 @cache

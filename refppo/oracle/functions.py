@@ -132,7 +132,8 @@ def _check_reading(
         # A wrong adapter looks just like a wrong function.
         for other in (each for each in _layouts(formula) if each != adapter.layout):
             rival = _first_that_runs(binding, taken, [other], wide)
-            if all(_conforms([rival.run(case) for case in some]) for some in (wide[:1], cases)):
+            # Each case is judged as it comes, since JAX compiles anew for each shape.
+            if all(_conforms([rival.run(case)]) for case in cases):
                 report += Report(notes=[f'{CONFORMS_WITH}"{other}". If that is its layout, say so.'])
     return report, adapter
 
@@ -155,9 +156,10 @@ def _first_that_runs(
 
 def _compiled(adapter: Adapter, case: Case) -> Adapter:
     """JAX code often runs on NumPy arrays too, but is then compiled an operation at a time, which is slow."""
-    on_jax, inputs = replace(adapter, framework="jax"), adapter.inputs(adapter.seen(case))
-    is_jax = adapter.framework == "numpy" and framework_returned(adapter.caller, inputs) == "jax"
-    return on_jax if is_jax and not on_jax.run(case).error else adapter
+    if framework_returned(adapter.caller, adapter.inputs(adapter.seen(case))) != "jax":
+        return adapter
+    on_jax = replace(adapter, framework="jax")
+    return on_jax if adapter.run(case).agrees_with(on_jax.run(case)) else adapter
 
 
 def _sample(adapter: Adapter, cases: Sequence[Case]) -> Case | None:

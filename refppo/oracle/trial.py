@@ -46,6 +46,12 @@ class Trial:
                 right = np.broadcast_to(expected[explanations[0]], yours.shape)
                 yield Difference(output, place, float(yours[index]), float(right[index]))
 
+    def agrees_with(self, other: "Trial") -> bool:
+        """Whether both have the same outputs, with the same numbers."""
+        return self.answer.keys() == other.answer.keys() and all(
+            same(yours, other.answer[name], self.tolerance).all() for name, yours in self.answer.items()
+        )
+
     def refutes(self, *explanations: Explanation) -> bool:
         return any(self.differences(*explanations))
 

@@ -70,9 +70,10 @@ def test_a_missing_file_among_several_is_status_two(refppo, words):
 
 def test_a_function_is_checked_and_what_it_prints_is_kept_from_the_result(refppo):
     Path("mine.py").write_text(FRACTION)
-    status, output, errors = refppo("check clip-fraction mine.py:fraction --json")
+    status, output, errors = refppo("check clip-fraction mine.py:fraction --json --no-patch")
     assert (status, json.loads(output)["findings"][0]["name"]) == (1, "clip-fraction-metric")
     assert "chatter" in errors
+    assert json.loads(output)["notes"] == []
     assert refppo("check clip_fraction mine.py:fraction --accept clip-fraction-metric")[0] == 0
     assert "'tensorflow'" in refppo("check clip_fraction mine.py:fraction --framework tensorflow")[2]
 
@@ -146,6 +147,7 @@ def echo(monkeypatch):
     ("line", "args", "options"),
     [
         ("", [], {"accept": []}),
+        ("--no-patch --patch-timeout 3", [], {"accept": [], "patch": False, "patch_timeout": 3}),
         ("--accept loss-sign -- --env_id X --json", ["--env_id", "X", "--json"], {"accept": ["loss-sign"]}),
         (
             "--gamma 0 --gae-lambda 0.5 --clip-range 0.25 --timeout 9",
@@ -158,7 +160,10 @@ def test_a_script_is_checked_with_its_own_arguments_and_the_settings_that_are_gi
     refppo, line, args, options
 ):
     status, output, _ = refppo(f"check train.py --json {line}")
-    assert (status, json.loads(json.loads(output)["notes"][0])) == (2, ["train.py", args, options])
+    assert (status, json.loads(json.loads(output)["notes"][0])) == (
+        2,
+        ["train.py", args, {"patch": True} | options],
+    )
 
 
 @pytest.mark.parametrize(
@@ -171,6 +176,8 @@ def test_a_script_is_checked_with_its_own_arguments_and_the_settings_that_are_gi
         ),
         ("a.npz --timeout 3", "--timeout and -- are for a script, as in `refppo check train.py`"),
         ("a.npz -- b", "--timeout and -- are for a script, as in `refppo check train.py`"),
+        ("a.npz --no-patch", "--no-patch and --patch-timeout are for a function or a script"),
+        ("a.npz --patch-timeout 3", "--no-patch and --patch-timeout are for a function or a script"),
         ("a.py", "there is no script a.py"),
     ],
 )

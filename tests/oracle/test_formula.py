@@ -1,7 +1,9 @@
+from contextvars import copy_context
+
 import numpy as np
 import pytest
 
-from refppo.oracle.formula import Formula, fault
+from refppo.oracle.formula import SOUGHT, Formula, fault
 from tests.oracle.helpers import toy
 
 CASE = {"rewards": 4, "values": 1, "gamma": 0.5}
@@ -68,3 +70,14 @@ def test_an_explanation_is_widened_by_other_variants_in_the_order_of_the_table()
     negated, ten, twenty = formula.forms(CASE)
     assert formula.widened(CASE, (ten,)) == {negated: (negated, ten)}
     assert formula.widened(CASE, (negated,)) == {ten: (negated, ten), twenty: (negated, twenty)}
+
+
+@pytest.mark.parametrize(("sought", "count"), [(None, 3), ([], 2), (["rewards-negated"], 3)])
+def test_a_search_for_some_faults_leaves_out_the_others_and_keeps_the_conventions(sought, count):
+    context = copy_context()
+    context.run(SOUGHT.set, sought)
+    assert [form.variant.kind for form in context.run(toy().forms, CASE)] == [
+        "fault",
+        "convention",
+        "convention",
+    ][-count:]

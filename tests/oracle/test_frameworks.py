@@ -1,5 +1,6 @@
 import sys
 import warnings
+from functools import reduce
 from types import SimpleNamespace
 
 import jax
@@ -79,13 +80,19 @@ def test_a_jax_function_that_cannot_be_compiled_runs_as_it_is():
     assert call(INPUTS) == (1, {})
 
 
-@pytest.mark.parametrize(("rows", "runs"), [(64, 1), (65, 2)])
-def test_a_jax_function_is_not_compiled_for_more_than_64_rows(rows, runs):
-    seen = []
-    call = make_caller("jax", lambda inputs: seen.append(inputs), None)
-    for _ in range(2):
-        call({"short": np.ones(1), "long": np.ones(rows)})
-    assert len(seen) == runs
+@pytest.mark.parametrize(("operations", "is_compiled"), [(1000, True), (1001, False)])
+def test_a_jax_function_is_not_compiled_if_it_has_more_than_1000_operations(operations, is_compiled):
+    kinds = []
+
+    def long(inputs):
+        kinds.append(type(inputs["x"]))
+        return reduce(lambda x, _: jax.lax.neg(x), range(operations), inputs["x"])
+
+    result, _ = make_caller("jax", long, None)({"x": np.ones(2)})
+    assert (result.tolist(), issubclass(kinds[-1], jax.core.Tracer)) == (
+        [(-1) ** operations] * 2,
+        is_compiled,
+    )
 
 
 def test_an_unknown_or_missing_framework_is_refused(monkeypatch):

@@ -1,11 +1,13 @@
 import sys
 from itertools import count
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
 
 from refppo.oracle.adapter import make_trial
+from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas import CHECKS
 from refppo.oracle.functions import check_function, judge, load_function
 from refppo.oracle.report import Counterexample, Difference
@@ -280,7 +282,115 @@ def test_an_ambiguous_name_is_read_as_the_table_explains_or_else_as_the_function
     assert (names(report), report.notes) == (findings, notes)
 
 
+@pytest.fixture
+def searches(monkeypatch):
+    """A search on a clock that each reading moves on by 10 ms, with no audit hook left behind."""
+    ticks = count()
+    for module in ("functions", "search"):
+        monkeypatch.setattr(f"refppo.oracle.patches.{module}.monotonic", lambda: next(ticks) / 100)
+    monkeypatch.setattr("refppo.oracle.patches.guard.addaudithook", lambda hook: None)
+    monkeypatch.setattr("refppo.oracle.patches.guard.GUARD.is_added", False)
+
+
+def mended(function, check="toy", **options):
+    """The line that the patch puts in, if there is one."""
+    patch = check_function(check, function, **options).patch
+    return patch and patch.split("\n+ ")[1].split("\n")[0].strip()
+
+
+def subtracting(rewards, gamma, values):
+    return values - gamma * rewards
+
+
+@pytest.mark.patches
+@pytest.mark.usefixtures("searches")
+class TestPatches:
+    def test_a_wrong_function_gets_a_patch_unless_that_is_turned_off_or_there_is_no_time(self):
+        assert mended(subtracting) == "return values + gamma * rewards"
+        assert mended(subtracting, patch=False) is mended(subtracting, patch_timeout=0.001) is None
+
+    def test_an_accepted_fault_is_not_patched_and_does_not_stand_in_the_way_of_a_patch(self):
+        def twice_wrong(rewards, gamma, values):
+            return values - gamma * rewards.clip(-1, 1)
+
+        assert check_function("toy", subtracting, accept=["rewards-negated"]).notes == []
+        assert mended(twice_wrong, accept=["rewards-negated"]) == "return values - gamma * rewards"
+
+    def test_a_function_that_is_right_in_another_layout_is_patched_only_for_a_layout_that_was_given(self):
+        def across(rewards, gamma):
+            return gamma * rewards.cumsum(1)
+
+        def as_rows(rewards, gamma):
+            return gamma * rewards.cumsum(0)
+
+        assert mended(across, "summed") is None
+        assert mended(as_rows, "summed", layout="batch-major") == "return gamma * rewards.cumsum(1)"
+
+    def test_a_patch_is_confirmed_on_the_cases_of_the_next_seed_in_the_same_framework(self):
+        seen = []
+
+        def noting(rewards, gamma, values):
+            seen.append((type(rewards), rewards.tolist()))
+            return values - gamma * rewards
+
+        assert mended(noting, seed=3, framework="torch") == "return values + gamma * rewards"
+        cases = make_cases(CHECKS["toy"][0], 4)
+        assert seen[-len(cases) :] == [(torch.Tensor, case["rewards"].tolist()) for case in cases]
+
+    def test_the_search_begins_on_the_cases_that_the_function_failed(self):
+        [*_, unlucky] = (case["rewards"].tolist() for case in make_cases(CHECKS["toy"][0], 3))
+
+        def rarely_wrong(rewards, gamma):
+            return gamma * rewards + (rewards.tolist() == unlucky)
+
+        assert mended(rarely_wrong, seed=3, layout="time-major", patch_timeout=40)
+
+    def test_a_patch_that_fails_its_second_check_is_not_offered(self):
+        [*_, unlucky] = (case["rewards"].tolist() for case in make_cases(CHECKS["toy"][0], 1))
+
+        def doomed(rewards, gamma):
+            assert rewards.tolist() != unlucky
+            return -gamma * rewards
+
+        report = check_function("toy", doomed, patch_timeout=0.2)
+        assert (report.patch, report.notes) == (
+            None,
+            ["No patch was found within the patch timeout of 0.2 seconds."],
+        )
+
+    @pytest.mark.usefixtures("following")
+    def test_each_reading_that_explains_as_much_is_searched_and_no_other(self):
+        def for_the_last_step(r, gamma, v_next):
+            return gamma + r + v_next
+
+        def named_for_the_last_step(r, gamma, v_next):
+            return v_next - gamma * r
+
+        assert mended(for_the_last_step, layout="time-major") == "return gamma * r + v_next"
+        assert mended(named_for_the_last_step, layout="time-major") == "return v_next + gamma * r"
+
+
+def test_jax_code_that_also_takes_numpy_arrays_is_compiled_unless_that_changes_its_answer(monkeypatch):
+    monkeypatch.setattr("refppo.oracle.cases.SHAPES", [(2, 2)])
+    kinds = []
+
+    def on_any(rewards, gamma):
+        kinds.append(type(rewards))
+        return jnp.multiply(gamma, rewards)
+
+    def aliasing(rewards, gamma):
+        total = rewards
+        total *= 0  # which spoils the rewards only in NumPy
+        return jnp.add(total, gamma * rewards)
+
+    assert check_function("toy", on_any).ok
+    assert kinds[-1] is not np.ndarray
+    assert check_function("toy", aliasing).verdict == "unexplained"
+
+
 def test_bad_options_are_refused():
+    with refuses("the patch timeout is 0: it must be a positive number of seconds"):
+        check_function("toy", along(0), patch_timeout=0)
     with refuses("unknown framework 'keras': choose from numpy, torch, jax"):
         check_function("toy", along(0), framework="keras")
     with refuses(f"unknown check 'gay': choose from {', '.join(CHECKS)}"):

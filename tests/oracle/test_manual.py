@@ -1,7 +1,10 @@
 """The examples in docs/oracle.md print what the page says that they print."""
 
 import re
+from itertools import count
 from pathlib import Path
+
+import pytest
 
 from refppo.oracle.formulas import CHECKS
 
@@ -12,8 +15,18 @@ def blocks(language):
     return re.findall(rf"^```{language}\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
 
 
-def test_the_examples_print_what_the_manual_shows(capsys):
-    exec("".join(blocks("python")), {})
+@pytest.mark.patches
+def test_the_examples_print_what_the_manual_shows(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("refppo.oracle.patches.guard.GUARD.is_added", True)  # a hook could never be removed
+    ticks = count()
+    for module in ("functions", "search"):
+        monkeypatch.setattr(f"refppo.oracle.patches.{module}.monotonic", lambda: next(ticks) / 1000)
+    mine, *others = blocks("python")
+    Path("mine.py").write_bytes(mine.encode())
+    variables = {}
+    exec(compile(mine, "mine.py", "exec"), variables)
+    exec("".join(others), variables)
     assert capsys.readouterr().out == "".join(blocks("text")) != ""
 
 

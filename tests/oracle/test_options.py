@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from refppo.oracle.options import check_choice, check_seed, listed
+from refppo.oracle.options import check_choice, check_seconds, check_seed, listed
 from tests.oracle.helpers import refuses
 
 
@@ -26,3 +26,10 @@ def test_a_seed_is_a_whole_number_from_0(seed):
     check_seed(np.int64(0))
     with refuses(f"the seed is {seed!r}: it must be a whole number, 0 or more"):
         check_seed(seed)
+
+
+@pytest.mark.parametrize("seconds", [0, -1, np.nan, "5", None])
+def test_a_time_must_be_a_positive_number(seconds):
+    check_seconds("wait", 0.5)
+    with refuses(f"the wait is {seconds!r}: it must be a positive number of seconds"):
+        check_seconds("wait", seconds)

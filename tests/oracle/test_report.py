@@ -104,7 +104,21 @@ def test_the_json_is_versioned_and_strict():
         "notes": [],
         "fitted": {},
         "inconclusive": [],
+        "patch": None,
     }
+
+
+def test_the_patch_is_printed_first_and_kept_by_a_sum_and_by_the_json():
+    patch = "--- a/f.py\n+++ b/f.py\n@@ -1,2 +1,2 @@\n-a\n+b\n \n"
+    found, mended = Report([finding("fault")]), Report(patch=patch)
+    assert str(found + mended) == f"Suggested patch, confirmed by checking again:\n{patch}\n{found}"
+    assert Report.from_json((mended + found).to_json()).patch == patch
+
+
+def test_a_report_that_was_saved_with_no_patch_field_opens():
+    saved = json.loads(Report([finding("fault")], notes=["Mind."]).to_json())
+    del saved["patch"]
+    assert Report.from_json(json.dumps(saved)) == Report([finding("fault")], notes=["Mind."])
 
 
 @pytest.mark.parametrize("part", [EXAMPLE, EXAMPLE.difference, finding("fault"), Report()])

@@ -37,3 +37,17 @@ def test_errors_are_signed_and_are_zero_within_the_tolerance_or_where_nothing_is
 
 def test_the_errors_of_several_trials_follow_one_another():
     assert errors_in([trial(toy(), 1, 3), trial(toy(), 5, 4)], ()).tolist() == [-2, 1]
+
+
+@pytest.mark.parametrize(
+    ("answer", "agrees"),
+    [
+        ({"total": [1, 2.5]}, True),
+        ({"total": [1, 2.6]}, False),
+        ({}, False),
+        ({"total": [1, 2], "twice": 2}, False),
+    ],
+)
+def test_two_trials_agree_if_they_have_the_same_outputs_within_the_tolerance(answer, agrees):
+    first = Trial(toy(), {}, {"total": np.array([1, 2])}, 0.5)
+    assert first.agrees_with(Trial(toy(), {}, answer)) is agrees
