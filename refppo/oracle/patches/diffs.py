@@ -14,10 +14,15 @@ MOST_RIVALS = 3
 MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
-def read(file: str) -> str:
-    """The text, less any byte order mark. A notebook's cell has no file, so it is in the line cache."""
+def _stored(file: str) -> str:
+    """A notebook's cell has no file, so it is in the line cache."""
     path = Path(file)
-    return path.read_bytes().decode("utf-8-sig") if path.is_file() else "".join(linecache.getlines(file))
+    return path.read_bytes().decode() if path.is_file() else "".join(linecache.getlines(file))
+
+
+def read(file: str) -> str:
+    """The text, less any byte order mark."""
+    return _stored(file).removeprefix(MARK)
 
 
 def folder_for(files: Mapping[str, str]) -> Path:
@@ -31,11 +36,11 @@ def unified(files: Mapping[str, str]) -> str:
     """`files` has the new text of each."""
     lines: list[str] = []
     for file, text in files.items():
-        path = Path(file).resolve()
-        mark = MARK if path.is_file() and path.read_bytes().startswith(MARK.encode()) else ""
-        name = path.relative_to(folder_for(files)).as_posix()
+        name = Path(file).resolve().relative_to(folder_for(files)).as_posix()
         name += "\t" if " " in name else ""  # or patch would stop at the space
-        before, after = (LINE.findall(mark + each) for each in (read(file), text))
+        stored = _stored(file)
+        mark = MARK if stored.startswith(MARK) else ""
+        before, after = LINE.findall(stored), LINE.findall(mark + text)
         lines += difflib.unified_diff(before, after, f"a/{name}", f"b/{name}")
     return "".join(line if line.endswith("\n") else line + NO_NEWLINE for line in lines)
 
@@ -46,23 +51,24 @@ def summary(files: Mapping[str, str]) -> str:
     for file, text in files.items():
         before, after = LINE.findall(read(file)), LINE.findall(text)
         for kind, start, _, first, last in difflib.SequenceMatcher(None, before, after).get_opcodes():
-            new = " ".join("".join(after[first:last]).split())
             if kind != "equal":
-                changes.append(
-                    f"{Path(file).name}:{start + 1}: {'insert ' * (kind == 'insert')}{new or 'delete'}"
-                )
+                new = " ".join("".join(after[first:last]).split())
+                change = {"replace": new, "insert": f"insert {new}", "delete": "delete"}[kind]
+                changes.append(f"{Path(file).name}:{start + 1}: {change}")
     return "; ".join(changes)
 
 
 def patched(files: Mapping[str, str], confirmed: Report, rivals: Sequence[Mapping[str, str]]) -> Report:
     """The patch that gives these texts, with what its check found, and the other edits that fit."""
     names = ", ".join(each.name for each in confirmed.findings)
-    notes = [f"With the patch, the verdict is {confirmed.verdict}{f' ({names})' if names else ''}."]
+    verdict = f"{confirmed.verdict} ({names})" if names else confirmed.verdict
+    notes = [f"With the patch, the verdict is {verdict}."]
     if (folder := folder_for(files)) != Path.cwd():
         notes.append(f"The patch applies in {folder}.")
-    others = [*dict.fromkeys(map(summary, [files, *rivals]))][1:][:MOST_RIVALS]
+    _, *others = dict.fromkeys(map(summary, [files, *rivals]))
     if others:
-        notes.append("\n  ".join(["Other edits fit too, so choose the one that you meant:", *others]))
+        title = "Other edits fit too, so choose the one that you meant:"
+        notes.append("\n  ".join([title, *others[:MOST_RIVALS]]))
     return Report(notes=notes, patch=unified(files))
 
 

@@ -11,6 +11,8 @@ from refppo.oracle.patches.sites import Statement, statements
 from refppo.oracle.patches.source import Source
 from refppo.oracle.patches.tracing import Scene
 
+FIELD_READ = re.compile(r"\.(\w+)\b(?! *=[^=])")
+
 
 class Candidate(NamedTuple):
     cost: int
@@ -23,9 +25,7 @@ class Queue:
 
     def __init__(self, originals: Mapping[Any, tuple[str, Scene, int]], known: Collection[str]) -> None:
         self.originals, self.known = originals, known
-        self.fields = {
-            field for text, _, _ in originals.values() for field in re.findall(r"\.(\w+)\b(?! =)", text)
-        }
+        self.fields = {field for text, _, _ in originals.values() for field in FIELD_READ.findall(text)}
         self.heap: list[tuple[int, int, Iterator[Candidate]]] = []
         self.order = count()
         self.seen: set[frozenset[tuple[Any, str]]] = set()

@@ -1,12 +1,13 @@
 """The places that may be edited, and the material at hand there. Only arithmetic counts."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from refppo.oracle.patches.source import OPERATIONS, REFERENCES, Source, grouped, last_name
+from refppo.oracle.patches.source import Source, grouped, last_name
 from refppo.oracle.patches.tracing import Kind, Value
 
 # A call whose result is dropped is there for its effect. With these, that is on numbers in memory.
@@ -63,14 +64,11 @@ class Statement:
     def unused(self) -> dict[str, Value]:
         """What is set and never read, and its rows. A line that lacks something often lacks that."""
         source = self.source
-        given = {
-            node.arg if isinstance(node, ast.arg) else node.id
-            for node in source.parents
-            if isinstance(node, ast.arg) or (isinstance(node, ast.Name) and node.id != "_")
-        }
-        owned = [name for name in self.names if name.split(".")[0].split("[")[0] in given]
-        is_read = [name in source.reads or name.rpartition(".")[2] in self.elsewhere for name in owned]
-        return self._with_rows([name for name, read in zip(owned, is_read) if not read])
+        mentioned = {node.arg for node in source.parents if isinstance(node, ast.arg)}
+        mentioned |= {node.id for node in source.parents if isinstance(node, ast.Name)} - {"_"}
+        own = [name for name in self.names if re.split(r"[.\[]", name)[0] in mentioned]
+        unread = [name for name in own if name not in source.reads]
+        return self._with_rows([name for name in unread if name.rpartition(".")[2] not in self.elsewhere])
 
     @cached_property
     def atoms(self) -> dict[str, Value]:
@@ -143,7 +141,8 @@ class Site:
     def kind(self) -> Kind | None:
         """None unless numbers are read here."""
         is_called = getattr(self.parent, "func", None) is self.node
-        if not self.value or self.is_target or is_called or isinstance(self.parent, ast.Expr):
+        is_dropped = isinstance(self.node, ast.Call) and isinstance(self.parent, ast.Expr)
+        if not self.value or self.is_target or is_called or is_dropped:
             return None
         return self.value.kind
 
@@ -170,22 +169,19 @@ class Site:
     def operands(self) -> list[Any]:
         """The numbers that it is made of."""
         node = self.node
-        if self.kind is None or not isinstance(node, OPERATIONS | REFERENCES | ast.Call):
+        if self.kind is None:
             return []
-        parts = [node.value] if isinstance(node, ast.Subscript) else [*ast.iter_child_nodes(node)]
         if isinstance(node, ast.Call):
-            parts = [
-                getattr(node.func, "value", node.func),
-                *node.args,
-                *(each.value for each in node.keywords),
-            ]
+            owner = [node.func.value] if isinstance(node.func, ast.Attribute) else []
+            parts: list[Any] = [*owner, *node.args, *(each.value for each in node.keywords)]
+        else:
+            parts = [node.value] if isinstance(node, ast.Subscript) else [*ast.iter_child_nodes(node)]
         return [*filter(self.source.value, parts)]
 
     def complements(self, flag: str) -> list[str]:
         """Never ~flag, which is silently wrong if the user's flags, unlike the cases', are integers."""
-        return [
-            grouped(f"1 - {flag}{cast}") for cast in (["", ".float()"] if self.library == "torch" else [""])
-        ]
+        forms = [flag, f"{flag}.float()"] if self.library == "torch" else [flag]
+        return [grouped(f"1 - {form}") for form in forms]
 
     @cached_property
     def library(self) -> str:

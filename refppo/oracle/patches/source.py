@@ -11,11 +11,13 @@ from refppo.oracle.patches.tracing import Kind, Scene, Value
 
 # The parentheses that an edit adds are written as these, so that `tidy` can tell them from the author's.
 OPEN, CLOSE = "\x02", "\x03"
+INNERMOST = re.compile(f"{OPEN}([^{OPEN}{CLOSE}]*){CLOSE}")
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # unlike str.splitlines, Python ends none at a form feed
 FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 REFERENCES = ast.Name | ast.Attribute | ast.Subscript
 OPERATIONS = ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.Compare | ast.IfExp
 COUNTS = {"len", "range", "size", "numel", "shape", "ndim"}
+LITERALS: dict[type, Value] = {bool: Value(Kind.FLAG), int: Value(Kind.INDEX), float: Value(Kind.NUMBER)}
 
 
 class Edit(NamedTuple):
@@ -37,19 +39,23 @@ def python(text: str) -> str:
     return text.replace(OPEN, "(").replace(CLOSE, ")")
 
 
+def _meaning(text: str) -> str:
+    return ast.dump(ast.parse(python(text)))
+
+
 def tidy(text: str) -> str:
     """The text as Python, with only those of the edits' parentheses that it needs."""
-    meaning = ast.dump(ast.parse(python(text)))
-    while pair := re.search(f"{OPEN}([^{OPEN}{CLOSE}]*){CLOSE}", text):
-        start, end = pair.span()
-        shorter = Edit(start, end, pair[1])
-        if (
-            text[start - 1 : start] + text[end : end + 1] == "()"
-        ):  # the author's may be needed no longer either
-            shorter = Edit(start - 1, end + 1, pair[0])
-        bare, text = shorter.apply(text), Edit(start, end, python(pair[0])).apply(text)
+    meaning = _meaning(text)
+    while pair := INNERMOST.search(text):
+        before, after = text[: pair.start()], text[pair.end() :]
+        if before.endswith("(") and after.startswith(")"):  # the author's may be needed no longer either
+            shorter = before[:-1] + pair[0] + after[1:]
+        else:
+            shorter = before + pair[1] + after
+        text = before + python(pair[0]) + after
         with suppress(SyntaxError):
-            text = bare if ast.dump(ast.parse(python(bare))) == meaning else text
+            if _meaning(shorter) == meaning:
+                text = shorter
     return text
 
 
@@ -123,20 +129,20 @@ class Source:
         if isinstance(node, REFERENCES) and self.key(node) in self.scene.values:
             return self.scene.values[self.key(node)]
         if isinstance(node, ast.Constant):
-            kinds: dict[type, Kind] = {bool: Kind.FLAG, int: Kind.INDEX, float: Kind.NUMBER}
-            return Value(kinds[type(node.value)]) if type(node.value) in kinds else None
+            return LITERALS.get(type(node.value))
         if not isinstance(node, OPERATIONS | ast.Call | ast.Subscript | ast.Attribute):
             return None
         if last_name(node) in COUNTS:
             return Value(Kind.INDEX)
         if isinstance(node, ast.Subscript):
-            whole = self.value(node.value)
-            is_row = (index := self.value(node.slice)) and index.kind == Kind.INDEX
-            return whole and whole._replace(shape=whole.shape[1:] if is_row else whole.shape)
+            whole, index = self.value(node.value), self.value(node.slice)
+            if whole and index and index.kind == Kind.INDEX:
+                return whole._replace(shape=whole.shape[1:])
+            return whole
         parts = [value for child in ast.iter_child_nodes(node) if (value := self.value(child))]
         if not parts:  # it may be a distribution's entropy, or a module's constant
             return None if isinstance(node, ast.Attribute) and node.attr != "pi" else Value(Kind.NUMBER)
-        kinds_seen = {part.kind for part in parts}
-        is_flag = isinstance(node, ast.Compare) or (Kind.FLAG in kinds_seen and Kind.NUMBER not in kinds_seen)
+        kinds = {part.kind for part in parts}
+        is_flag = isinstance(node, ast.Compare) or (Kind.FLAG in kinds and Kind.NUMBER not in kinds)
         widest = max(parts, key=lambda part: (len(part.shape), part.library))
-        return widest._replace(kind=Kind.FLAG if is_flag else max(kinds_seen))
+        return widest._replace(kind=Kind.FLAG if is_flag else max(kinds))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import IntEnum, auto
 from numbers import Real
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
@@ -18,9 +18,9 @@ MOST_INSPECTED = 4096  # numbers of an array, to see whether they are flags
 class Kind(IntEnum):
     """A variable that has held several of these counts as the last, since a sum may start at 0."""
 
-    FLAG = 0
-    INDEX = 1
-    NUMBER = 2
+    FLAG = auto()
+    INDEX = auto()
+    NUMBER = auto()
 
 
 class Value(NamedTuple):
@@ -36,16 +36,15 @@ def describe(value: Any) -> Value | None:
         return item and Value(item.kind, (len(value), *item.shape), item.library)
     if type(value) is int:
         return Value(Kind.INDEX)
-    if isinstance(value, type) or not (
-        isinstance(value, Real) or (hasattr(type(value), "dtype") and hasattr(type(value), "__add__"))
-    ):
+    is_array = hasattr(type(value), "dtype") and hasattr(type(value), "__add__")
+    if not (is_array or isinstance(value, Real)):
         return None
     kind = Kind.INDEX if isinstance(value, np.integer) else Kind.NUMBER
     shape = tuple(np.shape(value))
     with suppress(Exception):  # a traced array has no numbers
         if np.prod(shape) <= MOST_INSPECTED:
-            numbers: Any = value if isinstance(value, Real) else value.tolist()
-            kind = Kind.FLAG if set(np.ravel(numbers).tolist()) <= {0, 1} else kind
+            numbers = np.ravel(value.tolist() if is_array else value)
+            kind = Kind.FLAG if set(numbers.tolist()) <= {0, 1} else kind
     library = "jax" if hasattr(value, "at") else type(value).__module__.partition(".")[0]
     return Value(kind, shape, library if shape else "")
 
@@ -87,12 +86,12 @@ class Scene:
 
 def _variables(frame: FrameType) -> dict[str, Any]:
     """A nested function could read its maker's variables too, but its frame has only those that it does."""
-    variables, outer = dict(frame.f_locals), frame
+    outer = frame
     while outer.f_back:
         outer = outer.f_back
         if any(each is frame.f_code for each in outer.f_code.co_consts):
-            return _variables(outer) | variables
-    return frame.f_globals | variables
+            return {**_variables(outer), **frame.f_locals}
+    return {**frame.f_globals, **frame.f_locals}
 
 
 class Observer:
