@@ -13,20 +13,20 @@ Rule: TypeAlias = Callable[[Statement], Iterator[Edit]]
 ORPHAN_COST = 2  # for each variable that an edit leaves unread: its author wrote it for a reason
 
 
+def replacement(site: Site, text: str) -> Edit:
+    """Numbers go in parentheses, which a slice, for one, cannot have."""
+    return Edit(*site.source.span(site.node), text if site.kind is None else grouped(text))
+
+
 def _rewriting(rule: Callable[..., Iterator[str]], atoms: str | None = None) -> Rule:
     """A rule for expressions, applied to each of a statement's. `atoms` names what it may put in."""
 
     def edits(statement: Statement) -> Iterator[Edit]:
         extras = [getattr(statement, atoms)] if atoms else []
         for site in statement.sites:
-            yield from (_replacement(site, text) for text in rule(site, *extras))
+            yield from (replacement(site, text) for text in rule(site, *extras))
 
     return edits
-
-
-def _replacement(site: Site, text: str) -> Edit:
-    is_value = site.kind is not None or site.node is getattr(site.parent, "iter", None)
-    return Edit(*site.source.span(site.node), grouped(text) if is_value else text)
 
 
 TIERS: list[list[Rule]] = [
@@ -82,28 +82,33 @@ TIERS: list[list[Rule]] = [
 ]
 
 
+def _words(source: Source, edit: Edit) -> tuple[Counter[str], Counter[str]]:
+    """Those of the text that the edit replaces, and those of its own."""
+    old, new = (Counter(re.findall(r"\w+", text)) for text in (source.text[edit.start : edit.end], edit.text))
+    return old, new
+
+
 def changed_words(source: Source, edit: Edit) -> tuple[Counter[str], Counter[str]]:
     """Those that the edit takes out, and those that it puts in."""
-    old, new = (Counter(re.findall(r"\w+", text)) for text in (source.text[edit.start : edit.end], edit.text))
+    old, new = _words(source, edit)
     return old - new, new - old
 
 
 def _orphans(source: Source, edit: Edit) -> int:
     """How many variables were read only in the text that the edit replaces, and are read no longer."""
-    lost, _ = changed_words(source, edit)
-    return sum(
-        all(edit.start <= offset < edit.end for offset in source.reads[name])
-        for name in lost.keys() & source.reads.keys() & source.scene.values.keys()
-        if not re.search(rf"\b{name}\b", edit.text)
-    )
+    old, new = _words(source, edit)
+    lost = [name for name in old.keys() - new.keys() if name in source.reads and name in source.scene.values]
+    return sum(all(edit.start <= offset < edit.end for offset in source.reads[name]) for name in lost)
+
+
+def _changes_something(source: Source, edit: Edit) -> bool:
+    old = source.text[edit.start : edit.end]
+    return edit.text not in (old, grouped(old))
 
 
 def edits_by_rule(statement: Statement, tier: int) -> Iterator[list[tuple[int, Edit]]]:
     """Those of each rule in one tier, with their costs."""
     source = statement.source
     for rule in TIERS[tier]:
-        yield [
-            (tier + ORPHAN_COST * _orphans(source, edit), edit)
-            for edit in rule(statement)
-            if edit.text not in (old := source.text[edit.start : edit.end], grouped(old))
-        ]
+        edits = [edit for edit in rule(statement) if _changes_something(source, edit)]
+        yield [(tier + ORPHAN_COST * _orphans(source, edit), edit) for edit in edits]

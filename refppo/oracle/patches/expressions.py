@@ -2,8 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 from typing import Any
 
 from refppo.oracle.patches.sites import Atoms, Site, Texts
@@ -46,6 +45,8 @@ NAMES = """
     sample mode mean
     axis dim
 """
+REDUCTIONS = "mean sum none"
+TOKEN = re.compile(r"[-+*/%@&|^<>=!]+|\w+|#.*")  # an operator, or a whole comment
 CONSTANTS = "0 1 -1 2 0.5 -0.5 1e-8 -1e9"
 SLICES = ": 1: :-1 ::-1"
 KEYWORDS = {
@@ -64,21 +65,15 @@ def relatives(word: str, families: str) -> list[str]:
     return [other for line in families.splitlines() if word in line.split() for other in line.split()]
 
 
-def _operators(site: Site) -> Iterator[tuple[str, str, str]]:
-    """Each of the expression's own operators, with the text before and after it."""
-    if isinstance(site.node, ast.BinOp | ast.BoolOp | ast.Compare) and site.kind is not None:
-        operands = [each for each in ast.iter_child_nodes(site.node) if isinstance(each, ast.expr)]
-        source, (start, end) = site.source, site.source.span(site.node)
-        for left, right in pairwise(operands):
-            gap = source.span(left)[1], source.span(right)[0]
-            for word in re.compile(r"#.*|([-+*/%@&|^<>=!]+|\w+)").finditer(source.text, *gap):
-                if word[1]:
-                    yield source.text[start : word.start()], word[1], source.text[word.end() : end]
-
-
 def opposite_operator(site: Site) -> Texts:
-    for before, operator, after in _operators(site):
-        yield from (before + other + after for other in relatives(operator, OPERATORS))
+    """One of the expression's own operators gives way to a relative."""
+    if isinstance(site.node, ast.BinOp | ast.BoolOp | ast.Compare) and site.kind is not None:
+        source, (start, end) = site.source, site.source.span(site.node)
+        operands = [each for each in ast.iter_child_nodes(site.node) if isinstance(each, ast.expr)]
+        for left, right in pairwise(operands):
+            for word in TOKEN.finditer(source.text, source.span(left)[1], source.span(right)[0]):
+                before, after = source.text[start : word.start()], source.text[word.end() : end]
+                yield from (before + other + after for other in relatives(word[0], OPERATORS))
 
 
 def other_operator(site: Site) -> Texts:
@@ -88,21 +83,17 @@ def other_operator(site: Site) -> Texts:
 
 
 def other_function(site: Site) -> Texts:
-    node, text = site.node, site.source[site.node]
-    if isinstance(node, ast.Attribute | ast.Name) and site.source.key(node) not in site.source.scene.values:
+    """The name of a function, a field, a keyword or a reduction gives way to a relative."""
+    source, node = site.source, site.node
+    if isinstance(node, ast.Attribute | ast.Name) and source.key(node) not in source.scene.values:
         name = last_name(node)
-        yield from (text.removesuffix(name) + other for other in relatives(name, NAMES))
+        yield from (source[node].removesuffix(name) + other for other in relatives(name, NAMES))
     for keyword in getattr(node, "keywords", []):
-        rest = site.source[keyword].removeprefix(str(keyword.arg))
-        yield from (
-            site.source.around(node, keyword, other + rest) for other in relatives(keyword.arg, NAMES)
-        )
-    if (
-        isinstance(node, ast.Constant)
-        and isinstance(node.value, str)
-        and isinstance(site.parent, ast.keyword)
-    ):
-        yield from (text.replace(node.value, other) for other in relatives(node.value, "mean sum none"))
+        for other in relatives(keyword.arg, NAMES):
+            yield source.around(node, keyword, other + source[keyword].removeprefix(keyword.arg))
+    if isinstance(node, ast.Constant) and isinstance(site.parent, ast.keyword):
+        word = str(node.value)
+        yield from (source[node].replace(word, other) for other in relatives(word, REDUCTIONS))
 
 
 def other_object(site: Site) -> Texts:
@@ -115,8 +106,7 @@ def other_object(site: Site) -> Texts:
 def other_constant(site: Site) -> Texts:
     node = site.node.operand if isinstance(site.node, ast.UnaryOp) else site.node
     if isinstance(node, ast.Constant) and site.kind is not None and not isinstance(site.parent, ast.UnaryOp):
-        numbers = ["True", "False"] if site.kind == Kind.FLAG else CONSTANTS.split()
-        yield from numbers
+        yield from ["True", "False"] if site.kind == Kind.FLAG else CONSTANTS.split()
     if isinstance(node, ast.Slice):
         yield from SLICES.split()
 
@@ -129,9 +119,14 @@ def off_by_one(site: Site) -> Texts:
             yield from (f"{site.text} {sign} 1" for sign in "+-")
 
 
+def _receiver(call: ast.Call) -> list[ast.expr]:
+    """The x of x.f(), if there is one."""
+    return [call.func.value] if isinstance(call.func, ast.Attribute) else []
+
+
 def _exchangeable(node: ast.AST) -> list[Any]:
     if isinstance(node, ast.Call):
-        return [getattr(node.func, "value", node.func), *node.args, *(each.value for each in node.keywords)]
+        return [*_receiver(node), *node.args, *(each.value for each in node.keywords)]
     if isinstance(node, ast.IfExp):
         return [node.body, node.orelse]
     if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Mult):
@@ -143,25 +138,25 @@ def swapped(site: Site) -> Texts:
     """Two operands, arguments, items or branches change places."""
     source = site.source
     start, end = source.span(site.node)
-    for first, second in combinations(
-        sorted(filter(source.value, _exchangeable(site.node)), key=source.span), 2
-    ):
-        between = source.text[source.span(first)[1] : source.span(second)[0]]
-        before, after = source.text[start : source.span(first)[0]], source.text[source.span(second)[1] : end]
+    for first, second in combinations(filter(source.value, _exchangeable(site.node)), 2):
+        (first_start, first_end), (second_start, second_end) = source.span(first), source.span(second)
+        before, after = source.text[start:first_start], source.text[second_end:end]
+        between = source.text[first_end:second_start]
         yield before + grouped(source[second]) + between + grouped(source[first]) + after
 
 
 def negated(site: Site) -> Texts:
+    """A flag or a sign is reversed, unless another operator or the sign of a whole product does that."""
+    is_added = site.is_in(ast.Add) and site.node is site.parent.right
     if site.is_whole and site.kind == Kind.FLAG:
         yield from (*site.complements(site.text), f"{site.text} == 0", f"not {site.text}")
-    elif site.is_whole and not (site.is_factor or site.is_in(ast.Sub)):
+    elif site.is_whole and not (site.is_factor or site.is_in(ast.Sub) or is_added):
         yield f"-{site.text}"
 
 
 def reversed_loop(site: Site) -> Texts:
-    if getattr(site.parent, "iter", None) is site.node or (
-        last_name(site.parent) == "zip" and site.kind is not None
-    ):
+    is_zipped = last_name(site.parent) == "zip" and site.kind is not None
+    if is_zipped or site.node is getattr(site.parent, "iter", None):
         yield from (f"reversed({site.text})", f"reversed(list({site.text}))")
 
 
@@ -171,44 +166,44 @@ def unwrapped(site: Site) -> Texts:
 
 
 def _is_optional(site: Site, argument: ast.AST) -> bool:
-    is_reduction = getattr(argument, "arg", None) in ("reduction", "dtype")
-    return is_reduction or bool(
-        site.source.value(argument.value if isinstance(argument, ast.keyword) else argument)
-    )
+    if isinstance(argument, ast.keyword):
+        return argument.arg in ("reduction", "dtype") or _is_optional(site, argument.value)
+    return site.source.value(argument) is not None
+
+
+def _further_keywords(site: Site) -> Texts:
+    for functions, choices in KEYWORDS.items():
+        if last_name(site.node) in functions.split():
+            is_torch = site.library == "torch"
+            spelled = choices.replace("axis", "dim").replace("keepdims", "keepdim") if is_torch else choices
+            yield from (each.replace(",", ", ") for each in spelled.split())
 
 
 def other_arguments(site: Site) -> Texts:
     """The call has one argument fewer, or a keyword more."""
-    node, source = site.node, site.source
-    if isinstance(node, ast.Call) and site.kind is not None:
-        arguments = [source[each] for each in (*node.args, *node.keywords)]
-        added = [
-            each.replace(",", ", ")
-            for names, words in KEYWORDS.items()
-            if last_name(node) in names.split()
-            for each in words.split()
-        ]
-        if site.library == "torch":
-            added = [each.replace("axis", "dim").replace("dims", "dim") for each in added]
-        optional = [source[each] for each in (*node.args, *node.keywords) if _is_optional(site, each)]
-        choices = [[each for each in arguments if each != dropped] for dropped in optional]
-        for choice in [*choices, *([*arguments, keyword] for keyword in added)]:
-            if choice or source.value(getattr(node.func, "value", node.func)):
-                yield f"{source[node.func]}({', '.join(choice)})"
+    source, call = site.source, site.node
+    if isinstance(call, ast.Call) and site.kind is not None:
+        arguments = [*call.args, *call.keywords]
+        optional = [each for each in arguments if _is_optional(site, each)]
+        fewer = [[source[each] for each in arguments if each is not dropped] for dropped in optional]
+        more = [[*(source[each] for each in arguments), keyword] for keyword in _further_keywords(site)]
+        is_method = any(map(source.value, _receiver(call)))  # of numbers, so it needs no argument
+        yield from (f"{source[call.func]}({', '.join(each)})" for each in fewer + more if each or is_method)
 
 
 def moved(site: Site) -> Texts:
-    """An operation within this one applies to all of it, or this one to a part: misplaced parentheses."""
+    """Parentheses are misplaced: this operation applies to a part, or one within it to the whole."""
+    if site.kind is None:
+        return
     source, outer = site.source, site.node
     within = [each for each in site.statement.sites if outer in source.ancestors(each.node)]
-    for kept in site.operands:
-        for part in (each for each in within if each.is_whole):
-            if kept in source.ancestors(part.node):
-                yield source.around(kept, part.node, grouped(source.around(outer, kept, part.text)))
-    for part in within if site.kind is not None else []:
-        for kept in part.operands:
-            rest = source.around(outer, part.node, grouped(source[kept]))
-            yield source.around(part.node, kept, grouped(rest))
+    for operand, part in product(site.operands, within):
+        if part.is_whole and operand in source.ancestors(part.node):
+            yield source.around(operand, part.node, grouped(source.around(outer, operand, part.text)))
+    for part in within:
+        for operand in part.operands:
+            rest = source.around(outer, part.node, grouped(source[operand]))
+            yield source.around(part.node, operand, grouped(rest))
 
 
 def distributed(site: Site) -> Texts:
@@ -229,25 +224,23 @@ def merged(site: Site) -> Texts:
 
 
 def other_variable(site: Site, atoms: Atoms) -> Texts:
-    """A variable or a constant gives way to a variable of its kind and shape."""
-    if site.value and (
-        isinstance(site.node, ast.Constant) or site.source.key(site.node) in site.source.scene.values
-    ):
+    """A variable gives way to one of its kind and rank, a constant to a scalar, and a slice to an array."""
+    if own := site.source.scene.values.get(site.source.key(site.node)):
         for name, value in atoms.items():
-            is_alike = value.kind == site.value.kind or (
-                isinstance(site.node, ast.Constant) and not value.shape
-            )
-            if is_alike and len(value.shape) == len(site.value.shape):
+            if value.kind == own.kind and len(value.shape) == len(own.shape):
                 yield name
+    if isinstance(site.node, ast.Constant) and site.value:
+        yield from (name for name, value in atoms.items() if not value.shape)
     if isinstance(site.node, ast.Slice):
         yield from (name for name, value in atoms.items() if value.shape)
 
 
 def any_variable(site: Site, atoms: Atoms) -> Texts:
+    """Any numbers give way to a variable. An index takes the place only of another."""
     if site.kind is not None:
-        yield from (
-            name for name, value in atoms.items() if (value.kind == Kind.INDEX) <= (site.kind == Kind.INDEX)
-        )
+        for name, value in atoms.items():
+            if site.kind == Kind.INDEX or value.kind != Kind.INDEX:
+                yield name
 
 
 def constant_for_variable(site: Site) -> Texts:

@@ -24,6 +24,7 @@ OWN_WRAPPERS = {
     "torch": "{x}.detach(); {x}.clone(); {x}.float(); {x}.flip(0); {x}.log_softmax(-1); {x}.softmax(-1)",
     "jax": "jax.lax.stop_gradient({x}); jax.nn.log_softmax({x}); jax.nn.softmax({x})",
 }
+CONNECTIVES = (" | ", " & ", " or ", " & ~", " and not ")
 
 
 def _wrappers(site: Site, templates: str, text: str) -> Texts:
@@ -55,12 +56,19 @@ def rewrapped(site: Site) -> Texts:
             yield from _wrappers(site, USUAL_WRAPPERS + WRAPPERS + OWN_WRAPPERS[site.library], text)
 
 
+def _flags(atoms: Atoms) -> list[str]:
+    return [name for name, value in atoms.items() if value.kind == Kind.FLAG]
+
+
 def masked(site: Site, atoms: Atoms) -> Texts:
-    for name in (name for name, value in atoms.items() if value.kind == Kind.FLAG):
-        if site.is_wrappable and site.kind == Kind.FLAG:
-            yield from (f"{site.text} {operator} {name}" for operator in ("|", "&", "or", "& ~", "and not"))
-        if site.is_wrappable and not site.is_factor:
-            yield from (f"{site.text} * {mask}" for mask in (name, *site.complements(name)))
+    """A flag is joined to another, or multiplies a whole term."""
+    if not site.is_wrappable:
+        return
+    for flag in _flags(atoms):
+        if site.kind == Kind.FLAG:
+            yield from (site.text + operator + flag for operator in CONNECTIVES)
+        if not site.is_factor:
+            yield from (f"{site.text} * {mask}" for mask in (flag, *site.complements(flag)))
 
 
 def _times(name: str, site: Site) -> str:
@@ -78,31 +86,25 @@ def scaled(site: Site, atoms: Atoms) -> Texts:
         yield from (_times(name, site) for name in _settings(atoms))
 
 
-def other_bounds(site: Site, atoms: Atoms) -> Texts:
-    if (
-        last_name(site.node) in ("clip", "clamp")
-        and isinstance(site.node, ast.Call)
-        and len(site.node.args) > 1
-    ):
-        *_, low, high = site.node.args
-        (start, end), first, last = (
-            site.source.span(site.node),
-            site.source.span(low)[0],
-            site.source.span(high)[1],
-        )
-        for bounds in _bounds(atoms):
-            yield site.source.text[start:first] + bounds + site.source.text[last:end]
-
-
 def _bounds(atoms: Atoms) -> list[str]:
     return [each for name in _settings(atoms) for each in (f"1 - {name}, 1 + {name}", f"-{name}, {name}")]
+
+
+def other_bounds(site: Site, atoms: Atoms) -> Texts:
+    """A clip's last two arguments become a range around 1 or 0."""
+    source, call = site.source, site.node
+    if isinstance(call, ast.Call) and last_name(call) in ("clip", "clamp") and len(call.args) > 1:
+        *_, low, high = call.args
+        start, end = source.span(call)
+        before, after = source.text[start : source.span(low)[0]], source.text[source.span(high)[1] : end]
+        yield from (before + bounds + after for bounds in _bounds(atoms))
 
 
 def blended(site: Site, atoms: Atoms) -> Texts:
     """Where a mask is 0, the variable that is being set keeps its value."""
     if isinstance(site.parent, ast.Assign) and site.is_whole:
         earlier = site.source[site.parent.targets[0]]
-        for name in (name for name, value in atoms.items() if value.kind == Kind.FLAG):
+        for name in _flags(atoms):
             for new, rest in product((_times(name, site), site.text), site.complements(name)):
                 yield f"{new} + {rest} * {earlier}"
             yield f"{site.module}.where({name}, {site.text}, {earlier})"
@@ -120,12 +122,13 @@ def with_term(site: Site, atoms: Atoms) -> Texts:
 
 def bounded(site: Site, atoms: Atoms) -> Texts:
     """A minimum, a maximum, a clip or a selection is put in."""
+    if not site.is_wrappable:
+        return
     x, np = site.text, site.module
-    for name, value in atoms.items() if site.is_wrappable else []:
+    for name, value in atoms.items():
         if value.kind == Kind.FLAG:
             yield from (f"{np}.where({name}, {both})" for both in (f"{x}, 0", f"0, {x}", f"{x}, -1e9"))
             yield from (f"{x}[{name}]", f"{x}.sum() / {name}.sum()")
         elif value.shape:
             yield from (f"{np}.{function}({x}, {name})" for function in ("minimum", "maximum"))
-    if site.is_wrappable:
-        yield from (f"{np}.clip({x}, {bounds})" for bounds in _bounds(atoms))
+    yield from (f"{np}.clip({x}, {bounds})" for bounds in _bounds(atoms))

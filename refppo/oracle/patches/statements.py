@@ -1,4 +1,4 @@
-"""Ways to rewrite a statement, or to move it."""
+"""Ways to rewrite a statement, or to move it. Line endings, comments and indentation stay as written."""
 
 import ast
 import re
@@ -6,17 +6,42 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from refppo.oracle.patches.sites import MISTAKEN, Statement
-from refppo.oracle.patches.source import Edit, Source, last_name
+from refppo.oracle.patches.source import Edit, Source, grouped, last_name
 
 Edits: TypeAlias = Iterator[Edit]
 LOOPS = ast.For | ast.While
 MOVABLE = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr
+ASSIGNMENT_SIGN = re.compile(r"([-+*/%@&|^<>]*)=")
 
 
-def _rows(source: Source, node: Any) -> tuple[int, int]:
-    """The span of the whole lines that a statement is on, without the last one's ending."""
-    last = source.lines[node.end_lineno - 1]
-    return source.lines[node.lineno - 1].start(), last.start() + len(last[0].rstrip("\r\n"))
+def _ending(lines: str) -> str:
+    """That of the last of these whole lines, if there are any."""
+    return "\r\n" if lines.endswith("\r\n") else lines[-1:]
+
+
+def _lines(source: Source) -> list[str]:
+    """Each with an ending. The last is lent one if it has none, as in the text of a function."""
+    *lines, last = (line[0] for line in source.lines)
+    if not last.endswith(("\r", "\n")):
+        last += _ending("".join(lines)) or "\n"
+    return [*lines, last]
+
+
+def _rows(node: Any) -> tuple[int, int]:
+    """How many lines come before a statement, and how many up to its end."""
+    return node.lineno - 1, node.end_lineno
+
+
+def _with_lines(source: Source, first: int, stop: int, new: list[str]) -> Edit:
+    """The new lines take the place of the rows from `first` up to `stop`."""
+    lines = _lines(source)
+    before, old, text = "".join(lines[:first]), "".join(lines[first:stop]), "".join(new)
+    end = len(before + old)
+    if end <= len(source.text):
+        return Edit(len(before), end, text)
+    # The edit reaches the ending that was lent, so each line is put after an ending instead of before one.
+    text = _ending(before) + text
+    return Edit(len(before) - len(_ending(before)), len(source.text), text.removesuffix(_ending(text)))
 
 
 def _indent(source: Source, node: Any) -> str:
@@ -24,78 +49,102 @@ def _indent(source: Source, node: Any) -> str:
     return line.removesuffix(line.lstrip())
 
 
-def _newline(source: Source) -> str:
-    return "\r\n" if "\r\n" in source.text else "\n"
+def _line_like(source: Source, node: Any, text: str) -> str:
+    """The text as a line, with the indentation and the ending of a statement's."""
+    return _indent(source, node) + text + _ending(_lines(source)[node.lineno - 1])
+
+
+def _reindented(lines: list[str], old: str, new: str) -> list[str]:
+    return [new + line.removeprefix(old) if line.strip() and line.startswith(old) else line for line in lines]
 
 
 def _block(source: Source, node: Any) -> list[Any]:
-    return next(
-        each for _, each in ast.iter_fields(source.parents[node]) if isinstance(each, list) and node in each
-    )
+    fields = ast.iter_fields(source.parents[node])
+    return next(each for _, each in fields if isinstance(each, list) and node in each)
+
+
+def _beside(source: Source, node: Any) -> str:
+    """What else is on a statement's lines."""
+    start, end = source.span(node)
+    before = source.text[source.lines[node.lineno - 1].start() : start]
+    after = source.text[end : source.lines[node.end_lineno - 1].end()]
+    return (before + after).strip()
 
 
 def _stands_alone(source: Source, node: Any) -> bool:
-    start, end = _rows(source, node)
-    first, last = source.span(node)
-    return re.fullmatch(r"\s*(#.*)?", source.text[start:first] + source.text[last:end]) is not None
-
-
-def _removal(source: Source, node: Any) -> Edit:
-    if len(_block(source, node)) == 1 or not _stands_alone(source, node):
-        return Edit(*source.span(node), "pass")
-    start, end = _rows(source, node)
-    return Edit(start - len(_newline(source)), end, "")
-
-
-def _insertion(source: Source, text: str, neighbour: Any, is_after: bool) -> Edit:
-    start, end = _rows(source, neighbour)
-    place = end if is_after else start - len(_newline(source))
-    return Edit(place, place, _newline(source) + _indent(source, neighbour) + text)
+    beside = _beside(source, node)
+    return not beside or beside.startswith("#")
 
 
 def other_assignment(statement: Statement) -> Edits:
     """It adds where it should replace, or the reverse."""
     source, node = statement.source, statement.node
-    if isinstance(node, ast.Assign | ast.AugAssign):
-        target = node.targets[-1] if isinstance(node, ast.Assign) else node.target
-        sign = re.compile(r"[-+*/|&]*=").search(source.text, source.span(target)[1])
-        if sign and source.value(target):
-            yield from (Edit(*sign.span(), other) for other in ("=", "+=", "-=", "*="))
-            if isinstance(node, ast.AugAssign):  # in place, it also changes the array that it shares
-                yield Edit(*sign.span(), f"= {source[target]} {sign[0][:-1]}")
+    if not isinstance(node, ast.Assign | ast.AugAssign):
+        return
+    target = node.targets[-1] if isinstance(node, ast.Assign) else node.target
+    if source.value(target):
+        sign = next(ASSIGNMENT_SIGN.finditer(source.text, source.span(target)[1]))
+        yield from (Edit(*sign.span(), other) for other in ("=", "+=", "-=", "*="))
+        if operator := sign[1]:  # in place, it also changes the array that it shares
+            _, end = source.span(node)
+            operand = grouped(source.text[sign.end() : end].lstrip())
+            yield Edit(sign.start(), end, f"= {source[target]} {operator} {operand}")
 
 
 def removed(statement: Statement) -> Edits:
+    """It is taken out. A comment after it stays."""
     source, node = statement.source, statement.node
     if isinstance(node, MOVABLE | ast.Break | ast.Continue) or (isinstance(node, ast.If) and not node.orelse):
-        yield _removal(source, node)
+        if len(_block(source, node)) > 1 and _stands_alone(source, node):
+            comment = _beside(source, node)
+            yield _with_lines(source, *_rows(node), [_line_like(source, node, comment)] if comment else [])
+        else:
+            yield Edit(*source.span(node), "pass")
 
 
 def with_gradients(statement: Statement) -> Edits:
     """The body of a `with no_grad()` comes out of it."""
     source, node = statement.source, statement.node
-    if isinstance(node, ast.With) and [last_name(each.context_expr) for each in node.items] == ["no_grad"]:
-        start, end = _rows(source, node.body[0])[0], _rows(source, node)[1]
-        body = re.sub(f"(?m)^{_indent(source, node.body[0])}", _indent(source, node), source.text[start:end])
-        yield Edit(*_rows(source, node), body)
+    if not isinstance(node, ast.With) or [last_name(each.context_expr) for each in node.items] != ["no_grad"]:
+        return
+    (first, stop), (inner, _) = _rows(node), _rows(node.body[0])
+    if inner == first:
+        yield Edit(source.span(node)[0], source.span(node.body[0])[0], "")
+    else:
+        lines, indent = _lines(source), _indent(source, node)
+        comments = [indent + line[line.index("#") :] for line in lines[first:inner] if "#" in line]
+        body = _reindented(lines[inner:stop], _indent(source, node.body[0]), indent)
+        yield _with_lines(source, first, stop, comments + body)
+
+
+def _destinations(source: Source, node: Any) -> Iterator[tuple[int, Any]]:
+    """Each row that a statement may go to, with the statement that will be its neighbour there."""
+    block, parent = _block(source, node), source.parents[node]
+    place = block.index(node)
+    earlier, later = block[:place], block[place + 1 :]
+    yield from ((each.lineno - 1, each) for each in earlier)
+    yield from ((each.end_lineno, each) for each in later)
+    ends: list[Any] = [each.body[-1] for each in earlier if isinstance(each, LOOPS | ast.If)]
+    yield from ((each.end_lineno, each) for each in ends)
+    starts = [each.body[0] for each in later if isinstance(each, LOOPS | ast.If)]
+    yield from ((each.lineno - 1, each) for each in starts)
+    if isinstance(parent, LOOPS | ast.If | ast.With):
+        yield from ((row, parent) for row in reversed(_rows(parent)))
 
 
 def relocated(statement: Statement) -> Edits:
-    """It changes places with its neighbours, or goes into or out of a loop or a branch."""
+    """It changes places with its neighbours, or goes into or out of a loop or a branch, with its comment."""
     source, node = statement.source, statement.node
     if not (isinstance(node, MOVABLE) and _stands_alone(source, node)):
         return
-    block, parent = _block(source, node), source.parents[node]
-    places = [(each, each.lineno > node.lineno) for each in block if each is not node]
-    for each in block:
-        if isinstance(each, LOOPS | ast.If):
-            places.append((each.body[-1], True) if each.lineno < node.lineno else (each.body[0], False))
-    if isinstance(parent, LOOPS | ast.If | ast.With):
-        places += [(parent, True), (parent, False)]
-    text = source.text[source.span(node)[0] : _rows(source, node)[1]]
-    for place in places:
-        first, second = sorted([_removal(source, node), _insertion(source, text, *place)])
-        yield Edit(first.start, second.end, first.text + source.text[first.end : second.start] + second.text)
+    lines, (first, stop) = _lines(source), _rows(node)
+    filler = [] if len(_block(source, node)) > 1 else [_line_like(source, node, "pass")]
+    for row, neighbour in _destinations(source, node):
+        moved = _reindented(lines[first:stop], _indent(source, node), _indent(source, neighbour))
+        if row <= first:
+            yield _with_lines(source, row, stop, moved + lines[row:first] + filler)
+        else:
+            yield _with_lines(source, first, row, filler + lines[stop:row] + moved)
 
 
 def carried(statement: Statement) -> Edits:
@@ -106,8 +155,11 @@ def carried(statement: Statement) -> Edits:
         kind = ast.Name if isinstance(owner, LOOPS) else ast.Attribute
         uses = [each for each in ast.walk(owner) if isinstance(each, kind)]
         stored = {source[each] for each in uses if isinstance(each.ctx, ast.Store)}
-        for name in sorted({source[each] for each in uses} & statement.names - stored):
-            yield from (_insertion(source, f"{name} = {atom}", node, True) for atom in statement.atoms)
+        only_read = {source[each] for each in uses} - stored
+        _, row = _rows(node)
+        for name in sorted(only_read & statement.names):
+            for atom in statement.atoms:
+                yield _with_lines(source, row, row, [_line_like(source, node, f"{name} = {atom}")])
 
 
 def kept(statement: Statement) -> Edits:
@@ -123,6 +175,9 @@ def zeroed(statement: Statement) -> Edits:
     """An optimiser's gradients are cleared before a backward pass."""
     source, node = statement.source, statement.node
     if isinstance(node, ast.Expr) and last_name(node.value) == "backward":
+        row, _ = _rows(node)
         for each in source.parents:
-            if isinstance(each, ast.Call) and last_name(each) == "step" and not each.args:
-                yield _insertion(source, source[each].replace(".step(", ".zero_grad("), node, False)
+            match each:
+                case ast.Call(func=ast.Attribute(value=optimiser, attr="step"), args=[]):
+                    line = _line_like(source, node, f"{source[optimiser]}.zero_grad()")
+                    yield _with_lines(source, row, row, [line])
