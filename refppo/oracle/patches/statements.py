@@ -23,7 +23,7 @@ def _lines(source: Source) -> list[str]:
     """Each with an ending. The last is lent one if it has none, as in the text of a function."""
     *lines, last = (line[0] for line in source.lines)
     if not last.endswith(("\r", "\n")):
-        last += _ending("".join(lines)) or "\n"
+        last += _ending(lines[-1]) if lines else "\n"
     return [*lines, last]
 
 

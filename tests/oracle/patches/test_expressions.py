@@ -181,6 +181,7 @@ def test_a_call_loses_one_number_or_option_if_it_has_something_left_to_work_on(l
         ("y = scores.sum()", "numpy", "y = scores.sum(axis=-1, keepdims=True)"),
         ("y = scores.sum()", "torch", "y = scores.sum(dim=-1, keepdim=True)"),
         ("y = adv.std()", "numpy", "y = adv.std(ddof=1)"),
+        ("y = adv.std()", "torch", "y = adv.std(unbiased=False)"),
         ("y = lax.scan(f, gae, rewards)", "jax", "y = lax.scan(f, gae, rewards, reverse=True)"),
         ("y = F.mse_loss(new, old)", "torch", 'y = F.mse_loss(new, old, reduction="none")'),
         ("y = rng.choice(n, n)", "numpy", "y = rng.choice(n, n, replace=False)"),

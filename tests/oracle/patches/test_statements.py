@@ -187,8 +187,8 @@ def test_each_line_keeps_its_own_ending_in_a_file_that_mixes_them():
 
 def test_what_a_loop_only_reads_is_set_at_the_end_of_each_pass(written):
     loop = ["for t in steps:", "  t = 0", "  t = 1", "  gae = f(", "    last)  # next"]
-    assert edited(rules.carried, written(*loop), 4) == [
-        written(*loop, f"  last = {name}") for name in ("gae", "last", "t")
+    assert edited(rules.carried, written(*loop, "f()"), 4) == [
+        written(*loop, f"  last = {name}", "f()") for name in ("gae", "last", "t")
     ]
     assert edited(rules.carried, written(*loop), 2) == []
 
@@ -219,6 +219,11 @@ def test_each_optimiser_may_be_cleared_before_a_backward_pass(written):
         written("while n:", "  opt.zero_grad()", *rest),
         written("while n:", "  self.opt.zero_grad()", *rest),
     ]
+
+
+def test_an_unended_last_line_that_moves_up_ends_like_the_one_before_it():
+    text = "t = 0\nn = 0\nn = 1\r\ngae = 0"
+    assert edited(rules.relocated, text, 4)[0] == "gae = 0\r\nt = 0\nn = 0\nn = 1"
 
 
 def test_a_text_with_no_line_ending_is_given_the_usual_one():
