@@ -64,17 +64,20 @@ class Bench:
         }
         frameworks = [name for name in reversed(CALLERS) if name in {*imported, adapter.framework}]
         ways = [
-            replace(adapter, framework=framework, layout=layout, style=style)
-            for framework, layout, style in product(frameworks, [adapter.layout], STYLES)
+            replace(adapter, framework=framework, style=style)
+            for framework, style in product(frameworks, STYLES)
         ]
         return max(ways, key=lambda way: sum(len(each.lines) for each in self.observe(way, [case]).values()))
 
 
+def _outcome(trial: Trial) -> tuple[str, list[str]]:
+    """The type of its error, and the names of its outputs."""
+    return str(trial.error).partition(":")[0], [*trial.answer]
+
+
 def _is_same(first: Trial, second: Trial) -> bool:
-    kinds = [(str(each.error).partition(":")[0], [*each.answer]) for each in (first, second)]
-    answers = first.answer.items()
-    return kinds[0] == kinds[1] and all(
-        same(a, second.answer[name], first.tolerance).all() for name, a in answers
+    return _outcome(first) == _outcome(second) and all(
+        same(numbers, second.answer[name], first.tolerance).all() for name, numbers in first.answer.items()
     )
 
 

@@ -6,6 +6,7 @@ import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -26,7 +27,7 @@ def package(file: str) -> str | None:
     path = Path(file)
     if path.is_relative_to(ORACLE) or file.startswith("<frozen"):
         return None
-    for folder, name in zip(path.parts, path.parts[1:]):
+    for folder, name in pairwise(path.parts):
         if folder in ("site-packages", "dist-packages"):
             return None if name in BENEATH else name
     return None if path.is_relative_to(sysconfig.get_path("stdlib")) else OWN
@@ -48,6 +49,7 @@ class Calls:
             self.codes[id(frame.f_code)] = frame.f_code
 
     def _callers(self, frame: FrameType) -> Iterator[str | None]:
+        """The package of each frame between this one and the start of the search."""
         while frame.f_back and frame.f_back.f_code is not find_units.__code__:
             frame = frame.f_back
             yield self.package(frame.f_code.co_filename)
@@ -63,39 +65,47 @@ def find_units(call: Callable[[], Any]) -> list[Unit]:
         call()
     functions = [each for each in gc.get_referrers(*calls.codes.values()) if isinstance(each, FunctionType)]
     inner = {id(each) for code in calls.codes.values() for each in code.co_consts}
-    sources: dict[str, Source] = {}
+    outermost = [code for key, code in calls.codes.items() if key not in inner]
+    source_of = cache(read_source)
     units: dict[ast.AST, Unit] = {}
-    for code in (code for key, code in calls.codes.items() if key not in inner):
+    for code in outermost:
         owners, file = [each for each in functions if each.__code__ is code], code.co_filename
-        with suppress(OSError, ValueError, SyntaxError):
-            source = sources[file] = sources.get(file) or Source(diffs.read(file), Scene())
-            if owners and (node := _definition(source, code)):
-                units[node] = Function(file, source, node, owners)
-                for name, value in _constants(source, node, owners[0].__globals__):
-                    units[value] = Constant(file, source, value, name, owners[0].__globals__)
+        if owners and (source := source_of(file)) and (node := _definition(source, code)):
+            variables = owners[0].__globals__
+            units[node] = Function(file, source, node, owners)
+            for name, value in _constants(source, node, variables):
+                units[value] = Constant(file, source, value, name, variables)
     return [*units.values()]
 
 
-def _definition(source: Source, code: CodeType) -> Any:
-    """Several lambdas may share a line, and there it is the innermost that has all of the code's steps."""
-    steps = [(line, column) for line, _, column, end in code.co_positions() if end]
-    found: Any = None
-    node: Any
-    for node in source.parents:
-        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if min([node.lineno, *(each.lineno for each in node.decorator_list)]) == code.co_firstlineno:
+def read_source(file: str) -> Source | None:
+    with suppress(OSError, ValueError, SyntaxError):
+        return Source(diffs.read(file), Scene())
+    return None
+
+
+def _definition(source: Source, code: CodeType) -> ast.AST | None:
+    """Several lambdas may share a line, and there it is the innermost whose body has a step of the code."""
+    heading = code.co_name, code.co_firstlineno
+    for node in reversed(source.parents):
+        if isinstance(node, ast.FunctionDef):
+            first = node.decorator_list[0] if node.decorator_list else node
+            if heading == (node.name, first.lineno):
                 return node
-        elif isinstance(node, ast.Lambda) and (code.co_name, code.co_firstlineno) == (
-            "<lambda>",
-            node.lineno,
-        ):
-            body: Any = node.body
-            if all(
-                (node.lineno, node.col_offset) <= step < (body.end_lineno, body.end_col_offset)
-                for step in steps
-            ):
-                found = node if not found or (body.lineno, body.col_offset) <= min(steps) else found
-    return found
+        if isinstance(node, ast.Lambda):
+            is_on_line = heading == ("<lambda>", node.lineno)
+            if is_on_line and _has_step(node.body, code):
+                return node
+    return None
+
+
+def _has_step(body: Any, code: CodeType) -> bool:
+    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    steps: list[Any] = [position for position in code.co_positions() if None not in position]
+    return any(
+        start <= (line, column) and (end_line, end_column) <= end
+        for line, end_line, column, end_column in steps
+    )
 
 
 def _constants(

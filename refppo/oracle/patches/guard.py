@@ -1,13 +1,14 @@
 """Keeps edited code away from files, processes and the network."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from sys import addaudithook
 from threading import get_ident
 from typing import Any
 
-WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
+WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 OUTSIDE = ("os.", "shutil.", "subprocess.", "socket.", "sqlite3.", "builtins.input", "builtins.breakpoint")
 CONTACT = (
     "os.system",
@@ -31,25 +32,23 @@ class Guard:
     """An audit hook. None can be removed, so it is added once, and refuses only in a thread that asks."""
 
     def __init__(self) -> None:
-        self.threads: set[int] = set()
-        self.is_added = False
+        self.depths: Counter[int] = Counter()  # by thread, how many times over it is raised
 
     def __call__(self, event: str, arguments: Any) -> None:
-        if get_ident() in self.threads:
+        if self.depths.get(get_ident()):
             is_write = event == "open" and arguments[2] & WRITING
             if is_write or (event.startswith(OUTSIDE) and event not in READING):
                 raise PermissionError(f"edited code may not reach the outside, as by {event}")
 
     @contextmanager
     def raised(self) -> Iterator[None]:
-        if not self.is_added:
+        if not self.depths:  # no thread has ever asked
             addaudithook(self)
-            self.is_added = True
-        self.threads.add(get_ident())
+        self.depths[get_ident()] += 1
         try:
             yield
         finally:
-            self.threads.discard(get_ident())
+            self.depths[get_ident()] -= 1
 
 
 GUARD = Guard()

@@ -30,16 +30,20 @@ class Immutable(np.ndarray):
 
 class _At:
     def __init__(self, array: Array) -> None:
-        self.array = array.copy()
+        self.array = array
 
     def __getitem__(self, index: Any) -> SimpleNamespace:
-        return SimpleNamespace(
-            set=partial(self._set, index), add=lambda x: self._set(index, self.array[index] + x)
-        )
+        return SimpleNamespace(set=partial(self._set, index), add=partial(self._add, index))
 
-    def _set(self, index: Any, value: Any) -> Array:
-        self.array[index] = value
-        return self.array
+    def _set(self, index: Any, values: Any) -> Array:
+        result = self.array.copy()
+        result[index] = values
+        return result
+
+    def _add(self, index: Any, values: Any) -> Array:
+        result = self.array.copy()
+        np.add.at(result, index, values)  # unlike +=, once for each time that an index is given
+        return result
 
 
 def immutable(value: Any) -> Any:
@@ -57,37 +61,36 @@ def _leaves(tree: Any) -> list[Any]:
     return [*sys.modules["jax"].tree.leaves(tree)]
 
 
-def _stacked(rows: list[Any], axis: int = 0) -> Any:
+def _row(tree: Any, index: int, axis: int | None) -> Any:
+    return tree if axis is None else _map(lambda leaf: np.take(leaf, index, axis), tree)
+
+
+def _stacked(rows: list[Any], axis: int) -> Any:
     return _map(lambda *each: immutable(np.stack(each, axis)), *rows)
 
 
-def scan(f: Callable[..., Any], init: Any, xs: Any, reverse: bool = False, unroll: int = 1) -> Any:
-    [length] = {len(leaf) for leaf in _leaves(xs)}
+def scan(
+    f: Callable[..., Any], init: Any, xs: Any, length: Any = None, reverse: bool = False, unroll: Any = None
+) -> Any:
+    [steps] = {length, *map(len, _leaves(xs))} - {None}
     carry, rows = init, {}
-    for step in sorted(range(length), reverse=reverse):
-        carry, rows[step] = f(carry, _map(partial(np.take, indices=step, axis=0), xs))
-    return carry, _stacked([rows[step] for step in range(length)])
+    for step in sorted(range(steps), reverse=reverse):
+        carry, rows[step] = f(carry, _row(xs, step, axis=0))
+    return carry, _stacked([rows[step] for step in range(steps)], axis=0)
 
 
 def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: int = 0) -> Callable[..., Any]:
     def mapped(*args: Any) -> Any:
-        pairs = [*zip(args, in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args))]
+        axes = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
+        pairs = [*zip(args, axes)]
         [length] = {leaf.shape[axis] for arg, axis in pairs if axis is not None for leaf in _leaves(arg)}
-        rows = [
-            fun(
-                *[
-                    arg if axis is None else _map(partial(np.take, indices=row, axis=axis), arg)
-                    for arg, axis in pairs
-                ]
-            )
-            for row in range(length)
-        ]
+        rows = [fun(*[_row(arg, index, axis) for arg, axis in pairs]) for index in range(length)]
         return _stacked(rows, out_axes)
 
     return mapped
 
 
-def logsumexp(a: Array, axis: int | None = None, keepdims: Any = False) -> Any:
+def logsumexp(a: Array, axis: int | None = None, *, keepdims: Any = False) -> Any:
     return np.logaddexp.reduce(a, axis, keepdims=keepdims)
 
 

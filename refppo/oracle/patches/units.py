@@ -12,6 +12,7 @@ from refppo.oracle.patches.source import Edit, Source, grouped, python, tidy
 from refppo.oracle.patches.tracing import Fuel, tracing
 
 EDITED = "<edited "  # how the file name of edited code begins
+NO_CLASS = "_"  # a class of this name leaves private names as they are
 
 
 def is_edited(file: str) -> bool:
@@ -30,58 +31,68 @@ def limited(function: Callable[..., Any], steps: int) -> Callable[..., Any]:
     return call
 
 
-def _mute(node: Any, known: Collection[str]) -> None:
+def _mute(node: ast.AST, known: Collection[str]) -> None:
+    """Puts `pass` in the place of each statement that only reports."""
     for field in ("body", "orelse", "finalbody", "handlers", "cases"):
         block = getattr(node, field, [])
         for place, statement in enumerate(block):
-            _mute(statement, known)
             if only_reports(statement, known):
                 block[place] = ast.copy_location(ast.Pass(), statement)
+            else:
+                _mute(statement, known)
 
 
-def _function(name: str, arguments: ast.arguments, body: list[Any]) -> Any:
-    return ast.FunctionDef(name=name, args=arguments, body=body, decorator_list=[], **START)
-
-
-def _arguments(names: Sequence[str]) -> ast.arguments:
-    named = [ast.arg(name, **START) for name in names]
-    return ast.arguments(posonlyargs=[], args=named, kwonlyargs=[], kw_defaults=[], defaults=[])
-
-
-START: dict[str, Any] = {"lineno": 1, "col_offset": 0}
+def _function(parameters: Sequence[str], body: list[ast.stmt]) -> ast.FunctionDef:
+    """Its name is no identifier, so it hides none of the user's."""
+    named = [ast.arg(name) for name in parameters]
+    arguments = ast.arguments(posonlyargs=[], args=named, kwonlyargs=[], kw_defaults=[], defaults=[])
+    return ast.FunctionDef(name=EDITED, args=arguments, body=body, decorator_list=[])
 
 
 def parse(text: str) -> Any:
     """A def, a lambda or an expression, as a def."""
-    node: Any = ast.parse(python(text)).body[0]
+    [node] = ast.parse(python(text)).body
     if not isinstance(node, ast.Expr):
         return node
-    is_lambda = isinstance(value := node.value, ast.Lambda)
-    arguments, result = (value.args, value.body) if is_lambda else (_arguments([]), value)  # type: ignore[attr-defined]
-    return _function("_", arguments, [ast.copy_location(ast.Return(result), result)])
+    function, result = _function([], []), node.value
+    if isinstance(result, ast.Lambda):
+        function.args, result = result.args, result.body
+    function.body.append(ast.copy_location(ast.Return(result), result))
+    return function
 
 
-def build(node: Any, file: str, free: Sequence[str], owner: str, known: Collection[str]) -> CodeType:
-    """The code of a def, without the statements that only report.
+def build(node: ast.FunctionDef, file: str, free: Sequence[str], owner: str) -> CodeType:
+    """The code of a def.
 
     It is compiled inside a function that has the `free` variables, so that it fits the original's closure,
     and inside the class `owner`, which gives private names their meaning.
     """
-    _mute(node, known)
-    closure = [ast.Nonlocal([*free], **START)] if free else []
-    inner = _function(EDITED, node.args, [*closure, *node.body])
-    outer = _function(EDITED, _arguments(free), [inner])
-    home = ast.ClassDef(name=owner, bases=[], keywords=[], body=[outer], decorator_list=[], **START)
-    code = compile(ast.Module([home], []), file, "exec")
+    inner = _function([], [ast.Nonlocal([*free])] if free else [])
+    outer = _function(free, [inner])
+    home = ast.ClassDef(name=owner, bases=[], keywords=[], body=[outer], decorator_list=[])
+    module = ast.fix_missing_locations(ast.Module([home], []))  # while there is little to walk through
+    inner.args = node.args
+    inner.body += node.body
+    code = compile(module, file, "exec")
     for _ in (home, outer, inner):
         code = [each for each in code.co_consts if isinstance(each, CodeType)][-1]
     return code
 
 
-def _literal(node: ast.expr, otherwise: Any) -> Any:
+def _literal(node: Any, otherwise: Any) -> Any:
     with suppress(ValueError):
         return ast.literal_eval(node)
     return otherwise
+
+
+def _defaults(written: ast.arguments, function: FunctionType) -> dict[str, Any]:
+    """The function's attributes that hold defaults. One that is no literal keeps the value that it has."""
+    keywords = {each.arg: default for each, default in zip(written.kwonlyargs, written.kw_defaults)}
+    by_place, by_name = function.__defaults__ or (), function.__kwdefaults__ or {}
+    return {
+        "__defaults__": tuple(map(_literal, written.defaults, by_place)),
+        "__kwdefaults__": {name: _literal(keywords.get(name), value) for name, value in by_name.items()},
+    }
 
 
 class Unit:
@@ -106,19 +117,17 @@ class Function(Unit):
     def __init__(self, file: str, source: Source, node: ast.AST, functions: list[FunctionType]) -> None:
         super().__init__(file, source, node, functions[0].__globals__)
         self.functions = functions
-        self.owner = next(
-            (each.name for each in source.ancestors(node) if isinstance(each, ast.ClassDef)), "_"
-        )
+        classes = (each.name for each in source.ancestors(node) if isinstance(each, ast.ClassDef))
+        self.owner = next(classes, NO_CLASS)
 
     @contextmanager
     def replaced(self, text: str, known: Collection[str]) -> Iterator[None]:
         node = parse(text)
-        code = build(node, self.label, self.functions[0].__code__.co_freevars, self.owner, known)
+        _mute(node, known)
+        code = build(node, self.label, self.functions[0].__code__.co_freevars, self.owner)
         with ExitStack() as stack:
             for function in self.functions:
-                written = zip(node.args.defaults, function.__defaults__ or ())
-                defaults = tuple(_literal(each, value) for each, value in written)
-                for name, value in (("__code__", code), ("__defaults__", defaults)):
+                for name, value in {"__code__": code, **_defaults(node.args, function)}.items():
                     stack.callback(setattr, function, name, getattr(function, name))
                     setattr(function, name, value)
             yield
@@ -136,9 +145,8 @@ class Constant(Unit):
     @contextmanager
     def replaced(self, text: str, known: Collection[str]) -> Iterator[None]:
         earlier = self.variables[self.variable]
-        self.variables[self.variable] = FunctionType(
-            build(parse(text), self.label, (), "_", known), self.variables
-        )()
+        code = build(parse(text), self.label, (), NO_CLASS)
+        self.variables[self.variable] = FunctionType(code, self.variables)()
         try:
             yield
         finally:
