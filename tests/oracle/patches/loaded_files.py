@@ -1,6 +1,7 @@
 """A user's source files, written and loaded without touching `sys.modules`."""
 
 import gc
+import sys
 from contextlib import contextmanager
 from textwrap import dedent
 from types import ModuleType
@@ -25,3 +26,14 @@ def small_heap():
         yield
     finally:
         gc.unfreeze()
+
+
+@contextmanager
+def profiling(tracer):
+    """Shows a tracer each call, as `tracing` does, but without displacing coverage's own trace function."""
+    earlier = sys.getprofile()
+    sys.setprofile(lambda frame, event, argument: event == "call" and tracer(frame, event, argument))
+    try:
+        yield
+    finally:
+        sys.setprofile(earlier)

@@ -9,10 +9,10 @@ import pytest
 
 from refppo.oracle.adapter import Adapter, as_rows
 from refppo.oracle.binding import bind
-from refppo.oracle.patches import bench, guard
+from refppo.oracle.patches import bench, finding, guard
 from refppo.oracle.patches.bench import NoSearchError, set_up
 from tests.oracle.helpers import toy
-from tests.oracle.patches.loaded_files import load, small_heap
+from tests.oracle.patches.loaded_files import load, profiling, small_heap
 
 CASE = {"rewards": np.array([[1.0, 2, 3], [4, 5, 6]]), "values": np.full((2, 3), 8.0), "gamma": 0.5}
 PLAIN = "def f(rewards, gamma): return gamma * rewards"
@@ -27,7 +27,8 @@ def hook(monkeypatch):
 
 
 @pytest.fixture
-def mine(tmp_path):
+def mine(tmp_path, monkeypatch):
+    monkeypatch.setattr(finding, "tracing", profiling)
     with small_heap():
         yield lambda text, **variables: load(tmp_path / "mine.py", text, **variables)
 
@@ -118,7 +119,7 @@ def test_a_function_whose_source_gives_other_answers_gets_no_search(mine, loaded
 
 @pytest.mark.parametrize(
     ("loaded", "written"),
-    [("rewards", "rewards + 1e-9"), ("int('a')", "int('b')")],
+    [("rewards", "rewards + 1e-9"), ("int('a')", "float('b')")],
     ids=["rounding", "words"],
 )
 def test_rounding_and_the_words_of_an_error_may_differ(mine, loaded, written):

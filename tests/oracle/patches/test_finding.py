@@ -10,12 +10,14 @@ from refppo import oracle
 from refppo.oracle.patches import finding
 from refppo.oracle.patches.finding import OWN, Calls, find_units, package, read_source
 from refppo.oracle.patches.source import python
+from refppo.oracle.patches.tracing import tracing
 from refppo.oracle.patches.units import running
-from tests.oracle.patches.loaded_files import load, small_heap
+from tests.oracle.patches.loaded_files import load, profiling, small_heap
 
 
 @pytest.fixture
-def mine(tmp_path):
+def mine(tmp_path, monkeypatch):
+    monkeypatch.setattr(finding, "tracing", profiling)
     with small_heap():
         yield lambda text, **variables: load(tmp_path / "mine.py", text, **variables)
 
@@ -80,7 +82,8 @@ def test_a_package_that_started_the_search_does_not_count_as_a_caller():
     assert noted(MINE, TRL, start=search) == [MINE, TRL]
 
 
-def test_the_functions_that_ran_are_found_in_order_in_all_their_files(mine, tmp_path):
+def test_the_functions_that_ran_are_found_in_order_in_all_their_files(mine, tmp_path, monkeypatch):
+    monkeypatch.setattr(finding, "tracing", tracing)
     library = load(tmp_path / "site-packages/trl/core.py", "def whiten(): return 2")
     text = """
         def unused(): return 1
