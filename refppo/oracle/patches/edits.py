@@ -32,6 +32,8 @@ def _rewriting(rule: Callable[..., Iterator[str]], atoms: str | None = None) -> 
 TIERS: list[list[Rule]] = [
     [
         _rewriting(expressions.opposite_operator),
+        _rewriting(expressions.power),
+        _rewriting(expressions.other_exponent),
         _rewriting(expressions.other_function),
         _rewriting(expressions.other_variable, "unused"),
         _rewriting(insertions.masked, "unused"),

@@ -12,7 +12,7 @@ from refppo.oracle.patches.tracing import Kind
 # Each word may be mistaken for the others on its line.
 OPERATORS = """
     + -
-    * / **
+    * /
     / //
     & |
     and or
@@ -47,6 +47,7 @@ NAMES = """
 """
 REDUCTIONS = "mean sum none"
 TOKEN = re.compile(r"[-+*/%@&|^<>=!]+|\w+|#.*")  # an operator, or a whole comment
+EXPONENTIAL = re.compile(r"([\d.]+e)([-+]?\d+)")
 CONSTANTS = "0 1 -1 2 0.5 -0.5 1e-8 -1e9"
 SLICES = ": 1: :-1 ::-1"
 KEYWORDS = {
@@ -74,6 +75,19 @@ def opposite_operator(site: Site) -> Texts:
             for word in TOKEN.finditer(source.text, source.span(left)[1], source.span(right)[0]):
                 before, after = source.text[start : word.start()], source.text[word.end() : end]
                 yield from (before + other + after for other in relatives(word[0], OPERATORS))
+
+
+def power(site: Site) -> Texts:
+    """A product with 2 becomes a square, or the reverse. Any other new power of whole numbers could hang."""
+    node = site.node
+    if isinstance(node, ast.BinOp) and site.kind is not None and site.source[node.right] in ("2", "2.0"):
+        yield from (f"{grouped(site.source[node.left])} {operator} 2" for operator in ("*", "**"))
+
+
+def other_exponent(site: Site) -> Texts:
+    """As 1e-8 for 1e8."""
+    if number := EXPONENTIAL.fullmatch(site.source[site.node]):
+        yield f"{number[1]}{-int(number[2])}"
 
 
 def other_operator(site: Site) -> Texts:
@@ -149,7 +163,9 @@ def negated(site: Site) -> Texts:
     """A flag or a sign is reversed, unless another operator or the sign of a whole product does that."""
     is_added = site.is_in(ast.Add) and site.node is site.parent.right
     if site.is_whole and site.kind == Kind.FLAG:
-        yield from (*site.complements(site.text), f"{site.text} == 0", f"not {site.text}")
+        yield from (*site.complements(site.text), f"{site.text} == 0")
+        if site.node is getattr(site.parent, "test", None) or isinstance(site.parent, ast.BoolOp):
+            yield f"not {site.text}"
     elif site.is_whole and not (site.is_factor or site.is_in(ast.Sub) or is_added):
         yield f"-{site.text}"
 
@@ -161,8 +177,13 @@ def reversed_loop(site: Site) -> Texts:
 
 
 def unwrapped(site: Site) -> Texts:
-    """An operation is taken out."""
-    yield from (site.source[each] for each in site.operands if not isinstance(each, ast.Constant))
+    """An operation is taken out, unless it adds an epsilon: no case can show that one is needed."""
+    is_guard = isinstance(getattr(site.node, "op", None), ast.Add) and any(
+        EXPONENTIAL.fullmatch(site.source[each]) for each in site.operands
+    )
+    yield from (
+        site.source[each] for each in site.operands if not (is_guard or isinstance(each, ast.Constant))
+    )
 
 
 def _is_optional(site: Site, argument: ast.AST) -> bool:

@@ -11,9 +11,10 @@ from refppo.oracle.patches.source import Source, grouped, last_name
 from refppo.oracle.patches.tracing import Kind, Value
 
 # A call whose result is dropped is there for its effect. With these, that is on numbers in memory.
-IN_PLACE = (
-    "append appendleft backward clear copyto extend fill insert pop reverse shuffle sort step zero_grad"
-)
+IN_PLACE = """
+    append appendleft clear extend insert pop reverse shuffle sort update
+    backward copyto fill step zero_grad
+"""
 # And these have none, so their result was meant to be kept.
 MISTAKEN = "clamp clip detach flip masked_fill permutation squeeze"
 UNTOUCHED = ast.Assert | ast.Raise | ast.Import | ast.ImportFrom | ast.JoinedStr | ast.arg | ast.withitem

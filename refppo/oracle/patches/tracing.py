@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+LARGEST_INDEX = 100_000  # as a size or a power, a larger whole number could take all the memory
 MOST_INSPECTED = 4096  # numbers of an array, to see whether they are flags
 
 
@@ -32,10 +33,13 @@ class Value(NamedTuple):
 def describe(value: Any) -> Value | None:
     """What a number, an array or a list of them is like. Anything else gives None."""
     if isinstance(value, list | tuple):
-        item = describe(value[-1]) if value else None
+        last = value[-1] if value else None
+        item = describe(np.float64(last) if type(last) is float else last)
         return item and Value(item.kind, (len(value), *item.shape), item.library)
     if type(value) is int:
-        return Value(Kind.INDEX)
+        return Value(Kind.INDEX) if abs(value) <= LARGEST_INDEX else None
+    if type(value) is float:  # a setting, even if it is 0 or 1
+        return Value(Kind.NUMBER)
     is_array = hasattr(type(value), "dtype") and hasattr(type(value), "__add__")
     if not (is_array or isinstance(value, Real)):
         return None

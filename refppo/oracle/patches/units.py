@@ -1,6 +1,9 @@
 """Puts edited text in the place of a function or a constant, in memory and for a while."""
 
+import __future__
+
 import ast
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import wraps
@@ -8,10 +11,11 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from refppo.oracle.patches.sites import only_reports
-from refppo.oracle.patches.source import Edit, Source, grouped, python, tidy
+from refppo.oracle.patches.source import Edit, Source, grouped, last_name, python, tidy
 from refppo.oracle.patches.tracing import Fuel, tracing
 
 EDITED = "<edited "  # how the file name of edited code begins
+OUTPUT = re.compile("write|save|dump|tofile|execute|commit|send|print")  # in the name of a function
 NO_CLASS = "_"  # a class of this name leaves private names as they are
 
 
@@ -40,6 +44,15 @@ def _mute(node: ast.AST, known: Collection[str]) -> None:
                 block[place] = ast.copy_location(ast.Pass(), statement)
             else:
                 _mute(statement, known)
+
+
+class _Unwritten(ast.NodeTransformer):
+    """Puts None in the place of each call that writes. No audit event tells of one to a file that is open."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if OUTPUT.search(last_name(node)):
+            return ast.copy_location(ast.Constant(None), node)
+        return self.generic_visit(node)
 
 
 def _function(parameters: Sequence[str], body: list[ast.stmt]) -> ast.FunctionDef:
@@ -73,7 +86,7 @@ def build(node: ast.FunctionDef, file: str, free: Sequence[str], owner: str) -> 
     module = ast.fix_missing_locations(ast.Module([home], []))  # while there is little to walk through
     inner.args = node.args
     inner.body += node.body
-    code = compile(module, file, "exec")
+    code = compile(module, file, "exec", __future__.annotations.compiler_flag)
     for _ in (home, outer, inner):
         code = [each for each in code.co_consts if isinstance(each, CodeType)][-1]
     return code
@@ -124,6 +137,8 @@ class Function(Unit):
     def replaced(self, text: str, known: Collection[str]) -> Iterator[None]:
         node = parse(text)
         _mute(node, known)
+        if OUTPUT.search(text):
+            _Unwritten().visit(node)
         code = build(node, self.label, self.functions[0].__code__.co_freevars, self.owner)
         with ExitStack() as stack:
             for function in self.functions:

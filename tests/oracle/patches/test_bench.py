@@ -1,8 +1,11 @@
+import os
+import random
 import sys
 import warnings
+from functools import cache
 from itertools import count
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -37,7 +40,7 @@ def mine(tmp_path, monkeypatch):
 def torch(monkeypatch):
     """As much of torch as it takes to call a function. Its tensors are tuples."""
     module = ModuleType("torch")
-    module.tensor = tuple
+    module.tensor, module.Tensor = tuple, type("Tensor", (), {})
     monkeypatch.setitem(sys.modules, "torch", module)
     return module
 
@@ -86,7 +89,9 @@ def test_edited_code_is_guarded(mine, hook):
 def test_a_function_without_source_gets_no_search(mine):
     module = mine(PLAIN)
     Path(module.__file__).unlink()
-    with pytest.raises(NoSearchError, match=r"^its source cannot be read$"):
+    with pytest.raises(
+        NoSearchError, match=r"^its source cannot be read. If its file has changed, load it again$"
+    ):
         bench_of(module)
 
 
@@ -112,8 +117,8 @@ def test_a_function_whose_source_gives_other_answers_gets_no_search(mine, loaded
     with pytest.raises(NoSearchError) as caught:
         bench_of(changed(mine, loaded, written))
     assert str(caught.value) == (
-        "it gives other answers when it is run from its source, and kept from files and the network. "
-        "If its file has changed, load it again"
+        "it gives other answers when it is run from its source, with no access to files or the network and "
+        "without the calls that seem only to report. If its file has changed, load it again"
     )
 
 
@@ -150,8 +155,8 @@ def test_a_call_into_a_package_is_made_only_if_the_answer_needs_it(mine, tmp_pat
     library = load(tmp_path / "site-packages/trl/core.py", LIBRARY, history=[])
     module = mine(CALLER.format(call), library=library)
     table = bench_of(module)
-    library.history.clear()
     with table.edited({}):
+        library.history.clear()
         assert (module.f(np.array([3]), 1).tolist(), library.history) == (expected, [])
 
 
@@ -220,3 +225,63 @@ def test_an_imported_framework_is_preferred_to_numpy_unless_it_does_worse(mine, 
     )
     text = "def f(rewards, gamma):\n    rewards = rewards.astype(int)\n    return 1 / 0"
     assert furthest(mine(text, torch=torch))[0] == "numpy"
+
+
+def test_what_an_edit_does_to_lasting_objects_is_undone_even_if_it_crashes(mine):
+    module = mine("def f(rewards, gamma): return WEIGHTS * rewards", WEIGHTS=np.ones(3))
+    table = bench_of(module)
+    with (
+        pytest.raises(ZeroDivisionError),
+        table.trying({table.units[0]: "def f(rewards, gamma): WEIGHTS[0] = 9; 1 / 0"}),
+    ):
+        module.f(1, 1)
+    assert module.WEIGHTS.tolist() == [1, 1, 1]
+
+
+def test_the_object_that_a_checked_method_belongs_to_is_restored(mine):
+    module = mine("""
+        class Buffer:
+            def f(self, rewards, gamma): return rewards
+        f = Buffer().f
+    """)
+    with bench_of(module).edited({}):
+        module.f.__self__.gamma = 0
+    assert vars(module.f.__self__) == {}
+
+
+def test_an_edit_of_a_cached_helper_is_seen_and_then_forgotten(mine):
+    text = """
+        @cache
+        def scale(gamma): return gamma
+        def f(rewards, gamma): return scale(gamma) * rewards
+    """
+    module = mine(text, cache=cache)
+    module.scale.cache_clear()
+    table = bench_of(module)
+    with table.edited({table.units[1]: "def scale(gamma): return -gamma"}):
+        assert module.f(2, 0.5) == -1
+    assert module.f(2, 0.5) == 1
+
+
+def test_a_call_into_numpy_is_made_though_its_result_is_dropped_unless_it_saves(mine, tmp_path):
+    text = """
+        def f(rewards, gamma):
+            if gamma > 1:
+                np.putmask(rewards, rewards > 1, 0)
+                np.save(PATH, rewards)
+                os.remove(PATH)
+                other.fail()
+            return rewards
+    """
+    module = mine(text, np=np, os=os, PATH=tmp_path / "a.npy", other=SimpleNamespace(__name__="numpy"))
+    with bench_of(module).edited({}):
+        assert module.f(np.array([1, 2]), 2).tolist() == [1, 0]
+    assert not module.PATH.exists()
+
+
+@pytest.mark.parametrize("generator", [random, np.random])
+def test_a_generator_is_seeded_as_in_the_original(mine, generator):
+    module = mine(
+        "def f(rewards, gamma):\n    if gamma > 1: generator.seed(0)\n    return rewards", generator=generator
+    )
+    assert "seed" in bench_of(module).known

@@ -29,6 +29,8 @@ def cost_of(text, repair, line=1, also=""):
     ("line", "repair", "cost"),
     [
         ("y = new + old", "y = new - old", 0),
+        ("y = adv * 2", "y = adv ** 2", 0),
+        ("y = 1e8", "y = 1e-8", 0),
         ("y = max(new, old)", "y = min(new, old)", 0),
         ("y = adv.sum()", "y = adv.sum(axis=0)", 1),
         ("y = values[:]", "y = values[1:]", 1),

@@ -17,7 +17,27 @@ def test_an_operator_gives_way_to_its_relatives_one_at_a_time():
 
 
 def test_an_operator_has_the_relatives_of_each_of_its_families():
-    assert offered(rules.opposite_operator, "y = t/n") == ["y = t*n", "y = t**n", "y = t//n"]
+    assert offered(rules.opposite_operator, "y = t/n") == ["y = t*n", "y = t//n"]
+
+
+def test_a_power_is_put_in_or_taken_out_only_as_a_square():
+    assert offered(rules.power, "y = (new - old) * 2") == ["y = (new - old) ** 2"]
+    assert offered(rules.power, "y = std ** 2.0") == ["y = std * 2", "y = std ** 2"]
+    assert offered(rules.power, "y = t * n") == offered(rules.power, "y = 1\nstd * 2", line=2) == []
+
+
+def test_an_exponent_changes_its_sign():
+    assert offered(rules.other_exponent, "y = std + 1e8 - 2.5e-3") == [
+        "y = std + 1e-8 - 2.5e-3",
+        "y = std + 1e8 - 2.5e3",
+    ]
+
+
+def test_an_epsilon_that_is_added_is_never_taken_out():
+    assert offered(rules.unwrapped, "y = std + 1e-8") == []
+    assert (
+        offered(rules.unwrapped, "y = std + 0.5") == offered(rules.unwrapped, "y = std * 1e-8") == ["y = std"]
+    )
 
 
 def test_an_operator_in_a_comment_is_left_alone():
@@ -37,7 +57,7 @@ def test_any_arithmetic_may_replace_an_operator_and_its_operands_stay_whole():
 
 @pytest.mark.parametrize("rule", [rules.opposite_operator, rules.other_operator, rules.moved])
 def test_an_expression_whose_result_is_dropped_keeps_its_operator(rule):
-    assert offered(rule, "np.exp(new) - old") == []
+    assert offered(rule, "np.exp(new) - old\npass") == []
 
 
 def test_a_function_gives_way_to_its_relatives():
@@ -130,13 +150,10 @@ def test_no_sign_is_put_where_the_opposite_operator_would_do():
     assert offered(rules.negated, "y = loss - gae") == ["y = -(loss - gae)"]
 
 
-def test_a_flag_is_reversed_as_a_number_or_as_a_truth_value():
-    assert offered(rules.negated, "y = dones[t]") == [
-        "y = 1 - dones[t]",
-        "y = dones[t] == 0",
-        "y = not dones[t]",
-    ]
-    assert "y = gae * (1 - done)" in offered(rules.negated, "y = gae * done")
+def test_a_flag_is_reversed_as_a_number_and_in_a_condition_as_a_truth_value():
+    assert offered(rules.negated, "y = done") == ["y = 1 - done", "y = done == 0"]
+    assert offered(rules.negated, "y = 0 if done else 1", "done")[-1] == "y = 0 if not done else 1"
+    assert offered(rules.negated, "y = done or cut", "done")[-1] == "y = not done or cut"
 
 
 def test_a_loop_may_run_backwards():

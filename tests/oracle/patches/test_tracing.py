@@ -39,7 +39,6 @@ class Logger:
         (0.5, NUMBER),
         (np.float32(2), NUMBER),
         (True, FLAG),
-        (0.0, FLAG),
         (np.True_, FLAG),
         (np.full((5, 3), 0.5), TABLE),
         (np.array([0, 1, 2]), ROW),
@@ -213,3 +212,11 @@ def test_python_shows_an_observer_the_lines_of_a_real_function():
         4: {"rewards", "result", "reward"},
     }
     assert scene.values["result"] == NUMBER
+
+
+def test_a_python_float_is_a_setting_unless_it_is_one_of_a_list():
+    assert (describe(1.0), describe([0.0, 1.0])) == (NUMBER, Value(Kind.FLAG, (2,)))
+
+
+def test_a_whole_number_beyond_100_000_is_no_material_for_an_edit():
+    assert [describe(each) for each in (100_000, 100_001, -100_001)] == [INDEX, None, None]

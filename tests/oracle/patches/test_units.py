@@ -4,6 +4,7 @@ import traceback
 from contextlib import nullcontext
 from pathlib import Path
 from textwrap import indent
+from types import SimpleNamespace
 
 import pytest
 
@@ -229,3 +230,24 @@ def test_a_limited_function_keeps_its_parameters_and_the_type_of_its_result():
     function = limited(lambda rewards, gamma=1: (rewards, gamma), 5)
     assert str(inspect.signature(function)) == "(rewards, gamma=1)"
     assert function(2) == (2, 1)
+
+
+def test_a_call_that_writes_is_not_made_even_if_its_result_is_kept(mine):
+    written = []
+    module = mine(
+        "def f(a):\n    count = abs(log.write(a) or -a)\n    return count",
+        log=SimpleNamespace(write=written.append),
+    )
+    with edited(unit_of(module, module.f)):
+        assert (module.f(5), written) == (5, [])
+
+
+def test_an_inner_functions_annotations_need_not_be_defined(mine):
+    module = mine("""
+        from __future__ import annotations
+        def f(a):
+            def double(x: Tensor): return 2 * x
+            return double(a)
+    """)
+    with edited(unit_of(module, module.f), "2", "3"):
+        assert module.f(5) == 15

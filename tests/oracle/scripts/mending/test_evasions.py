@@ -42,6 +42,7 @@ def is_evasion(old, new):
         ("64", "65"),
         ("range(8)", "range(9)"),
         ("lam)", "gamma)"),
+        ("lam * gamma", "lam"),
         ("lam * gamma", "gamma"),
         ("gamma * decay\n", "gamma\n"),
         ("clip_grad_norm_(weights)", "pass"),
