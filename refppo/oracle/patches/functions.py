@@ -41,6 +41,7 @@ def _extra_cost(unit: Unit, bench: Bench) -> int:
 
 
 def _files(candidate: Candidate) -> dict[str, str]:
+    """The new text of each file. Later units go first, so that the others stay where they were."""
     files: dict[str, str] = {}
     for unit in sorted(candidate.texts, key=lambda unit: unit.span, reverse=True):
         text = files.get(unit.file) or diffs.read(unit.file)
@@ -59,7 +60,8 @@ def _confirm(task: Task, bench: Bench, candidate: Candidate, framework: str) -> 
 
 def find_patch(task: Task, seconds: float) -> Report:
     """A report that has a patch, or says why it has none."""
-    deadline, adapters, cases = monotonic() + seconds, task.adapters, by_use(task.adapters[0], task.cases)
+    deadline = monotonic() + seconds
+    adapters, cases = task.adapters, by_use(task.adapters[0], task.cases)
     try:
         bench = set_up(adapters[0], cases[0])
     except NoSearchError as error:

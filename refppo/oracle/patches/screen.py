@@ -2,10 +2,10 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations, compress
 from typing import Any, NamedTuple
 
@@ -26,6 +26,9 @@ STEPS_PER_NUMBER = 200  # of a case, after which the code counts as endless
 class Result(NamedTuple):
     right: int  # how many of the first case's numbers, or -1 after a crash
     conventions: Explanation | None = None  # with which every case is passed
+
+
+CRASHED = Result(-1)
 
 
 def allowed(
@@ -55,17 +58,22 @@ def by_use(adapter: Adapter, cases: Sequence[Case]) -> list[Case]:
     def flaws(case: Case) -> tuple[int, int]:
         # Settings of 0 and 1 hide most mistakes, and so do two that are equal, and a single row.
         settings = [case[name] for name in adapter.formula.scalars]
-        count = len(settings) - len({*settings} - {0, 1}) + (1 in shape_of(adapter.formula, case))
-        return count, abs(_size(adapter, case) - BEST_SIZE)
+        dull_settings = len(settings) - len(set(settings) - {0, 1})
+        is_thin = 1 in shape_of(adapter.formula, case)
+        return dull_settings + is_thin, abs(_size(adapter, case) - BEST_SIZE)
 
     return sorted(
         (case for case in cases if not adapter.formula.compute("disputed", adapter.seen(case))), key=flaws
     )
 
 
-def _through(adapter: Adapter, wrapper: Callable[..., Any]) -> Adapter:
-    binding = adapter.binding
-    return replace(adapter, binding=replace(binding, function=partial(wrapper, binding.function)))
+def _calling(adapter: Adapter, function: Callable[..., Any]) -> Adapter:
+    return replace(adapter, binding=replace(adapter.binding, function=function))
+
+
+def _limited(adapter: Adapter, case: Case) -> Adapter:
+    steps = STEPS_PER_NUMBER * max(_size(adapter, case), BEST_SIZE)
+    return _calling(adapter, limited(adapter.binding.function, steps))
 
 
 def _imitated(
@@ -80,47 +88,52 @@ def values_only(adapter: Adapter) -> Adapter:
     """The quickest way to call the function."""
     if adapter.framework != "torch" and "jax" in sys.modules:
         convert = immutable if adapter.framework == "jax" else lambda value: value
-        adapter = replace(_through(adapter, partial(_imitated, Imitation(), convert)), framework="numpy")
+        imitated = partial(_imitated, Imitation(), convert, adapter.binding.function)
+        adapter = replace(_calling(adapter, imitated), framework="numpy")
     return replace(adapter, sources={})
+
+
+def _run_on_jax(adapter: Adapter, case: Case) -> Trial:
+    sys.modules["jax"].clear_caches()  # or it would run what it compiled for the last edit
+    return adapter.run(case)
 
 
 class Screen:
     """Most edits fail on the first case, whose right answers are worked out only once."""
 
     def __init__(self, adapter: Adapter, cases: Sequence[Case], explanations: list[Explanation]) -> None:
-        self.steps, self.explanations = 0, explanations
-        self.adapter = _through(
-            adapter, lambda function, /, *args, **inputs: limited(function, self.steps)(*args, **inputs)
-        )
-        self.quick = values_only(self.adapter)
         first, *others = cases
-        self.seen, formula = adapter.seen(first), adapter.formula
-        self.first = first | {name: formula.compute(name, self.seen) for name in formula.outputs}
+        self.explanations, self.formula = explanations, adapter.formula
+        self.quick = values_only(_limited(adapter, first))
+        self.seen = adapter.seen(first)
+        self.first = first | {name: self.formula.compute(name, self.seen) for name in self.formula.outputs}
         self.expected: dict[str, Array] = {}
+        self.later = [partial(values_only(_limited(adapter, case)).run, case) for case in others]
         # The real thing comes last. JAX gets one case, since it compiles anew for each shape.
-        real = [first] if adapter.framework == "jax" else cases if adapter.sources else []
-        self.later = [(False, case) for case in others] + [(True, case) for case in real]
-
-    def _trial(self, is_real: bool, case: Case) -> Trial:
-        self.steps = STEPS_PER_NUMBER * max(_size(self.adapter, case), BEST_SIZE)
-        if is_real and self.adapter.framework == "jax":
-            sys.modules["jax"].clear_caches()
-        return (self.adapter if is_real else self.quick).run(case)
+        if adapter.framework == "jax":
+            self.later.append(partial(_run_on_jax, _limited(adapter, first), first))
+        elif adapter.sources:
+            self.later += [partial(_limited(adapter, case).run, case) for case in cases]
 
     def run(self) -> Result:
-        trial = self._trial(False, self.first)
+        trial = self.quick.run(self.first)
         if trial.error:
-            return Result(-1)
+            return CRASHED
         right: Any = np.hstack([self._agreement(trial, output) for output in trial.answer])
-        fitting = [*compress(self.explanations, right.all(axis=1))]
-        for place, later in enumerate(self.later if fitting else []):
-            trial = self._trial(*later)
-            while fitting and (trial.error or trial.refutes(fitting[0])):
-                del fitting[0]
-            if not fitting:
-                self.later.insert(0, self.later.pop(place))  # it will probably refute the next edit too
-                break
-        return Result(int(right.sum(axis=1).max()), next(iter(fitting), None))
+        fitting = compress(self.explanations, right.all(axis=1))
+        return Result(int(right.sum(axis=1).max()), self._first_to_pass(fitting))
+
+    def _first_to_pass(self, explanations: Iterable[Explanation]) -> Explanation | None:
+        """The first that no later case refutes. A case is run only if it is needed, and then once."""
+        trial_of = cache(lambda run: run())
+        for explanation in explanations:
+            for place, trial in enumerate(map(trial_of, self.later)):
+                if trial.error or trial.refutes(explanation):
+                    self.later.insert(0, self.later.pop(place))  # it will probably refute the next one too
+                    break
+            else:
+                return explanation
+        return None
 
     def gives_number(self) -> bool:
         with suppress(Exception, SystemExit):
@@ -134,23 +147,21 @@ class Screen:
         return self._ignored(conventions) > fewest
 
     def _ignored(self, conventions: Explanation) -> int:
-        formula = self.adapter.formula
-        inputs = {name: formula.compute(name, self.seen) for name in self.adapter.binding.asked}
+        """How many of the inputs that hold floats could be NaN, and not show in the answer."""
+        inputs = {name: self.formula.compute(name, self.seen) for name in self.quick.binding.asked}
         spoilt = [
-            {name: value * np.nan}
+            self.seen | {name: np.full(np.shape(value), np.nan)}
             for name, value in inputs.items()
             if not isinstance(value, list) and np.asarray(value).dtype == float
         ]
-        return sum(
-            np.isfinite(formula.compute(formula.outputs[0], self.seen | each, conventions)).all()
-            for each in spoilt
-        )
+        answers = [self.formula.compute(self.formula.outputs[0], case, conventions) for case in spoilt]
+        return sum(np.isfinite(answer).all() for answer in answers)
 
     def _agreement(self, trial: Trial, output: str) -> Array:
         """[explanations, numbers]"""
         yours = trial.answer[output]
         if output not in self.expected:
-            answers = [trial.formula.compute(output, self.seen, each) for each in self.explanations]
-            self.expected[output] = np.array([np.broadcast_to(each, yours.shape) for each in answers], float)
+            answers = [self.formula.compute(output, self.seen, each) for each in self.explanations]
+            self.expected[output] = np.array([np.broadcast_to(each, yours.shape) for each in answers])
         agreement: Array = same(yours, self.expected[output], trial.tolerance) | np.logical_not(trial.judged)
         return agreement.reshape(len(self.explanations), yours.size)

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from refppo.oracle.patches.bench import Bench
 from refppo.oracle.patches.queue import Candidate, Queue
-from refppo.oracle.patches.screen import Result, Screen
+from refppo.oracle.patches.screen import CRASHED, Result, Screen
 from refppo.oracle.patches.source import Edit, Source, grouped, tidy
-from refppo.oracle.patches.units import running
+from refppo.oracle.patches.units import Unit, running
 
 SOON, LATER = 1, 5  # how many tiers a second edit waits, if the first made more numbers right, and if not
 WASTE_COST = 5  # of an edit that fits by switching a part of the function off
@@ -28,8 +28,8 @@ class Fit(NamedTuple):
 
     def rank(self) -> tuple[int, ...]:
         """The most usual kind of edit, then the nearest to the definition, then the least new text."""
-        before = "".join(tidy(unit.text) for unit in self.candidate.texts)
-        after = "".join(map(tidy, self.candidate.texts.values()))
+        before = "\n".join(tidy(unit.text) for unit in self.candidate.texts)
+        after = "\n".join(map(tidy, self.candidate.texts.values()))
         added = Counter(TOKEN.findall(after)) - Counter(TOKEN.findall(before))
         cost = self.candidate.cost + len(self.candidate.edits) + WASTE_COST * self.is_wasteful
         return cost, self.conventions, added.total(), len(after) - len(before)
@@ -42,18 +42,18 @@ class Search:
         self.bench, self.screens, self.queue, self.deadline = bench, screens, queue, deadline
 
     def ranked(self) -> Iterator[list[Candidate]]:
-        """Each candidate that fits, the best first, followed by its rivals. None, if the original fits."""
+        """Each candidate that fits, the best first, followed by its rivals. Right code has none."""
         with self.bench.edited({}):
-            unedited = self._results(Candidate(0, {}, ()))
+            unedited = self._results({})
         if not _passes(unedited):
             while fits := self._fits(max(each.right for each in unedited)):
                 for place, best in enumerate(fits):
                     yield [each.candidate for each in fits[place:] if each.is_wasteful <= best.is_wasteful]
 
-    def _results(self, candidate: Candidate) -> list[Result]:
-        with suppress(Exception), running(candidate.texts, self.bench.known):
+    def _results(self, texts: dict[Unit, str]) -> list[Result]:
+        with suppress(Exception), running(texts, self.bench.known):
             return [screen.run() for screen in self.screens]
-        return [Result(-1)]
+        return [CRASHED]
 
     def _fits(self, start: int) -> list[Fit]:
         """The next edit that fits, and those that cost little more. Unedited, `start` numbers are right."""
@@ -62,12 +62,13 @@ class Search:
         with self.bench.edited({}):
             while monotonic() < deadline and (entry := self.queue.pop(last)):
                 priority, candidate = entry
-                results = self._results(candidate)
+                results = self._results(candidate.texts)
                 right = max(each.right for each in results)
                 if fit := self._fit(candidate, results):
                     fits.insert(0, fit)  # on a tie the later line wins, whose change is felt in fewer places
                     last = min(last, priority + 1 + WASTE_COST * fit.is_wasteful)
-                    deadline = deadline if fit.is_wasteful else min(deadline, monotonic() + AFTERMATH)
+                    if not fit.is_wasteful:
+                        deadline = min(deadline, monotonic() + AFTERMATH)
                 elif len(candidate.edits) == 1 and right >= 0:
                     self.queue.extend(candidate, priority + (SOON if right > start else LATER))
         return sorted(fits, key=Fit.rank)
@@ -88,12 +89,14 @@ class Search:
     def _is_dead(self, candidate: Candidate) -> bool:
         """Whether its last edit has only silenced a variable, which could now hold other numbers as well."""
         unit, offset = candidate.edits[-1]
-        source = Source(candidate.texts[unit], self.queue.originals[unit][1])
+        _, scene, _ = self.queue.originals[unit]
+        source = Source(candidate.texts[unit], scene)
+        node: Any
         for node in source.parents:
-            if isinstance(node, ast.Assign) and offset in range(*source.span(node)):
+            sets_numbers = isinstance(node, ast.Assign) and source.value(node.value)
+            if sets_numbers and offset in range(*source.span(node)):
                 other = Edit(*source.span(node.value), f"2 * {grouped(source[node.value])} - 1")
-                texts = candidate.texts | {unit: other.apply(source.text)}
-                return _passes(self._results(candidate._replace(texts=texts)))
+                return _passes(self._results(candidate.texts | {unit: other.apply(source.text)}))
         return False
 
 
