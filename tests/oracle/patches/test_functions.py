@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -236,60 +237,57 @@ def returns(rewards, terminated, gamma):
         result[t] = running
     return result
 """
+# Without its `t -= 1`, which is among the first edits to be tried, this loop never ends.
 WHILE = RETURNS.replace(
     "    for t in reversed(range(len(rewards))):\n",
     "    t = len(rewards)\n    while t > 0:\n        t -= 1\n",
 )
-HELPER = """\
-import numpy as np
-
-
-def ratio_of(log_probs, old_log_probs):
-    return np.exp(log_probs - old_log_probs)
+HELPER = RETURNS.replace("(1 - terminated[t])", "alive(terminated[t])") + (
+    "\n\ndef alive(flag):\n    return 1 - flag\n"
+)
+TORCH = """\
+import torch
 
 
 def policy_loss(log_probs, old_log_probs, advantages, clip_range):
-    ratio = ratio_of(log_probs, old_log_probs)
-    clipped = np.clip(ratio, 1 - clip_range, 1 + clip_range)
-    return -np.minimum(ratio * advantages, clipped * advantages).mean()
+    ratio = torch.exp(log_probs - old_log_probs)
+    clipped = torch.clip(ratio, 1 - clip_range, 1 + clip_range)
+    return -torch.minimum(ratio * advantages, clipped * advantages).mean()
 """
-TORCH = HELPER.replace("import numpy as np", "import torch").replace("np.", "torch.")
 JAX = (
-    HELPER.replace("np.", "jnp.")
-    .replace("import numpy as np", "import jax\nimport jax.numpy as jnp")
+    TORCH.replace("torch.", "jnp.")
+    .replace("import torch", "import jax\nimport jax.numpy as jnp")
     .replace("def ", "@jax.jit\ndef ")
 )
-PLUS = {"rewards[t] + gamma": "rewards[t] - gamma"}
-MAXIMUM = {"minimum": "maximum"}
+FORWARDS = {"reversed(range(len(rewards)))": "range(len(rewards))"}
 SEARCHES = {
-    "numpy": ("returns", RETURNS, PLUS),
+    "numpy": ("returns", RETURNS, FORWARDS),
     "while": ("returns", WHILE, {"(1 - terminated[t])": "terminated[t]"}),
-    "helper": ("policy_loss", HELPER, {"log_probs - old_log_probs": "log_probs + old_log_probs"}),
-    "pair": ("policy_loss", HELPER, MAXIMUM | {"log_probs - old": "log_probs + old"}),
+    "helper": ("returns", HELPER, {"1 - flag": "1 + flag"}),
+    "pair": ("returns", RETURNS, FORWARDS | {"gamma * running": "running"}),
     "torch": ("policy_loss", TORCH, {"exp(log_probs -": "exp(log_probs.detach() -"}),
-    "jax": ("policy_loss", JAX, MAXIMUM),
+    "jax": ("policy_loss", JAX, {"minimum": "maximum"}),
 }
 
 
 @pytest.mark.slow
 @pytest.mark.patches
-@pytest.mark.parametrize(("name", "right", "bugs"), SEARCHES.values(), ids=SEARCHES)
-def test_a_whole_search_undoes_the_bugs_and_changes_nothing(tmp_path, monkeypatch, name, right, bugs):
+@pytest.mark.parametrize(("name", "code", "bugs"), SEARCHES.values(), ids=SEARCHES)
+def test_a_whole_search_changes_nothing_and_its_patch_mends_the_file(tmp_path, monkeypatch, name, code, bugs):
     monkeypatch.chdir(tmp_path)
-    wrong = right
-    for good, bad in bugs.items():
-        wrong = wrong.replace(good, bad)
-    (tmp_path / "mine.py").write_text(wrong)
     monkeypatch.setattr(sys, "path", [*sys.path])
+    for good, bad in bugs.items():
+        code = code.replace(good, bad)
+    (tmp_path / "mine.py").write_text(code)
     function, check = oracle.load_function(f"mine.py:{name}"), getattr(oracle, f"check_{name}")
-    before = check(function, patch=False)
 
     report = check(function, patch_timeout=60)
 
-    assert added(report) == [line for line in right.splitlines() if line not in wrong.splitlines()]
-    assert report.findings == before.findings
-    assert check(function, patch=False) == before
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("mine.py", wrong)]
+    assert len(added(report)) == len(bugs)
+    assert check(function, patch=False).findings == report.findings
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("mine.py", code)]
+    subprocess.run(["git", "apply"], input=report.patch, text=True, check=True)
+    assert check(oracle.load_function(f"mine.py:{name}"), seed=7).verdict == "conforms"
 
 
 @pytest.mark.slow

@@ -244,6 +244,22 @@ def test_gradients_are_compared_in_every_case_once_the_values_are_right(toy_torc
     assert outcome(screen_of(function, **toy_torch)) == (6, None)
 
 
+def test_no_gradient_is_taken_while_a_value_is_wrong(toy_torch):
+    calls = []
+
+    def function(rewards, gamma):
+        calls.append(np.iscomplexobj(rewards))
+        return max(gamma, 0.25) * rewards
+
+    assert outcome(screen_of(function, **toy_torch)) == (6, None)
+    assert not any(calls)
+
+
+def test_the_quickest_call_of_jax_code_is_on_numpy(monkeypatch):
+    ToyJax(monkeypatch)
+    assert values_only(adapter_of(right, framework="jax")).framework == "numpy"
+
+
 def test_the_quickest_call_of_torch_code_only_drops_its_gradients(toy_torch, monkeypatch):
     ToyJax(monkeypatch)
     quick = values_only(adapter_of(right, **toy_torch))
