@@ -287,7 +287,7 @@ def test_a_whole_search_changes_nothing_and_its_patch_mends_the_file(tmp_path, m
     assert check(function, patch=False).findings == report.findings
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("mine.py", code)]
     subprocess.run(["git", "apply"], input=report.patch, text=True, check=True)
-    assert check(oracle.load_function(f"mine.py:{name}"), seed=7).verdict == "conforms"
+    assert check(oracle.load_function(f"mine.py:{name}"), seed=7).ok
 
 
 @pytest.mark.slow

@@ -121,7 +121,7 @@ def test_fits_come_cheapest_first_each_with_the_rest_as_rivals(searched):
 
 
 def test_on_a_tie_the_later_edit_wins(searched):
-    assert searched(Try(fit(1)), Try(fit(2)))[0][0] == [fit(2), fit(1)]
+    assert searched(Try(fit(5)), Try(fit(6)))[0][0] == [fit(6), fit(5)]
 
 
 def test_an_edit_that_needs_no_convention_beats_a_shorter_one_that_does(searched):
