@@ -91,7 +91,6 @@ def check_script(
         if patch and report.status == 1:
             request = {"accept": accept, "settings": settings, "deadline": time() + patch_timeout}
             (root / REQUEST).write_bytes(json.dumps(request, default=float).encode())
-            (root / REPORT).unlink()
             search = _run(command, root, patch_timeout)
             report += search if search.patch else not_found(patch_timeout)
     return report
@@ -122,7 +121,7 @@ def _run(command: list[str], root: Path, timeout: float) -> Report:
         ending = _wait_for(command, _variables(root), output, timeout)
         if (root / REPORT).exists():
             report = Report.from_json((root / REPORT).read_bytes())
-            if report.checked or "SystemExit" not in str(report):
+            if report.checked or "SystemExit" not in str(report.inconclusive):
                 return report
         else:
             report = Report(inconclusive=[f"The script could not be judged: {ending}."])

@@ -52,10 +52,7 @@ def main() -> None:
     sys.addaudithook(partial(guard, home))
     gc.freeze()  # or each collection would go through all of torch
     run = partial(examine, path, sys.argv[3:], home)
-    report = (
-        Mender(run, **json.loads((home / REQUEST).read_bytes())).search()
-        if (home / REQUEST).exists()
-        else run()
-    )
+    request = home / REQUEST
+    report = Mender(run, **json.loads(request.read_bytes())).search() if request.exists() else run()
     (home / REPORT).write_bytes(report.to_json().encode())
     os._exit(0)  # whatever threads the script has left

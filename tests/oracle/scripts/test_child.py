@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from refppo.oracle.report import Report
-from refppo.oracle.scripts import REPORT, child
+from refppo.oracle.scripts import REPORT, REQUEST, child
 
 
 @pytest.fixture(autouse=True)
@@ -107,6 +107,16 @@ def process(tmp_path, monkeypatch):
 def test_the_report_is_in_the_home_when_the_process_exits_with_success(process, tmp_path):
     assert Report.from_json(process.report) == Report(notes=["train.py", "--seed", "3", str(tmp_path)])
     assert process.status == 0
+
+
+def test_a_request_is_answered_with_the_report_of_a_search_on_the_script(request, tmp_path, monkeypatch):
+    def mender(examine, deadline):
+        return SimpleNamespace(search=lambda: examine() + Report(patch=f"found by {deadline}"))
+
+    monkeypatch.setattr(child, "Mender", mender)
+    (tmp_path / REQUEST).write_text('{"deadline": 7}')
+    report = Report.from_json(request.getfixturevalue("process").report)
+    assert report == Report(notes=["train.py", "--seed", "3", str(tmp_path)], patch="found by 7")
 
 
 def test_a_script_that_asks_for_input_reads_nothing(process):

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import json
 import math
 import os
 import signal
@@ -11,10 +12,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from refppo.oracle import scripts
 from refppo.oracle.errors import InputError
+from refppo.oracle.patches.diffs import not_found
 from refppo.oracle.report import Counterexample, Difference, Finding, Report
 from refppo.oracle.scripts import check_script
 
@@ -75,6 +78,7 @@ def printed(report):
         ({"args": "--seed 3"}, "args is the text '--seed 3': pass a list, with an item for each argument"),
         ({"timeout": 0}, "the timeout is 0: it must be a positive number of seconds"),
         ({"timeout": math.nan}, "the timeout is nan: it must be a positive number of seconds"),
+        ({"patch_timeout": -1}, "the patch timeout is -1: it must be a positive number of seconds"),
         ({"lr": 0.1}, "a script has no setting lr to compare: choose from gamma, gae_lambda, clip_range"),
         ({"gamma": 1.01}, "gamma is 1.01: it must be a number from 0 to 1"),
         ({"clip_range": -0.2}, "clip_range is -0.2: it must be a number from 0 to 1"),
@@ -132,6 +136,60 @@ def test_only_a_lambda_that_is_given_and_matches_overrules_a_guess(compare, gues
 def test_an_accepted_fault_counts_as_a_convention(compare):
     report = compare({"gamma": 0.9}, ["loss-sign"], gamma=0.99, accept=["other-discount"])
     assert [each.kind for each in report.findings] == ["fault", "convention"]
+
+
+WRONG = Report([Finding("fault", "loss-sign", "Wrong.", Counterexample("", {}, None))], fitted={"gamma": 0.5})
+PATCHED = Report(notes=["It conforms now."], patch="-a\n+b\n")
+
+
+@pytest.fixture
+def search(monkeypatch):
+    """Gives the report, and the request and timeout of each process. The time is 1000."""
+
+    def search(first, second, **options):
+        asked = []
+
+        def run(command, root, timeout):
+            assert command[-2:] == [str(root), str(Path("train.py").resolve())]
+            request = root / "refppo-request.json"
+            asked.append((json.loads(request.read_bytes()) if request.exists() else None, timeout))
+            return second if request.exists() else first
+
+        monkeypatch.setattr(scripts, "_run", run)
+        monkeypatch.setattr(scripts, "time", lambda: 1000)
+        return check_script("train.py", **options), asked
+
+    return search
+
+
+def test_a_wrong_scripts_report_gets_the_patch_and_its_notes(search):
+    report, _ = search(WRONG, PATCHED)
+    assert report == Report(WRONG.findings, notes=PATCHED.notes, fitted=WRONG.fitted, patch=PATCHED.patch)
+
+
+def test_the_search_has_its_own_time_and_is_told_the_options_even_as_numpy_numbers(search):
+    options = {"accept": ["entropy-sign"], "gamma": np.float32(0.5), "timeout": 5, "patch_timeout": 7}
+    request = {"accept": ["entropy-sign"], "settings": {"gamma": 0.5}, "deadline": 1007}
+    assert search(WRONG, PATCHED, **options)[1] == [(None, 5), (request, 7)]
+
+
+def test_a_search_that_fails_adds_only_that_a_minute_gave_no_patch(search):
+    report, _ = search(WRONG, Report(inconclusive=["It died."]))
+    assert report == WRONG + not_found(60)
+
+
+@pytest.mark.parametrize(
+    ("first", "options"),
+    [
+        (WRONG, {"patch": False}),
+        (WRONG, {"accept": ["loss-sign"]}),
+        (Report(inconclusive=["It died."]), {}),
+        (Report(), {}),
+    ],
+)
+def test_only_a_wrong_script_is_run_again_and_only_if_a_patch_is_wanted(search, first, options):
+    report, asked = search(first, PATCHED, **options)
+    assert (report.patch, report.notes, len(asked)) == (None, [], 1)
 
 
 def test_the_manual_gives_the_default_timeout():
@@ -228,6 +286,11 @@ def test_a_death_is_shown_with_the_last_five_lines_of_both_streams_that_are_not_
 def test_a_report_gets_the_output_only_if_the_script_exited_before_any_check(check, error, checked, notes):
     report = check("print('usage')", report=Report(checked=checked, inconclusive=[error]))
     assert report == Report(checked=checked, inconclusive=[error], notes=notes)
+
+
+def test_a_patch_that_mentions_an_exit_is_not_taken_for_one(check):
+    report = Report(patch=" raise SystemExit(main())\n")
+    assert check("print('usage')", report=report) == report
 
 
 def test_a_slow_script_is_stopped(check):

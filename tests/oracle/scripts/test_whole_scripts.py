@@ -29,9 +29,39 @@ def test_the_readme_shows_what_its_example_gets():
         .partition("$ refppo check examples/train.py")[2]
         .partition("```")[0]
     )
-    report = str(oracle.check_script(ROOT / "examples" / "train.py")).replace(f"{ROOT}/", "")
+    report = str(oracle.check_script(ROOT / "examples" / "train.py", patch=False)).replace(f"{ROOT}/", "")
     headings = re.compile(r"^(?:fault|convention|Verdict|Fitted):.*", re.MULTILINE)
     assert headings.findall(report) == headings.findall(shown) != []
+
+
+LOSSES = """\
+def total(gain, error, entropy):
+    return -gain + 0.5 * error + 0.01 * entropy
+"""
+
+
+@pytest.mark.parametrize("folder", ["run", "lib"])
+def test_a_bug_in_an_imported_module_is_patched_and_no_file_is_changed(project, tmp_path, folder):
+    script = re.sub(
+        r"loss = .*",
+        "loss = losses.total(gains.mean(), errors.square().mean(), policy.entropy().mean())",
+        (ROOT / "examples" / "train.py").read_text(),
+    )
+    project(
+        "run/train.py", f"import sys\nsys.path.append({str(tmp_path / 'lib')!r})\nimport losses\n{script}"
+    )
+    project(f"{folder}/losses.py", LOSSES)
+    report = oracle.check_script("run/train.py", accept=["truncation-as-termination"], patch_timeout=300)
+    assert [each.name for each in report.findings if each.kind == "fault"] == ["entropy-sign"]
+    assert report.patch == (
+        f"--- a/{folder}/losses.py\n"
+        f"+++ b/{folder}/losses.py\n"
+        "@@ -1,2 +1,2 @@\n"
+        " def total(gain, error, entropy):\n"
+        "-    return -gain + 0.5 * error + 0.01 * entropy\n"
+        "+    return -gain + 0.5 * error - 0.01 * entropy\n"
+    )
+    assert Path(folder, "losses.py").read_text() == LOSSES
 
 
 @pytest.mark.parametrize("name", tomllib.loads((SETS / "fourth" / "bugs.toml").read_bytes().decode()))

@@ -17,7 +17,7 @@ from refppo.oracle.scripts.mending.suspects import Suspect
 
 HOOK = "__refppo_edit__"  # the built-in name by which a script asks which edit it is to run
 MOST_WORKERS = 4
-PASSED = 77  # an exit status that a script is unlikely to give by itself
+PASSED, FAILED = 77, 1  # exit statuses. A script is unlikely to give the first by itself
 
 
 class Forks:
@@ -29,87 +29,99 @@ class Forks:
         self.chosen: int | None = None  # in a child, its edit
         self.tried: set[int] = set()
         self.children: dict[int, int] = {}  # the edit of each process that is running
-        self.passed: set[int | None] = set()
+        self.passed: set[int] = set()
 
     def branch(self, numbers: Iterable[int]) -> int | None:
         """Each child returns at once with its edit. The parent returns None."""
         for number in numbers:
-            if self.chosen is None and number not in self.tried and time() < self.deadline:
+            if self.chosen is None and number not in self.tried:
                 self.tried.add(number)
                 self._wait_until(self.workers - 1)
-                if not (pid := os.fork()):
-                    self.chosen, self.children = number, {}
-                    addaudithook(refuse_contact)
-                    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-                    signal.setitimer(signal.ITIMER_REAL, self.seconds)
-                    break
-                self.children[pid] = number
+                if time() < self.deadline:
+                    self._fork(number)
         return self.chosen
+
+    def _fork(self, number: int) -> None:
+        if pid := os.fork():
+            self.children[pid] = number
+        else:
+            self.chosen = number
+            addaudithook(refuse_contact)
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.setitimer(signal.ITIMER_REAL, self.seconds)
 
     def _wait_until(self, running: int) -> None:
         while len(self.children) > running:
             pid, status = os.wait()
-            number = self.children.pop(pid, None)  # the script may have children of its own
-            if os.waitstatus_to_exitcode(status) == PASSED:
-                self.passed.add(number)
+            if pid in self.children:  # the script may have children of its own
+                number = self.children.pop(pid)
+                if os.waitstatus_to_exitcode(status) == PASSED:
+                    self.passed.add(number)
 
     def run(self, passes: Callable[[], bool]) -> None:
         """Call a function during which the process may branch. In a child, this does not return."""
-        has_passed = False
+        status = FAILED
         try:
-            has_passed = passes()
+            if passes():
+                status = PASSED
         finally:
             if self.chosen is not None:
-                os._exit(PASSED if has_passed else 1)
+                os._exit(status)
         self._wait_until(0)
 
 
 def is_local(suspect: Suspect) -> bool:
     """Whether the edit lies within one simple statement."""
-    start, end = suspect.statement.source.span(suspect.statement.node)
-    return (
-        not hasattr(suspect.statement.node, "body") and start <= suspect.edit.start < suspect.edit.end <= end
-    )
+    node, edit = suspect.statement.node, suspect.edit
+    start, end = suspect.statement.source.span(node)
+    return not hasattr(node, "body") and start <= edit.start < edit.end <= end
 
 
-def _variant(suspect: Suspect) -> list[ast.stmt]:
-    start, end = suspect.statement.source.span(suspect.statement.node)
-    text = suspect.statement.source.text
-    return ast.parse(
-        python(text[start : suspect.edit.start] + suspect.edit.text + text[suspect.edit.end : end])
-    ).body
+def _edited(suspect: Suspect) -> ast.Module:
+    """The statement with a local edit, or the whole file with any other."""
+    source, edit = suspect.statement.source, suspect.edit
+    start, end = source.span(suspect.statement.node) if is_local(suspect) else (0, len(source.text))
+    return ast.parse(python(source.text[start : edit.start] + edit.text + source.text[edit.end : end]))
+
+
+def _repeats_keyword(call: ast.Call) -> bool:
+    names = [each.arg for each in call.keywords if each.arg]
+    return len(set(names)) < len(names)
 
 
 def is_valid(suspect: Suspect) -> bool:
+    """Whether the edit gives Python. One that does not would spoil the text that it shares with others."""
     try:
-        _variant(suspect) if is_local(suspect) else ast.parse(
-            python(suspect.edit.apply(suspect.statement.source.text))
-        )
+        tree = _edited(suspect)
     except SyntaxError:
         return False
-    return True
+    # The parser leaves this error to the compiler.
+    return not any(_repeats_keyword(node) for node in ast.walk(tree) if isinstance(node, ast.Call))
+
+
+def _is_same_statement(node: ast.AST, other: ast.stmt) -> bool:
+    return isinstance(node, ast.stmt) and (node.lineno, node.col_offset) == (other.lineno, other.col_offset)
 
 
 class _Branching(ast.NodeTransformer):
+    """An edited statement becomes a `match`, with a case for each edit and a last one for itself."""
+
     def __init__(self, suspects: Mapping[int, Suspect]) -> None:
         self.suspects = suspects
 
     def visit(self, node: Any) -> Any:
-        numbers = tuple(
-            number for number, each in self.suspects.items() if _place(each.statement.node) == _place(node)
-        )
-        if not numbers:
+        bodies = {
+            number: _edited(each).body
+            for number, each in self.suspects.items()
+            if _is_same_statement(node, each.statement.node)
+        }
+        if not bodies:
             return self.generic_visit(node)
         cases = [
-            ast.match_case(ast.MatchValue(ast.Constant(each)), None, _variant(self.suspects[each]))
-            for each in numbers
+            ast.match_case(ast.MatchValue(ast.Constant(number)), body=body) for number, body in bodies.items()
         ]
-        asking = ast.Call(ast.Name(HOOK, ast.Load()), [ast.Constant(numbers)], [])  # type: ignore[arg-type]
-        return ast.Match(asking, [*cases, ast.match_case(ast.MatchAs(), None, [node])])
-
-
-def _place(node: Any) -> tuple[Any, ...]:
-    return type(node), getattr(node, "lineno", None), getattr(node, "col_offset", None)
+        asking = ast.parse(f"{HOOK}({tuple(bodies)})", mode="eval").body
+        return ast.Match(asking, [*cases, ast.match_case(ast.MatchAs(), body=[node])])
 
 
 def branching(source: Source, suspects: Mapping[int, Suspect]) -> str:

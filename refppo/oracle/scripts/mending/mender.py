@@ -3,6 +3,7 @@
 import builtins
 import io
 import math
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
@@ -41,14 +42,28 @@ def reading(texts: Mapping[str, str]) -> Iterator[None]:
         return io.BytesIO(texts[path].encode()) if path in texts else open_code(path)
 
     def code(loader: Any, name: str) -> Any:
-        return (
-            loader.source_to_code(texts[loader.path], loader.path)
-            if loader.path in texts
-            else get_code(loader, name)
-        )
+        if loader.path in texts:  # cached bytecode is neither read nor written
+            return loader.source_to_code(texts[loader.path], loader.path)
+        return get_code(loader, name)
 
     with patch.object(io, "open_code", opened), patch.object(SourceFileLoader, "get_code", code):
         yield
+
+
+def is_own(file: str) -> bool:
+    return package(file) == OWN and Path(file).is_file()
+
+
+@contextmanager
+def forgetting() -> Iterator[None]:
+    """The user's packages that are imported meanwhile are dropped, or the next run would miss their edits."""
+    loaded = set(sys.modules)
+    yield
+    roots = {name: name.split(".")[0] for name in sys.modules.keys() - loaded}
+    own = {root for name, root in roots.items() if is_own(str(getattr(sys.modules[name], "__file__", None)))}
+    for name, root in roots.items():
+        if root in own:
+            del sys.modules[name]
 
 
 def wrong(report: Report) -> list[Finding]:
@@ -57,9 +72,9 @@ def wrong(report: Report) -> list[Finding]:
 
 def is_better(after: Report, before: Report) -> bool:
     """Whether a finding has gone and none has come, and not because less could be checked."""
-    names = [{each.name for each in wrong(report)} for report in (after, before)]
+    left, found = ({each.name for each in wrong(report)} for report in (after, before))
     is_as_sure = len(after.inconclusive) <= len(before.inconclusive) and {*after.checked} >= {*before.checked}
-    return names[0] < names[1] and "unexplained" not in names[0] and is_as_sure
+    return left < found and "unexplained" not in left and is_as_sure
 
 
 def keeps_settings(after: Report, before: Report, given: Collection[str]) -> bool:
@@ -67,13 +82,12 @@ def keeps_settings(after: Report, before: Report, given: Collection[str]) -> boo
 
     A fitted number counts as a setting if it has few digits, and the user has not given another.
     """
-    old, new = ({name: abs(each.fitted.get(name, -math.inf)) for name in KEPT} for each in (before, after))
-    settings = [
-        name for name in KEPT if name not in given and 0 < old[name] < 1 and round(old[name], 3) == old[name]
-    ]
-    return all(new[name] == old[name] for name in settings) and all(
-        new[name] or not old[name] for name in DISCOUNTS
-    )
+    for name in KEPT:
+        old, new = (abs(each.fitted.get(name, math.inf)) for each in (before, after))
+        is_setting = name not in given and 0 < old < 1 and round(old, 3) == old
+        if new != old and (is_setting or (name in DISCOUNTS and new == 0)):
+            return False
+    return True
 
 
 class Mender:
@@ -90,25 +104,26 @@ class Mender:
 
     def check(self, texts: Mapping[str, str], is_brief: bool = False) -> Report:
         """A brief check stops after the first update."""
-        with reading(texts), patch.multiple(updates, **BRIEF) if is_brief else nullcontext():
+        with reading(texts), forgetting(), patch.multiple(updates, **BRIEF) if is_brief else nullcontext():
             return as_asked(self.examine(), self.accept, self.settings)
 
     def _mends(self, after: Report, before: Report) -> bool:
         return is_better(after, before) and keeps_settings(after, before, self.settings)
 
     def search(self) -> Report:
+        """The first patch that is confirmed, or an empty report."""
         start = time()
         before = self.check({})
         seconds = time() - start
-        observer = Observer(cache(lambda file: package(file) == OWN and Path(file).is_file()))
+        observer = Observer(cache(is_own))
         with tracing(observer):
             brief = self.check({}, is_brief=True)
-        is_brief = len(wrong(brief)) >= len(wrong(before))
+        is_brief = len(wrong(brief)) >= len(wrong(before))  # whether one update shows all that is wrong
         sources = {file: Source(diffs.read(file), scene) for file, scene in observer.scenes.items()}
+        listed = suspects(sources, wrong(before))
+        # The last child must have time to end, and its edit to be confirmed.
         forks = Forks(PATIENCE * seconds, self.deadline - SPARE - seconds * (1 + PATIENCE))
-        for suspect, *rivals in self._passing(
-            suspects(sources, wrong(before)), forks, brief if is_brief else before, is_brief
-        ):
+        for suspect, *rivals in self._passing(listed, forks, brief if is_brief else before, is_brief):
             after = self.check(_texts(suspect))
             if self._mends(after, before) and after.status != 2:
                 return diffs.patched(_texts(suspect), after, [*map(_texts, rivals)])
@@ -135,15 +150,15 @@ class Mender:
         return self._mends(self._round(chosen, forks, is_brief), before)
 
     def _round(self, chosen: dict[int, Suspect], forks: Forks, is_brief: bool) -> Report:
+        """A local edit forks at its statement, and any other before the script starts."""
         number = forks.branch([number for number, each in chosen.items() if not is_local(each)])
         if number is not None:
             return self.check(_texts(chosen[number]), is_brief)
         local = {number: each for number, each in chosen.items() if is_local(each)}
+        sources = {each.file: each.statement.source for each in local.values()}
         texts = {
-            each.file: branching(
-                each.statement.source, {n: other for n, other in local.items() if other.file == each.file}
-            )
-            for each in {each.file: each for each in local.values()}.values()
+            file: branching(source, {number: each for number, each in local.items() if each.file == file})
+            for file, source in sources.items()
         }
         with patch.object(builtins, HOOK, forks.branch, create=True):
             return self.check(texts, is_brief)

@@ -25,16 +25,16 @@ class Suspect(NamedTuple):
     edit: Edit
 
 
-def stems(text: str) -> set[str]:
-    """The beginnings of its words, also in the oracle's spelling.
+def stems(*texts: str) -> set[str]:
+    """The beginnings of their words, also in the oracle's spelling.
 
     >>> sorted(stems("mb_adv = lam * last_gae"))
     ['adv', 'adva', 'gae', 'lam', 'lamb', 'last']
     """
-    words = re.findall(r"\w+", text.lower()) + re.findall(r"[a-z]+", text.lower())
-    return {
-        part[:STEM] for word in words for part in re.findall(r"[a-z]{3,}", f"{word} {our_name(word) or ''}")
-    }
+    names = {name for text in texts for name in re.findall(r"\w+", text.lower())}
+    names |= {part for name in names for part in re.findall(r"[a-z]+", name)}
+    names |= {our_name(name) or name for name in names}
+    return {word[:STEM] for name in names for word in re.findall(r"[a-z]{3,}", name)}
 
 
 def _reads(statement: Statement) -> set[str]:
@@ -44,11 +44,10 @@ def _reads(statement: Statement) -> set[str]:
 def _sets(statement: Statement, functions: Mapping[str, Any]) -> set[str]:
     """Its targets, the function whose result it gives, the parameters it passes, and a list it fills."""
     names = {last_name(site.node) for site in statement.sites if site.is_target}
-    if isinstance(statement.node, ast.Return) or any(
-        isinstance(site.node, ast.Yield) for site in statement.sites
-    ):
+    nodes = [site.node for site in statement.sites]
+    if isinstance(statement.node, ast.Return) or any(isinstance(node, ast.Yield) for node in nodes):
         names.add(statement.source.scope(statement.node).name)
-    for call in (site.node for site in statement.sites if isinstance(site.node, ast.Call)):
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
         if last_name(call) in functions:
             names |= {each.arg for each in functions[last_name(call)].args.args} - {"self"}
         elif isinstance(statement.node, ast.Expr) and isinstance(call.func, ast.Attribute):
@@ -62,7 +61,7 @@ def distances(listed: Sequence[Statement], marked: Iterable[int], functions: Map
     A marked statement's neighbours count as one away.
     """
     found = dict.fromkeys(marked, 0)
-    near = {place + step for place in found for step in (-1, 1) if 0 <= place + step < len(listed)}
+    near = {neighbour for place in found for neighbour in (place - 1, place + 1)}
     sets = [_sets(statement, functions) for statement in listed]
     for distance in range(1, FARTHEST):
         read = {name for place in found for name in _reads(listed[place])}
@@ -90,12 +89,11 @@ def suspects(sources: Mapping[str, Source], findings: Sequence[Finding]) -> list
     ]
     marked = [place for place, pair in enumerate(listed) if any(_is_at(*pair, each) for each in findings)]
     outputs = [each.counterexample.difference.output for each in findings if each.counterexample.difference]
-    said = stems(" ".join([*outputs, *(f"{each.name} {each.message}" for each in findings)]))
+    said = stems(*outputs, *(each.name for each in findings), *(each.message for each in findings))
+    links = distances([statement for _, statement in listed], marked, functions)
     costs = [
-        LINK_COST * distance - len(said & stems(" ".join(last_name(site.node) for site in statement.sites)))
-        for (_, statement), distance in zip(
-            listed, distances([each for _, each in listed], marked, functions)
-        )
+        LINK_COST * distance - len(said & stems(*(last_name(site.node) for site in statement.sites)))
+        for (_, statement), distance in zip(listed, links)
     ]
     nearest = sorted(zip(costs, listed), key=lambda pair: pair[0])[:MOST_STATEMENTS]
     found = [
@@ -112,4 +110,4 @@ def _weighed(statement: Statement, said: set[str]) -> Iterator[tuple[float, Edit
         for edits in edits_by_rule(statement, tier):
             for cost, edit in edits:
                 _, added = changed_words(statement.source, edit)
-                yield cost + math.log(len(edits)) - bool(said & stems(" ".join(added))), edit
+                yield cost + math.log(len(edits)) - bool(said & stems(*added)), edit
