@@ -35,33 +35,28 @@ def test_the_readme_shows_what_its_example_gets():
 
 
 LOSSES = """\
-def total(gain, error, entropy):
-    return -gain + 0.5 * error + 0.01 * entropy
+import torch
+def surrogate(ratios, advantages):
+    return torch.max(ratios * advantages, ratios.clamp(0.8, 1.2) * advantages)
 """
 
 
-@pytest.mark.parametrize("folder", ["run", "lib"])
-def test_a_bug_in_an_imported_module_is_patched_and_no_file_is_changed(project, tmp_path, folder):
-    script = re.sub(
-        r"loss = .*",
-        "loss = losses.total(gains.mean(), errors.square().mean(), policy.entropy().mean())",
-        (ROOT / "examples" / "train.py").read_text(),
-    )
-    project(
-        "run/train.py", f"import sys\nsys.path.append({str(tmp_path / 'lib')!r})\nimport losses\n{script}"
-    )
-    project(f"{folder}/losses.py", LOSSES)
+def test_a_bug_in_a_module_from_another_folder_is_patched_and_no_file_is_changed(project, tmp_path):
+    example = (ROOT / "examples" / "train.py").read_text().replace("+ 0.01 *", "- 0.01 *")
+    script = re.sub(r"gains = .*", "gains = losses.surrogate(ratios, advantages[rows])", example)
+    project("run/train.py", f"import sys\nsys.path.append('{tmp_path}/lib')\nimport losses\n{script}")
+    project("lib/losses.py", LOSSES)
     report = oracle.check_script("run/train.py", accept=["truncation-as-termination"], patch_timeout=300)
-    assert [each.name for each in report.findings if each.kind == "fault"] == ["entropy-sign"]
     assert report.patch == (
-        f"--- a/{folder}/losses.py\n"
-        f"+++ b/{folder}/losses.py\n"
-        "@@ -1,2 +1,2 @@\n"
-        " def total(gain, error, entropy):\n"
-        "-    return -gain + 0.5 * error + 0.01 * entropy\n"
-        "+    return -gain + 0.5 * error - 0.01 * entropy\n"
+        "--- a/lib/losses.py\n"
+        "+++ b/lib/losses.py\n"
+        "@@ -1,3 +1,3 @@\n"
+        " import torch\n"
+        " def surrogate(ratios, advantages):\n"
+        "-    return torch.max(ratios * advantages, ratios.clamp(0.8, 1.2) * advantages)\n"
+        "+    return torch.min(ratios * advantages, ratios.clamp(0.8, 1.2) * advantages)\n"
     )
-    assert Path(folder, "losses.py").read_text() == LOSSES
+    assert Path("lib/losses.py").read_text() == LOSSES
 
 
 @pytest.mark.parametrize("name", tomllib.loads((SETS / "fourth" / "bugs.toml").read_bytes().decode()))

@@ -5,7 +5,7 @@ import importlib
 import py_compile
 import runpy
 import sys
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -13,7 +13,6 @@ from types import ModuleType, SimpleNamespace
 import pytest
 
 from refppo.oracle.formula import SOUGHT
-from refppo.oracle.patches.finding import OWN
 from refppo.oracle.patches.source import Edit, grouped
 from refppo.oracle.report import Report
 from refppo.oracle.scripts.mending import mender, suspects
@@ -27,7 +26,7 @@ from refppo.oracle.scripts.mending.mender import (
     reading,
 )
 from refppo.oracle.scripts.watching.updates import Updates
-from tests.oracle.scripts.mending.made_up_suspects import finding
+from tests.oracle.scripts.mending.made_up_suspects import finding, source_that_ran
 
 
 @pytest.fixture
@@ -180,6 +179,14 @@ class Replays:
 def search(write, tmp_path, monkeypatch):
     """Tries these edits in order. Each replaces a text that begins a statement. A run takes five seconds."""
 
+    @contextmanager
+    def tracing(observer):
+        """Every line counts as run. A real trace function would hide the search from coverage."""
+        yield
+        for path in sorted(tmp_path.glob("*.py")):
+            if observer.is_chosen(str(path)):
+                observer.scenes[str(path)] = source_that_ran(path.read_text()).scene
+
     def search(script, edits, judge=judge, accept=(), deadline=1000, **settings):
         path, steps, runs = write("train.py", script), [], []
         forks = Replays(steps)
@@ -195,7 +202,7 @@ def search(write, tmp_path, monkeypatch):
             return judge(runpy.run_path(path, {"steps": steps}))
 
         monkeypatch.setattr(suspects, "edits_by_rule", edits_by_rule)
-        monkeypatch.setattr(mender, "package", lambda file: OWN if file.startswith(str(tmp_path)) else None)
+        monkeypatch.setattr(mender, "tracing", tracing)
         monkeypatch.setattr(mender, "time", lambda: 100 + 5 * len(runs))
         monkeypatch.setattr(mender, "Forks", forks)
         report = Mender(examine, accept, settings, deadline).search()
@@ -300,6 +307,11 @@ def test_thirty_two_edits_share_a_run_which_invalid_ones_do_not_spoil(search):
     edits = [("a = -1", "a = 1"), *[BROKEN] * 30, ("a = -1", "a = 2"), ("a = -1", "a = 3")]
     found = search("a = -1\n", edits)
     assert (found.added, [*found.forks.forked]) == (["a = 1"], [0, 31])
+
+
+def test_thirty_three_edits_take_two_rounds(search):
+    edits = [("a = -1", "a = -2"), *[BROKEN] * 31, ("a = -1", "a = -3")]
+    assert len(search("a = -1\n", edits).runs) == 2 + 2 * 2  # a round has a parent and one child
 
 
 # The script is run twice before the first round, and twice in it. So the second would begin at 120 seconds.

@@ -18,6 +18,7 @@ from tests.oracle.scripts.mending.made_up_suspects import finding, source_that_r
         (["The Surrogate is", "min"], {"the", "surr", "min"}),
         (["pg_loss"], {"loss", "poli"}),
         (["first_rew2"], {"firs", "rew", "rewa"}),
+        (["discount"], {"disc", "gamm"}),
         (["r + x"], {"rewa"}),
     ],
 )
