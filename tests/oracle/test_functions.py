@@ -1,5 +1,6 @@
 import sys
 from itertools import count
+from queue import SimpleQueue
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +11,7 @@ from refppo.oracle.adapter import make_trial
 from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas import CHECKS
 from refppo.oracle.functions import check_function, judge, load_function
+from refppo.oracle.patches.guard import Guard
 from refppo.oracle.report import Counterexample, Difference
 from tests.oracle.helpers import names, refuses, toy
 
@@ -289,7 +291,7 @@ def searches(monkeypatch):
     for module in ("functions", "search"):
         monkeypatch.setattr(f"refppo.oracle.patches.{module}.monotonic", lambda: next(ticks) / 100)
     monkeypatch.setattr("refppo.oracle.patches.guard.addaudithook", lambda hook: None)
-    monkeypatch.setattr("refppo.oracle.patches.guard.GUARD.is_added", False)
+    monkeypatch.setattr("refppo.oracle.patches.bench.GUARD", Guard())
 
 
 def mended(function, check="toy", **options):
@@ -327,15 +329,17 @@ class TestPatches:
         assert mended(as_rows, "summed", layout="batch-major") == "return gamma * rewards.cumsum(1)"
 
     def test_a_patch_is_confirmed_on_the_cases_of_the_next_seed_in_the_same_framework(self):
-        seen = []
+        seen = SimpleQueue()  # which the search does not restore
 
         def noting(rewards, gamma, values):
-            seen.append((type(rewards), rewards.tolist()))
+            _ = seen.put((type(rewards), rewards.tolist()))
             return values - gamma * rewards
 
         assert mended(noting, seed=3, framework="torch") == "return values + gamma * rewards"
         cases = make_cases(CHECKS["toy"][0], 4)
-        assert seen[-len(cases) :] == [(torch.Tensor, case["rewards"].tolist()) for case in cases]
+        assert [seen.get() for _ in range(seen.qsize())][-len(cases) :] == [
+            (torch.Tensor, case["rewards"].tolist()) for case in cases
+        ]
 
     def test_the_search_begins_on_the_cases_that_the_function_failed(self):
         [*_, unlucky] = (case["rewards"].tolist() for case in make_cases(CHECKS["toy"][0], 3))
@@ -355,7 +359,7 @@ class TestPatches:
         report = check_function("toy", doomed, patch_timeout=0.2)
         assert (report.patch, report.notes) == (
             None,
-            ["No patch was found within the patch timeout of 0.2 seconds."],
+            ["No patch was found, in a search of at most 0.2 seconds."],
         )
 
     @pytest.mark.usefixtures("following")

@@ -1,8 +1,10 @@
 """The examples in docs/oracle.md print what the page says that they print."""
 
 import re
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,7 +20,7 @@ def blocks(language):
 @pytest.mark.patches
 def test_the_examples_print_what_the_manual_shows(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("refppo.oracle.patches.guard.GUARD.is_added", True)  # a hook could never be removed
+    monkeypatch.setattr("refppo.oracle.patches.bench.GUARD", SimpleNamespace(raised=nullcontext))
     ticks = count()
     for module in ("functions", "search"):
         monkeypatch.setattr(f"refppo.oracle.patches.{module}.monotonic", lambda: next(ticks) / 1000)

@@ -73,4 +73,4 @@ def patched(files: Mapping[str, str], confirmed: Report, rivals: Sequence[Mappin
 
 
 def not_found(seconds: float) -> Report:
-    return Report(notes=[f"No patch was found within the patch timeout of {seconds:g} seconds."])
+    return Report(notes=[f"No patch was found, in a search of at most {seconds:g} seconds."])

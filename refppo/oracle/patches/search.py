@@ -13,7 +13,7 @@ from refppo.oracle.patches.bench import Bench
 from refppo.oracle.patches.queue import Candidate, Queue
 from refppo.oracle.patches.screen import CRASHED, Result, Screen
 from refppo.oracle.patches.source import Edit, Source, grouped, tidy
-from refppo.oracle.patches.units import Unit, running
+from refppo.oracle.patches.units import Unit
 
 SOON, LATER = 1, 5  # how many tiers a second edit waits, if the first made more numbers right, and if not
 WASTE_COST = 5  # of an edit that fits by switching a part of the function off
@@ -23,16 +23,28 @@ AFTERMATH = 0.5  # seconds in which to look for rivals of an edit that fits
 
 class Fit(NamedTuple):
     candidate: Candidate
-    conventions: int
+    rarity: int  # the place of its conventions in the table, where fewer and commoner ones come first
     is_wasteful: bool
 
     def rank(self) -> tuple[int, ...]:
-        """The most usual kind of edit, then the nearest to the definition, then the least new text."""
+        """The most usual kind of edit, then the commonest conventions, then the least new text."""
         before = "\n".join(tidy(unit.text) for unit in self.candidate.texts)
         after = "\n".join(map(tidy, self.candidate.texts.values()))
         added = Counter(TOKEN.findall(after)) - Counter(TOKEN.findall(before))
         cost = self.candidate.cost + len(self.candidate.edits) + WASTE_COST * self.is_wasteful
-        return cost, self.conventions, added.total(), len(after) - len(before)
+        return cost, self.rarity, added.total(), len(after) - len(before)
+
+    def lines(self) -> set[tuple[Unit, int]]:
+        return {
+            (unit, self.candidate.texts[unit][:offset].count("\n")) for unit, offset in self.candidate.edits
+        }
+
+    def rivals(self, best: "Fit") -> bool:
+        """A rarer edit of the same line, to the same effect, only says the same in a clumsier way."""
+        is_other = (self.lines(), self.rarity) != (best.lines(), best.rarity)
+        return self.is_wasteful <= best.is_wasteful and (
+            is_other or self.candidate.cost <= best.candidate.cost
+        )
 
 
 class Search:
@@ -48,10 +60,10 @@ class Search:
         if not _passes(unedited):
             while fits := self._fits(max(each.right for each in unedited)):
                 for place, best in enumerate(fits):
-                    yield [each.candidate for each in fits[place:] if each.is_wasteful <= best.is_wasteful]
+                    yield [each.candidate for each in fits[place:] if each.rivals(best)]
 
     def _results(self, texts: dict[Unit, str]) -> list[Result]:
-        with suppress(Exception), running(texts, self.bench.known):
+        with suppress(Exception), self.bench.trying(texts):
             return [screen.run() for screen in self.screens]
         return [CRASHED]
 
@@ -76,14 +88,15 @@ class Search:
     def _fit(self, candidate: Candidate, results: list[Result]) -> Fit | None:
         for screen, (_, conventions) in zip(self.screens, results):
             if conventions is not None:
+                rarity = screen.explanations.index(conventions)
                 is_wasteful = screen.wastes(conventions) or self._is_unreduced(candidate, screen)
-                return Fit(candidate, len(conventions), is_wasteful or self._is_dead(candidate))
+                return Fit(candidate, rarity, is_wasteful or self._is_dead(candidate))
         return None
 
     def _is_unreduced(self, candidate: Candidate, screen: Screen) -> bool:
         """A check takes a loss that is not averaged, but a caller that got one number would not."""
         was_number = screen.gives_number()
-        with running(candidate.texts, self.bench.known):
+        with self.bench.trying(candidate.texts):
             return was_number and not screen.gives_number()
 
     def _is_dead(self, candidate: Candidate) -> bool:

@@ -142,7 +142,7 @@ class Site:
     def kind(self) -> Kind | None:
         """None unless numbers are read here."""
         is_called = getattr(self.parent, "func", None) is self.node
-        is_dropped = isinstance(self.node, ast.Call) and isinstance(self.parent, ast.Expr)
+        is_dropped = isinstance(self.parent, ast.Expr) and not self.source.is_expression
         if not self.value or self.is_target or is_called or is_dropped:
             return None
         return self.value.kind
@@ -205,6 +205,6 @@ def statements(source: Source, known: Collection[str], elsewhere: Collection[str
         for node in source.parents
         if isinstance(node, ast.stmt)
         and not isinstance(node, UNTOUCHED)
-        and not only_reports(node, known)
+        and (source.is_expression or not only_reports(node, known))
         and (names := source.in_reach(node)) is not None
     ]

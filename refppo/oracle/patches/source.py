@@ -76,6 +76,11 @@ class Source:
             child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
         }
 
+    @property
+    def is_expression(self) -> bool:
+        """Whether it is a lambda or a constant's value, cut from its statement and grouped."""
+        return self.text.startswith(OPEN)
+
     def span(self, node: Any) -> tuple[int, int]:
         return self._offset(node.lineno, node.col_offset), self._offset(node.end_lineno, node.end_col_offset)
 

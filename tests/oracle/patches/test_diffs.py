@@ -137,4 +137,4 @@ def test_a_report_lists_the_first_three_rivals_that_differ():
 
 
 def test_a_search_that_found_nothing_names_its_timeout():
-    assert diffs.not_found(4.0) == Report(notes=["No patch was found within the patch timeout of 4 seconds."])
+    assert diffs.not_found(4.0) == Report(notes=["No patch was found, in a search of at most 4 seconds."])

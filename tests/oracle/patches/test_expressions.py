@@ -57,7 +57,7 @@ def test_any_arithmetic_may_replace_an_operator_and_its_operands_stay_whole():
 
 @pytest.mark.parametrize("rule", [rules.opposite_operator, rules.other_operator, rules.moved])
 def test_an_expression_whose_result_is_dropped_keeps_its_operator(rule):
-    assert offered(rule, "np.exp(new) - old\npass") == []
+    assert offered(rule, "np.exp(new) - old") == []
 
 
 def test_a_function_gives_way_to_its_relatives():

@@ -20,7 +20,7 @@ WRONG = HEAD + "    print('noise')\n    return gamma * rewards - values\n"
 MENDED = ["    return gamma * rewards + values"]
 # The sign can be put right in either line.
 NEGATED = HEAD + "    gains = -rewards\n    return values + gamma * gains\n"
-NOT_FOUND = Report(notes=["No patch was found within the patch timeout of 2 seconds."])
+NOT_FOUND = Report(notes=["No patch was found, in a search of at most 2 seconds."])
 REFUSED = Report(inconclusive=["It is wrong."])
 
 
@@ -92,7 +92,10 @@ def test_the_other_edits_that_fit_are_listed(loaded):
 def test_a_function_without_source_is_told_why_it_has_no_patch(loaded):
     report = patch_for(loaded("total = lambda rewards, gamma: rewards"))
     assert report == Report(
-        notes=["No patch was sought for the function, because its source cannot be read."]
+        notes=[
+            "No patch was sought for the function, because its source cannot be read. "
+            "If its file has changed, load it again."
+        ]
     )
 
 
@@ -102,7 +105,7 @@ def test_a_search_lasts_four_seconds_by_default(loaded, clock, monkeypatch):
     monkeypatch.setattr(oracle.functions, "make_cases", lambda *_, **__: [case(shape=(2, 2))])
     clock.tick = 4
     report = oracle.check_function("toy", loaded(HEAD + "    return values - gamma * rewards\n"))
-    assert report.notes == ["No patch was found within the patch timeout of 4 seconds."]
+    assert report.notes == ["No patch was found, in a search of at most 4 seconds."]
 
 
 @pytest.mark.parametrize(("time", "is_found"), [(2, True), (2.01, False)])
@@ -213,7 +216,7 @@ SUMS = "def sums(x):\n    return x + 1\n"
 )
 def test_an_edit_costs_more_in_a_library_and_in_an_adapter_that_does_no_sums(tmp_path, name, code, costs):
     _, units = load(tmp_path / name, code)
-    assert [_extra_cost(unit, Bench(units, ())) for unit in units] == costs
+    assert [_extra_cost(unit, Bench(units, (), None)) for unit in units] == costs
 
 
 @pytest.mark.parametrize("step", [1, -1])

@@ -112,6 +112,7 @@ import os
 from pathlib import Path
 
 from refppo.oracle.patches.bench import Bench
+from refppo.oracle.patches.state import Snapshot
 from refppo.oracle.patches.finding import find_units
 
 
@@ -120,7 +121,7 @@ def function():
 
 
 [unit] = find_units(function)
-bench = Bench([unit], [])
+bench = Bench([unit], [], Snapshot(None, []))
 for edit in [
     "Path('new.txt').write_text('new')",
     "open('kept.txt', 'a').write('more')",

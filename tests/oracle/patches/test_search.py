@@ -10,6 +10,7 @@ from refppo.oracle.patches.queue import Candidate
 from refppo.oracle.patches.screen import Screen, allowed
 from refppo.oracle.patches.search import Fit, Search
 from refppo.oracle.patches.source import grouped
+from refppo.oracle.patches.state import Snapshot
 from refppo.oracle.patches.tracing import Kind, Scene, Value
 from tests.oracle.helpers import toy
 from tests.oracle.patches.toy_searches import Clock, adapter_of, case, isolate, load
@@ -44,6 +45,19 @@ def test_switching_something_off_costs_five():
 
 def test_moved_text_and_needless_parentheses_are_not_new():
     assert rank({grouped("a - b"): f"{grouped('b')} - a"}) == (1, 0, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("cost", "offset", "rarity", "is_rival"),
+    [(1, 5, 0, True), (2, 5, 0, False), (2, 4, 0, False), (2, 3, 0, True), (2, 5, 1, True)],
+)
+def test_a_dearer_edit_is_a_rival_only_on_another_line_or_with_other_conventions(
+    cost, offset, rarity, is_rival
+):
+    def fit_at(cost, offset, rarity):
+        return Fit(Candidate(cost, {"f": "a=1\nb=2\n"}, (("f", offset),)), rarity, False)
+
+    assert fit_at(cost, offset, rarity).rivals(fit_at(1, 6, 0)) is is_rival
 
 
 def code(body):
@@ -85,7 +99,8 @@ class Listed:
 
 @pytest.fixture
 def searched(tmp_path, monkeypatch):
-    """What a search yields, as bodies, and its queue."""
+    """What a search yields, as bodies, and its queue. No two edits count as being on one line."""
+    monkeypatch.setattr(Fit, "lines", lambda fit: fit.candidate.texts)
 
     def run(*tries, original=TWO_RIGHT, formulas=None, deadline=math.inf):
         clock = Clock(tick=0)  # the queue moves it, and comes to an end
@@ -94,7 +109,7 @@ def searched(tmp_path, monkeypatch):
         adapters = [adapter_of(variables["total"], formula) for formula in formulas or [toy()]]
         screens = [Screen(each, [case()], allowed(each, case(), {}, [])) for each in adapters]
         queue = Listed(unit, tries, clock)
-        ranked = Search(Bench([unit], {"note"}), screens, queue, deadline).ranked()
+        ranked = Search(Bench([unit], {"note"}, Snapshot(None, [])), screens, queue, deadline).ranked()
         return [[*map(queue.body, each)] for _, each in zip(range(20), ranked)], queue
 
     return run
@@ -126,6 +141,10 @@ def test_on_a_tie_the_later_edit_wins(searched):
 
 def test_an_edit_that_needs_no_convention_beats_a_shorter_one_that_does(searched):
     assert searched(Try(fit(1)), Try(f"{RIGHT} + 10"))[0][0] == [fit(1), f"{RIGHT} + 10"]
+
+
+def test_the_form_that_the_table_lists_first_is_the_commoner(searched):
+    assert searched(Try(f"{RIGHT} + 10"), Try(f"{RIGHT} + 20"))[0][0] == [f"{RIGHT} + 10", f"{RIGHT} + 20"]
 
 
 def test_rivals_are_sought_for_one_tier_after_the_first_fit_and_then_the_search_starts_again(searched):

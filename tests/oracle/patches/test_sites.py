@@ -135,7 +135,7 @@ def test_what_is_set_or_deleted_is_a_target():
         ("y = x[t]", "t", Kind.INDEX),
         ("y = done", "done", Kind.FLAG),
         ("y = x.mean()", "x.mean()", Kind.NUMBER),
-        ("0.5", "0.5", Kind.NUMBER),
+        (grouped("0.5"), "0.5", Kind.NUMBER),
         ("y = name", "name", None),
         ("a = 1", "a", None),
         ("y = x.mean()", "x.mean", None),
@@ -221,3 +221,8 @@ def test_the_library_is_that_of_the_nearest_array_and_one_that_is_imported_comes
 ):
     found = site("y = [a, b]", "b", values, aliases)
     assert (found.library, found.module) == expected
+
+
+def test_a_call_that_is_a_constants_value_is_not_dropped():
+    [statement] = statements(Source(grouped("math.log(2.5)"), Scene(lines={1: set()})), ())
+    assert statement.sites[0].kind == Kind.NUMBER

@@ -26,7 +26,7 @@ def evades(statement: Statement, edit: Edit) -> bool:
 
 
 def _is_setting(statement: Statement) -> bool:
-    """It gives a name to literal numbers, at the top of a file or in a class."""
+    """It assigns at the top of a file or in a class, and reads no variable that holds numbers."""
     is_outermost = isinstance(statement.source.parents[statement.node], ast.Module | ast.ClassDef)
     reads = [
         site

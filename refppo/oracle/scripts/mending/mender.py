@@ -22,6 +22,7 @@ from refppo.oracle.patches.tracing import Observer, tracing
 from refppo.oracle.report import Finding, Report
 from refppo.oracle.scripts import as_asked
 from refppo.oracle.scripts.mending.branches import HOOK, Forks, branching, is_local, is_valid
+from refppo.oracle.scripts.mending.evasions import evades
 from refppo.oracle.scripts.mending.suspects import Suspect, suspects
 from refppo.oracle.scripts.watching import updates
 
@@ -139,7 +140,7 @@ class Mender:
             chosen = {
                 number: each
                 for number, each in enumerate(listed[start : start + ROUND], start)
-                if is_valid(each)
+                if is_valid(each) and not evades(each.statement, each.edit)
             }
             forks.run(partial(copy_context().run, self._is_better, chosen, forks, before, is_brief))
             passed = [each for number, each in chosen.items() if number in forks.passed]

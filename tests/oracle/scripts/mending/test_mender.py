@@ -187,7 +187,7 @@ def search(write, tmp_path, monkeypatch):
             if observer.is_chosen(str(path)):
                 observer.scenes[str(path)] = source_that_ran(path.read_text()).scene
 
-    def search(script, edits, judge=judge, accept=(), deadline=1000, **settings):
+    def search(script, edits, judge=judge, accept=(), deadline=1000, may_evade=True, **settings):
         path, steps, runs = write("train.py", script), [], []
         forks = Replays(steps)
 
@@ -201,6 +201,8 @@ def search(write, tmp_path, monkeypatch):
             runs.append((stops_at_once(), SOUGHT.get()))
             return judge(runpy.run_path(path, {"steps": steps}))
 
+        if may_evade:  # most of these scripts are nothing but settings
+            monkeypatch.setattr(mender, "evades", lambda statement, edit: False)
         monkeypatch.setattr(suspects, "edits_by_rule", edits_by_rule)
         monkeypatch.setattr(mender, "tracing", tracing)
         monkeypatch.setattr(mender, "time", lambda: 100 + 5 * len(runs))
@@ -220,6 +222,11 @@ def test_the_first_edit_that_mends_is_the_patch_and_later_ones_are_its_rivals(se
         "With the patch, the verdict is conforms.",
         "Other edits fit too, so choose the one that you meant:\n  train.py:1: a = 2 - 1",
     ]
+
+
+def test_an_edit_that_changes_a_size_is_passed_over(search):
+    edits = [("a = 1 - 64", "a = 65 - 1"), ("a = 1 - 64", "a = 64 - 1")]
+    assert search("if True:\n    a = 1 - 64\n", edits, may_evade=False).added == ["    a = 64 - 1"]
 
 
 def test_a_search_leaves_nothing_behind(search):
