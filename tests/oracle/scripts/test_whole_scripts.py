@@ -41,7 +41,8 @@ def surrogate(ratios, advantages):
 """
 
 
-def test_a_bug_in_a_module_from_another_folder_is_patched_and_no_file_is_changed(project, tmp_path):
+def test_a_bug_in_a_module_from_another_folder_is_patched_but_not_on_disk(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     example = (ROOT / "examples" / "train.py").read_text().replace("+ 0.01 *", "- 0.01 *")
     script = re.sub(r"gains = .*", "gains = losses.surrogate(ratios, advantages[rows])", example)
     project("run/train.py", f"import sys\nsys.path.append('{tmp_path}/lib')\nimport losses\n{script}")
