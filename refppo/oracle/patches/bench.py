@@ -17,7 +17,7 @@ from refppo.oracle.patches.guard import GUARD
 from refppo.oracle.patches.screen import values_only
 from refppo.oracle.patches.source import last_name
 from refppo.oracle.patches.state import Snapshot
-from refppo.oracle.patches.tracing import Observer, Scene, tracing
+from refppo.oracle.patches.tracing import Observer, Scene, Tracing
 from refppo.oracle.patches.units import Function, Unit, is_edited, parse, running
 from refppo.oracle.trial import Trial
 
@@ -64,7 +64,7 @@ class Bench:
     def observe(self, adapter: Adapter, cases: Sequence[Case]) -> dict[Unit, Scene]:
         """The units that run on these cases."""
         observer, quick = Observer(is_edited), values_only(adapter)
-        with tracing(observer), self.edited({}):
+        with Tracing(observer), self.edited({}):
             for case in cases:
                 quick.run(case)
         return {unit: observer.scenes[unit.label] for unit in self.units if unit.label in observer.scenes}

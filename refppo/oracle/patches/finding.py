@@ -13,7 +13,7 @@ from typing import Any
 
 from refppo.oracle.patches import diffs
 from refppo.oracle.patches.source import Source
-from refppo.oracle.patches.tracing import Scene, tracing
+from refppo.oracle.patches.tracing import Scene, Tracing
 from refppo.oracle.patches.units import Constant, Function, Unit
 
 # A library's PPO is code under test, so only the layers beneath any PPO are passed over.
@@ -61,7 +61,7 @@ def find_units(call: Callable[[], Any]) -> list[Unit]:
     One that is made during the call is part of the text of the one that makes it.
     """
     calls = Calls()
-    with tracing(calls):
+    with Tracing(calls):
         call()
     functions = [each for each in gc.get_referrers(*calls.codes.values()) if isinstance(each, FunctionType)]
     inner = {id(each) for code in calls.codes.values() for each in code.co_consts}

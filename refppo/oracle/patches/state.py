@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 DEPTH = 5  # of references, as from a method to its object, that one's fields, a list and its arrays
-HOLDERS = list | deque | dict | tuple | CellType | MethodType | partial
+HOLDERS = (list, deque, dict, tuple, CellType, MethodType, partial)
 
 
 def _names(code: CodeType) -> set[str]:

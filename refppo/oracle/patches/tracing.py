@@ -2,8 +2,8 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 from numbers import Real
@@ -130,11 +130,14 @@ class Fuel:
         return self
 
 
-@contextmanager
-def tracing(tracer: Any) -> Iterator[None]:
-    earlier = sys.gettrace()
-    sys.settrace(tracer)
-    try:
-        yield
-    finally:
-        sys.settrace(earlier)
+class Tracing:
+    """Sets a trace function for a while. As a generator, this would make coverage tools lose their place."""
+
+    def __init__(self, tracer: Any) -> None:
+        self.tracer, self.earlier = tracer, sys.gettrace()
+
+    def __enter__(self) -> None:
+        sys.settrace(self.tracer)
+
+    def __exit__(self, *error: object) -> None:
+        sys.settrace(self.earlier)

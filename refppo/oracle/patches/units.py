@@ -12,7 +12,7 @@ from typing import Any
 
 from refppo.oracle.patches.sites import only_reports
 from refppo.oracle.patches.source import Edit, Source, grouped, last_name, python, tidy
-from refppo.oracle.patches.tracing import Fuel, tracing
+from refppo.oracle.patches.tracing import Fuel, Tracing
 
 EDITED = "<edited "  # how the file name of edited code begins
 OUTPUT = re.compile("write|save|dump|tofile|execute|commit|send|print")  # in the name of a function
@@ -28,7 +28,7 @@ def limited(function: Callable[..., Any], steps: int) -> Callable[..., Any]:
 
     @wraps(function)
     def call(*args: Any, **inputs: Any) -> Any:
-        with tracing(Fuel(is_edited, steps)):
+        with Tracing(Fuel(is_edited, steps)):
             result = function(*args, **inputs)
             return [*result] if isinstance(result, Iterator) else result
 
@@ -86,7 +86,7 @@ def build(node: ast.FunctionDef, file: str, free: Sequence[str], owner: str) -> 
     module = ast.fix_missing_locations(ast.Module([home], []))  # while there is little to walk through
     inner.args = node.args
     inner.body += node.body
-    code = compile(module, file, "exec", __future__.annotations.compiler_flag)
+    code: CodeType = compile(module, file, "exec", __future__.annotations.compiler_flag)
     for _ in (home, outer, inner):
         code = [each for each in code.co_consts if isinstance(each, CodeType)][-1]
     return code

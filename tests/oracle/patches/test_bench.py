@@ -31,7 +31,7 @@ def hook(monkeypatch):
 
 @pytest.fixture
 def mine(tmp_path, monkeypatch):
-    monkeypatch.setattr(finding, "tracing", profiling)
+    monkeypatch.setattr(finding, "Tracing", profiling)
     with small_heap():
         yield lambda text, **variables: load(tmp_path / "mine.py", text, **variables)
 

@@ -10,14 +10,13 @@ from refppo import oracle
 from refppo.oracle.patches import finding
 from refppo.oracle.patches.finding import OWN, Calls, find_units, package, read_source
 from refppo.oracle.patches.source import python
-from refppo.oracle.patches.tracing import tracing
 from refppo.oracle.patches.units import running
 from tests.oracle.patches.loaded_files import load, profiling, small_heap
 
 
 @pytest.fixture
 def mine(tmp_path, monkeypatch):
-    monkeypatch.setattr(finding, "tracing", profiling)
+    monkeypatch.setattr(finding, "Tracing", profiling)
     with small_heap():
         yield lambda text, **variables: load(tmp_path / "mine.py", text, **variables)
 
@@ -83,7 +82,7 @@ def test_a_package_that_started_the_search_does_not_count_as_a_caller():
 
 
 def test_the_functions_that_ran_are_found_in_order_in_all_their_files(mine, tmp_path, monkeypatch):
-    monkeypatch.setattr(finding, "tracing", tracing)
+    monkeypatch.setattr(finding, "Tracing", Tracing)
     library = load(tmp_path / "site-packages/trl/core.py", "def whiten(): return 2")
     text = """
         def unused(): return 1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from refppo.oracle.patches import tracing as module
-from refppo.oracle.patches.tracing import Fuel, Kind, Observer, Scene, Value, describe, tracing
+from refppo.oracle.patches.tracing import Fuel, Kind, Observer, Scene, Tracing, Value, describe
 from tests.oracle.patches.made_up_scenes import FLAG, FLAG_ROW, FLAG_TABLE, INDEX, NUMBER, ROW, TABLE
 
 
@@ -187,7 +187,7 @@ def test_fuel_lasts_for_its_number_of_steps_in_the_chosen_files():
 def test_the_earlier_trace_function_comes_back_even_after_an_error(monkeypatch):
     tracers = ["debugger"]
     monkeypatch.setattr(module, "sys", SimpleNamespace(gettrace=lambda: tracers[-1], settrace=tracers.append))
-    with pytest.raises(ZeroDivisionError), tracing("ours"):
+    with pytest.raises(ZeroDivisionError), Tracing("ours"):
         _ = 1 / 0
     assert tracers == ["debugger", "ours", "debugger"]
 
@@ -201,7 +201,7 @@ def total(rewards):
 
 def test_python_shows_an_observer_the_lines_of_a_real_function():
     observer, earlier = Observer(lambda file: file == __file__), sys.gettrace()
-    with tracing(observer):
+    with Tracing(observer):
         total([0.5, 0.25])
     assert sys.gettrace() is earlier
     scene, first = observer.scenes[__file__], total.__code__.co_firstlineno

@@ -8,7 +8,7 @@ import numpy as np
 
 from refppo.oracle.adapter import Adapter
 from refppo.oracle.binding import bind
-from refppo.oracle.patches import bench, screen, units
+from refppo.oracle.patches import bench, screen
 from refppo.oracle.patches.source import Source
 from refppo.oracle.patches.tracing import Scene
 from refppo.oracle.patches.units import Function
@@ -35,24 +35,9 @@ def load(path, code, **variables):
     return variables, [Function(str(path), source, node, [variables[node.name]]) for node in defs]
 
 
-class Tracing:
-    """Coverage loses its place if a generator swaps the trace function, but not if methods do."""
-
-    def __init__(self, tracer):
-        self.tracer, self.earlier = tracer, sys.gettrace()
-
-    def __enter__(self):
-        sys.settrace(self.tracer)
-
-    def __exit__(self, *error):
-        sys.settrace(self.earlier)
-
-
 def isolate(monkeypatch):
     """No audit hook is added, and it does not matter whether another test has loaded JAX."""
     monkeypatch.setattr(bench, "GUARD", SimpleNamespace(raised=nullcontext))
-    monkeypatch.setattr(bench, "tracing", Tracing)
-    monkeypatch.setattr(units, "tracing", Tracing)
     monkeypatch.delitem(sys.modules, "jax", raising=False)
 
 

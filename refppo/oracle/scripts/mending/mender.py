@@ -18,7 +18,7 @@ from refppo.oracle.formula import SOUGHT
 from refppo.oracle.patches import diffs
 from refppo.oracle.patches.finding import OWN, package
 from refppo.oracle.patches.source import Source, tidy
-from refppo.oracle.patches.tracing import Observer, tracing
+from refppo.oracle.patches.tracing import Observer, Tracing
 from refppo.oracle.report import Finding, Report
 from refppo.oracle.scripts import as_asked
 from refppo.oracle.scripts.mending.branches import HOOK, Forks, branching, is_local, is_valid
@@ -117,7 +117,7 @@ class Mender:
         before = self.check({})
         seconds = time() - start
         observer = Observer(cache(is_own))
-        with tracing(observer):
+        with Tracing(observer):
             brief = self.check({}, is_brief=True)
         is_brief = len(wrong(brief)) >= len(wrong(before))  # whether one update shows all that is wrong
         sources = {file: Source(diffs.read(file), scene) for file, scene in observer.scenes.items()}

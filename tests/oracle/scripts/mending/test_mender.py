@@ -204,7 +204,7 @@ def search(write, tmp_path, monkeypatch):
         if may_evade:  # most of these scripts are nothing but settings
             monkeypatch.setattr(mender, "evades", lambda statement, edit: False)
         monkeypatch.setattr(suspects, "edits_by_rule", edits_by_rule)
-        monkeypatch.setattr(mender, "tracing", tracing)
+        monkeypatch.setattr(mender, "Tracing", tracing)
         monkeypatch.setattr(mender, "time", lambda: 100 + 5 * len(runs))
         monkeypatch.setattr(mender, "Forks", forks)
         report = Mender(examine, accept, settings, deadline).search()
