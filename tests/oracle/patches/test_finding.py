@@ -10,6 +10,7 @@ from refppo import oracle
 from refppo.oracle.patches import finding
 from refppo.oracle.patches.finding import OWN, Calls, find_units, package, read_source
 from refppo.oracle.patches.source import python
+from refppo.oracle.patches.tracing import Tracing
 from refppo.oracle.patches.units import running
 from tests.oracle.patches.loaded_files import load, profiling, small_heap
 
