@@ -118,7 +118,7 @@ def measure(folder):
     for number, (name, table) in enumerate(
         tomllib.loads((folder / "bugs.toml").read_bytes().decode()).items()
     ):
-        bugs = table["bugs"] if "check" in table else table["bugs"][number % 3 :: 3]
+        bugs = table["bugs"] if "check" in table else table["bugs"][(number + 1) % 3 :: 3]
         with TemporaryDirectory() as empty, chdir(empty):
             results += measure_file(folder, name, table, bugs)
     frameworks = sorted({each["framework"] for each in results})

@@ -300,18 +300,22 @@ def mended(function, check="toy", **options):
     return patch and patch.split("\n+ ")[1].split("\n")[0].strip()
 
 
-def subtracting(rewards, gamma, values):
-    return values - gamma * rewards
+@pytest.fixture
+def subtracting():
+    def subtracting(rewards, gamma, values):
+        return values - gamma * rewards
+
+    return subtracting
 
 
 @pytest.mark.patches
 @pytest.mark.usefixtures("searches")
 class TestPatches:
-    def test_a_wrong_function_gets_a_patch_unless_that_is_turned_off_or_there_is_no_time(self):
+    def test_a_wrong_function_gets_a_patch_unless_that_is_turned_off_or_there_is_no_time(self, subtracting):
         assert mended(subtracting) == "return values + gamma * rewards"
         assert mended(subtracting, patch=False) is mended(subtracting, patch_timeout=0.001) is None
 
-    def test_an_accepted_fault_is_not_patched_and_does_not_stand_in_the_way_of_a_patch(self):
+    def test_an_accepted_fault_is_not_patched_and_does_not_stand_in_the_way_of_a_patch(self, subtracting):
         def twice_wrong(rewards, gamma, values):
             return values - gamma * rewards.clip(-1, 1)
 

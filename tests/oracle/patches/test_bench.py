@@ -258,6 +258,7 @@ def test_an_edit_of_a_cached_helper_is_seen_and_then_forgotten(mine):
     module = mine(text, cache=cache)
     module.scale.cache_clear()
     table = bench_of(module)
+    module.f(2, 0.5)
     with table.edited({table.units[1]: "def scale(gamma): return -gamma"}):
         assert module.f(2, 0.5) == -1
     assert module.f(2, 0.5) == 1
@@ -279,9 +280,7 @@ def test_a_call_into_numpy_is_made_though_its_result_is_dropped_unless_it_saves(
     assert not module.PATH.exists()
 
 
-@pytest.mark.parametrize("generator", [random, np.random])
+@pytest.mark.parametrize("generator", ["random", "np.random", "numpy_random"])
 def test_a_generator_is_seeded_as_in_the_original(mine, generator):
-    module = mine(
-        "def f(rewards, gamma):\n    if gamma > 1: generator.seed(0)\n    return rewards", generator=generator
-    )
-    assert "seed" in bench_of(module).known
+    text = f"def f(rewards, gamma):\n    if gamma > 1: {generator}.seed(0)\n    return rewards"
+    assert "seed" in bench_of(mine(text, random=random, np=np, numpy_random=np.random)).known

@@ -1,6 +1,7 @@
 import sys
 from argparse import Namespace
 from collections import deque
+from concurrent.futures import Future
 from functools import cache, partial
 from queue import Queue
 from types import SimpleNamespace
@@ -46,12 +47,13 @@ def test_an_array_gets_its_numbers_back_wherever_it_is_held(hold):
 
 def test_what_lies_deeper_than_four_references_or_in_a_class_or_a_queue_is_left_alone(monkeypatch):
     monkeypatch.setattr(Buffer, "size", np.ones(1))
-    deep, queue = np.ones(1), Queue()
-    snapshot = Snapshot([[[[[deep]]]], queue, Buffer, np.float32(1)], [])
+    deep, queue, future = np.ones(1), Queue(), Future()
+    snapshot = Snapshot([[[[[deep]]]], queue, future, Buffer, np.float32(1)], [])
     deep[0] = Buffer.size[0] = 5
     queue.put(1)
+    future.set_result(1)
     snapshot.restore()
-    assert (deep[0], Buffer.size[0], queue.qsize()) == (5, 5, 1)
+    assert (deep[0], Buffer.size[0], queue.qsize(), future.done()) == (5, 5, 1, True)
 
 
 @pytest.mark.parametrize("kind", [list, deque])
