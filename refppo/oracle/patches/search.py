@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from refppo.oracle.patches.bench import Bench
 from refppo.oracle.patches.queue import Candidate, Queue
 from refppo.oracle.patches.screen import CRASHED, Result, Screen
-from refppo.oracle.patches.source import Edit, Source, grouped, tidy
+from refppo.oracle.patches.source import Edit, Source, grouped, last_name, tidy
 from refppo.oracle.patches.units import Unit
 
 SOON, LATER = 1, 5  # how many tiers a second edit waits, if the first made more numbers right, and if not
@@ -100,17 +100,25 @@ class Search:
             return was_number and not screen.gives_number()
 
     def _is_dead(self, candidate: Candidate) -> bool:
-        """Whether its last edit has only silenced a variable, which could now hold other numbers as well."""
+        """Whether its last edit has only silenced something, which could now be other numbers as well."""
         unit, offset = candidate.edits[-1]
         _, scene, _ = self.queue.originals[unit]
         source = Source(candidate.texts[unit], scene)
-        node: Any
-        for node in source.parents:
-            sets_numbers = isinstance(node, ast.Assign) and source.value(node.value)
-            if sets_numbers and offset in range(*source.span(node)):
-                other = Edit(*source.span(node.value), f"2 * {grouped(source[node.value])} - 1")
-                return _passes(self._results(candidate.texts | {unit: other.apply(source.text)}))
+        for node in _fed(source, offset):
+            other = Edit(*source.span(node), f"2 * {grouped(source[node])} - 1")
+            if _passes(self._results(candidate.texts | {unit: other.apply(source.text)})):
+                return True
         return False
+
+
+def _fed(source: Source, offset: int) -> Iterator[ast.expr]:
+    """The value that is assigned at this offset, and the operands of a minimum or maximum around it."""
+    for node in source.parents:
+        if isinstance(node, ast.Assign | ast.Call) and offset in range(*source.span(node)):
+            if isinstance(node, ast.Assign) and source.value(node.value):
+                yield node.value
+            if isinstance(node, ast.Call) and last_name(node).startswith(("min", "max")):
+                yield from (each for each in node.args if not isinstance(each, ast.Constant))
 
 
 def _passes(results: list[Result]) -> bool:

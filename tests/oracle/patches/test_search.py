@@ -214,6 +214,11 @@ def is_wasteful(searched, edit, plain=RIGHT, **options):
         ("y = 0.0; x = rewards; return gamma * x + values + 0 * y", ("x =",), False),
         (f"x = 0.0; return {RIGHT} + x", ("x =",), False),
         (f"x = 1.0; return {RIGHT} + (x < 0)", ("x =",), True),
+        (f"{RIGHT} + max(0, -gamma)", ("-gamma",), True),
+        (f"{RIGHT} + min(0, 2 * gamma + 1)", ("2 *",), True),
+        (f"{RIGHT} + max(0, -gamma)", ("rewards + v",), False),
+        ("min(9, gamma) * rewards + values", ("9",), False),
+        (f"{RIGHT} + 0 * abs(gamma)", ("abs",), False),
     ],
 )
 def test_an_edit_is_wasteful_if_the_variable_that_it_last_set_has_no_effect(searched, body, at, expected):
