@@ -8,17 +8,20 @@ import re
 
 from refppo.oracle.patches.sites import Statement
 from refppo.oracle.patches.source import FUNCTIONS, Edit, Source, last_name
+from refppo.oracle.patches.statements import LOOPS
+from refppo.oracle.patches.tracing import Kind, Value
 
 SIZE = re.compile(r"(?<![\w.-])(?:[3-9]|\d\d+)(?![\w.])")  # 0, 1 and 2 are offsets, axes and powers
 
 
 def evades(statement: Statement, edit: Edit) -> bool:
-    """Whether it changes a setting or a size, leaves a setting unread, or does away with a call."""
+    """Whether it changes or ignores a setting, changes a size, or does away with a call or a result."""
     source, node = statement.source, statement.node
     old = source.text[edit.start : edit.end]
     lost = set(re.findall(r"\w+", old)) - set(re.findall(r"\w+", edit.text))
     return (
         _is_setting(statement)
+        or _deletes_a_result(statement, edit)
         or not lost.isdisjoint(SIZE.findall(old))
         or any(_is_last_read(statement, edit, name) for name in lost)
         or (isinstance(node, ast.Expr) and last_name(node.value) in lost)
@@ -26,14 +29,30 @@ def evades(statement: Statement, edit: Edit) -> bool:
 
 
 def _is_setting(statement: Statement) -> bool:
-    """It assigns at the top of a file or in a class, and reads no variable that holds numbers."""
-    is_outermost = isinstance(statement.source.parents[statement.node], ast.Module | ast.ClassDef)
-    reads = [
-        site
-        for site in statement.sites
-        if site.source.key(site.node) in statement.names and not site.is_target
-    ]
-    return is_outermost and isinstance(statement.node, ast.Assign | ast.AnnAssign) and not reads
+    """It assigns outside any loop, and reads no array. In a function, arithmetic on floats may be edited."""
+    source, node = statement.source, statement.node
+    around = [*source.ancestors(node)]
+    if not isinstance(node, ast.Assign | ast.AnnAssign) or any(isinstance(each, LOOPS) for each in around):
+        return False
+    names = {source.key(site.node) for site in statement.sites if not site.is_target} & statement.names
+    values = {source.scene.values[name] for name in names}
+    is_built = any(isinstance(site.node, ast.Call) for site in statement.sites)
+    is_set_up = is_built or Value(Kind.INDEX) in values or isinstance(around[0], ast.Module | ast.ClassDef)
+    return is_set_up and not any(value.shape for value in values)
+
+
+def _deletes_a_result(statement: Statement, edit: Edit) -> bool:
+    """A stray step such as `x = x.clip(0, 1)` may go, since x is still worked out without it."""
+    source, node = statement.source, statement.node
+    if (
+        not isinstance(node, ast.Assign)
+        or "=" in edit.text
+        or source[node] not in source.text[edit.start : edit.end]
+    ):
+        return False
+    return last_name(node.targets[0]) not in {
+        last_name(site.node) for site in statement.sites if not site.is_target
+    }
 
 
 def _is_last_read(statement: Statement, edit: Edit, name: str) -> bool:

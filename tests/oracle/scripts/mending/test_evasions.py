@@ -21,14 +21,21 @@ for step in range(8):
     optimizer.step()
 def shrink(decay):
     return spread * gamma * decay
-decay = decay + 1.0
+rewards = rewards + 1.0
+def main():
+    size = count * count
+    scale = Parameter(spread)
+    rate = decay * 0.5
+    rewards = rewards.clip(-1, 1)
+    first = last = rewards[-1]
 """
 
 
 def is_evasion(old, new):
     values = dict.fromkeys(["gamma", "lam", "decay", "spread"], Value(Kind.NUMBER))
+    values["count"] = Value(Kind.INDEX)
     values["rewards"] = Value(Kind.NUMBER, (4, 3))
-    source = Source(SCRIPT, Scene(values, {line: {*values} for line in range(1, 17)}))
+    source = Source(SCRIPT, Scene(values, {line: {*values} for line in range(1, 23)}))
     start = SCRIPT.index(old)
     *_, statement = (each for each in statements(source, ()) if start in range(*source.span(each.node)))
     return evades(statement, Edit(start, start + len(old), new))
@@ -38,6 +45,11 @@ def is_evasion(old, new):
     ("old", "new"),
     [
         ("0.95", "1"),
+        ("gamma * 0.5", "0.5"),
+        ("count * count", "count"),
+        ("Parameter(spread)", "spread"),
+        ("carried = 0.0", "pass"),
+        ("first = last = rewards[-1]", ""),
         ("0.25", "0.5"),
         ("64", "65"),
         ("range(8)", "range(9)"),
@@ -48,17 +60,19 @@ def is_evasion(old, new):
         ("clip_grad_norm_(weights)", "pass"),
     ],
 )
-def test_another_setting_or_a_deleted_call_is_no_cure(old, new):
+def test_another_setting_or_a_deleted_call_or_result_is_no_cure(old, new):
     assert is_evasion(old, new)
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("gamma * 0.5", "0.5"),
+        ("decay * 0.5", "0.5 / decay"),
+        ("rewards = rewards.clip(-1, 1)", "pass"),
+        ("rewards[-1]", "rewards[0]"),
+        ("carried = 0.0", "carried += 0.0"),
         ("0.0\n        return", "1.0\n        return"),
         ("carried = 0.0", "carried = 1.0"),
-        ("carried = 0.0", "pass"),
         ("range(8)", "reversed(range(8))"),
         ("2] * decay", "1]"),
         ("1e-5", "1e-8"),
@@ -66,7 +80,7 @@ def test_another_setting_or_a_deleted_call_is_no_cure(old, new):
         ("spread * gamma", "spread"),
         ("lam * gamma", "lam / gamma"),
         ("optimizer", "other"),
-        ("decay + 1.0", "decay - 1.0"),
+        ("rewards + 1.0", "rewards - 1.0"),
     ],
 )
 def test_other_arithmetic_may_be_edited(old, new):
