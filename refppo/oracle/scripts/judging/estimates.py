@@ -104,6 +104,8 @@ def find_estimates(table: Table) -> tuple[Report, Estimates | None]:
         return finding(None, otherwise=NO_RECURSION.format("advantages")), None
     estimates = Estimates(*fit, returns, excess if is_shared else fit.numbers, shift, zeros)
     units = [] if is_shared else lines(fit.numbers + values, table.returns, rollouts)
+    if any(within(max(slope, 0), table.tolerance) for slope, _ in units):  # no normaliser is flat or falling
+        return finding(None, otherwise=NO_RECURSION.format("returns")), None
     if not all(within(line - [1, 0], LOOSE).all() for line in units):
         cause = gae.standardized_returns if _is_unit(table.returns, table) else faults.normalized_values
         return finding(cause), _without_normalizer(table, estimates)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from refppo.oracle.report import Report
 from refppo.oracle.scripts.judging.estimates import (
+    NO_RECURSION,
     _is_unit,
     _reward_shift,
     _standardizing_offsets,
@@ -117,6 +118,16 @@ def in_the_critics_units(table, means, stds):
 def test_a_value_normaliser_is_undone_whether_or_not_it_moves(means, stds, later_means, later_stds):
     table = normalized(plotted(), means, stds, later_means, later_stds)
     assert_found(table, in_the_critics_units(table, means, stds), "normalized-values")
+
+
+@pytest.mark.parametrize("slopes", [[0, 0], [-2, -2], [2, 0]])
+def test_returns_that_are_constant_or_reversed_are_not_normalised(slopes):
+    table = normalized(plotted(), [0, 0], [1, 1], [0, 0], [2, 2])
+    report, estimates = find_estimates(
+        replace(table, returns=np.take(slopes, table.truth.rollout) * table.returns)
+    )
+    assert (report.verdict, estimates) == ("unexplained", None)
+    assert report.findings[0].message == NO_RECURSION.format("returns")
 
 
 def test_each_of_three_rollouts_has_its_own_offset():

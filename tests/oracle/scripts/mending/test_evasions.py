@@ -19,6 +19,7 @@ for step in range(8):
     scaled = rewards[:, 2] * decay / (spread + 1e-5)
     clip_grad_norm_(weights)
     optimizer.step()
+    weight = float(count)
 def shrink(decay):
     return spread * gamma * decay
 rewards = rewards + 1.0
@@ -28,6 +29,9 @@ def main():
     rate = decay * 0.5
     rewards = rewards.clip(-1, 1)
     first = last = rewards[-1]
+    rewards = zeros(spread)
+def square(lam):
+    return lam * lam + lam
 """
 
 
@@ -35,7 +39,7 @@ def is_evasion(old, new):
     values = dict.fromkeys(["gamma", "lam", "decay", "spread"], Value(Kind.NUMBER))
     values["count"] = Value(Kind.INDEX)
     values["rewards"] = Value(Kind.NUMBER, (4, 3))
-    source = Source(SCRIPT, Scene(values, {line: {*values} for line in range(1, 23)}))
+    source = Source(SCRIPT, Scene(values, {line: {*values} for line in range(1, 27)}))
     start = SCRIPT.index(old)
     *_, statement = (each for each in statements(source, ()) if start in range(*source.span(each.node)))
     return evades(statement, Edit(start, start + len(old), new))
@@ -47,6 +51,7 @@ def is_evasion(old, new):
         ("0.95", "1"),
         ("gamma * 0.5", "0.5"),
         ("count * count", "count"),
+        ("zeros(spread)", "ones(spread)"),
         ("Parameter(spread)", "spread"),
         ("carried = 0.0", "pass"),
         ("first = last = rewards[-1]", ""),
@@ -68,6 +73,8 @@ def test_another_setting_or_a_deleted_call_or_result_is_no_cure(old, new):
     ("old", "new"),
     [
         ("decay * 0.5", "0.5 / decay"),
+        ("float(count)", "0.5 * float(count)"),
+        ("lam * lam", "1"),
         ("rewards = rewards.clip(-1, 1)", "pass"),
         ("rewards[-1]", "rewards[0]"),
         ("carried = 0.0", "carried += 0.0"),
