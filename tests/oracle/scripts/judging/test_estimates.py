@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from refppo.oracle.report import Report
 from refppo.oracle.scripts.judging.estimates import (
-    NO_RECURSION,
     _is_unit,
     _reward_shift,
     _standardizing_offsets,
