@@ -59,34 +59,45 @@ def check_function(
     if check not in CHECKS:
         raise InputError(f"unknown check {check!r}: choose from {', '.join(CHECKS)}")
     usual, *others = bind(function, CHECKS[check])
-    if layout not in (None, *_layouts(usual.formula)):
-        raise InputError(
-            f"{check} has no layout {layout!r}: choose from {', '.join(_layouts(usual.formula))}"
-        )
+    formula = usual.formula
+    if layout not in (None, *_layouts(formula)):
+        raise InputError(f"{check} has no layout {layout!r}: choose from {', '.join(_layouts(formula))}")
     if framework is not None:
         load_framework(framework)
     names = accepted(accept)
     check_seconds("patch timeout", patch_timeout)
+
+    def check_again(edited: Callable[..., Any], framework: str | None = framework) -> Report:
+        report, _ = _check_readings(bind(edited, CHECKS[check]), framework, layout, seed + 1)
+        return report.accepting(names)
+
+    report, adapters = _check_readings([usual, *others], framework, layout, seed)
+    report = report.accepting(names)
+    if usual.defaults and not report.ok:
+        left = ", ".join(usual.defaults)
+        report += Report(notes=[f"Left at their defaults: {left}. If one is an input, pass it in a lambda."])
+    is_misread = layout is None and any(note.startswith(CONFORMS_WITH) for note in report.notes)
+    if patch and report.status == 1 and not is_misread:
+        report += find_patch(Task(report, adapters, _cases(formula, seed), names, check_again), patch_timeout)
+    return report
+
+
+def _check_readings(
+    bindings: Sequence[Binding], framework: str | None, layout: str | None, seed: int
+) -> tuple[Report, list[Adapter]]:
+    """The report on the reading that explains most, and an adapter for each that explains as much."""
+    usual, *others = bindings
     check_reading = partial(_check_reading, framework=framework, layout=layout, seed=seed)
-    readings = [check_reading(usual)]
+    report, adapter = check_reading(usual)
+    readings = [(report, adapter)]
     for other in others:
-        if all(_unknowns(report) for report, _ in readings):
+        if _unknowns(report):
             rival, adapter = check_reading(other)
             senses = other.meanings.items() - usual.meanings.items()
             rival += Report(notes=[f"{theirs} was read as {ours}." for theirs, ours in sorted(senses)])
             readings.append((rival, adapter))
-    best = min((report for report, _ in readings), key=_unknowns)
-    report = best.accepting(names)
-    if usual.defaults and not report.ok:
-        left = ", ".join(usual.defaults)
-        report += Report(notes=[f"Left at their defaults: {left}. If one is an input, pass it in a lambda."])
-    adapters = [adapter for each, adapter in readings if _unknowns(each) == _unknowns(best)]
-    is_misread = layout is None and any(note.startswith(CONFORMS_WITH) for note in report.notes)
-    if patch and report.status == 1 and not is_misread:
-        again = partial(check_function, check, layout=layout, accept=names, seed=seed + 1, patch=False)
-        task = Task(report, adapters, _cases(usual.formula, seed), names, partial(again, framework=framework))
-        report += find_patch(task, patch_timeout)
-    return report
+            report = min(report, rival, key=_unknowns)
+    return report, [adapter for each, adapter in readings if _unknowns(each) == _unknowns(report)]
 
 
 def _cases(formula: Formula, seed: int) -> list[Case]:
@@ -133,7 +144,7 @@ def _check_reading(
         for other in (each for each in _layouts(formula) if each != adapter.layout):
             rival = _first_that_runs(binding, taken, [other], wide)
             # Each case is judged as it comes, since JAX compiles anew for each shape.
-            if all(_conforms([rival.run(case)]) for case in cases):
+            if all(_conforms(rival.run(case)) for case in cases):
                 report += Report(notes=[f'{CONFORMS_WITH}"{other}". If that is its layout, say so.'])
     return report, adapter
 
@@ -168,8 +179,8 @@ def _sample(adapter: Adapter, cases: Sequence[Case]) -> Case | None:
     return next((case for case in by_size if not adapter.run(case).error), None)
 
 
-def _conforms(trials: Sequence[Trial]) -> bool:
-    return not any(trial.error for trial in trials) and bool(explain(trials, most=0))
+def _conforms(trial: Trial) -> bool:
+    return not trial.error and bool(explain([trial], most=0))
 
 
 def judge(trials: Sequence[Trial], asked: Sequence[str], rerun: Rerun | None) -> Report:

@@ -377,6 +377,20 @@ class TestPatches:
         assert mended(for_the_last_step, layout="time-major") == "return gamma * r + v_next"
         assert mended(named_for_the_last_step, layout="time-major") == "return v_next + gamma * r"
 
+    @pytest.mark.usefixtures("following")
+    def test_a_reading_that_explains_less_is_not_searched(self):
+        axes = SimpleQueue()
+
+        def for_the_last_step(r, gamma, v_next):
+            _ = axes.put(v_next.ndim)
+            return v_next - gamma * r
+
+        def calls_with_a_table(**options):
+            check_function("toy", for_the_last_step, layout="time-major", **options)
+            return [axes.get() for _ in range(axes.qsize())].count(2)
+
+        assert calls_with_a_table(patch_timeout=0.001) == calls_with_a_table(patch=False)
+
 
 def test_jax_code_that_also_takes_numpy_arrays_is_compiled_unless_that_changes_its_answer(monkeypatch):
     monkeypatch.setattr("refppo.oracle.cases.SHAPES", [(2, 2)])
