@@ -68,7 +68,10 @@ def test_a_missing_file_among_several_is_status_two(refppo, words):
     assert (status, "absent.json: inconclusive" in output) == (2, True)
 
 
-def test_a_function_is_checked_and_what_it_prints_is_kept_from_the_result(refppo):
+def test_a_function_is_checked_and_what_it_prints_is_kept_from_the_result(refppo, monkeypatch):
+    monkeypatch.setattr(
+        "refppo.oracle.functions.find_patch", lambda task, seconds: Report(notes=["None found."])
+    )
     Path("mine.py").write_text(FRACTION)
     status, output, errors = refppo("check clip-fraction mine.py:fraction --json --no-patch")
     assert (status, json.loads(output)["findings"][0]["name"]) == (1, "clip-fraction-metric")

@@ -1,6 +1,6 @@
 """One epoch's minibatches: lists of indices that together use each sample once, in a new random grouping."""
 
-from itertools import chain
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,8 @@ def _is_mixed(epoch: list[set[float]], batch_size: int) -> bool:
     The margin is so wide that a fair shuffle exceeds it less than once in ten million times.
     """
     chance = max(map(len, epoch)) / batch_size
-    together = max(sum(row + gap in rows for rows in epoch for row in rows) for gap in (1, len(epoch)))
+    distances = [abs(first - second) for rows in epoch for first, second in combinations(rows, 2)]
+    together = max(distances.count(1), distances.count(len(epoch)))
     return together / sum(map(len, epoch)) < chance + 1 / 3
 
 

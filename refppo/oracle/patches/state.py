@@ -27,9 +27,7 @@ def _contents(holder: Any) -> list[Any]:
         return gc.get_referents(holder)
     is_standard = type(holder).__module__.partition(".")[0] in sys.stdlib_module_names
     has_fields = isinstance(holder, Namespace | SimpleNamespace) or not is_standard
-    return (
-        [vars(holder)] if has_fields and hasattr(holder, "__dict__") and not isinstance(holder, type) else []
-    )
+    return [vars(holder)] if has_fields and hasattr(holder, "__dict__") else []
 
 
 def _refill(sequence: Any, items: list[Any]) -> None:

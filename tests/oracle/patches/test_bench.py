@@ -284,3 +284,10 @@ def test_a_call_into_numpy_is_made_though_its_result_is_dropped_unless_it_saves(
 def test_a_generator_is_seeded_as_in_the_original(mine, generator):
     text = f"def f(rewards, gamma):\n    if gamma > 1: {generator}.seed(0)\n    return rewards"
     assert "seed" in bench_of(mine(text, random=random, np=np, numpy_random=np.random)).known
+
+
+def test_a_constant_is_set_up_beside_the_function_that_reads_it(mine):
+    module = mine("HALF = 0.5\ndef f(rewards, gamma): return HALF * rewards")
+    table = bench_of(module)
+    with table.edited({table.units[1]: "0.25"}):
+        assert module.f(8, 1) == 2
