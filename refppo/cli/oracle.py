@@ -36,6 +36,10 @@ def check(
         str | None, "What a file's dones mark: the ends of episodes, or their starts."
     ] = None,
     accept: Annotated[list[str] | None, "The names of faults to count as conventions."] = None,
+    expect: Annotated[list[str] | None, "The conventions that the code must follow, and no others."] = None,
+    dtype: Annotated[
+        str | None, "bfloat16 or float16, to report the precision that a function loses."
+    ] = None,
     gamma: Annotated[float | None, "The discount that a script should use, or that a file lacks."] = None,
     gae_lambda: Annotated[float | None, "GAE's lambda, likewise."] = None,
     clip_range: Annotated[float | None, "The clip range, likewise."] = None,
@@ -80,7 +84,16 @@ def check(
       reward_accumulator  f(rewards, dones, gamma)
       token_gae           f(rewards, values, mask, gamma, gae_lambda)
       masked_mean         f(values, mask)
+      group_advantages    f(rewards, group_ids) or f(rewards, group_size)
+      token_loss          f(log_probs, old_log_probs, advantages, mask, clip_range)
+      token_log_probs     f(logits, tokens, temperature)
+      token_rewards       f(scores, mask)
+      response_mask       f(tokens, eos_token_id, pad_token_id)
       minibatches         f(batch_size, minibatch_size)
+
+    Many bugs are another valid method, used by accident. So say which you mean:
+
+      refppo check token_loss mine.py:loss --expect dapo token-mean
 
     A collector, an update and a whole trainer are checked in Python, after `from refppo import oracle`:
 
@@ -94,7 +107,7 @@ def check(
     The exit status is 0 if the code is proven right, 1 if it is shown wrong, and 2 if the input cannot tell.
     `refppo explain` lists every input of each check, and every fault.
     """
-    options = {"layout": layout, "accept": accept or []}
+    options = {"layout": layout, "accept": accept or [], "expect": expect}
     search: dict[str, Any] = {"patch": not no_patch}
     if patch_timeout is not None:
         search["patch_timeout"] = patch_timeout
@@ -105,7 +118,7 @@ def check(
                 raise InputError(
                     f"check one script at a time, and put its arguments after --, unlike {others[0]}"
                 )
-            if {framework, layout, num_envs, dones_mark} != {None}:
+            if {framework, dtype, layout, num_envs, dones_mark} != {None}:
                 raise InputError(
                     "a script takes no flag that describes arrays: put its own arguments after --"
                 )
@@ -116,7 +129,9 @@ def check(
                 "timeout": timeout,
             }
             given = {name: value for name, value in settings.items() if value is not None}
-            report = oracle.check_script(first, after_dashes, accept=options["accept"], **given, **search)
+            report = oracle.check_script(
+                first, after_dashes, accept=options["accept"], expect=expect, **given, **search
+            )
         elif timeout is not None or after_dashes:
             raise InputError("--timeout and -- are for a script, as in `refppo check train.py`")
         elif len(others) == 1 and ":" in others[0] and not Path(others[0]).exists():
@@ -124,10 +139,16 @@ def check(
                 raise InputError("a function is tried at many settings, so only a file takes them as flags")
             loaded = oracle.load_function(others[0])
             report = oracle.check_function(
-                first.replace("-", "_"), loaded, framework=framework, **options, **search
+                first.replace("-", "_"),
+                loaded,
+                framework=framework,
+                dtype=dtype or "float32",
+                **options,
+                **search,
             )
-        elif framework:
-            raise InputError("--framework is for a function, as in `refppo check gae MODULE:FUNCTION`")
+        elif framework or dtype:
+            flag = "--framework" if framework else "--dtype"
+            raise InputError(f"{flag} is for a function, as in `refppo check gae MODULE:FUNCTION`")
         elif no_patch or patch_timeout is not None:
             raise InputError("--no-patch and --patch-timeout are for a function or a script")
         else:

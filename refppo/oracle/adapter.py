@@ -18,6 +18,7 @@ from refppo.oracle.trial import Trial
 
 LAYOUTS = ("time-major", "batch-major", "single")
 STEP = float(np.finfo(np.float32).eps)  # of a finite difference, which is taken in float64
+LEAST_SCALE = 0.01  # of a relative tolerance, since an answer near 0 may be what is left of larger terms
 
 
 def flags_as_floats(array: Array) -> Array:
@@ -54,8 +55,9 @@ def make_trial(formula: Formula, case: Case, outputs: Mapping[str, Any]) -> Tria
     # Junk where nothing is judged, such as -1e9 on padding, must not widen the tolerance.
     judged = formula.compute("judged", case)
     arrays = [np.where(judged, yours, formula.compute(name, case)) for name, yours in answer.items()]
-    arrays += [case[name] for name in formula.grids]
-    largest = max(np.abs(array).max(initial=1, where=np.isfinite(array)) for array in arrays)
+    is_relative = formula.compute("is_relative", case)
+    arrays += [LEAST_SCALE] if is_relative else [1, *(case[name] for name in formula.grids)]
+    largest = max(np.abs(array).max(initial=0, where=np.isfinite(array)) for array in arrays)
     return Trial(formula, case, answer, case.get("tolerance", formula.tolerance * largest))
 
 
@@ -116,7 +118,7 @@ class Adapter:
         return as_seen(self.formula, case, self.binding.asked)[0]
 
     def inputs(self, seen: Case) -> Case:
-        return {name: self._handed_over(self.formula.compute(name, seen)) for name in self.binding.asked}
+        return {name: self._handed_over(self.formula.given(name, seen)) for name in self.binding.asked}
 
     def run(self, case: Case) -> Trial:
         case = self.seen(case)

@@ -9,16 +9,16 @@ from typing import Any
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Case, Formula
-from refppo.oracle.names import implied, marks_starts, our_name
+from refppo.oracle.names import implied, in_a_function, marks_starts, our_name
 
-# Words that a file keeps apart from these, or has no use for.
-IN_A_FUNCTION = {"response_mask": "mask", "action_mask": "mask", "value_clip_range": "clip_range"}
 # These mean something else if another parameter has that meaning, or if their default is tiny:
 # eps may guard a division, and tau may blend a target network.
 LOOSE = {"tau": "gae_lambda", "eps": "clip_range", "epsilon": "clip_range"}
 TINY = 0.01
 # "Next" is said of what follows each step, and of what follows the last one.
 OTHER_SENSE = {"next_values": "last_value", "last_value": "next_values"}
+# A loss over tokens may take one advantage for each response, and may number each row's responses anew.
+OTHER_SHAPE = {"advantages": "response_advantages", "segment_ids": "row_segment_ids"}
 
 
 @dataclass
@@ -65,12 +65,13 @@ def bind(function: Callable[..., Any], formulas: Sequence[Formula]) -> list[Bind
     formula, meanings = min(matches, key=lambda match: (len(_missing(*match)), -len(match[1])))
     unknown = [p.name for p in named if p.name not in meanings and p.default is p.empty]
     missing = _missing(formula, meanings)
-    offer = f"it offers {', '.join(formula.needs + formula.extras)}"
+    inputs = [name for each in formulas if each.name == formula.name for name in each.needs + each.extras]
+    offer = f"it offers {', '.join(dict.fromkeys(inputs))}"
     if unknown:
         raise InputError(f"{formula.name} has no input called {unknown[0]}: {offer}")
     if missing:
         raise InputError(f"{formula.name} needs a parameter for {missing[0]}: {offer}")
-    return [Binding(function, formula, named, reading) for reading in _readings(named, meanings)]
+    return [Binding(function, formula, named, reading) for reading in _readings(named, meanings, formula)]
 
 
 def _match(parameters: Sequence[inspect.Parameter], formula: Formula) -> dict[str, str]:
@@ -78,14 +79,14 @@ def _match(parameters: Sequence[inspect.Parameter], formula: Formula) -> dict[st
     names = [parameter.name for parameter in parameters]
     if not names:  # only **keywords
         return {name: name for name in offered}
-    special = {name.removesuffix("s"): name for name in offered} | IN_A_FUNCTION
+    special = {spelling: name for name in offered for spelling in (name, name.removesuffix("s"))}
     if marks_starts(names):
         special["dones"] = "episode_starts"
     words = {name: our_name(name) or name for name in names}
     # Beside new_values, values are the old ones.
     words = {name: f"old_{word}" if f"new_{word}" in words.values() else word for name, word in words.items()}
     words = {name: word.removeprefix("new_") for name, word in words.items()}
-    meanings = {name: special.get(word, word) for name, word in words.items()}
+    meanings = {name: special.get(word) or in_a_function(word) for name, word in words.items()}
     for parameter in parameters:
         is_tiny = isinstance(parameter.default, float) and parameter.default < TINY
         if parameter.name in LOOSE and LOOSE[parameter.name] not in meanings.values() and not is_tiny:
@@ -97,7 +98,9 @@ def _missing(formula: Formula, meanings: Mapping[str, str]) -> list[str]:
     return [name for name in formula.needs if name not in implied(meanings.values())]
 
 
-def _readings(parameters: Sequence[inspect.Parameter], meanings: Mapping[str, str]) -> list[dict[str, str]]:
+def _readings(
+    parameters: Sequence[inspect.Parameter], meanings: Mapping[str, str], formula: Formula
+) -> list[dict[str, str]]:
     """Each way to take the ambiguous names that the rest of the signature leaves open."""
     senses = {name: [meaning] for name, meaning in meanings.items()}
     for parameter in parameters:
@@ -108,6 +111,8 @@ def _readings(parameters: Sequence[inspect.Parameter], meanings: Mapping[str, st
                 meaning == "last_value" and marks_starts(meanings)
             )
             senses[parameter.name] = ["last_value"] if is_last else [meaning, OTHER_SENSE[meaning]]
+        if meaning in OTHER_SHAPE and OTHER_SHAPE[meaning] in formula.extras:
+            senses[parameter.name].append(OTHER_SHAPE[meaning])
     choices = list(product(*senses.values()))
     most = max(len(set(choice)) for choice in choices)  # two parameters seldom mean the same
     return [dict(zip(senses, choice)) for choice in choices if len(set(choice)) == most]

@@ -24,10 +24,10 @@ def settings(formula: Formula) -> list[Case]:
     return [dict(pairs) for pairs in product(*choices)]
 
 
-def make_cases(formula: Formula, seed: int, extreme: bool = False) -> list[Case]:
+def make_cases(formula: Formula, seed: int, extreme: bool = False, hard: bool = False) -> list[Case]:
     """The designed cases, then random ones that run through every shape and every setting.
 
-    The extreme ones come last, so that the others are the same without them.
+    The extreme and the hard ones come last, so that the others are the same without them.
     """
     # Unlike NumPy's generators, this one gives the same numbers in every version.
     generator = random.Random(seed)
@@ -41,7 +41,8 @@ def make_cases(formula: Formula, seed: int, extreme: bool = False) -> list[Case]
         }
 
     mild = [*formula.designed(draw), *(draw(*shape) for shape in SHAPES * DRAWS_PER_SHAPE)]
-    return [*mild, *formula.extreme(draw)] if extreme else mild
+    cases = [*mild, *(formula.extreme(draw) if extreme else ()), *(formula.hard(draw) if hard else ())]
+    return [case for case in cases if formula.compute("posed", case)]
 
 
 def shape_of(formula: Formula, case: Case) -> tuple[int, ...]:
@@ -52,7 +53,8 @@ def shrink(formula: Formula, case: Case, fails: Callable[[Case], bool]) -> Case:
     """A smaller and rounder case that still fails: fewer columns, fewer rows, then plainer numbers."""
 
     def first_failing(changes: Iterable[Case]) -> Case:
-        return next(filter(fails, (case | change for change in changes)), case)
+        changed = (case | change for change in changes)
+        return next((each for each in changed if formula.compute("posed", each) and fails(each)), case)
 
     for axis, windows in product(reversed(range(len(formula.axes))), (_lines, _heads, _tails)):
         case = first_failing(

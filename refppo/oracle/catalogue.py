@@ -5,7 +5,7 @@ from typing import Any
 
 from refppo.oracle.diagnosis import UNEXPLAINED
 from refppo.oracle.errors import InputError
-from refppo.oracle.formula import TABLE, Variant
+from refppo.oracle.formula import TABLE, Formula, Variant
 from refppo.oracle.formulas import CHECKS
 from refppo.oracle.options import listed
 from refppo.oracle.report import Counterexample, Finding, Report
@@ -25,6 +25,12 @@ def accepted(names: Sequence[str]) -> list[str]:
     for name in names:
         named(name)
     return names
+
+
+def variants_of(formula: Formula, *places: str) -> list[Variant]:
+    """All that a check of this formula can find, with those of some other places."""
+    named_here = [variant for variant in TABLE if {formula.name, *places} & {*TABLE[variant]}]
+    return [variant for variant in TABLE if variant in formula.variants or variant in named_here]
 
 
 def found(cause: Callable[..., Any] | None, example: Counterexample, otherwise: str = UNEXPLAINED) -> Report:

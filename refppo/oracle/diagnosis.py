@@ -7,11 +7,14 @@ import numpy as np
 
 from refppo.oracle.formula import Explanation
 from refppo.oracle.report import Counterexample, Finding, Report
-from refppo.oracle.search import explain, without
+from refppo.oracle.search import count_faults, explain, without
+from refppo.oracle.staging import advance, is_staged
 from refppo.oracle.trial import Trial
 
 UNEXPLAINED = "The numbers differ from the definition, and no known fault or convention reproduces them."
 NOT_FINITE = "The result holds a NaN or an infinity."
+WHETHER = "Whether it is"
+SIMPLER_CASES = "On simpler cases the numbers are those of"
 # Picks, from the trials that refute all of some explanations, the one to show.
 Witness: TypeAlias = Callable[[Sequence[Trial], Sequence[Explanation]], Counterexample]
 
@@ -38,42 +41,75 @@ def describe(trials: Sequence[Trial], explanations: Sequence[Explanation], witne
         example = witness(trials, [_nearest_conventions(trials)])
         return Report([Finding("unexplained", "unexplained", UNEXPLAINED, example)])
     best = explanations[0]
-    findings = []
+    methods = trials[0].formula.methods(trials[0].case, best)
+    findings = [Finding(each.kind, each.name, each.message, Counterexample("", {}, None)) for each in methods]
+    notes = [] if count_faults(best) else [*trials[0].expected("remarks", best)]
     for form in best:
-        rest = without(best, form)
-        right = tuple(other for other in rest if other.variant.kind == "convention")
-        # Show a number that this variant is to blame for, unless all it does is undo another.
-        against = [right, rest] if any(trial.refutes(right, rest) for trial in trials) else [right]
-        variant = form.variant
-        findings.append(Finding(variant.kind, variant.name, variant.message, witness(trials, against)))
-    first, *rivals = dict.fromkeys(_names(explanation) for explanation in explanations)
+        variant, rest = form.variant, without(best, form)
+        if variant.kind == "setting":
+            notes += [] if variant.free else [variant.message]
+        elif variant.name not in [each.name for each in methods]:
+            right = tuple(other for other in rest if other.variant.kind != "fault")
+            # Show a number that this variant is to blame for, unless all it does is undo another.
+            against = [right, rest] if any(trial.refutes(right, rest) for trial in trials) else [right]
+            findings.append(Finding(variant.kind, variant.name, variant.message, witness(trials, against)))
+    first, *rivals = dict.fromkeys(_names(trials[0], explanation) for explanation in explanations)
     return Report(
         findings,
-        not_checked=[f"Whether it is {first} or {rival}: both give these numbers." for rival in rivals],
-        fitted={form.variant.free: form.value for form in best if form.variant.free},
+        not_checked=[f"{WHETHER} {first} or {rival}: both give these numbers." for rival in rivals],
+        notes=notes,
+        fitted={form.variant.free: form.value for form in best if form.variant.free and form.value},
     )
 
 
 def diagnose(trials: Sequence[Trial], witness: Witness) -> Report:
     """Explain as many of the trials as can be. Those that crashed are the caller's to report."""
-    answered = [trial for trial in trials if not trial.error]
+    if is_staged(trials):
+        return _go_on([], [()], trials, witness)
+    answered = [trial for trial in trials if not (trial.error or trial.stage)]
     agreed = [trial for trial in answered if not trial.disputed]
     finite = [trial for trial in agreed if trial.finite]
+    explanations: list[Explanation] = []
     # Each holds the next, so two of one length are the same, and are searched once.
     for attempt in {len(attempt): attempt for attempt in (answered, agreed, finite)}.values():
         if not attempt or (explanations := explain(attempt)):
             break
-    report = describe(attempt, explanations, witness) if attempt else Report()
+    if explanations:
+        report = _go_on(attempt, explanations, [trial for trial in trials if trial.stage], witness)
+    else:
+        report = describe(attempt, [], witness) if attempt else Report()
     if len(attempt) < len(agreed):
-        example = witness([trial for trial in agreed if not trial.finite], [()])
-        report += Report([Finding("crashed", "not-finite", NOT_FINITE, example)])
+        report += _not_finite(witness([trial for trial in agreed if not trial.finite], [()]))
     if {id(trial) for trial in trials if trial.disputed} - set(map(id, attempt)):
         report += Report(not_checked=["Edge cases on which libraries disagree: no known convention fits."])
     return report
 
 
-def _names(explanation: Explanation) -> str:
-    return " with ".join(form.variant.name for form in explanation)
+def _go_on(
+    passed: Sequence[Trial], explanations: Sequence[Explanation], later: Sequence[Trial], witness: Witness
+) -> Report:
+    """The findings, once the explanations of some trials have been taken through the later stages."""
+    passed, explanations, stuck = advance(passed, explanations, later)
+    if not stuck:
+        return describe(passed, explanations, witness) if passed else Report()
+    best = explanations[0]
+    if finite := [trial for trial in stuck if trial.finite]:
+        report = Report([Finding("unexplained", "unexplained", UNEXPLAINED, witness(finite, [best]))])
+    else:
+        report = _not_finite(witness(stuck, [best]))
+    if passed:
+        report += Report(notes=[f"{SIMPLER_CASES} {_names(passed[0], best)}."])
+    return report
+
+
+def _not_finite(example: Counterexample) -> Report:
+    return Report([Finding("crashed", "not-finite", NOT_FINITE, example)])
+
+
+def _names(trial: Trial, explanation: Explanation) -> str:
+    variants = [*trial.formula.methods(trial.case, explanation), *(form.variant for form in explanation)]
+    names = dict.fromkeys(each.name for each in variants if each.kind != "setting")
+    return " with ".join(names) or "the definition"
 
 
 def _nearest_conventions(trials: Sequence[Trial]) -> Explanation:

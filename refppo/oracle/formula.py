@@ -2,6 +2,7 @@
 
 A step is a function whose parameters name the inputs and steps that it needs. A variant takes its
 parameters in the same way and yields replacements: one dictionary for each form that it is met in.
+In a case for which it yields none, it changes nothing.
 """
 
 import inspect
@@ -25,6 +26,15 @@ COMMON_STEPS: dict[str, Callable[..., Any]] = {
     "judged": lambda: True,  # which elements of the outputs count
     "disputed": lambda: False,  # libraries disagree on this case, so it can name a variant but fail no one
     "ruled_out": lambda: (),  # the variants that are about something that the code under test cannot see
+    "asked": lambda: (),  # the inputs that the code under test takes, where the definition depends on them
+    "answered": lambda: {},  # its outputs, for a variant that says where they may differ but not by what
+    "posed": lambda: True,  # whether the case makes sense at all
+    "stage": lambda: 0,  # see staging.py
+    "is_hazard": lambda: False,  # see formulas/hazards.py
+    "padding": lambda: {},  # for some inputs, the number that they hold under the mask
+    "is_relative": lambda: False,  # whether the tolerance shrinks with the answer, however large the inputs
+    "followed": lambda: (),  # where there are several methods, the conventions that name the one at hand
+    "remarks": lambda: (),  # what a report says about code that has no fault
 }
 
 
@@ -33,7 +43,9 @@ class Variant(NamedTuple):
 
     kind: str
     change: Callable[..., Any]
-    free: str | None = None  # the parameter of `change` that is fitted to the answers
+    free: str | None = (
+        None  # the parameter of `change` that is fitted to the answers, unless it was asked for
+    )
     usual: Sequence[Any] = (None,)  # some values of it, from the lowest to the highest
 
     @property
@@ -44,6 +56,11 @@ class Variant(NamedTuple):
     def message(self) -> str:
         paragraphs = str(self.change.__doc__).split("\n\n")
         return "\n".join(" ".join(paragraph.split()) for paragraph in paragraphs)
+
+    @property
+    def is_excuse(self) -> bool:
+        """Whether it takes some answers as they are, where other variants predict them."""
+        return "answered" in parameters(self.change)
 
 
 class Form(NamedTuple):
@@ -86,6 +103,10 @@ class Formula:
     # At saturation, overflow and cancellation. A case may hold an absolute "tolerance" of its own, and
     # "vectors_only" if no function is to be given it.
     extreme: Callable[[Draw], Iterable[Case]] = lambda draw: ()
+    # Cases of later stages, which only functions get.
+    hard: Callable[[Draw], Iterable[Case]] = lambda draw: ()
+    known_as: tuple[str, ...] = ()  # what `expect` may call the definition itself
+    has_vectors: bool = True
     # Removes from a case what a function that asks for these names could not see, and says what that was.
     hide: Callable[[Case, set[str]], tuple[Case, list[str]]] = lambda case, asked: (case, [])
     read: Callable[[Any, Case], Any] = lambda result, case: result
@@ -95,37 +116,49 @@ class Formula:
         """An input or step in this case, as code with the given variants would have it."""
         with np.errstate(all="ignore"):
             for variant, number, value in explanation:
-                case = case | next(islice(self._changes(variant, value, case), number, None))
+                case = case | next(islice(self._changes(variant, value, case), number, None), {})
             return self._look_up(name, dict(case))
+
+    def given(self, name: str, case: Case) -> Any:
+        """An input as the code under test gets it. The definition never sees what is under the mask."""
+        value, padding = self.compute(name, case), self.compute("padding", case)
+        return np.where(self.compute("mask", case), value, padding[name]) if name in padding else value
 
     def forms(self, case: Case) -> list[Form]:
         """Every form of every variant that is not ruled out, in the order of the table."""
-        ruled_out, sought = self.compute("ruled_out", case), SOUGHT.get()
+        ruled_out, asked, sought = self.compute("ruled_out", case), self.compute("asked", case), SOUGHT.get()
         with np.errstate(all="ignore"):
             return [
                 Form(variant, number, value)
                 for variant in self.variants
                 if variant.change not in ruled_out
-                if sought is None or variant.kind == "convention" or variant.name in sought
-                for value in variant.usual
+                if sought is None or variant.kind != "fault" or variant.name in sought
+                for value in ([None] if variant.free in asked else variant.usual)
                 for number, _ in enumerate(self._changes(variant, value, case))
             ]
 
     def widened(self, case: Case, explanation: Explanation) -> dict[Form, Explanation]:
         """For each form of another variant, the explanation with that form in its place."""
-        forms, present = self.forms(case), {form.variant for form in explanation}
-        order = {form.variant: place for place, form in enumerate(forms)}
+        present = {form.variant for form in explanation}
         return {
-            form: tuple(sorted((*explanation, form), key=lambda each: order[each.variant]))
-            for form in forms
+            form: self.in_order([*explanation, form])
+            for form in self.forms(case)
             if form.variant not in present
         }
+
+    def methods(self, case: Case, explanation: Explanation) -> list[Variant]:
+        """The conventions that name what the code does, be that the definition or a variant."""
+        return [Variant("convention", each) for each in self.compute("followed", case, explanation)]
+
+    def in_order(self, forms: Iterable[Form]) -> Explanation:
+        return tuple(sorted(forms, key=lambda form: self.variants.index(form.variant)))
 
     def _changes(self, variant: Variant, value: Any, case: Case) -> Any:
         known = dict(case)
         names = parameters(variant.change)
+        fitted = {} if value is None else {variant.free: value}
         return variant.change(
-            *[value if name == variant.free else self._look_up(name, known) for name in names]
+            *[fitted[name] if name in fitted else self._look_up(name, known) for name in names]
         )
 
     def _look_up(self, name: str, known: Case) -> Any:
@@ -160,3 +193,18 @@ def fault(*places: Formula | str, **free: Sequence[float]) -> Callable[[Function
 def convention(*places: Formula | str, **free: Sequence[float]) -> Callable[[Function], Function]:
     """Add a legitimate alternative."""
     return _register("convention", *places, **free)
+
+
+def setting(formula: Formula, **free: Sequence[float]) -> Callable[[Function], Function]:
+    """Add a choice that is no other method, such as an epsilon. It is fitted or noted, but is no finding."""
+
+    def add(change: Function) -> Function:
+        formula.variants.append(Variant("setting", change, *next(iter(free.items()), ())))
+        return change
+
+    return add
+
+
+def noting_asked(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
+    """The `hide` of a formula whose steps look at what was asked for."""
+    return case | {"asked": asked}, []

@@ -116,6 +116,18 @@ def make_caller(framework: str, function: Function, differentiated: Sequence[str
     return CALLERS[framework](module, function, differentiated)
 
 
+def cast(inputs: Any, framework: str, dtypes: Sequence[str]) -> Any:
+    """The inputs, with each torch or JAX array of floats converted to these types in turn."""
+    module = load_framework(framework)
+
+    def convert(array: Any) -> Any:
+        for dtype in dtypes if "float" in str(array.dtype) else ():
+            array = array.to(getattr(module, dtype)) if framework == "torch" else array.astype(dtype)
+        return array
+
+    return _converted(inputs, convert, getattr(module, ARRAY_TYPES[framework]))
+
+
 def framework_taken(function: Function, samples: Sequence[Any]) -> str:
     """Whose arrays a function takes: NumPy's, unless it fails on all these inputs and runs on another's."""
     error = _failure("numpy", function, samples)

@@ -16,18 +16,20 @@ import numpy as np
 from refppo.oracle.adapter import LAYOUTS, STYLES, Adapter, as_seen
 from refppo.oracle.binding import Binding, bind
 from refppo.oracle.cases import make_cases, shape_of, shrink
-from refppo.oracle.catalogue import accepted
-from refppo.oracle.diagnosis import diagnose
+from refppo.oracle.catalogue import variants_of
+from refppo.oracle.diagnosis import SIMPLER_CASES, diagnose
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Case, Explanation, Formula
 from refppo.oracle.formulas import CHECKS
 from refppo.oracle.frameworks import framework_returned, framework_taken, load_framework
 from refppo.oracle.gaps import no_gradients, unused_parameters, unused_results, with_gradients
-from refppo.oracle.options import check_seconds
+from refppo.oracle.options import check_choice, check_seconds
 from refppo.oracle.patches.functions import SECONDS, Task, find_patch
+from refppo.oracle.precision import DTYPES, PLACE, check_precision
 from refppo.oracle.report import Counterexample, Finding, Report, plain
 from refppo.oracle.search import explain
 from refppo.oracle.trial import Trial
+from refppo.oracle.wishes import Wishes
 
 Rerun: TypeAlias = Callable[[Case], Trial]
 UNKNOWN = ("unexplained", "crashed")
@@ -41,6 +43,8 @@ def check_function(
     framework: str | None = None,
     layout: str | None = None,
     accept: Sequence[str] = (),
+    expect: Sequence[str] | None = None,
+    dtype: str = DTYPES[0],
     seed: int = 0,
     patch: bool = True,
     patch_timeout: float = SECONDS,
@@ -52,6 +56,8 @@ def check_function(
     layout: "time-major" for [T, N], "batch-major" for [N, T], or "single" for [T]. By default it is
         time-major, or single for a function that cannot run on several environments.
     accept: the names of faults to count as conventions.
+    expect: the names of conventions. The report is then ok only if the function follows exactly these.
+    dtype: "bfloat16" or "float16", to report also what precision it loses on such inputs.
     seed: of the numbers in the cases.
     patch: whether to search for an edit that mends a wrong function. That runs edited copies of it.
     patch_timeout: the seconds after which no further edit is tried.
@@ -64,21 +70,31 @@ def check_function(
         raise InputError(f"{check} has no layout {layout!r}: choose from {', '.join(_layouts(formula))}")
     if framework is not None:
         load_framework(framework)
-    names = accepted(accept)
+    check_choice("dtype", dtype, DTYPES)
+    wishes = Wishes.read(accept, expect, variants_of(formula, PLACE), formula.known_as)
     check_seconds("patch timeout", patch_timeout)
 
-    def check_again(edited: Callable[..., Any], framework: str | None = framework) -> Report:
-        report, _ = _check_readings(bind(edited, CHECKS[check]), framework, layout, seed + 1)
-        return report.accepting(names)
+    def check_at(
+        seed: int, bindings: Sequence[Binding], framework: str | None
+    ) -> tuple[Report, list[Adapter]]:
+        report, adapters = _check_readings(bindings, framework, layout, seed)
+        if dtype != DTYPES[0]:
+            show = partial(_inputs, asked=adapters[0].binding.asked)
+            report += check_precision(adapters[0], make_cases(formula, seed), dtype, show)
+        return wishes.judge(report), adapters
 
-    report, adapters = _check_readings([usual, *others], framework, layout, seed)
-    report = report.accepting(names)
+    def check_again(edited: Callable[..., Any], framework: str | None = framework) -> Report:
+        return check_at(seed + 1, bind(edited, CHECKS[check]), framework)[0]
+
+    report, adapters = check_at(seed, [usual, *others], framework)
     if usual.defaults and not report.ok:
         left = ", ".join(usual.defaults)
         report += Report(notes=[f"Left at their defaults: {left}. If one is an input, pass it in a lambda."])
     is_misread = layout is None and any(note.startswith(CONFORMS_WITH) for note in report.notes)
     if patch and report.status == 1 and not is_misread:
-        report += find_patch(Task(report, adapters, _cases(formula, seed), names, check_again), patch_timeout)
+        report += find_patch(
+            Task(report, adapters, _cases(formula, seed), wishes, check_again), patch_timeout
+        )
     return report
 
 
@@ -96,12 +112,13 @@ def _check_readings(
             senses = other.meanings.items() - usual.meanings.items()
             rival += Report(notes=[f"{theirs} was read as {ours}." for theirs, ours in sorted(senses)])
             readings.append((rival, adapter))
-            report = min(report, rival, key=_unknowns)
-    return report, [adapter for each, adapter in readings if _unknowns(each) == _unknowns(report)]
+            report = min(report, rival, key=_misfit)
+    return report, [adapter for each, adapter in readings if _misfit(each) == _misfit(report)]
 
 
 def _cases(formula: Formula, seed: int) -> list[Case]:
-    return [case for case in make_cases(formula, seed, extreme=True) if not case.get("vectors_only")]
+    cases = make_cases(formula, seed, extreme=True, hard=True)
+    return [case for case in cases if not case.get("vectors_only")]
 
 
 def _layouts(formula: Formula) -> Sequence[str]:
@@ -111,6 +128,11 @@ def _layouts(formula: Formula) -> Sequence[str]:
 def _unknowns(report: Report) -> list[bool]:
     """Empty if the table explains the report. Otherwise it ranks wrong numbers before crashes."""
     return [each.kind == "crashed" for each in report.findings if each.kind in UNKNOWN]
+
+
+def _misfit(report: Report) -> tuple[list[bool], bool]:
+    """Of two readings that are as wrong, the one that is right on the simpler cases is the better."""
+    return _unknowns(report), not any(note.startswith(SIMPLER_CASES) for note in report.notes)
 
 
 def _check_reading(
@@ -180,13 +202,15 @@ def _sample(adapter: Adapter, cases: Sequence[Case]) -> Case | None:
 
 
 def _conforms(trial: Trial) -> bool:
-    return not trial.error and bool(explain([trial], most=0))
+    return trial.is_hazard or (not trial.error and bool(explain([trial], most=0)))
 
 
 def judge(trials: Sequence[Trial], asked: Sequence[str], rerun: Rerun | None) -> Report:
     """The findings in these trials. With `rerun`, which answers a new case, counterexamples are shrunk."""
     report = diagnose(trials, partial(refutation, asked, rerun))
-    crashes = [trial for trial in trials if trial.error and not trial.disputed]
+    crashes = [trial for trial in trials if trial.error and not (trial.disputed or trial.is_hazard)]
+    if not crashes and (refusals := [trial.error for trial in trials if trial.error and trial.is_hazard]):
+        report += Report(not_checked=[f"Junk under the mask, or an empty response: it raises {refusals[0]}"])
     if crashes:
         trial = _smallest(crashes, rerun, lambda trial: bool(trial.error))
         message = f"No answer in {len(crashes)} of {len(trials)} cases. {trial.error}"
@@ -214,7 +238,7 @@ def _smallest(trials: Sequence[Trial], rerun: Rerun | None, fails: Callable[[Tri
 
 
 def _inputs(trial: Trial, asked: Sequence[str]) -> Case:
-    inputs = {name: trial.formula.compute(name, trial.case) for name in asked}
+    inputs = {name: trial.formula.given(name, trial.case) for name in asked}
     if "environment" in trial.formula.axes and shape_of(trial.formula, trial.case)[1] == 1:
         inputs = {
             name: value[..., 0] if isinstance(value, np.ndarray) else value for name, value in inputs.items()

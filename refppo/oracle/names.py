@@ -48,6 +48,29 @@ SPELLINGS = {
     "logits": "action_logit",
     "action_mask": "legal_action",
 }
+# Words that a file keeps apart from these, or has no use for.
+IN_A_FUNCTION = {
+    "mask": "response_mask action_mask completion_mask loss_mask eos_mask attention_mask",
+    "clip_range": "value_clip_range clip_epsilon eps_clip",
+    "clip_low": "eps_low epsilon_low clip_eps_low clip_ratio_low clip_range_low",
+    "clip_high": "eps_high epsilon_high clip_eps_high clip_ratio_high clip_range_high eps_clip_high",
+    "dual_clip": "clip_ratio_c eps_clip_c",
+    "log_probs": "per_token_logp token_log_prob policy_log_prob current_log_prob action_log_prob",
+    "old_log_probs": "old_per_token_logp old_action_log_prob",
+    "ref_log_probs": "ref_logp ref_per_token_logp log_probs_ref logp_ref reference_log_prob",
+    "kl_coef": "beta kl_coeff kl_weight kl_beta",
+    "max_length": "max_len max_completion_length max_response_length max_new_token",
+    "total_tokens": "num_items_in_batch batch_num_token global_token",
+    "total_responses": "global_batch_size",
+    "accumulation_steps": "gradient_accumulation_step grad_accum_step num_micro_batche",
+    "group_ids": "index uid prompt_id group group_index",
+    "group_size": "num_generation n_samples_per_prompt g",
+    "tokens": "input_id token_id completion_id response_id",
+    "eos_token_id": "eos eos_id eos_token",
+    "pad_token_id": "pad pad_id pad_token",
+    "rewards": "score",
+    "scores": "reward",
+}
 # A function that asks for one of these has been told what the others hold.
 STAND_INS = {
     "ratios": {"log_probs", "old_log_probs"},
@@ -60,6 +83,9 @@ STAND_INS = {
     "fillers": {"kept"},
     "batch_masks": {"mask", "kept"},
     "batches": {"values", "advantages", "splits"},
+    "response_advantages": {"advantages"},
+    "segment_ids": {"splits"},
+    "row_segment_ids": {"segment_ids", "splits"},
 }
 
 
@@ -68,6 +94,7 @@ def _stem(name: str) -> str:
 
 
 _OURS = {_stem(other): name for name, others in SPELLINGS.items() for other in [name, *others.split()]}
+_IN_A_FUNCTION = {_stem(other): name for name, others in IN_A_FUNCTION.items() for other in others.split()}
 
 
 def our_name(name: str) -> str | None:
@@ -79,6 +106,15 @@ def our_name(name: str) -> str | None:
     bare = re.sub(r"^.*[/.](?=\w)|^m?b_|_buf$", "", name.strip().lower())
     # The one place where the s matters: CleanRL's next_value has one entry for each environment.
     return "last_value" if bare == "next_value" else _OURS.get(_stem(bare))
+
+
+def in_a_function(word: str) -> str:
+    """What a word means as the name of a parameter, if the check has no input of that very name.
+
+    >>> in_a_function("completion_mask"), in_a_function("gamma")
+    ('mask', 'gamma')
+    """
+    return _IN_A_FUNCTION.get(_stem(word.lower()), word)
 
 
 def marks_starts(names: Iterable[str]) -> bool:

@@ -1,7 +1,7 @@
 """Finds the fewest known variants that reproduce someone's answers in every trial."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, combinations, islice
 from typing import Any
@@ -20,10 +20,8 @@ def count_faults(explanation: Explanation) -> int:
     return sum(form.variant.kind == "fault" for form in explanation)
 
 
-def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanation]:
-    """All the shortest explanations that no trial refutes, the most charitable first, then the plainest."""
-    formula = trials[0].formula
-    forms = formula.forms(trials[0].case)
+def survivor_test(trials: Sequence[Trial]) -> Callable[[Explanation], bool]:
+    """Tells whether no trial refutes an explanation."""
     queue = list(trials)
 
     def survives(explanation: Explanation) -> bool:
@@ -33,12 +31,25 @@ def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanat
                 return False
         return True
 
+    return survives
+
+
+def ranked(explanations: Iterable[Explanation], forms: Sequence[Form]) -> list[Explanation]:
+    """The most charitable first, then the plainest."""
+
     def rank(explanation: Explanation) -> tuple[int, int]:
         # A variant with many forms has many chances to fit by accident.
         variants = {form.variant for form in explanation}
         chances = [form for form in forms if form.variant in variants]
         return count_faults(explanation), len(chances)
 
+    return sorted(explanations, key=rank)
+
+
+def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanation]:
+    """All the shortest explanations that no trial refutes, ranked."""
+    formula = trials[0].formula
+    forms, survives = formula.forms(trials[0].case), survivor_test(trials)
     for size in range(most + 1):
         found = [
             explanation
@@ -48,8 +59,8 @@ def explain(trials: Sequence[Trial], most: int = MOST_VARIANTS) -> list[Explanat
             and survives(explanation)
         ]
         if found:
-            return sorted(found, key=rank)
-    return sorted(_explain_by_steps(trials), key=rank) if most == MOST_VARIANTS else []
+            return ranked(found, forms)
+    return ranked(_explain_by_steps(trials), forms) if most == MOST_VARIANTS else []
 
 
 def _explain_by_steps(trials: Sequence[Trial]) -> list[Explanation]:
@@ -91,16 +102,16 @@ def _extensions(trials: Sequence[Trial], explanation: Explanation) -> list[Expla
 
 def _fitted(trials: Sequence[Trial], explanation: Explanation) -> Explanation | None:
     """The explanation if it fits every trial, as it is or with one free number at the roundest value."""
-    candidates = chain([explanation], _refits(trials, explanation))
+    free = [form for form in explanation if form.value]
+    candidates = chain([explanation], chain.from_iterable(refits(trials, explanation, form) for form in free))
     return next((each for each in candidates if _fits(trials, each)), None)
 
 
-def _refits(trials: Sequence[Trial], explanation: Explanation) -> Iterator[Explanation]:
-    for form in explanation:
-        if form.variant.free is not None:
-            value = _fit(trials, explanation, form)
-            for digits in range(MOST_DIGITS):
-                yield _with_value(explanation, form, float(f"{value:.{digits}e}"))
+def refits(trials: Sequence[Trial], explanation: Explanation, form: Form) -> Iterator[Explanation]:
+    """The explanation with this form's free number fitted to the trials, to more and more digits."""
+    value = _fit(trials, explanation, form)
+    for digits in range(MOST_DIGITS):
+        yield _with_value(explanation, form, float(f"{value:.{digits}e}"))
 
 
 def _fits(trials: Sequence[Trial], explanation: Explanation) -> bool:

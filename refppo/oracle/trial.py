@@ -25,6 +25,14 @@ class Trial:
     def disputed(self) -> bool:
         return bool(self.formula.compute("disputed", self.case))
 
+    @property
+    def stage(self) -> int:
+        return int(self.formula.compute("stage", self.case))
+
+    @property
+    def is_hazard(self) -> bool:
+        return bool(self.formula.compute("is_hazard", self.case))
+
     @cached_property
     def judged(self) -> Any:
         return self.formula.compute("judged", self.case)
@@ -33,10 +41,17 @@ class Trial:
     def finite(self) -> bool:
         return all(np.isfinite(yours).all(where=self.judged) for yours in self.answer.values())
 
+    @property
+    def answered_case(self) -> Case:
+        return self.case | {"answered": self.answer}
+
+    def expected(self, output: str, explanation: Explanation) -> Any:
+        return self.formula.compute(output, self.answered_case, explanation)
+
     def differences(self, *explanations: Explanation) -> Iterator[Difference]:
         """In each output, the first number that no explanation gives. The first says what is right."""
         for output, yours in self.answer.items():
-            expected = {each: self.formula.compute(output, self.case, each) for each in explanations}
+            expected = {each: self.expected(output, each) for each in explanations}
             wrong = self.judged
             for numbers in expected.values():
                 wrong = wrong & ~same(yours, numbers, self.tolerance)
@@ -59,7 +74,7 @@ class Trial:
         """For each judged number, the explanation's minus the answer's, or 0 if the two count as the same."""
         errors = []
         for output, yours in self.answer.items():
-            expected = self.formula.compute(output, self.case, explanation)
+            expected = self.expected(output, explanation)
             wrong = self.judged & ~same(yours, expected, self.tolerance)
             errors.append(np.subtract(expected, yours, out=np.zeros(wrong.shape), where=wrong).ravel())
         return np.concatenate(errors)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from refppo.oracle.catalogue import accepted
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.ambiguity import Tidier, other_reading
 from refppo.oracle.files.arrays import BY_COLUMNS, Reading, tidy
@@ -19,6 +18,7 @@ from refppo.oracle.files.updates import check_tokens, check_updates
 from refppo.oracle.formula import Case
 from refppo.oracle.options import check_choice
 from refppo.oracle.report import Report, listing, worst
+from refppo.oracle.wishes import Wishes
 
 IN_PLACE = "The advantages look standardised, so they were read as standardized, and returns - values as raw."
 # Without rewards these prove nothing of themselves, and count only as the inputs of a later stage.
@@ -33,6 +33,7 @@ def check_arrays(
     num_envs: int | None = None,
     dones_mark: str | None = None,
     accept: Sequence[str] = (),
+    expect: Sequence[str] | None = None,
     **settings: float | None,
 ) -> Report:
     """Check each stage that these named arrays allow. If they allow none, raise InputError.
@@ -41,9 +42,10 @@ def check_arrays(
     num_envs: N, for arrays that were flattened from that layout.
     dones_mark: "ends" if `dones` marks an episode's last step, or "starts" if it marks the first.
     accept: the names of faults to count as conventions.
+    expect: the names of conventions. The report is then ok only if the code follows exactly these.
     settings: scalars to add to the arrays or to put in their place, such as gamma=0.99.
     """
-    names, reading = accepted(accept), _reading(layout, num_envs, dones_mark)
+    wishes, reading = Wishes.read(accept, expect), _reading(layout, num_envs, dones_mark)
     with np.errstate(all="ignore"):
         arrays, spelled, ignored = named(contents)
         given = named({name: value for name, value in settings.items() if value is not None})
@@ -55,13 +57,14 @@ def check_arrays(
             reading = reading._replace(layout=None, num_envs=None)  # the table says it all
         steps = {name: array for name, array in arrays.items() if name not in POLICY}
         report = (
-            _check_each(rollouts(steps, in_order=bool(reading.num_envs)), spelled, reading, names) + policy
+            _check_each(rollouts(steps, in_order=bool(reading.num_envs)), spelled, reading, wishes.accept)
+            + policy
         )
     report = _ignoring([name for name in ignored + given.ignored if name], arrays) + report
     if not report.checked:
         reasons = report.inconclusive or ["It needs, for example, rewards, values, dones and advantages."]
         raise InputError(" ".join(["nothing could be checked.", *reasons, *report.notes]))
-    return report.accepting(names)
+    return wishes.judge(report)
 
 
 def _reading(layout: str | None, num_envs: int | None, dones_mark: str | None) -> Reading:

@@ -7,7 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from refppo.oracle.catalogue import accepted
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.dumps import check_arrays
 from refppo.oracle.files.reading import SUFFIXES, read
@@ -15,22 +14,29 @@ from refppo.oracle.files.records import is_vectors
 from refppo.oracle.options import listed
 from refppo.oracle.report import STATUSES, VERSION, Report, listing, worst
 from refppo.oracle.vectors import grade
+from refppo.oracle.wishes import Wishes
 
 
 class VectorsError(InputError):
     """The file is one that `refppo vectors` wrote."""
 
 
-def check_file(path: str | PathLike[str], *, accept: Sequence[str] = (), **options: Any) -> Report:
+def check_file(
+    path: str | PathLike[str],
+    *,
+    accept: Sequence[str] = (),
+    expect: Sequence[str] | None = None,
+    **options: Any,
+) -> Report:
     """Check a dump as `check_arrays` does, or grade answers to vectors."""
-    names = accepted(accept)
+    wishes = Wishes.read(accept, expect)
     try:
         contents, notes = read(Path(path))
         if "answers" in contents:
-            return grade(contents, names)
+            return wishes.judge(grade(contents, wishes.accept))
         if is_vectors(contents):
             raise VectorsError("it holds vectors or their schema: check your answers to them")
-        return Report(notes=notes) + check_arrays(contents, accept=names, **options)
+        return Report(notes=notes) + check_arrays(contents, **wishes._asdict(), **options)
     except InputError as error:
         raise type(error)(f"{path}: {error}") from error
     except MemoryError as error:
@@ -84,17 +90,21 @@ def _line(path: str, report: Report) -> str:
 
 
 def check_files(
-    paths: Iterable[str | PathLike[str]], *, accept: Sequence[str] = (), **options: Any
+    paths: Iterable[str | PathLike[str]],
+    *,
+    accept: Sequence[str] = (),
+    expect: Sequence[str] | None = None,
+    **options: Any,
 ) -> Summary:
     """Check each file as `check_file` does, and each dump or file of answers in or below each folder."""
-    summary, names = Summary({}, []), accepted(accept)
+    summary, wishes = Summary({}, []), Wishes.read(accept, expect)
     for given in map(Path, listed(paths)):
         for path in _files_in(given) if given.is_dir() else [given]:
             try:
                 if path != given and path.suffix.lower() not in SUFFIXES:
                     summary.skipped.append(str(path))
                 else:
-                    summary.reports[str(path)] = check_file(path, accept=names, **options)
+                    summary.reports[str(path)] = check_file(path, **wishes._asdict(), **options)
             except VectorsError:
                 summary.skipped.append(str(path))
             except (InputError, OSError) as error:

@@ -6,10 +6,11 @@ from refppo.oracle.formula import Array, Changes, Formula, convention, fault
 from refppo.oracle.formulas import categorical, gaussian, sampled
 from refppo.oracle.formulas.categorical import mask_missing_in_update as mask_missing_in_update
 from refppo.oracle.formulas.gaussian import clipped_action_stored as clipped_action_stored
+from refppo.oracle.formulas.penalties import KL_LOSSES
 
 CATEGORICAL_LOG_PROB, CATEGORICAL_ENTROPY, CATEGORICAL_KL = categorical.ALL
 GAUSSIAN_LOG_PROB, GAUSSIAN_ENTROPY, GAUSSIAN_KL = gaussian.ALL
-SAMPLED_KL, KL_LOSS = sampled.KL, sampled.KL_LOSS
+SAMPLED_KL = sampled.KL
 LOG_PROBS = [CATEGORICAL_LOG_PROB, GAUSSIAN_LOG_PROB]
 ENTROPIES = [CATEGORICAL_ENTROPY, GAUSSIAN_ENTROPY, sampled.ENTROPY]
 KLS = [SAMPLED_KL, CATEGORICAL_KL, GAUSSIAN_KL]
@@ -45,7 +46,7 @@ def entropy_sign(weights: Array) -> Changes:
     yield {"weights": -weights}
 
 
-@fault(*KLS, KL_LOSS)
+@fault(*KLS, *KL_LOSSES)
 def kl_against_itself() -> Changes:
     """The KL is always 0: the policy is compared with itself.
 
@@ -54,7 +55,7 @@ def kl_against_itself() -> Changes:
     yield {"weights": 0}
 
 
-@fault(*KLS, KL_LOSS)
+@fault(*KLS, *KL_LOSSES)
 def kl_sign(weights: Array) -> Changes:
     """The KL has the wrong sign, so a penalty rewards drifting away.
 
@@ -70,7 +71,7 @@ def kl_without_gradient() -> Changes:
     yield {"upstream": 0}
 
 
-@fault(*LOG_PROBS, *ENTROPIES, KL_LOSS)
+@fault(*LOG_PROBS, *ENTROPIES, *KL_LOSSES)
 def gradient_missing() -> Changes:
     """The value is right but no gradient flows from it.
 

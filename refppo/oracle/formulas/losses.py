@@ -11,6 +11,7 @@ import numpy as np
 
 from refppo.oracle.cases import MOSTLY, QUARTERS
 from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
+from refppo.oracle.formulas import hazards
 from refppo.oracle.formulas.advantages import (
     CLIP_BOUNDS,
     EPSILONS,
@@ -139,6 +140,7 @@ POLICY_LOSS: Formula = replace(
     differentiated=("log_probs", "ratios"),
     designed=_one_large("advantages"),
     extreme=_extreme_ratios,
+    hard=hazards.junk_in("log_probs", "old_log_probs"),
     hide=_hide_clip_range,
     variants=[],
 )
@@ -156,6 +158,7 @@ CLIP_FRACTION = replace(
         "clip_fraction": MEAN_STEPS["loss"],
     },
     differentiated=(),
+    hard=RATIOS.hard,
     variants=[],
 )
 VALUE_LOSS = Formula(
@@ -187,6 +190,7 @@ VALUE_LOSS = Formula(
     differentiated=("values",),
     designed=_one_large("returns"),
     extreme=_extreme_values,
+    hard=hazards.junk_in("values", "returns"),
     hide=_hide_value_clip_range,
 )
 fault(POLICY_LOSS, VALUE_LOSS, input_bound=CLIP_BOUNDS)(input_clipped)
@@ -455,3 +459,6 @@ def gradient_missing() -> Changes:
     Fix: look for a detach, stop_gradient or no_grad between the network's output and the loss.
     """
     yield {"slopes": 0}
+
+
+hazards.add_junk_variants(POLICY_LOSS, VALUE_LOSS)

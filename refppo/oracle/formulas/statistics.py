@@ -9,6 +9,7 @@ import numpy as np
 
 from refppo.oracle.cases import MOSTLY, QUARTERS, SELDOM
 from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
+from refppo.oracle.formulas import hazards
 from refppo.oracle.frameworks import to_numpy
 
 EPSILON = 1e-8
@@ -101,6 +102,7 @@ STANDARDIZE = Formula(
     tolerance=1e-3,  # wide enough for any guard up to 1e-4
     designed=_designed,
     extreme=_two_far_from_zero,
+    hard=hazards.junk_in("advantages"),
 )
 # Under next-step autoreset, the row after an episode's end is a filler: its action was ignored.
 STANDARDIZE_WITH_FILLERS = replace(
@@ -109,6 +111,7 @@ STANDARDIZE_WITH_FILLERS = replace(
     needs=("advantages", "fillers"),
     extras=(),
     steps={**STANDARDIZE.steps, "fillers": lambda mask: ~mask},
+    hard=lambda draw: (),
     variants=[],
 )
 STANDARDIZERS = (STANDARDIZE, STANDARDIZE_WITH_FILLERS)
@@ -238,6 +241,9 @@ def one_sample_skipped(standardized: Array, advantages: Array, mask: Array) -> C
     """A batch of one is left as it is. As in Stable-Baselines3."""
     for size in (mask.sum(), len(advantages)):
         yield {"standardized": advantages if size == 1 else standardized}
+
+
+hazards.add_junk_variants(STANDARDIZE)
 
 
 def _read_moments(result: Any, case: Case) -> tuple[Array, ...]:

@@ -1,12 +1,13 @@
 """PPO for language models: B responses of T tokens. The mask is 0 on prompts, tool output and padding."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from refppo.oracle.cases import MOSTLY, QUARTERS, SELDOM
-from refppo.oracle.formula import Array, Changes, Formula, convention, fault
-from refppo.oracle.formulas import losses
+from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
+from refppo.oracle.formulas import aggregation, hazards, losses
 from refppo.oracle.formulas.advantages import (
     CLIP_BOUNDS,
     EPSILONS,
@@ -41,13 +42,21 @@ def _valid_gae(rewards: Array, values: Array, mask: Array, gamma: float, gae_lam
     return advantages
 
 
+def _gae_hazards(draw: Draw) -> Iterator[Case]:
+    # A KL penalty, say, that was put on the tokens of a tool's output.
+    yield hazards.hazard(draw, hazards.REWARD_STAGE) | {"padding": {"rewards": -0.5}}
+    yield from hazards.junk_in("values")(draw)
+    yield hazards.empty_response(draw)
+
+
 TOKEN_GAE = Formula(
     name="token_gae",
     needs=("rewards", "mask", "gamma"),
     extras=("values", "gae_lambda"),
     outputs=GAE.outputs,
     steps={
-        "mask": losses.MEAN_STEPS["mask"],
+        "has_empty": aggregation.STEPS["has_empty"],
+        "mask": aggregation.STEPS["mask"],
         "judged": lambda mask: mask,
         "rewards": lambda mask, scores: np.where(mask, scores, 0),
         "traces": _valid_gae,
@@ -62,6 +71,7 @@ TOKEN_GAE = Formula(
     neutral={"values": 0, "gae_lambda": 1},
     designed=lambda draw: [draw(16, 8)],
     extreme=lambda draw: [scaled(draw(4, 4), LARGE, "scores", "values")],
+    hard=_gae_hazards,
 )
 fault(TOKEN_GAE, input_bound=CLIP_BOUNDS)(input_clipped)
 convention(TOKEN_GAE, std_epsilon=EPSILONS)(standardized_with_epsilon)
@@ -107,18 +117,42 @@ def whitened_advantages(advantages: Array, mask: Array, guard: float) -> Changes
 fault(TOKEN_GAE)(losses.normalise_one_sample)
 
 
+@fault(TOKEN_GAE)
+def masked_reward_counted(answered: Case, padding: Case) -> Changes:
+    """A reward at a masked position, such as the KL penalty of a tool's output, enters the advantages of
+    real tokens.
+
+    Fix: at a masked token, carry the running advantage through unchanged, or multiply the rewards by the mask.
+    """
+    if "rewards" in padding:
+        yield answered
+
+
+hazards.add_junk_variants(TOKEN_GAE)
+convention(TOKEN_GAE)(hazards.empty_response_nan)
+
+
 def _all_masked_pairs(mask: Array) -> Changes:
     """Every value meets every flag, and the sum is divided by the flags that are set, or by all the pairs."""
     for divisor in (mask.sum(), mask.size**2):
         yield {"weights": np.full(mask.shape, mask.sum() / divisor)}
 
 
+def _hard_means(draw: Draw) -> Iterator[Case]:
+    # Divided by a long constant length, any answer would be within a tolerance that goes by the inputs.
+    for rows in (1, 4):
+        yield draw(rows, 4) | {"stage": -1, "is_relative": True}
+    yield from hazards.junk_in("values")(draw)
+    yield hazards.empty_response(draw)
+
+
 MASKED_MEAN = Formula(
     name="masked_mean",
     needs=("values", "mask"),
-    extras=("batches", "batch_masks"),
+    extras=("batches", "batch_masks", *aggregation.INPUTS),
     outputs=("loss",),
     steps=losses.MEAN_STEPS
+    | aggregation.STEPS
     | {
         "terms": lambda values: values,
         "batches": lambda values, splits: split(values, splits),
@@ -129,34 +163,17 @@ MASKED_MEAN = Formula(
     },
     axes=TOKEN_GAE.axes,
     grids={"splits": SELDOM, "kept": MOSTLY, "values": QUARTERS},
+    scalars=aggregation.SCALARS,
     neutral={"splits": False},
     differentiated=("values",),
+    reach=5,
     designed=TOKEN_GAE.designed,
     extreme=lambda draw: [scaled(draw(4, 4), LARGE, "values")],
+    hard=_hard_means,
+    known_as=("token-mean",),
+    hide=aggregation.hide,
 )
 fault(MASKED_MEAN)(losses.outer_product_broadcast)
-fault(MASKED_MEAN)(losses.padding_in_mean)
-
-
-@convention(MASKED_MEAN)
-def sequence_mean(mask: Array) -> Changes:
-    """Each response's tokens are averaged, and then the responses. One of verl's modes."""
-    yield {"weights": mask / mask.sum(axis=1, keepdims=True) / len(mask)}
-
-
-@convention(MASKED_MEAN)
-def token_sum(mask: Array) -> Changes:
-    """The tokens are summed: over the batch, or in each response before averaging those. As in verl."""
-    yield {"weights": mask}
-    yield {"weights": mask / len(mask)}
-
-
-@fault(MASKED_MEAN)
-def mean_of_means(mask: Array, batch_masks: list[Array]) -> Changes:
-    """A mean is taken in each micro-batch, so the loss depends on how the batch is split.
-
-    Fix: divide each micro-batch's sum by the number of valid tokens in the whole batch.
-    """
-    halves = [half for half in np.array_split(mask, 2) if len(half)]  # for code that splits the batch itself
-    for parts in (batch_masks, halves):
-        yield {"weights": np.concatenate([part / part.sum() for part in parts]) / len(parts)}
+aggregation.add_variants(MASKED_MEAN)
+hazards.add_junk_variants(MASKED_MEAN)
+convention(MASKED_MEAN)(hazards.empty_response_nan)

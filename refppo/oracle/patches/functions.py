@@ -10,13 +10,15 @@ from typing import NamedTuple
 from refppo.oracle.adapter import Adapter
 from refppo.oracle.formula import Case
 from refppo.oracle.patches import diffs
+from refppo.oracle.patches.allowed import allowed
 from refppo.oracle.patches.bench import Bench, NoSearchError, set_up
 from refppo.oracle.patches.finding import OWN, package
 from refppo.oracle.patches.queue import Candidate, Queue
-from refppo.oracle.patches.screen import Screen, allowed, by_use
+from refppo.oracle.patches.screen import Screen, by_use
 from refppo.oracle.patches.search import Search
 from refppo.oracle.patches.units import Unit, limited, parse
 from refppo.oracle.report import Report
+from refppo.oracle.wishes import Wishes
 
 SECONDS = 4
 OBSERVED = 2  # cases
@@ -29,7 +31,7 @@ class Task(NamedTuple):
     report: Report
     adapters: Sequence[Adapter]  # one for each reading of the parameters
     cases: Sequence[Case]
-    accept: Sequence[str]
+    wishes: Wishes
     check: Callable[..., Report]
 
 
@@ -70,9 +72,12 @@ def find_patch(task: Task, seconds: float) -> Report:
         adapters = [bench.furthest(each, cases[0]) for each in adapters]
     scenes = bench.observe(adapters[0], cases[:OBSERVED])
     originals = {unit: (unit.text, scene, _extra_cost(unit, bench)) for unit, scene in scenes.items()}
-    screens = [
-        Screen(each, cases, allowed(each, cases[0], task.report.fitted, task.accept)) for each in adapters
-    ]
+    choices = [(each, allowed(each, cases, task.report.fitted, task.wishes)) for each in adapters]
+    screens = [Screen(each, cases, explanations) for each, explanations in choices if explanations]
+    if not screens:
+        return Report(
+            notes=["No patch was sought, because no function can follow just the expected conventions."]
+        )
     with ExitStack() as stack:
         if adapters[0].framework == "jax":  # it keeps what it has compiled, though the code has changed
             stack.callback(sys.modules["jax"].clear_caches)

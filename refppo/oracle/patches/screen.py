@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from itertools import combinations, compress
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,6 @@ from refppo.oracle.cases import shape_of
 from refppo.oracle.formula import Array, Case, Explanation
 from refppo.oracle.patches.imitation import Imitation, immutable
 from refppo.oracle.patches.units import limited
-from refppo.oracle.search import MOST_VARIANTS
 from refppo.oracle.trial import Trial, same
 
 BEST_SIZE = 12  # numbers in a case: quick to run, and too many to be right by luck
@@ -31,23 +30,6 @@ class Result(NamedTuple):
 CRASHED = Result(-1)
 
 
-def allowed(
-    adapter: Adapter, case: Case, fitted: dict[str, float], accept: Sequence[str]
-) -> list[Explanation]:
-    """Each combination of conventions, the shortest first. A free number is at its fitted value, if any."""
-    forms = [
-        form._replace(value=fitted.get(str(form.variant.free), form.value))
-        for form in adapter.formula.forms(adapter.seen(case))
-        if form.variant.kind == "convention" or form.variant.name in accept
-    ]
-    return [
-        explanation
-        for size in range(MOST_VARIANTS + 1)
-        for explanation in combinations(dict.fromkeys(forms), size)
-        if len({form.variant for form in explanation}) == size
-    ]
-
-
 def _size(adapter: Adapter, case: Case) -> int:
     return int(case.get("batch_size", math.prod(shape_of(adapter.formula, case))))
 
@@ -60,7 +42,8 @@ def by_use(adapter: Adapter, cases: Sequence[Case]) -> list[Case]:
         settings = [case[name] for name in adapter.formula.scalars]
         dull_settings = len(settings) - len(set(settings) - {0, 1})
         is_thin = 1 in shape_of(adapter.formula, case)
-        return dull_settings + is_thin, abs(_size(adapter, case) - BEST_SIZE)
+        is_special = bool(adapter.formula.compute("stage", case))
+        return dull_settings + is_thin + is_special, abs(_size(adapter, case) - BEST_SIZE)
 
     return sorted(
         (case for case in cases if not adapter.formula.compute("disputed", adapter.seen(case))), key=flaws
@@ -128,7 +111,7 @@ class Screen:
         trial_of = cache(lambda run: run())
         for explanation in explanations:
             for place, trial in enumerate(map(trial_of, self.later)):
-                if trial.error or trial.refutes(explanation):
+                if not trial.is_hazard if trial.error else trial.refutes(explanation):
                     self.later.insert(0, self.later.pop(place))  # it will probably refute the next one too
                     break
             else:
@@ -143,7 +126,8 @@ class Screen:
 
     def wastes(self, conventions: Explanation) -> bool:
         """Whether these leave out an input that others would use, as a value loss does without its clip."""
-        fewest = min(self._ignored(each) for each in self.explanations if len(each) <= 1)
+        shortest = len(self.explanations[0])
+        fewest = min(self._ignored(each) for each in self.explanations if len(each) <= shortest + 1)
         return self._ignored(conventions) > fewest
 
     def _ignored(self, conventions: Explanation) -> int:

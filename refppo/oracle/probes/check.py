@@ -10,12 +10,13 @@ from typing import Any, TypeAlias
 import gymnasium
 import numpy as np
 
-from refppo.oracle.catalogue import accepted, found
+from refppo.oracle.catalogue import found
 from refppo.oracle.errors import InputError
 from refppo.oracle.options import check_seed, listed
 from refppo.oracle.probes.environments import BOX_IDS, IDS, Choices
 from refppo.oracle.probes.tables import CONTINUOUS, GAMMA, POOR, PROBES, REWARD, RICH, Probe
 from refppo.oracle.report import Counterexample, Difference, Report
+from refppo.oracle.wishes import Wishes
 
 Function: TypeAlias = Callable[..., Any]
 
@@ -33,6 +34,7 @@ def check_trainer(
     skip: Sequence[str] = (),
     discrete: bool = True,
     accept: Sequence[str] = (),
+    expect: Sequence[str] | None = None,
     seed: int = 0,
 ) -> Report:
     """Check a whole trainer by what it learns on each probe.
@@ -43,9 +45,10 @@ def check_trainer(
     skip: the probes to leave out, such as "continuous", "masks" or "memory".
     discrete: False for a trainer that has only Box actions.
     accept: the names of faults to count as conventions.
+    expect: the names of conventions. The report is then ok only if the code follows exactly these.
     seed: passed on to `train`. A probe that fails is tried again with the next.
     """
-    skip, accept = listed(skip), accepted(accept)
+    skip, wishes = listed(skip), Wishes.read(accept, expect)
     check_seed(seed)
     optional = [name for name in PROBES if name != REWARD.name]
     for name in skip:
@@ -65,7 +68,7 @@ def check_trainer(
             report += result
             if result.findings:
                 failed.append(name)
-    report = report.accepting(accept)
+    report = wishes.judge(report)
     return report if report.ok else report + Report(notes=[CAUTION])
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
-from refppo.oracle.catalogue import accepted
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Case
 from refppo.oracle.formulas.advantages import USUAL
@@ -17,6 +16,7 @@ from refppo.oracle.rollout.alignment import Rollout, align, read_rows
 from refppo.oracle.rollout.critic import Critic
 from refppo.oracle.rollout.script import Script as Script
 from refppo.oracle.rollout.shifts import find_shifted_columns, find_shifted_observations
+from refppo.oracle.wishes import Wishes
 
 FLAGS = ("terminated", "truncated", "dones", "episode_starts")
 # Each stage, with the inputs that it judges. Its parameters name all that it needs. It gets stored arrays as
@@ -51,6 +51,7 @@ def check_rollout(
     observations: Any,
     framework: str = "numpy",
     accept: Sequence[str] = (),
+    expect: Sequence[str] | None = None,
     **stored: Any,
 ) -> Report:
     """Check one rollout that was collected from `script.make` environments. See docs/oracle-rollouts.md.
@@ -58,9 +59,11 @@ def check_rollout(
     value_function: from the observations of one episode, [steps, 4], to their values.
     framework: whose arrays that function takes.
     accept: faults that are kept knowingly, and so count as conventions.
+    expect: the names of conventions. The report is then ok only if the code follows exactly these.
     stored: any of NAMES, with the arrays in the layout of the observations.
     """
-    accept, given = accepted(accept), {name: value for name, value in stored.items() if value is not None}
+    wishes = Wishes.read(accept, expect)
+    given = {name: value for name, value in stored.items() if value is not None}
     _check_input(script, given)
     arrays = {name: value for name, value in given.items() if name not in NOT_BY_ROW}
     rows = read_rows({"observations": observations} | arrays, script)
@@ -69,7 +72,7 @@ def check_rollout(
         call: Any = make_caller(framework, value_function)
         settings["value_function"] = lambda episode: call(episode)[0]
     report = _check(script, rows, settings)
-    return (report + Report(notes=[CAUTION] if _is_vague(report) else [])).accepting(accept)
+    return wishes.judge(report + Report(notes=[CAUTION] if _is_vague(report) else []))
 
 
 def _check_input(script: Script, given: Case) -> None:

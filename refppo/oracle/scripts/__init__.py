@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from time import time
 from typing import IO, Any
 
-from refppo.oracle.catalogue import accepted, found
+from refppo.oracle.catalogue import found
 from refppo.oracle.errors import InputError
 from refppo.oracle.formulas.advantages import other_discount
 from refppo.oracle.formulas.losses import clip_range_ignored
@@ -21,6 +21,7 @@ from refppo.oracle.options import check_seconds
 from refppo.oracle.patches.diffs import not_found
 from refppo.oracle.report import Counterexample, Difference, Report
 from refppo.oracle.scripts import faults as faults
+from refppo.oracle.wishes import Wishes
 
 REPORT, REQUEST = "refppo-report.json", "refppo-request.json"
 TIMEOUT, PATCH_TIMEOUT = 120, 60  # seconds
@@ -56,6 +57,7 @@ def check_script(
     args: Sequence[Any] = (),
     *,
     accept: Sequence[str] = (),
+    expect: Sequence[str] | None = None,
     timeout: float = TIMEOUT,
     patch: bool = True,
     patch_timeout: float = PATCH_TIMEOUT,
@@ -67,12 +69,13 @@ def check_script(
 
     args: the script's own command-line arguments.
     accept: faults that are kept knowingly, and so count as conventions.
+    expect: the names of conventions. The report is then ok only if the code follows exactly these.
     timeout: seconds after which the script is stopped, and the verdict is "inconclusive".
     patch: whether to search for an edit that mends a wrong script. That runs edited copies of it.
     patch_timeout: the seconds that this may add.
     settings: any of gamma, gae_lambda and clip_range, as the script is meant to have them.
     """
-    accept, script = accepted(accept), Path(path).resolve()
+    wishes, script = Wishes.read(accept, expect), Path(path).resolve()
     if not script.is_file():
         raise InputError(f"there is no script {os.fspath(path)}")
     if isinstance(args, str):
@@ -87,13 +90,13 @@ def check_script(
     with TemporaryDirectory(prefix="refppo-", ignore_cleanup_errors=True) as folder:
         root = Path(folder).resolve()
         command = [sys.executable, *CHILD, str(root), str(script), *map(str, args)]
-        report = as_asked(_run(command, root, timeout), accept, settings)
+        report = as_asked(_run(command, root, timeout), wishes.accept, settings)
         if patch and report.status == 1:
-            request = {"accept": accept, "settings": settings, "deadline": time() + patch_timeout}
+            request = {"accept": wishes.accept, "settings": settings, "deadline": time() + patch_timeout}
             (root / REQUEST).write_bytes(json.dumps(request, default=float).encode())
             search = _run(command, root, patch_timeout)
             report += search if search.patch else not_found(patch_timeout)
-    return report
+    return wishes.judge(report)
 
 
 def as_asked(report: Report, accept: Sequence[str], settings: dict[str, float]) -> Report:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from refppo.oracle.catalogue import accepted
 from refppo.oracle.diagnosis import describe
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import Explanation
@@ -18,33 +17,41 @@ from refppo.oracle.update.shuffling import SIGNS
 from refppo.oracle.update.simulation import first_step
 from refppo.oracle.update.stages import SIZES, TOLERANCE, VALUE, Sample, Search, Stage, plan, sample
 from refppo.oracle.update.step import Found, follows
+from refppo.oracle.wishes import Wishes
 
 TERMS_ONLY = "Whether the losses reach the weights, and with which signs: return weights or gradients."
 
 
-def check_update(function: Adapter, *, policy: str = "categorical", accept: Sequence[str] = ()) -> Report:
+def check_update(
+    function: Adapter,
+    *,
+    policy: str = "categorical",
+    accept: Sequence[str] = (),
+    expect: Sequence[str] | None = None,
+) -> Report:
     """Check a PPO update. `function` gets an `UpdateCase`, runs it, and returns a dict of what it saw.
 
     policy: "categorical", "masked" for one with illegal actions, or "gaussian".
     accept: the names of faults to count as conventions, so that the stages after them are checked too.
+    expect: the names of conventions. The report is then ok only if the code follows exactly these.
     """
-    names, cases = accepted(accept), make_cases(policy)
+    wishes, cases = Wishes.read(accept, expect), make_cases(policy)
     answers = {"plain": ask(function, "plain", cases["plain"])}
     numbers, unread = answers["plain"]
     if not numbers:
         raise InputError("the adapter returned nothing for the case 'plain', on which the others build")
     check_moved(numbers, cases["plain"])
-    walk = Walk(function, cases, names, answers)
+    walk = Walk(function, cases, wishes.accept, answers)
     report = walk.through(plan(unread))
     if report.verdict == "unexplained" and report.checked == [VALUE.title]:
         # The policy loss may reach the critic, and what it sends there is known only once the actor is.
-        walk = Walk(function, cases, names, answers)
+        walk = Walk(function, cases, wishes.accept, answers)
         second = walk.through(plan(unread, actor_first=True))
         if second.verdict != "unexplained" and VALUE.title in second.checked:
             report = second
     if report.ok:
         report += walk.uncompared()
-    return Report(not_checked=[] if numbers.keys() - TERMS else [TERMS_ONLY]) + report
+    return wishes.judge(Report(not_checked=[] if numbers.keys() - TERMS else [TERMS_ONLY]) + report)
 
 
 @dataclass

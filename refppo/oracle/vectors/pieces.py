@@ -9,7 +9,7 @@ import numpy as np
 from refppo.oracle.adapter import as_seen, failed_trial, make_trial
 from refppo.oracle.cases import make_cases
 from refppo.oracle.formula import Case, Formula
-from refppo.oracle.formulas import CHECKS
+from refppo.oracle.formulas import CHECKS, aggregation
 from refppo.oracle.formulas.advantages import GAE
 from refppo.oracle.functions import judge
 from refppo.oracle.names import STAND_INS
@@ -88,13 +88,15 @@ class Piece:
 
 def _pieces(formula: Formula) -> dict[str, Piece]:
     """An input that only restates others is left out. Where a mask is optional, so is its suite."""
-    restated = {*STAND_INS, "dones", "episode_starts", "last_done"} - {"mask"}
+    restated = {*STAND_INS, "dones", "episode_starts", "last_done", *aggregation.INPUTS} - {"mask"}
     whole = Piece(formula, [*formula.needs, *(name for name in formula.extras if name not in restated)])
     if "mask" not in formula.extras:
         return {formula.name: whole}
     return {formula.name: replace(whole, idle=("mask", "temperature")), formula.name + MASKED: whole}
 
 
-FORMULAS = [formula for formula in chain(*CHECKS.values(), [CLIPPING, ADAM]) if formula.grids]
+FORMULAS = [
+    formula for formula in chain(*CHECKS.values(), [CLIPPING, ADAM]) if formula.grids and formula.has_vectors
+]
 PIECES = {name: piece for formula in FORMULAS for name, piece in _pieces(formula).items()}
 PIECES["gae_dones"] = Piece(GAE, [*GAE.needs, "dones", "last_value"])

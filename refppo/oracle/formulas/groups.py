@@ -1,0 +1,366 @@
+"""Advantages with no critic: each of B responses is compared with the others to the same prompt.
+
+The definition is GRPO's (Shao et al. 2024): (reward - the group's mean) / (the group's std + epsilon).
+`peers` and `scale_peers` are [B, B]: row i marks the responses that give i its baseline, and its scale.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from refppo.oracle.cases import MOSTLY, QUARTERS
+from refppo.oracle.formula import (
+    Array,
+    Case,
+    Changes,
+    Draw,
+    Formula,
+    convention,
+    fault,
+    noting_asked,
+    setting,
+)
+from refppo.oracle.formulas.advantages import CLIP_BOUNDS, input_clipped
+from refppo.oracle.formulas.rounding import if_rounded
+from refppo.oracle.frameworks import to_numpy
+
+EPSILON = 1e-6
+EPSILONS = (1e-12, 1e-9, 1e-8, 1e-5, 1e-4, 1e-3, 1e-2, 0.1)
+FLOORS = (1e-12, 1e-8, 1e-6, 1e-4, 1e-2)
+TIES = (0.35, 0.7, 0.1, 0.95)  # eight of each have a mean in float32 that is not quite the number
+MOST_RESIDUE = 0.1  # of an advantage that should be 0, beyond which it competes with real ones
+
+
+def _group_ids(draws: Array, group_size: int, asked: Collection[str]) -> Array:
+    if "group_ids" not in asked:
+        return np.arange(len(draws)) // group_size
+    if "group_size" in asked:
+        return np.argsort(np.argsort(draws, kind="stable")) // group_size
+    return np.unique(draws, return_inverse=True)[1]
+
+
+def _mask(kept: Array, group_ids: Array) -> Array:
+    """Responses are dropped only from a group that keeps three, so that each has two to be compared with."""
+    mask: Array = kept | (np.bincount(group_ids, kept)[group_ids] < 3)
+    return mask
+
+
+def _mean(numbers: Array, peers: Array) -> Array:
+    """Taken as a distance from each number itself, so that it is exact in a tie, and for one with no peer."""
+    means: Array = numbers + (peers * (numbers - numbers[:, None])).sum(axis=1) / peers.sum(axis=1).clip(1)
+    return means
+
+
+def _variance(numbers: Array, peers: Array, correction: int) -> Array:
+    """Over each row's peers, which may be counted several times."""
+    distances = numbers - numbers[peers.argmax(axis=1)][:, None]
+    counts = peers.sum(axis=1)
+    deviations = distances - ((peers * distances).sum(axis=1) / counts.clip(1))[:, None]
+    variances: Array = (peers * deviations**2).sum(axis=1) / (counts - correction).clip(1)
+    return variances
+
+
+def _case(rewards: Sequence[float], draws: Sequence[int], size: int, stage: int) -> Case:
+    count = len(rewards)
+    grids = {"rewards": np.array(rewards, float), "draws": np.array(draws), "kept": np.full(count, True)}
+    return grids | {"size": size, "stage": stage, "long": np.arange(count) % 3}
+
+
+def _designed(draw: Draw) -> Iterator[Case]:
+    blocks = [*np.arange(12) // 4]
+    # The method comes first, with a tolerance that no epsilon exceeds.
+    usual = [0, 1, 1.5, -2, 0.5, 2, 2, -1, -2, -0.25, 1.25, 0]
+    for size in (4, 3):
+        yield _case(usual, np.arange(12) // size, size, -5) | {"long": np.zeros(12, int), "tolerance": 0.02}
+    for small in (1e-1, 1e-3, 1e-5, 1e-7):
+        yield _case([*usual[:4], *(small * np.array(usual[4:]))], blocks, 4, -4) | {"long": np.zeros(12, int)}
+    yield _case(usual, [*np.arange(12) % 3], 4, -3)
+    yield _case([1, 1, 1, 1 + 1 / 128], [0] * 4, 4, -2) | {"tolerance": 1e-3}
+    yield _case(usual, [0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 2, 2], 4, -1)
+
+
+def _hard(draw: Draw) -> Iterator[Case]:
+    yield _case([0, 1, 0.5, 2], [0, 0, 0, 1], 4, 1)
+    yield _case([0, 64, -32, 16], [0] * 4, 4, 2)
+    lone_miss = [0, *[0.95] * 7]
+    yield _case([*np.repeat(TIES, 8), *lone_miss], [*np.arange(40) // 8], 8, 3) | {"tolerance": 2e-3}
+
+
+def _flat(result: Any, case: Case) -> Any:
+    first, *others = result if isinstance(result, tuple) else [result]
+    return (to_numpy(first).ravel() if "grouped_rewards" in case["asked"] else first), *others
+
+
+GROUPS = Formula(
+    name="group_advantages",
+    needs=("rewards", "group_ids"),
+    extras=("group_size", "grouped_rewards", "mask", "lengths"),
+    outputs=("advantages",),
+    steps={
+        "posed": lambda rewards: len(rewards) > 1,
+        "group_size": lambda rewards, size: len(rewards) if len(rewards) % size else size,
+        "group_ids": _group_ids,
+        "grouped_rewards": lambda rewards, group_size: rewards.reshape(-1, group_size),
+        "lengths": lambda long: long + 1,
+        "mask": _mask,
+        "judged": lambda mask: mask,
+        "unbounded": lambda rewards: {"rewards": rewards},
+        "counted": lambda mask: mask,
+        "labels": lambda group_ids: group_ids,  # the groups as the code under test forms them
+        "peers": lambda labels, counted: (labels[:, None] == labels) & counted,
+        "baseline": lambda rewards, peers: _mean(rewards, peers),
+        "centered": lambda rewards, baseline: rewards - baseline,
+        "scaled": lambda rewards: rewards,  # the numbers whose standard deviation is taken
+        "scale_peers": lambda peers: peers,
+        "correction": lambda: 1,
+        "variance": lambda scaled, scale_peers, correction: _variance(scaled, scale_peers, correction),
+        "epsilon": lambda: EPSILON,
+        "guard": lambda epsilon: lambda variance: np.sqrt(variance) + epsilon,
+        "divisor": lambda guard, variance: guard(variance),
+        "advantages": lambda centered, divisor: centered / divisor,
+        "batch": lambda counted: np.tile(counted, (len(counted), 1)),
+        "method": lambda: grpo,
+        "followed": lambda method: [method],
+    },
+    axes=("response",),
+    grids={"kept": MOSTLY, "long": (0, 1, 2), "draws": (0, 1, 2), "rewards": QUARTERS},
+    scalars={"size": (2, 4, 3)},
+    neutral={"kept": True},
+    designed=_designed,
+    hard=_hard,
+    has_vectors=False,
+    hide=noting_asked,
+    read=_flat,
+)
+# These share its variants, and differ in how they are told the groups.
+ALL = [
+    GROUPS,
+    replace(GROUPS, needs=("rewards", "group_size"), extras=("mask", "lengths")),
+    replace(GROUPS, needs=("grouped_rewards",), extras=("group_size",)),
+]
+fault(GROUPS, input_bound=CLIP_BOUNDS)(input_clipped)
+
+
+@convention(GROUPS.name)
+def grpo() -> None:
+    """Each reward is standardised within its group (Shao et al. 2024). The variance divides by G - 1."""
+
+
+@fault(GROUPS)
+def groups_mixed_up(group_ids: Array) -> Changes:
+    """Responses are grouped by their place in the batch, in another way than they really are. So each is
+    compared with responses to other prompts.
+
+    Fix: group by the ids. With contiguous groups, reshape to [-1, group_size], and not [group_size, -1].
+    """
+    places, groups = np.arange(len(group_ids)), group_ids.max() + 1
+    size = len(places) // groups
+    for labels in (places // size, places % groups, places % size, places // groups):
+        yield {"labels": labels}
+
+
+@fault(GROUPS)
+def batch_baseline(group_ids: Array) -> Changes:
+    """The mean is taken over the whole batch and not within each group, always or when the groups differ in
+    size. So an easy prompt's responses are all pushed up, and a hard one's all pushed down.
+
+    Fix: take the statistics within each group. If one baseline for the batch is meant, expect this by name.
+    """
+    yield {"labels": np.zeros_like(group_ids)}
+    yield {"labels": group_ids * (np.ptp(np.bincount(group_ids)) == 0)}
+
+
+@convention(GROUPS)
+def masked_responses_counted(mask: Array) -> Changes:
+    """A response that is wholly masked still counts in its group's statistics, so it moves the advantages of
+    the others. As in verl and OpenRLHF."""
+    yield {"counted": np.ones_like(mask)}
+
+
+@setting(GROUPS, epsilon=EPSILONS)
+def own_epsilon(epsilon: float) -> Changes:
+    yield {"epsilon": epsilon}
+
+
+@convention(GROUPS)
+def population_std() -> Changes:
+    """The variance divides by the group's size G, as NumPy's and JAX's does, and not by G - 1."""
+    yield {"correction": 0}
+
+
+@convention(GROUPS, variance_epsilon=FLOORS)
+def epsilon_under_root(variance_epsilon: float) -> Changes:
+    """The divisor is sqrt(variance + epsilon). That damps groups whose standard deviation is below the
+    epsilon's root."""
+    yield {"guard": lambda variance: np.sqrt(variance + variance_epsilon)}
+
+
+@convention(GROUPS, least_std=FLOORS)
+def std_floor(least_std: float) -> Changes:
+    """A standard deviation below some floor is raised to it, or the group is then left undivided or given
+    no advantage."""
+    yield {"guard": lambda variance: np.sqrt(variance).clip(least_std)}
+    for otherwise in (1, np.inf):
+        yield {
+            "guard": lambda variance, low=otherwise: np.where(variance > least_std**2, np.sqrt(variance), low)
+        }
+
+
+@fault(GROUPS, least_variance=FLOORS)
+def variance_floored(least_variance: float) -> Changes:
+    """The epsilon is added to the standard deviation, and is also a floor under the variance. A floor of 1e-6
+    there is one of 0.001 under the standard deviation, so small differences in reward are damped.
+
+    Fix: take the floor out, and keep the epsilon.
+    """
+    yield {"guard": lambda variance: np.sqrt(variance.clip(least_variance)) + least_variance}
+
+
+@fault(GROUPS)
+def normalise_wrong_divisor(epsilon: float) -> Changes:
+    """The divisor is the variance, where it should be the standard deviation.
+
+    Fix: take the square root.
+    """
+    yield {"guard": lambda variance: variance + epsilon}
+
+
+@fault(GROUPS)
+def statistics_tiled(baseline: Array, divisor: Array, group_ids: Array) -> Changes:
+    """The groups' statistics are spread over the batch in the order 0, 1, 0, 1, where the groups lie in the
+    order 0, 0, 1, 1.
+
+    Fix: use repeat_interleave, which NumPy calls repeat, and not torch's repeat or NumPy's tile.
+    """
+    _, firsts = np.unique(group_ids, return_index=True)
+    tiled = np.resize(firsts, len(group_ids))
+    yield {"baseline": baseline[tiled], "divisor": divisor[tiled]}
+    yield {"baseline": baseline[tiled], "divisor": divisor}
+
+
+@convention(GROUPS)
+def batch_std(batch: Array) -> Changes:
+    """Each reward less its group's mean is divided by the standard deviation of the whole batch's rewards. As
+    in TRL with scale_rewards="batch"."""
+    yield {"scale_peers": batch, "method": batch_std}
+
+
+@convention(GROUPS)
+def dr_grpo() -> Changes:
+    """The advantage is the reward less its group's mean, and is not divided. As in Dr. GRPO (Liu et al. 2025)."""
+    yield {"divisor": 1, "method": dr_grpo}
+
+
+def _others(peers: Array) -> Array:
+    return peers & ~np.eye(len(peers), dtype=bool)
+
+
+@convention(GROUPS)
+def rloo(peers: Array) -> Changes:
+    """The advantage is the reward less the mean of the group's other rewards (Ahmadian et al. 2024)."""
+    yield {"peers": _others(peers), "divisor": 1, "method": rloo}
+
+
+@convention(GROUPS)
+def leave_one_out_std(peers: Array, guard: Callable[[Array], Array]) -> Changes:
+    """Both the mean and the standard deviation are those of the group's other rewards. Where these tie, the
+    difference is left undivided."""
+    yield {
+        "peers": _others(peers),
+        "guard": lambda variance: np.where(variance, guard(variance), 1),
+        "method": leave_one_out_std,
+    }
+
+
+@convention(GROUPS)
+def reinforce_baseline(centered: Array, batch: Array, lengths: Array) -> Changes:
+    """Each reward less its group's mean is standardised over the whole batch: over its responses or, if it
+    takes their lengths, over its tokens. This is the baseline variant of REINFORCE++ (Hu et al. 2025)."""
+    for peers in (batch, batch * lengths):
+        recentered = centered - _mean(centered, peers)
+        yield {"centered": recentered, "scaled": centered, "scale_peers": peers, "method": reinforce_baseline}
+
+
+@fault(GROUPS)
+def baseline_missing(rewards: Array) -> Changes:
+    """No baseline is subtracted. A dictionary whose keys are tensors does this too: each key is then a
+    group of its own.
+
+    Fix: subtract each group's mean, and make plain numbers of ids that serve as keys.
+    """
+    yield {"centered": rewards}
+    yield {"advantages": rewards}
+
+
+@convention(GROUPS)
+def lone_reward_kept(advantages: Array, rewards: Array, group_ids: Array) -> Changes:
+    """A group of one has a baseline of 0, so its reward is its advantage. As in verl."""
+    yield {"advantages": np.where(np.bincount(group_ids)[group_ids] == 1, rewards, advantages)}
+
+
+@fault(GROUPS)
+def normalise_one_sample(advantages: Array, group_ids: Array) -> Changes:
+    """A group of one has no standard deviation by G - 1, and no other member, so its advantage is NaN.
+
+    Fix: give it an advantage of 0. If your groups are never uneven, take group_size too.
+    """
+    yield {"advantages": np.where(np.bincount(group_ids)[group_ids] == 1, np.nan, advantages)}
+
+
+@convention(GROUPS)
+def whitened_advantages(advantages: Array, batch: Array, lengths: Array, epsilon: float) -> Changes:
+    """The advantages are then standardised once more, over the whole batch."""
+    for peers in (batch, batch * lengths):
+        for correction in (0, 1):
+            std = np.sqrt(_variance(advantages, peers, correction))
+            yield {"advantages": (advantages - _mean(advantages, peers)) / (std + epsilon)}
+
+
+@convention(GROUPS, advantage_bound=(1, 3, 5, 10, 50))
+def advantages_clipped(advantages: Array, advantage_bound: float) -> Changes:
+    """The advantages are clipped. OpenRLHF does so at 10."""
+    yield {"advantages": advantages.clip(-advantage_bound, advantage_bound)}
+
+
+@fault(GROUPS)
+def advantage_sign(advantages: Array) -> Changes:
+    """The advantages have the wrong sign, so the worse responses become more likely.
+
+    Fix: subtract the baseline from the reward.
+    """
+    yield {"advantages": -advantages}
+
+
+@convention(GROUPS)
+def tie_residue(answered: Case, advantages: Array, variance: Array) -> Changes:
+    """In a group of equal rewards the mean is off by a rounding, which is divided by little more than the
+    epsilon. So the group gets an advantage that should be 0, though less than 0.1. To remove it, set the
+    advantages to 0 where a group's largest and smallest reward are equal."""
+    yours = answered.get("advantages", advantages)
+    yield {
+        "advantages": np.where((variance == 0) & (abs(yours - advantages) < MOST_RESIDUE), yours, advantages)
+    }
+
+
+@fault(GROUPS)
+def tie_amplified(answered: Case, advantages: Array, variance: Array) -> Changes:
+    """Where the rewards that give the standard deviation are all equal, a rounding is divided by almost
+    nothing, or 0 by 0. So a group that holds no signal gets a large advantage, or NaN.
+
+    Fix: set the advantages to 0 where a group's largest and smallest reward are equal, or compute in float64
+    with an epsilon.
+    """
+    yield {"advantages": np.where(variance, advantages, answered.get("advantages", advantages))}
+
+
+@fault(GROUPS)
+def half_precision(answered: Case, advantages: Array, rewards: Array, divisor: Array) -> Changes:
+    """The statistics are computed in bfloat16 or float16. Rewards that are close to each other then share one
+    rounded mean, and their advantages are far off.
+
+    Fix: convert the rewards to float32 first.
+    """
+    size = np.abs(advantages) + np.abs(rewards).max() / divisor
+    yield {"advantages": if_rounded(answered.get("advantages", advantages), advantages, size)}

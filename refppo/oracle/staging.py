@@ -1,0 +1,85 @@
+"""Explains trials a stage at a time, where one search over all of them would need too many variants.
+
+A loss over tokens can follow six conventions at once. So its cases are designed to show one thing after
+another, and each stage adds at most two variants to the explanation of the stages before. Random cases are
+stage 0. A formula with no stage before that has those searched as a whole.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, combinations, groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from refppo.oracle.formula import Explanation
+from refppo.oracle.search import count_faults, ranked, refits, survivor_test, without
+from refppo.oracle.trial import Trial
+
+MOST_ADDED = 2  # variants, by one stage
+MOST_RIVALS = 4  # explanations that are grown, of those that the stages so far cannot tell apart
+
+
+class Progress(NamedTuple):
+    passed: list[Trial]
+    explanations: list[Explanation]  # of those, ranked
+    stuck: list[Trial]  # the trials of the next stage that refute the first explanation
+
+
+def is_staged(trials: Sequence[Trial]) -> bool:
+    return any(trial.stage < 0 for trial in trials)
+
+
+def advance(passed: Sequence[Trial], explanations: Sequence[Explanation], later: Sequence[Trial]) -> Progress:
+    """Take the explanations of some trials through as many of the later stages as they can be grown to fit."""
+    progress = Progress([*passed], [*explanations], [])
+    answered = sorted((trial for trial in later if not trial.error), key=lambda trial: trial.stage)
+    for _, members in groupby(answered, key=lambda trial: trial.stage):
+        passed, explanations, _ = progress
+        # What a fault does with junk under the mask is not worth a finding of its own.
+        stage = [trial for trial in members if not (trial.is_hazard and count_faults(explanations[0]))]
+        fitting = [*filter(survivor_test(stage), explanations)]
+        if not fitting:
+            stuck = [trial for trial in stage if trial.refutes(explanations[0])]
+            fitting = _grown(explanations[:MOST_RIVALS], stuck, [*stage, *passed])
+            if not fitting:
+                return progress._replace(stuck=stuck)
+        progress = Progress([*passed, *stage], fitting, [])
+    return progress
+
+
+def _grown(
+    explanations: Sequence[Explanation], stuck: Sequence[Trial], trials: Sequence[Trial]
+) -> list[Explanation]:
+    """The least growth of any explanation with which it fits all the trials, less what it then has no use for."""
+    survives = survivor_test([*stuck, *trials])
+
+    def pruned(explanation: Explanation) -> Explanation:
+        for form in explanation:
+            if survives(rest := without(explanation, form)):
+                explanation = rest
+        return explanation
+
+    for tier in zip(*(_tiers(explanation, stuck) for explanation in explanations)):
+        # Of the ways to say one thing, such as a number to more and more digits, the first is enough.
+        found = [next(filter(survives, ways), None) for ways in chain(*tier)]
+        if fitting := dict.fromkeys(pruned(each) for each in found if each is not None):
+            return ranked(fitting, stuck[0].formula.forms(stuck[0].case))
+    return []
+
+
+def _tiers(explanation: Explanation, stuck: Sequence[Trial]) -> Iterator[Iterable[Iterable[Explanation]]]:
+    """Ways to grow, from the plainest: by a variant, an excuse, a fitted number, or two variants."""
+    trial = stuck[0]
+    wider = trial.formula.widened(trial.answered_case, explanation)
+    yield ([grown] for form, grown in wider.items() if not form.variant.is_excuse)
+    yield [[grown for form, grown in wider.items() if form.variant.is_excuse]]
+    yield (refits(stuck, explanation, form) for form in explanation if form.value)
+
+    errors = trial.errors(explanation)
+    telling = [
+        form for form in wider if not np.array_equal(trial.errors(wider[form]), errors, equal_nan=True)
+    ]
+    free = {(form.variant, form.number): form for form in telling if form.value}
+    yield (refits(stuck, wider[form], form) for form in free.values())
+    pairs = (pair for pair in combinations(telling, MOST_ADDED) if pair[0].variant != pair[1].variant)
+    yield ([trial.formula.in_order([*explanation, *pair])] for pair in pairs)
