@@ -18,7 +18,7 @@ from refppo.oracle.trial import Trial
 
 LAYOUTS = ("time-major", "batch-major", "single")
 STEP = float(np.finfo(np.float32).eps)  # of a finite difference, which is taken in float64
-LEAST_SCALE = 0.01  # of a relative tolerance, since an answer near 0 may be what is left of larger terms
+LEAST_SCALE = 1e-3  # of a relative tolerance, since an answer near 0 may be what is left of larger terms
 
 
 def flags_as_floats(array: Array) -> Array:

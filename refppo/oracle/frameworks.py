@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -88,13 +89,17 @@ def _jax_caller(jax: Any, function: Function, differentiated: Sequence[str]) -> 
         gradients, result = jax.grad(mean_loss, has_aux=True)({name: arrays[name] for name in differentiated})
         return result, gradients
 
-    compiled = jax.jit(run)
+    @cache
+    def compiled(**sizes: int) -> Any:
+        return jax.jit(lambda arrays: run(arrays | sizes))
 
     def call(inputs: Case) -> tuple[Any, Case]:
         arrays = _converted(inputs, jax.device_put)
-        with suppress(Exception):
-            if len(compiled.trace(arrays).jaxpr.eqns) <= MOST_OPERATIONS_COMPILED:
-                return tuple(compiled(arrays))  # compiles once for each shape, and not for each operation
+        # A whole number that gives a shape, such as a group's size, cannot be traced.
+        for sizes in ({}, {name: value for name, value in inputs.items() if isinstance(value, int)}):
+            with suppress(Exception):
+                if len(compiled(**sizes).trace(arrays).jaxpr.eqns) <= MOST_OPERATIONS_COMPILED:
+                    return tuple(compiled(**sizes)(arrays))  # once for each shape, and not for each operation
         return run(arrays)
 
     return call

@@ -6,16 +6,17 @@ stage 0. A formula with no stage before that has those searched as a whole.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, combinations, groupby
+from itertools import chain, combinations, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from refppo.oracle.formula import Explanation
 from refppo.oracle.search import count_faults, ranked, refits, survivor_test, without
-from refppo.oracle.trial import Trial
+from refppo.oracle.trial import Trial, errors_in
 
 MOST_ADDED = 2  # variants, by one stage
+MOST_SHOWN = 2  # trials, in which a variant must change something to be tried
 MOST_RIVALS = 4  # explanations that are grown, of those that the stages so far cannot tell apart
 
 
@@ -40,7 +41,7 @@ def advance(passed: Sequence[Trial], explanations: Sequence[Explanation], later:
         fitting = [*filter(survivor_test(stage), explanations)]
         if not fitting:
             stuck = [trial for trial in stage if trial.refutes(explanations[0])]
-            fitting = _grown(explanations[:MOST_RIVALS], stuck, [*stage, *passed])
+            fitting = _grown(explanations, stuck, [*stage, *passed])
             if not fitting:
                 return progress._replace(stuck=stuck)
         progress = Progress([*passed, *stage], fitting, [])
@@ -50,7 +51,7 @@ def advance(passed: Sequence[Trial], explanations: Sequence[Explanation], later:
 def _grown(
     explanations: Sequence[Explanation], stuck: Sequence[Trial], trials: Sequence[Trial]
 ) -> list[Explanation]:
-    """The least growth of any explanation with which it fits all the trials, less what it then has no use for."""
+    """The least growth with which an explanation fits all the trials, less what it then has no use for."""
     survives = survivor_test([*stuck, *trials])
 
     def pruned(explanation: Explanation) -> Explanation:
@@ -59,8 +60,9 @@ def _grown(
                 explanation = rest
         return explanation
 
-    for tier in zip(*(_tiers(explanation, stuck) for explanation in explanations)):
-        # Of the ways to say one thing, such as a number to more and more digits, the first is enough.
+    # Of those that differ only in a free number one is enough, since that is fitted anew.
+    unlike = {tuple((form.variant, form.number) for form in each): each for each in explanations}
+    for tier in zip(*(_tiers(each, stuck) for each in islice(unlike.values(), MOST_RIVALS))):
         found = [next(filter(survives, ways), None) for ways in chain(*tier)]
         if fitting := dict.fromkeys(pruned(each) for each in found if each is not None):
             return ranked(fitting, stuck[0].formula.forms(stuck[0].case))
@@ -68,18 +70,20 @@ def _grown(
 
 
 def _tiers(explanation: Explanation, stuck: Sequence[Trial]) -> Iterator[Iterable[Iterable[Explanation]]]:
-    """Ways to grow, from the plainest: by a variant, an excuse, a fitted number, or two variants."""
-    trial = stuck[0]
-    wider = trial.formula.widened(trial.answered_case, explanation)
-    yield ([grown] for form, grown in wider.items() if not form.variant.is_excuse)
-    yield [[grown for form, grown in wider.items() if form.variant.is_excuse]]
-    yield (refits(stuck, explanation, form) for form in explanation if form.value)
-
-    errors = trial.errors(explanation)
-    telling = [
-        form for form in wider if not np.array_equal(trial.errors(wider[form]), errors, equal_nan=True)
-    ]
-    free = {(form.variant, form.number): form for form in telling if form.value}
-    yield (refits(stuck, wider[form], form) for form in free.values())
-    pairs = (pair for pair in combinations(telling, MOST_ADDED) if pair[0].variant != pair[1].variant)
+    """Growths, from the most charitable. Each is a list of ways, of which the first that fits is enough."""
+    trial, shown = stuck[0], stuck[:MOST_SHOWN]
+    errors = errors_in(shown, explanation)
+    wider = {
+        form: grown
+        for form, grown in trial.formula.widened(trial.answered_case, explanation).items()
+        if not np.array_equal(errors_in(shown, grown), errors, equal_nan=True)
+    }
+    for is_fault in (False, True):
+        forms = [form for form in wider if (form.variant.kind == "fault") == is_fault]
+        yield [[wider[form]] for form in forms if not form.variant.is_excuse]
+        yield [[wider[form] for form in forms if form.variant.is_excuse]]
+        free = {(form.variant, form.number): form for form in forms if form.value}
+        refitted = [] if is_fault else [refits(stuck, explanation, form) for form in explanation if form.value]
+        yield refitted + [refits(stuck, wider[form], form) for form in free.values()]
+    pairs = (pair for pair in combinations(wider, MOST_ADDED) if pair[0].variant != pair[1].variant)
     yield ([trial.formula.in_order([*explanation, *pair])] for pair in pairs)

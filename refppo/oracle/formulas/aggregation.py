@@ -147,15 +147,17 @@ def scaled_token_sum(mask: Array, max_length: float) -> Changes:
     yield {"weights": mask / max_length, "aggregation": scaled_token_sum}
 
 
-def padding_in_mean(mask: Array) -> Changes:
+def padding_in_mean(mask: Array, response_count: Any) -> Changes:
     """Padding is counted in the mean: not masked at all, or zeroed but left in the denominator. The loss
     then depends on how wide the batch was padded.
 
     Fix: divide the masked sum by mask.sum(), or for Dr. GRPO by a constant length.
     """
-    yield {"weights": mask / mask.size}
-    yield {"weights": np.full(mask.shape, 1 / mask.size)}
-    yield {"weights": mask / mask.shape[1]}
+    padded, trimmed = mask.shape[1], np.flatnonzero(mask.any(axis=0)).max() + 1
+    for width in (padded, trimmed, mask.sum(axis=1).max()):
+        yield {"weights": mask / response_count / width}
+    yield {"weights": np.ones(mask.shape) / response_count / padded}
+    yield {"weights": mask / padded}
 
 
 def divided_again(weights: Array, batch_masks: list[Array], accumulation_steps: int) -> Changes:

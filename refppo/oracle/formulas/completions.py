@@ -312,15 +312,17 @@ def eos_masked(tokens: Array, mask: Array, pad_token_id: int) -> Changes:
     """
     yield {"response_mask": 1.0 * (tokens != pad_token_id)}
     yield {"response_mask": 1.0 * (mask & (tokens != EOS))}
+    yield {"response_mask": 1.0 * (tokens != EOS)}
 
 
 @fault(MASK)
 def padding_unmasked(tokens: Array, mask: Array) -> Changes:
-    """Padding after the first EOS is kept: all of it where the pad token is EOS, or one token of it.
+    """Padding after the first EOS is kept: all of it, for some pad tokens, or one token of it.
 
     Fix: keep every token up to and including the first EOS.
     """
     yield {"response_mask": 1.0 * (tokens != PAD)}
+    yield {"response_mask": 1.0 * ((tokens == EOS).cumsum(axis=1) <= 1)}
     yield {"response_mask": 1.0 * (np.arange(mask.shape[1]) <= mask.sum(axis=1, keepdims=True))}
 
 

@@ -6,6 +6,7 @@ The definition is GRPO's (Shao et al. 2024): (reward - the group's mean) / (the 
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from refppo.oracle.formulas.rounding import if_rounded
 from refppo.oracle.frameworks import to_numpy
 
 EPSILON = 1e-6
-EPSILONS = (1e-12, 1e-9, 1e-8, 1e-5, 1e-4, 1e-3, 1e-2, 0.1)
+EPSILONS = (1e-12, 1e-9, 1e-8, 1e-5, 1e-4, 1e-3, 0.03, 0.1)
 FLOORS = (1e-12, 1e-8, 1e-6, 1e-4, 1e-2)
 TIES = (0.35, 0.7, 0.1, 0.95)  # eight of each have a mean in float32 that is not quite the number
 MOST_RESIDUE = 0.1  # of an advantage that should be 0, beyond which it competes with real ones
@@ -72,20 +73,21 @@ def _designed(draw: Draw) -> Iterator[Case]:
     blocks = [*np.arange(12) // 4]
     # The method comes first, with a tolerance that no epsilon exceeds.
     usual = [0, 1, 1.5, -2, 0.5, 2, 2, -1, -2, -0.25, 1.25, 0]
-    for size in (4, 3):
-        yield _case(usual, np.arange(12) // size, size, -5) | {"long": np.zeros(12, int), "tolerance": 0.02}
+    for size in (4, 2):
+        yield _case(usual, np.arange(12) // size, size, -6) | {"long": np.zeros(12, int), "tolerance": 0.05}
     for small in (1e-1, 1e-3, 1e-5, 1e-7):
-        yield _case([*usual[:4], *(small * np.array(usual[4:]))], blocks, 4, -4) | {"long": np.zeros(12, int)}
+        yield _case([*usual[:4], *(small * np.array(usual[4:]))], blocks, 4, -5) | {"long": np.zeros(12, int)}
+    yield _case([1, 1, 1, 1 + 1 / 128], [0] * 4, 4, -4) | {"tolerance": 1e-3}
     yield _case(usual, [*np.arange(12) % 3], 4, -3)
-    yield _case([1, 1, 1, 1 + 1 / 128], [0] * 4, 4, -2) | {"tolerance": 1e-3}
-    yield _case(usual, [0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 2, 2], 4, -1)
+    yield _case(usual, [0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 2, 2], 4, -2) | {"kept": np.arange(12) % 7 > 0}
+    yield _case([0, 1, 0.5, 2], [0, 0, 0, 1], 4, -1)
 
 
 def _hard(draw: Draw) -> Iterator[Case]:
-    yield _case([0, 1, 0.5, 2], [0, 0, 0, 1], 4, 1)
-    yield _case([0, 64, -32, 16], [0] * 4, 4, 2)
-    lone_miss = [0, *[0.95] * 7]
-    yield _case([*np.repeat(TIES, 8), *lone_miss], [*np.arange(40) // 8], 8, 3) | {"tolerance": 2e-3}
+    yield _case([0, 64, -32, 16], [0] * 4, 4, 1)
+    # All responses but one tie too, which matters where each is compared with the others alone.
+    lone_misses = np.outer(TIES, np.arange(8) > 0)
+    yield _case([*np.repeat(TIES, 8), *lone_misses.ravel()], [*np.arange(64) // 8], 8, 2) | {"tolerance": 2e-3}
 
 
 def _flat(result: Any, case: Case) -> Any:
@@ -110,19 +112,22 @@ GROUPS = Formula(
         "counted": lambda mask: mask,
         "labels": lambda group_ids: group_ids,  # the groups as the code under test forms them
         "peers": lambda labels, counted: (labels[:, None] == labels) & counted,
-        "baseline": lambda rewards, peers: _mean(rewards, peers),
+        "is_lone": lambda group_ids: np.bincount(group_ids)[group_ids] == 1,
+        "kept_alone": lambda: False,
+        "baseline": lambda rewards, peers, kept_alone: np.where(kept_alone, 0, _mean(rewards, peers)),
         "centered": lambda rewards, baseline: rewards - baseline,
-        "scaled": lambda rewards: rewards,  # the numbers whose standard deviation is taken
         "scale_peers": lambda peers: peers,
         "correction": lambda: 1,
-        "variance": lambda scaled, scale_peers, correction: _variance(scaled, scale_peers, correction),
+        "variance": lambda rewards, scale_peers, correction: _variance(rewards, scale_peers, correction),
         "epsilon": lambda: EPSILON,
         "guard": lambda epsilon: lambda variance: np.sqrt(variance) + epsilon,
-        "divisor": lambda guard, variance: guard(variance),
-        "advantages": lambda centered, divisor: centered / divisor,
+        "divisor": lambda guard, variance, kept_alone: np.where(kept_alone, 1, guard(variance)),
+        "bound": lambda: np.inf,
+        "advantages": lambda centered, divisor, bound: np.clip(centered / divisor, -bound, bound),
+        "tied": lambda variance: variance == 0,  # the advantages that a rounding in a tie can reach
         "batch": lambda counted: np.tile(counted, (len(counted), 1)),
         "method": lambda: grpo,
-        "followed": lambda method: [method],
+        "followed": lambda method: [method] if method else [],
     },
     axes=("response",),
     grids={"kept": MOSTLY, "long": (0, 1, 2), "draws": (0, 1, 2), "rewards": QUARTERS},
@@ -168,7 +173,7 @@ def batch_baseline(group_ids: Array) -> Changes:
 
     Fix: take the statistics within each group. If one baseline for the batch is meant, expect this by name.
     """
-    yield {"labels": np.zeros_like(group_ids)}
+    yield {"labels": np.zeros_like(group_ids), "method": None}
     yield {"labels": group_ids * (np.ptp(np.bincount(group_ids)) == 0)}
 
 
@@ -177,6 +182,18 @@ def masked_responses_counted(mask: Array) -> Changes:
     """A response that is wholly masked still counts in its group's statistics, so it moves the advantages of
     the others. As in verl and OpenRLHF."""
     yield {"counted": np.ones_like(mask)}
+
+
+@convention(GROUPS)
+def lone_reward_kept(is_lone: Array) -> Changes:
+    """A group of one has a baseline of 0, so its reward is its advantage. As in verl."""
+    yield {"kept_alone": is_lone}
+
+
+@convention(GROUPS, advantage_bound=(1, 3, 5, 10, 50))
+def advantages_clipped(advantage_bound: float) -> Changes:
+    """The advantages are clipped, before any standardising over the batch. OpenRLHF does so at 10."""
+    yield {"bound": advantage_bound}
 
 
 @setting(GROUPS, epsilon=EPSILONS)
@@ -275,12 +292,26 @@ def leave_one_out_std(peers: Array, guard: Callable[[Array], Array]) -> Changes:
 
 
 @convention(GROUPS)
-def reinforce_baseline(centered: Array, batch: Array, lengths: Array) -> Changes:
+def opo(peers: Array, lengths: Array) -> Changes:
+    """The advantage is the reward less its group's mean, in which each response is weighted by its length.
+    As in OPO, one of verl's estimators."""
+    yield {"peers": peers * lengths, "divisor": 1, "method": opo}
+
+
+def _whitened(numbers: Array, peers: Array, correction: int, guard: Callable[[Array], Array]) -> Array:
+    whitened: Array = (numbers - _mean(numbers, peers)) / guard(_variance(numbers, peers, correction))
+    return whitened
+
+
+@convention(GROUPS)
+def reinforce_baseline(
+    centered: Array, bound: float, batch: Array, lengths: Array, correction: int, guard: Callable[[Array], Array]
+) -> Changes:
     """Each reward less its group's mean is standardised over the whole batch: over its responses or, if it
     takes their lengths, over its tokens. This is the baseline variant of REINFORCE++ (Hu et al. 2025)."""
     for peers in (batch, batch * lengths):
-        recentered = centered - _mean(centered, peers)
-        yield {"centered": recentered, "scaled": centered, "scale_peers": peers, "method": reinforce_baseline}
+        whitened = _whitened(centered.clip(-bound, bound), peers, correction, guard)
+        yield {"advantages": whitened, "method": reinforce_baseline}
 
 
 @fault(GROUPS)
@@ -294,34 +325,22 @@ def baseline_missing(rewards: Array) -> Changes:
     yield {"advantages": rewards}
 
 
-@convention(GROUPS)
-def lone_reward_kept(advantages: Array, rewards: Array, group_ids: Array) -> Changes:
-    """A group of one has a baseline of 0, so its reward is its advantage. As in verl."""
-    yield {"advantages": np.where(np.bincount(group_ids)[group_ids] == 1, rewards, advantages)}
-
-
 @fault(GROUPS)
-def normalise_one_sample(advantages: Array, group_ids: Array) -> Changes:
+def normalise_one_sample(advantages: Array, is_lone: Array) -> Changes:
     """A group of one has no standard deviation by G - 1, and no other member, so its advantage is NaN.
 
     Fix: give it an advantage of 0. If your groups are never uneven, take group_size too.
     """
-    yield {"advantages": np.where(np.bincount(group_ids)[group_ids] == 1, np.nan, advantages)}
+    yield {"advantages": np.where(is_lone, np.nan, advantages)}
 
 
 @convention(GROUPS)
-def whitened_advantages(advantages: Array, batch: Array, lengths: Array, epsilon: float) -> Changes:
+def whitened_advantages(
+    advantages: Array, batch: Array, lengths: Array, guard: Callable[[Array], Array], tied: Array
+) -> Changes:
     """The advantages are then standardised once more, over the whole batch."""
-    for peers in (batch, batch * lengths):
-        for correction in (0, 1):
-            std = np.sqrt(_variance(advantages, peers, correction))
-            yield {"advantages": (advantages - _mean(advantages, peers)) / (std + epsilon)}
-
-
-@convention(GROUPS, advantage_bound=(1, 3, 5, 10, 50))
-def advantages_clipped(advantages: Array, advantage_bound: float) -> Changes:
-    """The advantages are clipped. OpenRLHF does so at 10."""
-    yield {"advantages": advantages.clip(-advantage_bound, advantage_bound)}
+    for peers, correction in product((batch, batch * lengths), (0, 1)):
+        yield {"advantages": _whitened(advantages, peers, correction, guard), "tied": tied.any()}
 
 
 @fault(GROUPS)
@@ -334,25 +353,25 @@ def advantage_sign(advantages: Array) -> Changes:
 
 
 @convention(GROUPS)
-def tie_residue(answered: Case, advantages: Array, variance: Array) -> Changes:
+def tie_residue(answered: Case, advantages: Array, tied: Array) -> Changes:
     """In a group of equal rewards the mean is off by a rounding, which is divided by little more than the
     epsilon. So the group gets an advantage that should be 0, though less than 0.1. To remove it, set the
     advantages to 0 where a group's largest and smallest reward are equal."""
     yours = answered.get("advantages", advantages)
     yield {
-        "advantages": np.where((variance == 0) & (abs(yours - advantages) < MOST_RESIDUE), yours, advantages)
+        "advantages": np.where(tied & (abs(yours - advantages) < MOST_RESIDUE), yours, advantages)
     }
 
 
 @fault(GROUPS)
-def tie_amplified(answered: Case, advantages: Array, variance: Array) -> Changes:
+def tie_amplified(answered: Case, advantages: Array, tied: Array) -> Changes:
     """Where the rewards that give the standard deviation are all equal, a rounding is divided by almost
     nothing, or 0 by 0. So a group that holds no signal gets a large advantage, or NaN.
 
     Fix: set the advantages to 0 where a group's largest and smallest reward are equal, or compute in float64
     with an epsilon.
     """
-    yield {"advantages": np.where(variance, advantages, answered.get("advantages", advantages))}
+    yield {"advantages": np.where(tied, answered.get("advantages", advantages), advantages)}
 
 
 @fault(GROUPS)

@@ -43,13 +43,15 @@ def _designed(draw: Draw) -> Iterator[Case]:
             "scores": scores,
             "shifts": zeros + shifts,
             "drifts": zeros,
+            "splits": zeros != 0,
             "kl_coef": 0,
             "stage": stage,
         }
 
-    # Where every ratio is 1, nothing is clipped, and the gradient shows the aggregation.
+    # Where every ratio is 1, nothing is clipped, and the loss shows the aggregation. At a log-probability
+    # of 1, which no real token has, CISPO's terms are PPO's too.
     for rows in (4, 4, 1):
-        yield plain(rows, 1, 0, -6)
+        yield plain(rows, 1, 0, -6) | {"old_log_probs": np.ones((rows, 4))}
     yield plain(4, -1, 0, -5)
     for sign in (-1, 1):
         yield plain(4, sign, -RUNGS[:, None], -4)  # the lower bound
@@ -82,6 +84,13 @@ def _hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
     if "old_log_probs" in asked:
         return case, []
     return case | {"shifts": np.zeros_like(case["shifts"])}, [NO_OLD_POLICY]
+
+
+def _aggregated(result: Any, case: Case) -> Any:
+    loss = result[0] if isinstance(result, tuple) else result
+    if np.shape(loss) == case["kept"].shape and np.shape(loss)[1] > 1:
+        raise ValueError("the loss has a number for each token: aggregate them as your trainer does, in a lambda")
+    return result
 
 
 def _followed(
@@ -164,6 +173,7 @@ TOKEN_LOSS = Formula(
     hard=_hard,
     has_vectors=False,
     hide=_hide,
+    read=_aggregated,
 )
 
 
@@ -216,12 +226,12 @@ def clip_range_ignored(asked: Collection[str], clip_range_used: float) -> Change
 
 
 @fault(TOKEN_LOSS)
-def clip_bounds_mixed_up(low: float, high: float, objective: Any) -> Changes:
+def clip_bounds_mixed_up(low: float, high: float, objective: Any, asked: Collection[str]) -> Changes:
     """One of the two clip ranges is used on both sides, or they have changed places.
 
     Fix: clip the ratio to [1 - clip_low, 1 + clip_high].
     """
-    for below, above in ((low, low), (high, high), (high, low)):
+    for below, above in ((low, low), (high, high), (high, low)) if "clip_high" in asked else ():
         yield {"low": below, "high": above, "objective": objective}
 
 

@@ -13,6 +13,7 @@ from refppo.oracle.formulas.advantages import (
     EPSILONS,
     GAE,
     LARGE,
+    USUAL,
     input_clipped,
     scaled,
     shifted,
@@ -44,9 +45,9 @@ def _valid_gae(rewards: Array, values: Array, mask: Array, gamma: float, gae_lam
 
 def _gae_hazards(draw: Draw) -> Iterator[Case]:
     # A KL penalty, say, that was put on the tokens of a tool's output.
-    yield hazards.hazard(draw, hazards.REWARD_STAGE) | {"padding": {"rewards": -0.5}}
-    yield from hazards.junk_in("values")(draw)
-    yield hazards.empty_response(draw)
+    rewarded = hazards.hazard(draw, hazards.REWARD_STAGE) | {"padding": {"rewards": -0.5}}
+    for case in (rewarded, *hazards.junk_in("values")(draw), hazards.empty_response(draw)):
+        yield case | USUAL  # with a gamma or a lambda of 0, nothing would reach the earlier tokens
 
 
 TOKEN_GAE = Formula(
@@ -115,6 +116,12 @@ def whitened_advantages(advantages: Array, mask: Array, guard: float) -> Changes
 
 
 fault(TOKEN_GAE)(losses.normalise_one_sample)
+
+
+@convention(TOKEN_GAE)
+def mean_kept(advantages: Array, traces: Array, mask: Array) -> Changes:
+    """The advantages' mean is added back after they are standardised. As in torchtune."""
+    yield {"advantages": advantages + traces[mask].mean()}
 
 
 @fault(TOKEN_GAE)
