@@ -55,9 +55,10 @@ def make_trial(formula: Formula, case: Case, outputs: Mapping[str, Any]) -> Tria
     # Junk where nothing is judged, such as -1e9 on padding, must not widen the tolerance.
     judged = formula.compute("judged", case)
     arrays = [np.where(judged, yours, formula.compute(name, case)) for name, yours in answer.items()]
-    is_relative = formula.compute("is_relative", case)
-    arrays += [LEAST_SCALE] if is_relative else [1, *(case[name] for name in formula.grids)]
-    largest = max(np.abs(array).max(initial=0, where=np.isfinite(array)) for array in arrays)
+    least = LEAST_SCALE
+    if not formula.compute("is_relative", case):
+        least, arrays = 1, arrays + [case[name] for name in formula.grids]
+    largest = max(np.abs(array).max(initial=least, where=np.isfinite(array)) for array in arrays)
     return Trial(formula, case, answer, case.get("tolerance", formula.tolerance * largest))
 
 

@@ -38,8 +38,7 @@ def unshown(trials: Sequence[Trial], explanation: Explanation) -> list[str]:
 def describe(trials: Sequence[Trial], explanations: Sequence[Explanation], witness: Witness) -> Report:
     """The findings for the first explanation, or for there being none."""
     if not explanations:
-        example = witness(trials, [_nearest_conventions(trials)])
-        return Report([Finding("unexplained", "unexplained", UNEXPLAINED, example)])
+        return _unexplained(witness(trials, [_nearest_conventions(trials)]))
     best = explanations[0]
     methods = trials[0].formula.methods(trials[0].case, best)
     findings = [Finding(each.kind, each.name, each.message, Counterexample("", {}, None)) for each in methods]
@@ -90,16 +89,19 @@ def _go_on(
 ) -> Report:
     """The findings, once the explanations of some trials have been taken through the later stages."""
     passed, explanations, stuck = advance(passed, explanations, later)
-    if not stuck:
-        return describe(passed, explanations, witness) if passed else Report()
-    best = explanations[0]
+    report = Report()
+    # Until the random cases are passed, too few numbers stand behind a name.
+    if passed and (not stuck or stuck[0].stage > 0):
+        report = describe(passed, explanations, witness)
+    elif passed:
+        report = Report(notes=[f"{SIMPLER_CASES} {_names(passed[0], explanations[0])}."])
     if finite := [trial for trial in stuck if trial.finite]:
-        report = Report([Finding("unexplained", "unexplained", UNEXPLAINED, witness(finite, [best]))])
-    else:
-        report = _not_finite(witness(stuck, [best]))
-    if passed:
-        report += Report(notes=[f"{SIMPLER_CASES} {_names(passed[0], best)}."])
-    return report
+        return report + _unexplained(witness(finite, explanations[:1]))
+    return report + _not_finite(witness(stuck, explanations[:1])) if stuck else report
+
+
+def _unexplained(example: Counterexample) -> Report:
+    return Report([Finding("unexplained", "unexplained", UNEXPLAINED, example)])
 
 
 def _not_finite(example: Counterexample) -> Report:

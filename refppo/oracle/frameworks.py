@@ -89,17 +89,22 @@ def _jax_caller(jax: Any, function: Function, differentiated: Sequence[str]) -> 
         gradients, result = jax.grad(mean_loss, has_aux=True)({name: arrays[name] for name in differentiated})
         return result, gradients
 
+    compiled = jax.jit(run)
+
     @cache
-    def compiled(**sizes: int) -> Any:
+    def compiled_for(**sizes: int) -> Any:
         return jax.jit(lambda arrays: run(arrays | sizes))
+
+    def with_sizes(inputs: Case) -> Any:
+        """A whole number that gives a shape, such as a group's size, cannot be traced."""
+        return compiled_for(**{name: value for name, value in inputs.items() if isinstance(value, int)})
 
     def call(inputs: Case) -> tuple[Any, Case]:
         arrays = _converted(inputs, jax.device_put)
-        # A whole number that gives a shape, such as a group's size, cannot be traced.
-        for sizes in ({}, {name: value for name, value in inputs.items() if isinstance(value, int)}):
+        for choose in (lambda inputs: compiled, with_sizes):
             with suppress(Exception):
-                if len(compiled(**sizes).trace(arrays).jaxpr.eqns) <= MOST_OPERATIONS_COMPILED:
-                    return tuple(compiled(**sizes)(arrays))  # once for each shape, and not for each operation
+                if len(choose(inputs).trace(arrays).jaxpr.eqns) <= MOST_OPERATIONS_COMPILED:
+                    return tuple(choose(inputs)(arrays))  # once for each shape, and not for each operation
         return run(arrays)
 
     return call
@@ -140,7 +145,7 @@ def framework_taken(function: Function, samples: Sequence[Any]) -> str:
         return "numpy"
     # Importing takes seconds, and JAX forgives an index out of range. So both are kept for an error that a
     # foreign method or type would cause. torch has other ways to refuse an array, but then it is loaded.
-    is_foreign = isinstance(error, AttributeError | TypeError)
+    is_foreign = isinstance(error, AttributeError | TypeError) or "ndarray" in str(error)
     others = [name for name in ARRAY_TYPES if is_foreign or (name == "torch" and name in sys.modules)]
     others.sort(key=lambda name: name not in sys.modules)
     return next((name for name in others if _failure(name, function, samples) is None), "numpy")

@@ -31,7 +31,7 @@ def is_staged(trials: Sequence[Trial]) -> bool:
 
 
 def advance(passed: Sequence[Trial], explanations: Sequence[Explanation], later: Sequence[Trial]) -> Progress:
-    """Take the explanations of some trials through as many of the later stages as they can be grown to fit."""
+    """Take the explanations of some trials through as many later stages as they can be grown to fit."""
     progress = Progress([*passed], [*explanations], [])
     answered = sorted((trial for trial in later if not trial.error), key=lambda trial: trial.stage)
     for _, members in groupby(answered, key=lambda trial: trial.stage):
@@ -83,7 +83,9 @@ def _tiers(explanation: Explanation, stuck: Sequence[Trial]) -> Iterator[Iterabl
         yield [[wider[form]] for form in forms if not form.variant.is_excuse]
         yield [[wider[form] for form in forms if form.variant.is_excuse]]
         free = {(form.variant, form.number): form for form in forms if form.value}
-        refitted = [] if is_fault else [refits(stuck, explanation, form) for form in explanation if form.value]
+        refitted = (
+            [] if is_fault else [refits(stuck, explanation, form) for form in explanation if form.value]
+        )
         yield refitted + [refits(stuck, wider[form], form) for form in free.values()]
     pairs = (pair for pair in combinations(wider, MOST_ADDED) if pair[0].variant != pair[1].variant)
     yield ([trial.formula.in_order([*explanation, *pair])] for pair in pairs)

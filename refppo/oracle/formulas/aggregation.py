@@ -43,7 +43,7 @@ def _starts(mask: Array, splits: Array, asked: Collection[str]) -> Array:
 
 
 def _count(own: int, total: int, is_given: bool, parts: int) -> int:
-    """What a function must divide by: the whole step's count, or else its own as many times as it has parts."""
+    """The divisor: the whole step's count if that is given, or else its own count times its parts."""
     return total if is_given else own * parts
 
 
@@ -57,6 +57,7 @@ STEPS: dict[str, Callable[..., Any]] = {
     "lengths": lambda mask, responses: np.maximum(pooled(mask, responses), 1),
     "own_responses": lambda responses: responses.max() + 1,
     "max_length": lambda: MAX_LENGTH,
+    "accumulation_steps": lambda: 1,
     "parts": lambda accumulation_steps, asked: accumulation_steps if "accumulation_steps" in asked else 1,
     "total_tokens": lambda mask, accumulation_steps: mask.sum() + OTHER_TOKENS * (accumulation_steps - 1),
     "total_responses": lambda starts, accumulation_steps: (
@@ -81,7 +82,7 @@ def hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
 
 
 def token_mean() -> None:
-    """Every valid token of the batch weighs the same. As in DAPO, and by default in TRL, verl and OpenRLHF."""
+    """Each valid token of the batch weighs the same. As in DAPO, and by default in TRL, verl and OpenRLHF."""
 
 
 def local_token_mean() -> None:

@@ -308,7 +308,8 @@ def eos_masked(tokens: Array, mask: Array, pad_token_id: int) -> Changes:
     """The first EOS is masked, always or where the pad token is EOS. So the model never learns when to stop,
     and a score on that token is lost.
 
-    Fix: keep every token up to and including the first EOS. If your pad token is never EOS, accept this by name.
+    Fix: keep every token up to and including the first EOS. If your pad token is never EOS, accept this
+    by name.
     """
     yield {"response_mask": 1.0 * (tokens != pad_token_id)}
     yield {"response_mask": 1.0 * (mask & (tokens != EOS))}

@@ -10,6 +10,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from refppo.oracle.cases import MOSTLY, QUARTERS
 from refppo.oracle.formula import (
@@ -27,11 +28,17 @@ from refppo.oracle.formulas.advantages import CLIP_BOUNDS, input_clipped
 from refppo.oracle.formulas.rounding import if_rounded
 from refppo.oracle.frameworks import to_numpy
 
+NAME = "group_advantages"
 EPSILON = 1e-6
 EPSILONS = (1e-12, 1e-9, 1e-8, 1e-5, 1e-4, 1e-3, 0.03, 0.1)
 FLOORS = (1e-12, 1e-8, 1e-6, 1e-4, 1e-2)
 TIES = (0.35, 0.7, 0.1, 0.95)  # eight of each have a mean in float32 that is not quite the number
 MOST_RESIDUE = 0.1  # of an advantage that should be 0, beyond which it competes with real ones
+
+
+@convention(NAME)
+def grpo() -> None:
+    """Each reward is standardised within its group (Shao et al. 2024). The variance divides by G - 1."""
 
 
 def _group_ids(draws: Array, group_size: int, asked: Collection[str]) -> Array:
@@ -63,22 +70,22 @@ def _variance(numbers: Array, peers: Array, correction: int) -> Array:
     return variances
 
 
-def _case(rewards: Sequence[float], draws: Sequence[int], size: int, stage: int) -> Case:
+def _case(rewards: Sequence[float], draws: ArrayLike, size: int, stage: int) -> Case:
     count = len(rewards)
     grids = {"rewards": np.array(rewards, float), "draws": np.array(draws), "kept": np.full(count, True)}
     return grids | {"size": size, "stage": stage, "long": np.arange(count) % 3}
 
 
 def _designed(draw: Draw) -> Iterator[Case]:
-    blocks = [*np.arange(12) // 4]
+    blocks = np.arange(12) // 4
     # The method comes first, with a tolerance that no epsilon exceeds.
-    usual = [0, 1, 1.5, -2, 0.5, 2, 2, -1, -2, -0.25, 1.25, 0]
+    usual = [0, 2, 3, -4, 1, 4, 4, -2, -4, -0.5, 2.5, 0]
     for size in (4, 2):
         yield _case(usual, np.arange(12) // size, size, -6) | {"long": np.zeros(12, int), "tolerance": 0.05}
     for small in (1e-1, 1e-3, 1e-5, 1e-7):
         yield _case([*usual[:4], *(small * np.array(usual[4:]))], blocks, 4, -5) | {"long": np.zeros(12, int)}
     yield _case([1, 1, 1, 1 + 1 / 128], [0] * 4, 4, -4) | {"tolerance": 1e-3}
-    yield _case(usual, [*np.arange(12) % 3], 4, -3)
+    yield _case(usual, np.arange(12) % 3, 4, -3)
     yield _case(usual, [0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 2, 2], 4, -2) | {"kept": np.arange(12) % 7 > 0}
     yield _case([0, 1, 0.5, 2], [0, 0, 0, 1], 4, -1)
 
@@ -87,7 +94,7 @@ def _hard(draw: Draw) -> Iterator[Case]:
     yield _case([0, 64, -32, 16], [0] * 4, 4, 1)
     # All responses but one tie too, which matters where each is compared with the others alone.
     lone_misses = np.outer(TIES, np.arange(8) > 0)
-    yield _case([*np.repeat(TIES, 8), *lone_misses.ravel()], [*np.arange(64) // 8], 8, 2) | {"tolerance": 2e-3}
+    yield _case([*np.repeat(TIES, 8), *lone_misses.ravel()], np.arange(64) // 8, 8, 2) | {"tolerance": 2e-3}
 
 
 def _flat(result: Any, case: Case) -> Any:
@@ -96,7 +103,7 @@ def _flat(result: Any, case: Case) -> Any:
 
 
 GROUPS = Formula(
-    name="group_advantages",
+    name=NAME,
     needs=("rewards", "group_ids"),
     extras=("group_size", "grouped_rewards", "mask", "lengths"),
     outputs=("advantages",),
@@ -146,11 +153,6 @@ ALL = [
     replace(GROUPS, needs=("grouped_rewards",), extras=("group_size",)),
 ]
 fault(GROUPS, input_bound=CLIP_BOUNDS)(input_clipped)
-
-
-@convention(GROUPS.name)
-def grpo() -> None:
-    """Each reward is standardised within its group (Shao et al. 2024). The variance divides by G - 1."""
 
 
 @fault(GROUPS)
@@ -266,7 +268,8 @@ def batch_std(batch: Array) -> Changes:
 
 @convention(GROUPS)
 def dr_grpo() -> Changes:
-    """The advantage is the reward less its group's mean, and is not divided. As in Dr. GRPO (Liu et al. 2025)."""
+    """The advantage is the reward less its group's mean, and is not divided. As in Dr. GRPO
+    (Liu et al. 2025)."""
     yield {"divisor": 1, "method": dr_grpo}
 
 
@@ -305,7 +308,12 @@ def _whitened(numbers: Array, peers: Array, correction: int, guard: Callable[[Ar
 
 @convention(GROUPS)
 def reinforce_baseline(
-    centered: Array, bound: float, batch: Array, lengths: Array, correction: int, guard: Callable[[Array], Array]
+    centered: Array,
+    bound: float,
+    batch: Array,
+    lengths: Array,
+    correction: int,
+    guard: Callable[[Array], Array],
 ) -> Changes:
     """Each reward less its group's mean is standardised over the whole batch: over its responses or, if it
     takes their lengths, over its tokens. This is the baseline variant of REINFORCE++ (Hu et al. 2025)."""
@@ -358,9 +366,7 @@ def tie_residue(answered: Case, advantages: Array, tied: Array) -> Changes:
     epsilon. So the group gets an advantage that should be 0, though less than 0.1. To remove it, set the
     advantages to 0 where a group's largest and smallest reward are equal."""
     yours = answered.get("advantages", advantages)
-    yield {
-        "advantages": np.where(tied & (abs(yours - advantages) < MOST_RESIDUE), yours, advantages)
-    }
+    yield {"advantages": np.where(tied & (abs(yours - advantages) < MOST_RESIDUE), yours, advantages)}
 
 
 @fault(GROUPS)

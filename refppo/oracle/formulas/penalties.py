@@ -109,8 +109,8 @@ def kl_estimator_as_loss(drifts: Array) -> Changes:
 
 @convention(*KL_LOSSES)
 def kl_straight_through(drifts: Array, log_probs: Array, importances: Array) -> Changes:
-    """The value is k1, k2, k3 or a surrogate, and the gradient is that of k2, which is the right one. OpenRLHF
-    weighs that gradient by the ratio to the old policy."""
+    """The value is k1, k2, k3 or a surrogate, and the gradient is that of k2, which is the right one.
+    OpenRLHF weighs that gradient by the ratio to the old policy."""
     for weights in (1, np.minimum(importances, MOST_IMPORTANCE)):
         for estimates in (drifts, drifts**2 / 2, k3(drifts), drifts * log_probs):
             yield {"estimates": estimates, "derivatives": weights * drifts, "penalty": kl_straight_through}
@@ -129,8 +129,8 @@ def kl_weighted_k3(drifts: Array, importances: Array) -> Changes:
 
 @convention(*KL_LOSSES)
 def kl_weighted_k1(drifts: Array, importances: Array) -> Changes:
-    """The penalty is k1 times the ratio to the old policy, and both are differentiated. On average that gives
-    the gradient of KL(policy || reference)."""
+    """The penalty is k1 times the ratio to the old policy, and both are differentiated. On average that
+    gives the gradient of KL(policy || reference)."""
     yield {
         "estimates": importances * drifts,
         "derivatives": importances * (drifts + 1),

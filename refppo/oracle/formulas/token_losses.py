@@ -4,7 +4,7 @@ The definition is PPO's clipped surrogate under the token mean. Its steps have t
 losses.py, and `backward` takes a gradient in the ratios' logs to one in the tokens' log-probabilities.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from refppo.oracle.formulas import aggregation, hazards, losses, penalties, samp
 from refppo.oracle.formulas.aggregation import on_splitting, pooled
 from refppo.oracle.formulas.statistics import EPSILON
 
+NAME = "token_loss"
 USUAL_CLIP = 0.2
 HIGHER = 0.08  # by how much clip_high exceeds clip_low, as with DAPO's 0.2 and 0.28
 # Their ratios, from 0.064 to 15.6, reach beyond every bound that may be fitted.
@@ -22,6 +23,16 @@ RUNGS = np.array([0.0625, 0.5, 1.25, 2.75])
 FAR = 30
 MICRO_BATCH_SIZE = 3
 NO_OLD_POLICY = "The ratio and its clipping: with no old_log_probs, every ratio is 1."
+
+
+@convention(NAME)
+def ppo() -> None:
+    """The objective is PPO's, which GRPO shares: each token's ratio is clipped as far below 1 as above."""
+
+
+@convention(NAME)
+def dapo() -> None:
+    """The objective is PPO's, with one clip range below 1 and another above. As in DAPO (Yu et al. 2025)."""
 
 
 def _advantages(scores: Array, segment_ids: Array, starts: Array, mask: Array, varies: bool) -> Array:
@@ -89,7 +100,9 @@ def _hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
 def _aggregated(result: Any, case: Case) -> Any:
     loss = result[0] if isinstance(result, tuple) else result
     if np.shape(loss) == case["kept"].shape and np.shape(loss)[1] > 1:
-        raise ValueError("the loss has a number for each token: aggregate them as your trainer does, in a lambda")
+        raise ValueError(
+            "the loss has a number for each token: aggregate them as your trainer does, in a lambda"
+        )
     return result
 
 
@@ -100,64 +113,65 @@ def _followed(
     return [each for each in names if each]
 
 
+STEPS: dict[str, Callable[..., Any]] = {
+    **aggregation.STEPS,
+    **{name: losses.POLICY_LOSS.steps[name] for name in ("log_probs", "log_ratios", "gains", "ratio_slopes")},
+    "is_relative": lambda: True,  # Dr. GRPO divides by thousands
+    "is_varied": lambda: False,
+    "varies": lambda is_varied, asked: is_varied and "response_advantages" not in asked,
+    "advantages": _advantages,
+    "response_advantages": lambda advantages: advantages[:, 0],
+    "guard": lambda: EPSILON,
+    "micro_batch_size": lambda: MICRO_BATCH_SIZE,
+    "batch_masks": lambda mask, asked: (
+        np.split(mask, range(MICRO_BATCH_SIZE, len(mask), MICRO_BATCH_SIZE))
+        if "micro_batch_size" in asked
+        else [mask]
+    ),
+    "clip_low": lambda clip_range: clip_range,
+    "clip_high": lambda clip_range: clip_range + HIGHER,
+    "low": lambda asked, clip_low, clip_range: _bound(asked, "clip_low", clip_low, clip_range),
+    "high": lambda asked, clip_high, clip_range: _bound(asked, "clip_high", clip_high, clip_range),
+    "cap": lambda asked, dual_clip: dual_clip if "dual_clip" in asked else np.inf,
+    "ratios": lambda log_ratios: np.exp(log_ratios),
+    "clipped": lambda ratios, low, high: ratios.clip(1 - low, 1 + high),
+    "capped": lambda gains, advantages, cap: np.where(
+        advantages < 0, np.maximum(gains, cap * advantages), gains
+    ),
+    "terms": lambda capped: -capped,
+    "slopes": lambda capped, ratios, advantages: -advantages * (capped == ratios * advantages),
+    "negative_temperature": lambda: 1.05,  # SAPO's
+    "backward": lambda: np.asarray,
+    "unclamped": lambda: True,
+    "ref_log_probs": lambda log_probs, drifts: log_probs - drifts,
+    "kl_coef": lambda: 0.5,
+    "importances": lambda shifts: np.exp(shifts),
+    "estimates": lambda drifts: penalties.k3(drifts),
+    "derivatives": lambda drifts: -np.expm1(-drifts),
+    "kl_weights": lambda weights: weights,
+    "loss": lambda weights, terms, kl_coef, kl_weights, estimates: (
+        weights * terms + kl_coef * kl_weights * estimates
+    ).sum(),
+    "policy_gradient": lambda backward, weights, slopes, ratio_slopes: backward(
+        weights * slopes * ratio_slopes
+    ),
+    "log_probs_gradient": lambda policy_gradient, unclamped, kl_coef, kl_weights, derivatives: (
+        policy_gradient * unclamped + kl_coef * kl_weights * derivatives
+    ),
+    "objective": lambda low, high: ppo if low == high else dapo,
+    "penalty": lambda: penalties.kl_k3,
+    "followed": _followed,
+    "remarks": lambda aggregation, asked: [on_splitting(aggregation, asked)],
+}
 TOKEN_LOSS = Formula(
-    name="token_loss",
+    name=NAME,
     needs=("log_probs", "advantages", "mask"),
     extras=(
         *("old_log_probs", "response_advantages", "clip_range", "clip_low", "clip_high", "dual_clip"),
         *("ref_log_probs", "kl_coef", *aggregation.INPUTS, "micro_batch_size"),
     ),
     outputs=("loss",),
-    steps=aggregation.STEPS
-    | {name: losses.POLICY_LOSS.steps[name] for name in ("log_probs", "log_ratios", "gains", "ratio_slopes")}
-    | {
-        "is_relative": lambda: True,  # Dr. GRPO divides by thousands
-        "is_varied": lambda: False,
-        "varies": lambda is_varied, asked: is_varied and "response_advantages" not in asked,
-        "advantages": _advantages,
-        "response_advantages": lambda advantages: advantages[:, 0],
-        "guard": lambda: EPSILON,
-        "micro_batch_size": lambda: MICRO_BATCH_SIZE,
-        "batch_masks": lambda mask, asked: (
-            np.split(mask, range(MICRO_BATCH_SIZE, len(mask), MICRO_BATCH_SIZE))
-            if "micro_batch_size" in asked
-            else [mask]
-        ),
-        "clip_low": lambda clip_range: clip_range,
-        "clip_high": lambda clip_range: clip_range + HIGHER,
-        "low": lambda asked, clip_low, clip_range: _bound(asked, "clip_low", clip_low, clip_range),
-        "high": lambda asked, clip_high, clip_range: _bound(asked, "clip_high", clip_high, clip_range),
-        "cap": lambda asked, dual_clip: dual_clip if "dual_clip" in asked else np.inf,
-        "ratios": lambda log_ratios: np.exp(log_ratios),
-        "clipped": lambda ratios, low, high: ratios.clip(1 - low, 1 + high),
-        "capped": lambda gains, advantages, cap: np.where(
-            advantages < 0, np.maximum(gains, cap * advantages), gains
-        ),
-        "terms": lambda capped: -capped,
-        "slopes": lambda capped, ratios, advantages: -advantages * (capped == ratios * advantages),
-        "negative_temperature": lambda: 1.05,  # SAPO's
-        "backward": lambda: np.asarray,
-        "unclamped": lambda: True,
-        "ref_log_probs": lambda log_probs, drifts: log_probs - drifts,
-        "kl_coef": lambda: 0.5,
-        "importances": lambda shifts: np.exp(shifts),
-        "estimates": lambda drifts: penalties.k3(drifts),
-        "derivatives": lambda drifts: -np.expm1(-drifts),
-        "kl_weights": lambda weights: weights,
-        "loss": lambda weights, terms, kl_coef, kl_weights, estimates: (
-            weights * terms + kl_coef * kl_weights * estimates
-        ).sum(),
-        "policy_gradient": lambda backward, weights, slopes, ratio_slopes: backward(
-            weights * slopes * ratio_slopes
-        ),
-        "log_probs_gradient": lambda policy_gradient, unclamped, kl_coef, kl_weights, derivatives: (
-            policy_gradient * unclamped + kl_coef * kl_weights * derivatives
-        ),
-        "objective": lambda low, high: ppo if low == high else dapo,
-        "penalty": lambda: penalties.kl_k3,
-        "followed": _followed,
-        "remarks": lambda aggregation, asked: [on_splitting(aggregation, asked)],
-    },
+    steps=STEPS,
     axes=("response", "token"),
     grids={
         "splits": SELDOM,
@@ -177,18 +191,8 @@ TOKEN_LOSS = Formula(
 )
 
 
-@convention(TOKEN_LOSS.name)
-def ppo() -> None:
-    """The objective is PPO's, which GRPO shares: each token's ratio is clipped as far below 1 as above."""
-
-
-@convention(TOKEN_LOSS.name)
-def dapo() -> None:
-    """The objective is PPO's, with one clip range below 1 and another above. As in DAPO (Yu et al. 2025)."""
-
-
-convention(TOKEN_LOSS.name)(aggregation.token_mean)
-convention(TOKEN_LOSS.name)(aggregation.local_token_mean)
+convention(NAME)(aggregation.token_mean)
+convention(NAME)(aggregation.local_token_mean)
 aggregation.add_variants(TOKEN_LOSS)
 
 
@@ -279,8 +283,8 @@ def gspo(log_ratios: Array, mask: Array, lengths: Array, responses: Array) -> Ch
 
 @convention(TOKEN_LOSS)
 def sequence_ratio(log_ratios: Array, mask: Array, responses: Array) -> Changes:
-    """A response has one ratio, the product of its tokens', as in TRL's RLOO. That is not GRPO, which clips
-    each token's ratio: a long response leaves the clip range at once."""
+    """A response has one ratio, the product of its tokens', as in TRL's RLOO. That is not GRPO, which
+    clips each token's ratio: a long response leaves the clip range at once."""
     yield _shared_ratio(log_ratios, mask, responses) | {"objective": sequence_ratio}
 
 
@@ -328,8 +332,8 @@ def cispo(ratios: Array, clipped: Array, high: float, advantages: Array, log_pro
 
 @convention(TOKEN_LOSS)
 def cispo_absolute_cap(ratios: Array, high: float, advantages: Array, log_probs: Array) -> Changes:
-    """The objective is CISPO's, with the ratio capped at clip_high itself and not at 1 + clip_high. As in TRL,
-    which therefore needs a value above 1 there."""
+    """The objective is CISPO's, with the ratio capped at clip_high itself and not at 1 + clip_high. As in
+    TRL, which therefore needs a value above 1 there."""
     yield _reinforced(np.minimum(ratios, high), advantages, log_probs, cispo_absolute_cap)
 
 
@@ -337,8 +341,8 @@ def cispo_absolute_cap(ratios: Array, high: float, advantages: Array, log_probs:
 def weight_not_detached(
     ratios: Array, clipped: Array, high: float, advantages: Array, log_probs: Array
 ) -> Changes:
-    """The loss is a clipped ratio times the advantage times the log-probability, as in CISPO, but the gradient
-    flows through the ratio too.
+    """The loss is a clipped ratio times the advantage times the log-probability, as in CISPO, but the
+    gradient flows through the ratio too.
 
     Fix: detach the clipped ratio.
     """
@@ -377,7 +381,7 @@ def own_kl_coef(kl_coef: float, asked: Collection[str]) -> Changes:
         yield {"kl_coef": kl_coef}
 
 
-convention(TOKEN_LOSS.name)(penalties.kl_k3)
+convention(NAME)(penalties.kl_k3)
 for form in (penalties.kl_k2, penalties.kl_abs, penalties.kl_straight_through):
     convention(TOKEN_LOSS)(form)
 convention(TOKEN_LOSS)(penalties.kl_weighted_k3)
@@ -433,5 +437,8 @@ def kl_without_effect() -> Changes:
     yield {"derivatives": 0}
 
 
-hazards.add_junk_variants(TOKEN_LOSS)
+# Real log-probabilities are seldom NaN or infinite, unlike the terms that other checks are handed.
+setting(TOKEN_LOSS)(hazards.masked_nonfinite)
+convention(TOKEN_LOSS)(hazards.masked_overflow)
+fault(TOKEN_LOSS)(hazards.masked_numbers_leak)
 convention(TOKEN_LOSS)(hazards.empty_response_nan)

@@ -129,7 +129,7 @@ def masked_reward_counted(answered: Case, padding: Case) -> Changes:
     """A reward at a masked position, such as the KL penalty of a tool's output, enters the advantages of
     real tokens.
 
-    Fix: at a masked token, carry the running advantage through unchanged, or multiply the rewards by the mask.
+    Fix: at a masked token, carry the running advantage through unchanged, or mask the rewards.
     """
     if "rewards" in padding:
         yield answered
@@ -147,8 +147,8 @@ def _all_masked_pairs(mask: Array) -> Changes:
 
 def _hard_means(draw: Draw) -> Iterator[Case]:
     # Divided by a long constant length, any answer would be within a tolerance that goes by the inputs.
-    for rows in (1, 4):
-        yield draw(rows, 4) | {"stage": -1, "is_relative": True}
+    for shape in ((1, 4), (4, 4), (16, 8)):
+        yield draw(*shape) | {"stage": -1, "is_relative": True}
     yield from hazards.junk_in("values")(draw)
     yield hazards.empty_response(draw)
 

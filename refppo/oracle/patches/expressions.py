@@ -36,6 +36,7 @@ NAMES = """
     zeros_like ones_like empty_like
     logical_and logical_or
     cumsum cumprod
+    repeat repeat_interleave tile
     sum prod
     floor ceil
     mse_loss l1_loss

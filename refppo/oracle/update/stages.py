@@ -1,7 +1,7 @@
 """The stages of an update in order, and how one is compared with an adapter's answers."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from refppo.oracle.formula import Array, Case, Explanation, Form, Formula
+from refppo.oracle.formula import COMMON_STEPS, Array, Case, Explanation, Form, Formula
 from refppo.oracle.formulas import losses
 from refppo.oracle.search import MOST_VARIANTS, explain
 from refppo.oracle.trial import Trial
@@ -138,7 +138,11 @@ class Expectation(Formula):
         return self.offered
 
     def compute(self, name: str, case: Case, explanation: Explanation = ()) -> Any:
-        return name == "judged" or case["outcome"](explanation)[name]
+        return COMMON_STEPS[name]() if name in COMMON_STEPS else case["outcome"](explanation)[name]
+
+    def in_order(self, forms: Iterable[Form]) -> Explanation:
+        order = [form.variant for form in self.offered]
+        return tuple(sorted(forms, key=lambda form: order.index(form.variant)))
 
 
 class Search:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from refppo.oracle.formulas.losses import RATIOS
-from refppo.oracle.formulas.sampled import ENTROPY, KL, KL_LOSS
+from refppo.oracle.formulas.penalties import KL_LOSS
+from refppo.oracle.formulas.sampled import ENTROPY, KL
 from tests.oracle.formulas.distribution_strangers import SAMPLED
 from tests.oracle.formulas.extremes import explained, extremes, is_a_form
 from tests.oracle.helpers import each, numbers
