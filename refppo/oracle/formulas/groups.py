@@ -169,13 +169,14 @@ def groups_mixed_up(group_ids: Array) -> Changes:
 
 
 @fault(GROUPS)
-def batch_baseline(group_ids: Array) -> Changes:
+def batch_baseline(group_ids: Array, peers: Array, batch: Array) -> Changes:
     """The mean is taken over the whole batch and not within each group, always or when the groups differ in
     size. So an easy prompt's responses are all pushed up, and a hard one's all pushed down.
 
     Fix: take the statistics within each group. If one baseline for the batch is meant, expect this by name.
     """
     yield {"labels": np.zeros_like(group_ids), "method": None}
+    yield {"peers": batch, "scale_peers": peers}
     yield {"labels": group_ids * (np.ptp(np.bincount(group_ids)) == 0)}
 
 
