@@ -331,7 +331,7 @@ SAMPLED = [
     *rows(
         "kl_loss",
         ("log-ratio-clamped", penalty(lambda shift: k2(shift.clamp(-20, 20)))),
-        ("kl-estimator-as-loss kl-capped", penalty(lambda shift: k3(-shift.clamp(-20, 20)).clamp(-10, 10))),
+        ("kl-k3 kl-capped", penalty(lambda shift: k3(-shift.clamp(-20, 20)).clamp(-10, 10))),
         (
             "kl-straight-through kl-capped",
             penalty(lambda shift: k2(shift) - k2(shift).detach() + k3(-shift).clamp(-10, 10).detach()),

@@ -335,7 +335,7 @@ DISTRIBUTIONS = [
         ("", lambda log_probs, ref_log_probs: k2(log_probs - ref_log_probs)),
         ("padding-in-mean", penalty(k2, reduce=in_denominator)),
         ("kl-estimator-as-loss", penalty(lambda shift: shift)),
-        ("kl-estimator-as-loss", penalty(k3)),
+        ("kl-k3", penalty(k3)),
         ("kl-straight-through", penalty(lambda shift: k2(shift) + (k3(shift) - k2(shift)).detach())),
         ("kl-straight-through", penalty(lambda shift: k2(shift) + (shift - k2(shift)).detach())),
         (

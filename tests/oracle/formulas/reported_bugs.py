@@ -215,7 +215,9 @@ BUGS = {
     "no shift by one": Bug(
         SCORES, lambda logits, tokens: scored(logits[:, :-1], tokens[:, 1:]), "", scored, "logits-not-shifted"
     ),
-    "the score after the end": Bug("token_rewards", partial(score_at, 0), "", partial(score_at, 1), "score-lost"),
+    "the score after the end": Bug(
+        "token_rewards", partial(score_at, 0), "", partial(score_at, 1), "score-lost"
+    ),
     "the pad token is EOS": Bug(
         "response_mask",
         through_first_eos,

@@ -201,7 +201,7 @@ TOKENS = [
     ("masked_mean", "padding-in-mean", lambda values, mask: (values * mask).mean()),
     ("masked_mean", "sequence-mean", lambda values, mask: ((values * mask).sum(1) / mask.sum(1)).mean()),
     ("masked_mean", "token-sum", lambda values, mask: (values * mask).sum()),
-    ("masked_mean", "token-sum", lambda values, mask: (values * mask).sum(1).mean()),
+    ("masked_mean", "sequence-sum", lambda values, mask: (values * mask).sum(1).mean()),
     ("masked_mean", "mean-of-means", mean_of_means),
     (
         "masked_mean",

@@ -12,6 +12,7 @@ from refppo.oracle.patches import bench, functions, search
 from refppo.oracle.patches.bench import Bench
 from refppo.oracle.patches.functions import Task, _extra_cost, _files, find_patch
 from refppo.oracle.patches.queue import Candidate
+from refppo.oracle.wishes import Wishes
 from tests.oracle.helpers import toy
 from tests.oracle.patches.toy_searches import Clock, ToyJax, adapter_of, case, isolate, load
 
@@ -61,7 +62,9 @@ def approve(function):
 
 
 def patch_for(function, check=check_again, cases=None, **options):
-    return find_patch(Task(Report(), [adapter_of(function, **options)], cases or [case()], [], check), 2)
+    return find_patch(
+        Task(Report(), [adapter_of(function, **options)], cases or [case()], Wishes([], None), check), 2
+    )
 
 
 def added(report):
@@ -145,14 +148,16 @@ def test_a_patch_may_keep_an_accepted_fault_and_a_fitted_number(loaded):
         yield {"total": factor * total}
 
     adapter = adapter_of(loaded(HEAD + "    return 7 * (values - gamma / rewards)\n"), formula)
-    task = Task(Report(fitted={"factor": 7}), [adapter], [case()], ["rewards-negated"], approve)
+    task = Task(Report(fitted={"factor": 7}), [adapter], [case()], Wishes(["rewards-negated"], None), approve)
     assert added(find_patch(task, 2)) == ["    return 7 * (values - gamma * rewards)"]
 
 
 def test_a_patch_may_fit_another_reading_of_the_parameters(loaded):
     total = loaded(WRONG)
     hopeless = toy(steps=toy().steps | {"total": lambda values: values**3})
-    task = Task(Report(), [adapter_of(total, hopeless), adapter_of(total)], [case()], [], approve)
+    task = Task(
+        Report(), [adapter_of(total, hopeless), adapter_of(total)], [case()], Wishes([], None), approve
+    )
     assert added(find_patch(task, 2)) == MENDED
 
 

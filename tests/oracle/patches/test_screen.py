@@ -6,9 +6,11 @@ import pytest
 
 from refppo.oracle.formula import convention
 from refppo.oracle.frameworks import CALLERS
+from refppo.oracle.patches.allowed import allowed
 from refppo.oracle.patches.imitation import Immutable
-from refppo.oracle.patches.screen import Screen, allowed, by_use, values_only
+from refppo.oracle.patches.screen import Screen, by_use, values_only
 from refppo.oracle.patches.units import EDITED
+from refppo.oracle.wishes import Wishes
 from tests.oracle.helpers import toy
 from tests.oracle.patches.toy_searches import OnDevice, ToyJax, adapter_of, case, isolate
 
@@ -47,7 +49,7 @@ def right(rewards, values, gamma):
 
 def screen_of(function, cases=CASES, formula=None, **options):
     adapter = adapter_of(function, formula, **options)
-    return Screen(adapter, cases, allowed(adapter, cases[0], {}, []))
+    return Screen(adapter, cases, allowed(adapter, cases, {}, Wishes([], None)))
 
 
 def spelt(explanation):
@@ -60,7 +62,11 @@ def outcome(screen):
 
 
 def test_conventions_are_allowed_in_one_form_at_a_time_and_faults_are_not():
-    assert [*map(spelt, allowed(adapter_of(right), case(), {}, []))] == ["", "shifted:0", "shifted:1"]
+    assert [*map(spelt, allowed(adapter_of(right), [case()], {}, Wishes([], None)))] == [
+        "",
+        "shifted:0",
+        "shifted:1",
+    ]
 
 
 def test_an_accepted_fault_is_allowed_alone_and_with_conventions():
@@ -87,7 +93,7 @@ def test_at_most_three_conventions_are_combined():
     formula = toy()
     for _ in range(3):
         convention(formula)(lambda total: iter([{"total": total}]))
-    assert max(map(len, allowed(adapter_of(right, formula), case(), {}, []))) == 3
+    assert max(map(len, allowed(adapter_of(right, formula), [case()], {}, Wishes([], None)))) == 3
 
 
 def order(cases, formula=None):

@@ -5,13 +5,15 @@ import pytest
 
 from refppo.oracle.formula import convention
 from refppo.oracle.patches import search
+from refppo.oracle.patches.allowed import allowed
 from refppo.oracle.patches.bench import Bench
 from refppo.oracle.patches.queue import Candidate
-from refppo.oracle.patches.screen import Screen, allowed
+from refppo.oracle.patches.screen import Screen
 from refppo.oracle.patches.search import Fit, Search
 from refppo.oracle.patches.source import grouped
 from refppo.oracle.patches.state import Snapshot
 from refppo.oracle.patches.tracing import Kind, Scene, Value
+from refppo.oracle.wishes import Wishes
 from tests.oracle.helpers import toy
 from tests.oracle.patches.toy_searches import Clock, adapter_of, case, isolate, load
 
@@ -107,7 +109,7 @@ def searched(tmp_path, monkeypatch):
         monkeypatch.setattr(search, "monotonic", clock)
         variables, [unit] = load(tmp_path / "mine.py", code(original), note=lambda: None)
         adapters = [adapter_of(variables["total"], formula) for formula in formulas or [toy()]]
-        screens = [Screen(each, [case()], allowed(each, case(), {}, [])) for each in adapters]
+        screens = [Screen(each, [case()], allowed(each, [case()], {}, Wishes([], None))) for each in adapters]
         queue = Listed(unit, tries, clock)
         ranked = Search(Bench([unit], {"note"}, Snapshot(None, [])), screens, queue, deadline).ranked()
         return [[*map(queue.body, each)] for _, each in zip(range(20), ranked)], queue
