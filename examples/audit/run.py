@@ -1,6 +1,7 @@
 """Runs every adapter, script and every reproduction, and rewrites the results in docs/audit.md: `make audit`.
 
 Nothing is written if a fault has no reproduction, or if a reproduction no longer shows its fault.
+language.py hands `main` its own page and tables.
 """
 
 import ast
@@ -61,10 +62,13 @@ def reports(library):
         yield "script", title, oracle.check_script(script, patch=False)
 
 
-def reproduction_of(library, subject, finding):
-    for name, (word, findings) in REPRODUCTIONS.items():
+def reproduction_of(library, subject, finding, reproductions):
+    """A convention may have one. Any other finding must."""
+    for name, (word, findings) in reproductions.items():
         if name.startswith(library) and word in subject and finding.name in findings:
             return name
+    if finding.kind == "convention":
+        return None
     sys.exit(f"{library}, {subject}: confirm this with a reproduction before it is published.\n{finding}")
 
 
@@ -81,19 +85,19 @@ def link(text, name):
     return f"[{text}](#{anchor})"
 
 
-def cells(library, subject, report):
+def cells(library, subject, report, reproductions=REPRODUCTIONS):
     """The verdict, faults and conventions of one row, and the reproductions that it points to."""
-    faults = {
-        finding.name: reproduction_of(library, subject, finding)
-        for finding in report.findings
-        if finding.kind != "convention"
-    }
+    names = {each.name: reproduction_of(library, subject, each, reproductions) for each in report.findings}
     # A fault that was accepted, so that the check could go on, comes back as a convention too.
-    conventions = sorted({finding.name for finding in report.findings} - faults.keys())
-    if "adam-epsilon" in conventions:
-        conventions[conventions.index("adam-epsilon")] += f" {report.fitted['adam_epsilon']:g}"
-    links = [link(fault, name) for fault, name in sorted(faults.items())]
-    return [report.verdict, ", ".join(links), ", ".join(conventions)], set(faults.values())
+    faults = {finding.name for finding in report.findings if finding.kind != "convention"}
+
+    def shown(finding):
+        if finding == "adam-epsilon":
+            return f"{finding} {report.fitted['adam_epsilon']:g}"
+        return link(finding, names[finding]) if names[finding] else finding
+
+    columns = [", ".join(map(shown, sorted(column))) for column in (faults, names.keys() - faults)]
+    return [report.verdict, *columns], set(names.values()) - {None}
 
 
 def section(name):
@@ -106,23 +110,23 @@ def section(name):
     return f"### {title}\n\n{explanation}\n\n```py\n{code}\n```\n\n```text\n{done.stdout}```"
 
 
-def main():
+def main(page=PAGE, libraries=LIBRARIES, reproductions=REPRODUCTIONS, heading="The faults"):
     warnings.simplefilter("ignore")  # the libraries warn about odd batch sizes, which are the point here
     rows = [["Library", "Check", "Of", "Verdict", "Faults", "Conventions"], ["---"] * 6]
     confirmed = set()
-    for library, (title, distribution) in LIBRARIES.items():
+    for library, (title, distribution) in libraries.items():
         torch.manual_seed(0)
         np.random.seed(0)  # noqa: NPY002 - the libraries shuffle with the global generator
         for check, subject, report in reports(library):
-            results, names = cells(library, subject, report)
+            results, names = cells(library, subject, report, reproductions)
             rows.append([f"{title} {version(distribution)}", check, subject, *results])
             confirmed |= names
             print(f"{title}, {check}, {subject}: {report.verdict}", file=sys.stderr)
-    if unseen := REPRODUCTIONS.keys() - confirmed:
+    if unseen := {name for name, (_, findings) in reproductions.items() if findings} - confirmed:
         sys.exit(f"the oracle no longer finds what these reproduce: {', '.join(sorted(unseen))}")
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    parts = [MARK, "## Results", table, "## The faults", *map(section, REPRODUCTIONS)]
-    PAGE.write_text(PAGE.read_text().partition(MARK)[0] + "\n\n".join(parts) + "\n")
+    parts = [MARK, "## Results", table, f"## {heading}", *map(section, reproductions)]
+    page.write_text(page.read_text().partition(MARK)[0] + "\n\n".join(parts) + "\n")
 
 
 if __name__ == "__main__":
