@@ -141,11 +141,16 @@ bench-probes: $(READY)
 	$(BENCH).probes > benchmarks/probes.json
 
 # RLlib pins its own Gymnasium, so comparisons with it run in an environment of their own.
-.PHONY: audit audit-episode bench-episode
+.PHONY: audit audit-language audit-episode bench-episode
 
 audit: .venv-audit/ready
 	OMP_NUM_THREADS=1 PYTHONPATH=. .venv-audit/bin/python -m examples.audit.run
 	$(MAKE) --no-print-directory audit-episode
+	$(MAKE) --no-print-directory audit-language
+
+# Offline, since TRL otherwise reports each trainer that is built to the Hugging Face Hub.
+audit-language: .venv-audit-language/ready
+	HF_HUB_OFFLINE=1 OMP_NUM_THREADS=1 PYTHONPATH=. .venv-audit-language/bin/python -m examples.audit.language
 
 audit-episode: .venv-audit/ready
 	.venv-audit/bin/python -m examples.audit.episode_differential $(ARGS)
@@ -157,4 +162,9 @@ bench-episode: .venv-audit/ready
 	$(PYTHON) -m venv .venv-audit
 	.venv-audit/bin/pip install -q $$(grep '^torch==' $<)
 	.venv-audit/bin/pip install -q -r $<
+	touch $@
+
+.venv-audit-language/ready: examples/audit/requirements-language.txt
+	$(PYTHON) -m venv --clear .venv-audit-language
+	.venv-audit-language/bin/pip install -q --no-deps -r $<
 	touch $@

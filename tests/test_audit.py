@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from examples.audit import common, run
+from examples.audit import common, language, run
 from refppo import oracle
 from refppo.oracle.report import Counterexample
 
@@ -26,13 +26,13 @@ def test_the_single_script_dumps_a_rollout_that_conforms(tmp_path, monkeypatch):
 
 def test_every_reproduction_is_listed_and_needs_no_refppo():
     files = list((AUDIT / "reproductions").glob("*.py"))
-    assert {file.stem for file in files} == set(run.REPRODUCTIONS)
+    assert {file.stem for file in files} == {*run.REPRODUCTIONS, *language.REPRODUCTIONS}
     assert not [file for file in files if "refppo" in file.read_text()]
 
 
-@pytest.mark.parametrize("name", run.REPRODUCTIONS)
+@pytest.mark.parametrize("name", [*run.REPRODUCTIONS, *language.REPRODUCTIONS])
 def test_the_page_shows_each_reproduction_as_it_is_now(name):
-    page = run.PAGE.read_text()
+    page = (run if name in run.REPRODUCTIONS else language).PAGE.read_text()
     assert all(part in page for part in run.read(name))
 
 
@@ -45,6 +45,21 @@ def test_an_accepted_fault_is_not_listed_as_a_convention():
     findings = [finding("value-loss-clamped"), finding("value-loss-clamped", "convention")]
     (verdict, _, conventions), confirmed = run.cells("rllib", "", oracle.Report(findings))
     assert (verdict, conventions, confirmed) == ("fault", "", {"rllib_value_cap"})
+
+
+def test_a_convention_is_linked_only_if_it_has_a_reproduction():
+    report = oracle.Report([finding("kl-k3", "convention"), finding("kl-capped", "convention")])
+    (_, faults, conventions), confirmed = run.cells("verl", "", report, language.REPRODUCTIONS)
+    assert (faults, confirmed) == ("", {"verl_kl_clamp"})
+    assert conventions == run.link("kl-capped", "verl_kl_clamp") + ", kl-k3"
+
+
+def test_a_page_is_not_written_once_the_oracle_misses_what_is_reproduced(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("Introduction\n")
+    with pytest.raises(SystemExit, match=r"no longer finds what these reproduce: seen$"):
+        run.main(page, {}, {"seen": ("", ["kl-capped"]), "beyond_the_checks": ("", [])})
+    assert page.read_text() == "Introduction\n"
 
 
 @pytest.mark.parametrize(("other", "expected"), [("second", {"second"}), ("third", {"first", "third"})])
