@@ -320,7 +320,7 @@ def ratio_missing_in_gradient() -> Changes:
 @convention(VALUE_LOSS)
 def value_clip_maximum(values: Array, clipped: Array, returns: Array) -> Changes:
     """The loss is the larger of the clipped and the unclipped error. As in baselines, CleanRL, purejaxrl,
-    rsl_rl, rl_games, ML-Agents, verl and TRL."""
+    rsl_rl, rl_games, ML-Agents, verl, OpenRLHF and torchtune."""
     yield {"predictions": _by_error(np.argmax, values, clipped, returns)}
 
 
@@ -439,7 +439,7 @@ def loss_summed(weights: Array, mask: Array) -> Changes:
 @convention(VALUE_LOSS)
 def half_squared_error(weights: Array) -> Changes:
     """The loss is halved before its coefficient, so a coefficient of 0.5 here is 0.25 in Stable-Baselines3.
-    As in baselines, CleanRL, purejaxrl, Brax, rl_games, TRL and verl."""
+    As in baselines, CleanRL, purejaxrl, Brax, rl_games, verl, OpenRLHF and torchtune."""
     yield {"weights": weights / 2}
 
 

@@ -225,13 +225,13 @@ def std_floor(variance: Array) -> Changes:
 
 @convention(*STANDARDIZERS)
 def epsilon_under_root(variance: Array) -> Changes:
-    """The divisor is sqrt(variance + 1e-8). As in TRL and verl."""
+    """The divisor is sqrt(variance + 1e-8). As in verl and torchtune."""
     yield {"divisor": np.sqrt(variance + EPSILON)}
 
 
 @convention(*STANDARDIZERS)
 def mean_kept(standardized: Array, advantages: Array, center: Array, divisor: Array) -> Changes:
-    """The mean is added back, as TRL can do, or is never taken away."""
+    """The mean is added back, as torchtune does, or is never taken away."""
     yield {"standardized": standardized + center}
     yield {"standardized": advantages / divisor}
 

@@ -110,7 +110,7 @@ def masked_value_leaks(
 
 @convention(TOKEN_GAE)
 def whitened_advantages(advantages: Array, mask: Array, guard: float) -> Changes:
-    """The advantages come out standardised over the valid tokens. As in TRL and verl."""
+    """The advantages come out standardised over the valid tokens. As in verl and torchtune."""
     for standardized in standardizings(advantages, mask, guard):
         yield {"advantages": standardized}
 
