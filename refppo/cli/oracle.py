@@ -142,7 +142,7 @@ def check(
                 first.replace("-", "_"),
                 loaded,
                 framework=framework,
-                dtype=dtype or "float32",
+                dtype="float32" if dtype is None else dtype,
                 **options,
                 **search,
             )

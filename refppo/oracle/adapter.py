@@ -59,7 +59,7 @@ def make_trial(formula: Formula, case: Case, outputs: Mapping[str, Any]) -> Tria
     if not formula.compute("is_relative", case):
         least, arrays = 1, arrays + [case[name] for name in formula.grids]
     largest = max(np.abs(array).max(initial=least, where=np.isfinite(array)) for array in arrays)
-    return Trial(formula, case, answer, case.get("tolerance", formula.tolerance * largest))
+    return Trial(formula, case, answer, case.get("tolerance", formula.tolerance * largest), is_small=True)
 
 
 def failed_trial(formula: Formula, case: Case, error: BaseException) -> Trial:
@@ -114,8 +114,8 @@ class Adapter:
         return replace(self, sources=sources)
 
     def seen(self, case: Case) -> Case:
-        if self.layout == "single":  # the environments, one after another
-            case = case | {name: case[name].T.ravel()[:, None] for name in self.formula.grids}
+        if self.layout == "single":
+            case = case | {name: self._joined(case[name]) for name in self.formula.grids}
         return as_seen(self.formula, case, self.binding.asked)[0]
 
     def inputs(self, seen: Case) -> Case:
@@ -145,6 +145,10 @@ class Adapter:
             return [f"result[{place}]" for place in places]
         return []  # a function with a state may crash on a case that it has answered before
 
+    def _joined(self, grid: Array) -> Array:
+        """The environments, or the responses, one after another as if they were one."""
+        return grid.reshape(1, -1) if "response" in self.formula.axes else grid.T.reshape(-1, 1)
+
     def _handed_over(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self._laid_out(item) for item in value]
@@ -152,7 +156,7 @@ class Adapter:
 
     def _laid_out(self, array: Array) -> Any:
         if self.layout == "single":
-            array = array[..., 0]
+            array = array[0] if "response" in self.formula.axes else array[..., 0]
         if self.layout == "batch-major":
             array = array.T
         return self.style(array) if array.ndim else array

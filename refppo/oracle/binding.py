@@ -57,9 +57,8 @@ class Binding:
 def bind(function: Callable[..., Any], formulas: Sequence[Formula]) -> list[Binding]:
     """The readings of the parameters for the formula that they point to, the most usual one first."""
     try:
-        signature = inspect.signature(
-            getattr(function, "forward", function)
-        )  # a module passes all on to that
+        # A module passes all its arguments on to its forward.
+        signature = inspect.signature(getattr(function, "forward", function))
     except (TypeError, ValueError) as error:
         raise InputError(f"cannot read the parameters of {function!r}: wrap it in a lambda") from error
     named = [p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]

@@ -42,7 +42,7 @@ def make_cases(formula: Formula, seed: int, extreme: bool = False, hard: bool = 
 
     mild = [*formula.designed(draw), *(draw(*shape) for shape in SHAPES * DRAWS_PER_SHAPE)]
     cases = [*mild, *(formula.extreme(draw) if extreme else ()), *(formula.hard(draw) if hard else ())]
-    return [case for case in cases if formula.compute("posed", case)]
+    return [case for case in cases if formula.compute("is_valid", case)]
 
 
 def shape_of(formula: Formula, case: Case) -> tuple[int, ...]:
@@ -54,7 +54,7 @@ def shrink(formula: Formula, case: Case, fails: Callable[[Case], bool]) -> Case:
 
     def first_failing(changes: Iterable[Case]) -> Case:
         changed = (case | change for change in changes)
-        return next((each for each in changed if formula.compute("posed", each) and fails(each)), case)
+        return next((each for each in changed if formula.compute("is_valid", each) and fails(each)), case)
 
     for axis, windows in product(reversed(range(len(formula.axes))), (_lines, _heads, _tails)):
         case = first_failing(

@@ -13,7 +13,6 @@ from refppo.oracle.trial import Trial
 
 UNEXPLAINED = "The numbers differ from the definition, and no known fault or convention reproduces them."
 NOT_FINITE = "The result holds a NaN or an infinity."
-WHETHER = "Whether it is"
 SIMPLER_CASES = "On simpler cases the numbers are those of"
 # Picks, from the trials that refute all of some explanations, the one to show.
 Witness: TypeAlias = Callable[[Sequence[Trial], Sequence[Explanation]], Counterexample]
@@ -55,7 +54,7 @@ def describe(trials: Sequence[Trial], explanations: Sequence[Explanation], witne
     first, *rivals = dict.fromkeys(_names(trials[0], explanation) for explanation in explanations)
     return Report(
         findings,
-        not_checked=[f"{WHETHER} {first} or {rival}: both give these numbers." for rival in rivals],
+        not_checked=[f"Whether it is {first} or {rival}: both give these numbers." for rival in rivals],
         notes=notes,
         fitted={form.variant.free: form.value for form in best if form.variant.free and form.value},
     )

@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -28,7 +28,7 @@ COMMON_STEPS: dict[str, Callable[..., Any]] = {
     "ruled_out": lambda: (),  # the variants that are about something that the code under test cannot see
     "asked": lambda: (),  # the inputs that the code under test takes, where the definition depends on them
     "answered": lambda: {},  # its outputs, for a variant that says where they may differ but not by what
-    "posed": lambda: True,  # whether the case makes sense at all
+    "is_valid": lambda: True,  # whether the case makes sense at all
     "stage": lambda: 0,  # see staging.py
     "is_hazard": lambda: False,  # see formulas/hazards.py
     "padding": lambda: {},  # for some inputs, the number that they hold under the mask
@@ -43,9 +43,7 @@ class Variant(NamedTuple):
 
     kind: str
     change: Callable[..., Any]
-    free: str | None = (
-        None  # the parameter of `change` that is fitted to the answers, unless it was asked for
-    )
+    free: str | None = None  # the parameter of `change` that is fitted, unless it was asked for
     usual: Sequence[Any] = (None,)  # some values of it, from the lowest to the highest
 
     @property
@@ -61,6 +59,13 @@ class Variant(NamedTuple):
     def is_excuse(self) -> bool:
         """Whether it takes some answers as they are, where other variants predict them."""
         return "answered" in parameters(self.change)
+
+    def changes(self, value: Any, look_up: Callable[[str], Any]) -> Any:
+        """Its forms at this value of its free number. With None, that is looked up as any other input is."""
+        fitted = {} if value is None else {self.free: value}
+        return self.change(
+            *[fitted[name] if name in fitted else look_up(name) for name in parameters(self.change)]
+        )
 
 
 class Form(NamedTuple):
@@ -153,13 +158,22 @@ class Formula:
     def in_order(self, forms: Iterable[Form]) -> Explanation:
         return tuple(sorted(forms, key=lambda form: self.variants.index(form.variant)))
 
+    @cached_property
+    def dependents(self) -> dict[str, set[str]]:
+        """For each input and step, the steps that are computed from it, however indirectly."""
+
+        def sources(name: str) -> set[str]:
+            direct = parameters(self.steps[name]) if name in self.steps else []
+            return {*direct}.union(*map(sources, direct))
+
+        dependents: dict[str, set[str]] = {}
+        for name in self.steps:
+            for source in sources(name):
+                dependents.setdefault(source, set()).add(name)
+        return dependents
+
     def _changes(self, variant: Variant, value: Any, case: Case) -> Any:
-        known = dict(case)
-        names = parameters(variant.change)
-        fitted = {} if value is None else {variant.free: value}
-        return variant.change(
-            *[fitted[name] if name in fitted else self._look_up(name, known) for name in names]
-        )
+        return variant.changes(value, partial(self._look_up, known=dict(case)))
 
     def _look_up(self, name: str, known: Case) -> Any:
         if name not in known:

@@ -70,6 +70,7 @@ def check_function(
         raise InputError(f"{check} has no layout {layout!r}: choose from {', '.join(_layouts(formula))}")
     if framework is not None:
         load_framework(framework)
+    dtype = str(dtype).removeprefix("torch.")
     check_choice("dtype", dtype, DTYPES)
     wishes = Wishes.read(accept, expect, variants_of(formula, PLACE), formula.known_as)
     check_seconds("patch timeout", patch_timeout)
@@ -143,7 +144,8 @@ def _check_reading(
     # With one step or one environment, a function may run in a layout that it was not written for.
     wide = [case for case in make_cases(formula, seed) if 1 not in shape_of(formula, case)]
     taken = framework or _framework_taken(binding, wide)
-    adapter = _first_that_runs(binding, taken, [layout] if layout else ["time-major", "single"], wide)
+    usual = ["time-major", "single"][: len(formula.axes)]
+    adapter = _first_that_runs(binding, taken, [layout] if layout else usual, wide)
     report = Report(checked=[formula.name], not_checked=as_seen(formula, cases[0], binding.asked)[1])
     sample = _sample(adapter, wide)
     if sample:
@@ -155,7 +157,8 @@ def _check_reading(
     else:
         report += no_gradients(formula)
     if adapter.layout == "single":
-        report += Report(not_checked=["Several environments at once: the function was given one at a time."])
+        several = "responses" if "response" in formula.axes else "environments"
+        report += Report(not_checked=[f"Several {several} at once: the function was given one at a time."])
 
     trials = [adapter.run(case) for case in cases]
     report = judge(trials, binding.asked, adapter.run) + report
@@ -224,8 +227,10 @@ def refutation(
 ) -> Counterexample:
     refuting = [trial for trial in trials if trial.refutes(*against)]
     # Shrinking must not turn a wrong number into a NaN, or the reverse: that would be another finding.
-    finite = {trial.finite for trial in refuting}
-    trial = _smallest(refuting, rerun, lambda trial: trial.refutes(*against) and trial.finite in finite)
+    telling = [trial for trial in refuting if trial.finite] or refuting
+    trial = _smallest(
+        telling, rerun, lambda trial: trial.refutes(*against) and trial.finite == telling[0].finite
+    )
     return Counterexample("Smallest case", _inputs(trial, asked), next(trial.differences(*against)))
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from refppo.oracle.formula import Explanation
+from refppo.oracle.formula import Explanation, Form
 from refppo.oracle.search import count_faults, ranked, refits, survivor_test, without
 from refppo.oracle.trial import Trial, errors_in
 
@@ -72,20 +72,22 @@ def _grown(
 def _tiers(explanation: Explanation, stuck: Sequence[Trial]) -> Iterator[Iterable[Iterable[Explanation]]]:
     """Growths, from the most charitable. Each is a list of ways, of which the first that fits is enough."""
     trial, shown = stuck[0], stuck[:MOST_SHOWN]
-    errors = errors_in(shown, explanation)
-    wider = {
-        form: grown
-        for form, grown in trial.formula.widened(trial.answered_case, explanation).items()
-        if not np.array_equal(errors_in(shown, grown), errors, equal_nan=True)
-    }
+    wider, errors = trial.formula.widened(trial.answered_case, explanation), errors_in(shown, explanation)
+
+    def matters(form: Form) -> bool:
+        return not np.array_equal(errors_in(shown, wider[form]), errors, equal_nan=True)
+
     for is_fault in (False, True):
         forms = [form for form in wider if (form.variant.kind == "fault") == is_fault]
         yield [[wider[form]] for form in forms if not form.variant.is_excuse]
         yield [[wider[form] for form in forms if form.variant.is_excuse]]
-        free = {(form.variant, form.number): form for form in forms if form.value}
-        refitted = (
-            [] if is_fault else [refits(stuck, explanation, form) for form in explanation if form.value]
-        )
-        yield refitted + [refits(stuck, wider[form], form) for form in free.values()]
-    pairs = (pair for pair in combinations(wider, MOST_ADDED) if pair[0].variant != pair[1].variant)
-    yield ([trial.formula.in_order([*explanation, *pair])] for pair in pairs)
+        if not is_fault:
+            yield [refits(stuck, explanation, form) for form in explanation if form.value]
+        free = {(form.variant, form.number): form for form in forms if form.value and matters(form)}
+        yield [refits(stuck, wider[form], form) for form in free.values()]
+    pairs = combinations(filter(matters, wider), MOST_ADDED)
+    yield (
+        [trial.formula.in_order([*explanation, *pair])]
+        for pair in pairs
+        if pair[0].variant != pair[1].variant
+    )

@@ -9,6 +9,7 @@ import numpy as np
 
 from refppo.oracle.formula import Array, Case, Explanation, Formula
 from refppo.oracle.report import Difference
+from refppo.oracle.workings import Workings
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Trial:
     answer: dict[str, Array]
     tolerance: float = 0
     error: str | None = None
+    is_small: bool = False  # so that its workings may be kept, which take memory
 
     @property
     def disputed(self) -> bool:
@@ -45,7 +47,13 @@ class Trial:
     def answered_case(self) -> Case:
         return self.case | {"answered": self.answer}
 
+    @cached_property
+    def workings(self) -> Workings:
+        return Workings(self.formula, self.answered_case)
+
     def expected(self, output: str, explanation: Explanation) -> Any:
+        if self.is_small:
+            return self.workings.compute(output, explanation)
         return self.formula.compute(output, self.answered_case, explanation)
 
     def differences(self, *explanations: Explanation) -> Iterator[Difference]:

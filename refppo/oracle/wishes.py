@@ -1,14 +1,16 @@
 """The options `accept` and `expect`, which every check takes, and what they make of a report."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
 
 from refppo.oracle.catalogue import accepted
-from refppo.oracle.diagnosis import WHETHER
 from refppo.oracle.errors import InputError
 from refppo.oracle.formula import TABLE, Variant, fault
 from refppo.oracle.options import listed
 from refppo.oracle.report import Counterexample, Finding, Report
+
+DEFINITION = "definition"  # to expect only this is to expect no convention
 
 
 @fault("expect")
@@ -34,6 +36,7 @@ class Wishes(NamedTuple):
         """`variants` are those that the check can find, and `known_as` the names of its definition."""
         if expect is None:
             return cls(accepted(accept), None)
+        known_as = [DEFINITION, *known_as]
         names = [name for name in listed(expect) if name not in known_as]
         for name in names:
             if name not in [variant.name for variant in variants]:
@@ -50,8 +53,8 @@ class Wishes(NamedTuple):
         followed = [finding.name for finding in report.findings]
         unexpected = [name for name in followed if name not in [*self.expect, *self.accept]]
         missing = [name for name in self.expect if name not in followed]
-        rivals = " ".join(gap for gap in report.not_checked if gap.startswith(WHETHER))
-        if missing and all(f" {name} " in rivals.replace(":", " ") for name in missing):
+        unchecked = re.findall(r"[\w-]+", " ".join(report.not_checked))
+        if missing and {*missing} <= {*unchecked}:
             return report + Report(inconclusive=[f"expect: these numbers cannot show {', '.join(missing)}."])
         # An inconclusive check may not have reached the stage that would have shown them.
         if unexpected or (missing and report.ok):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from refppo.oracle.formula import Array, Case, Changes, Formula, convention, fault
+from refppo.oracle.formulas.literals import add_ignored
 
 # What a function may ask for beside its terms and their mask.
 INPUTS = (
@@ -175,6 +176,7 @@ def add_variants(formula: Formula) -> None:
     fault(formula)(packed_row_as_one)
     convention(formula)(empty_responses_skipped)
     fault(formula)(mean_of_means)
+    add_ignored(formula, "max_length", "max_length", OWN_LENGTHS)
     for mode in (sequence_mean, sequence_sum, token_sum):
         convention(formula)(mode)
     for scaled_mode in (dr_grpo, scaled_token_sum):
@@ -191,5 +193,5 @@ def on_splitting(aggregation: Callable[..., Any], asked: Collection[str]) -> str
         return "Micro-batches: their losses add up to the same, however a batch is split."
     return (
         "Micro-batches: the loss depends on the split. The mean of their losses is the whole batch's only if "
-        f"each has the same number of {unit}. To avoid that, divide by the whole batch's, {total}."
+        f"each has the same number of {unit}. To avoid that, take {total} and divide by it."
     )

@@ -21,13 +21,14 @@ from refppo.oracle.formula import (
 from refppo.oracle.formulas import hazards, losses, penalties
 from refppo.oracle.formulas.advantages import CLIP_BOUNDS, scaled
 from refppo.oracle.formulas.categorical import log_softmax
+from refppo.oracle.formulas.literals import add_ignored
 from refppo.oracle.formulas.rounding import if_rounded
 from refppo.oracle.frameworks import to_numpy
 
 AXES = ("response", "token")
 # A vocabulary of three, which no case has as its number of sequences or of tokens.
 LOGITS = ("first_logits", "second_logits", "third_logits")
-EOS, PAD = 2, 0
+TEMPERATURES = (0.1, 0.7, 10)
 
 
 def _logits(first_logits: Array, second_logits: Array, third_logits: Array) -> Array:
@@ -66,20 +67,23 @@ LOG_PROBS: Formula = Formula(
     },
     axes=AXES,
     grids={"successors": range(len(LOGITS)), **dict.fromkeys(LOGITS, QUARTERS)},
-    scalars={"temperature": (1.0, 0.5, 0.7)},
+    scalars={"temperature": (1.0, 0.5, 1.5)},
     neutral={"temperature": 1},
     reach=6,
     hard=lambda draw: [scaled(draw(4, 4), 60, *LOGITS) | {"stage": 1}],
     has_vectors=False,
-    hide=noting_asked,
+    hide=lambda case, asked: (case | {"asked": asked}, ["Gradients: only the values are compared."]),
     read=_without_spare_column,
 )
 
 
-@convention(LOG_PROBS, temperature=(0.1, 0.7, 10))
+@convention(LOG_PROBS, temperature=TEMPERATURES)
 def own_temperature(temperature: float) -> Changes:
     """The function asks for no temperature, and divides the logits by one of its own."""
     yield {"temperature": temperature}
+
+
+add_ignored(LOG_PROBS, "temperature", "temperature", TEMPERATURES)
 
 
 @fault(LOG_PROBS)
@@ -108,14 +112,14 @@ def logits_not_shifted() -> Changes:
 
 
 @fault(LOG_PROBS)
-def softmax_wrong_axis(tempered: Array, scoring: slice) -> Changes:
+def softmax_wrong_axis(tempered: Array) -> Changes:
     """The softmax is taken over the positions or over the batch, and not over the vocabulary.
 
     Fix: take it over the last axis.
     """
     yield {"axis": 0}
     yield {"axis": 1}
-    yield {"tempered": tempered[:, scoring], "scoring": slice(None), "axis": 1}
+    yield {"logs": np.hstack([log_softmax(tempered[:, :-1], True, 1), tempered[:, -1:]])}  # after the shift
 
 
 @fault(LOG_PROBS)
@@ -195,7 +199,7 @@ REWARDS = Formula(
     },
     axes=AXES,
     grids={"kept": MOSTLY, "ref_log_probs": losses.LOG_PROBS, "drifts": losses.SHIFTS, "draws": QUARTERS},
-    scalars={"kl_coef": (1.0, 0.5)},
+    scalars={"kl_coef": (0.5, 0.25)},
     designed=lambda draw: [draw(4, 4) | {"drifts": np.zeros((4, 4)), "stage": -1} for _ in range(2)],
     hard=_with_gaps,
     has_vectors=False,
@@ -248,12 +252,13 @@ def score_misplaced(scores: Array, places: Array, mask: Array) -> Changes:
     yield {"placed": scores[:, None] * mask}
 
 
-@setting(REWARDS, kl_coef=(1e-3, 0.02, 0.05, 0.1, 10))
+@setting(REWARDS, kl_coef=penalties.COEFFICIENTS)
 def own_kl_coef(kl_coef: float, asked: Collection[str]) -> Changes:
     if "ref_log_probs" in asked:
         yield {"kl_coef": kl_coef}
 
 
+add_ignored(REWARDS, "kl_coef", "kl_coef", penalties.COEFFICIENTS)
 for form in (penalties.kl_k2, penalties.kl_k3, penalties.kl_abs):
     convention(REWARDS)(form)
 
@@ -273,8 +278,8 @@ def kl_sign(estimates: Array) -> Changes:
     yield {"estimates": -estimates}
 
 
-def _tokens(words: Array, ends: Array, mask: Array, pad_token_id: int) -> Array:
-    return np.where(mask, np.where(ends, EOS, words), pad_token_id)
+def _tokens(words: Array, ends: Array, mask: Array, eos_token_id: int, pad_token_id: int) -> Array:
+    return np.where(mask, np.where(ends, eos_token_id, words), pad_token_id)
 
 
 MASK = Formula(
@@ -283,10 +288,9 @@ MASK = Formula(
     extras=("pad_token_id",),
     outputs=("response_mask",),
     steps={
-        "eos_token_id": lambda: EOS,
         # A function that is told only the pad token can find the end only if that is EOS.
-        "pad_token_id": lambda pads_with_eos, asked: (
-            EOS if pads_with_eos or "eos_token_id" not in asked else PAD
+        "pad_token_id": lambda eos_token_id, pads_with_eos, asked: (
+            eos_token_id if pads_with_eos or "eos_token_id" not in asked else eos_token_id - 2
         ),
         "words": lambda rare: np.where(rare, 3, 1),
         "mask": lambda ends: ends.cumsum(axis=1) == ends,
@@ -296,7 +300,7 @@ MASK = Formula(
     },
     axes=AXES,
     grids={"rare": SELDOM, "ends": SELDOM},
-    scalars={"pads_with_eos": (True, False)},
+    scalars={"eos_token_id": (2, 7), "pads_with_eos": (True, False)},
     has_vectors=False,
     hide=noting_asked,
 )
@@ -304,7 +308,7 @@ MASKS = [MASK, replace(MASK, needs=("tokens", "pad_token_id"), extras=())]
 
 
 @fault(MASK)
-def eos_masked(tokens: Array, mask: Array, pad_token_id: int) -> Changes:
+def eos_masked(tokens: Array, mask: Array, eos_token_id: int, pad_token_id: int) -> Changes:
     """The first EOS is masked, always or where the pad token is EOS. So the model never learns when to stop,
     and a score on that token is lost.
 
@@ -312,18 +316,18 @@ def eos_masked(tokens: Array, mask: Array, pad_token_id: int) -> Changes:
     by name.
     """
     yield {"response_mask": 1.0 * (tokens != pad_token_id)}
-    yield {"response_mask": 1.0 * (mask & (tokens != EOS))}
-    yield {"response_mask": 1.0 * (tokens != EOS)}
+    yield {"response_mask": 1.0 * (mask & (tokens != eos_token_id))}
+    yield {"response_mask": 1.0 * (tokens != eos_token_id)}
 
 
 @fault(MASK)
-def padding_unmasked(tokens: Array, mask: Array) -> Changes:
+def padding_unmasked(tokens: Array, mask: Array, eos_token_id: int) -> Changes:
     """Padding after the first EOS is kept: all of it, for some pad tokens, or one token of it.
 
     Fix: keep every token up to and including the first EOS.
     """
-    yield {"response_mask": 1.0 * (tokens != PAD)}
-    yield {"response_mask": 1.0 * ((tokens == EOS).cumsum(axis=1) <= 1)}
+    yield {"response_mask": 1.0 * (mask | (tokens == eos_token_id))}
+    yield {"response_mask": 1.0 * ((tokens == eos_token_id).cumsum(axis=1) <= 1)}
     yield {"response_mask": 1.0 * (np.arange(mask.shape[1]) <= mask.sum(axis=1, keepdims=True))}
 
 

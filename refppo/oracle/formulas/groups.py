@@ -73,7 +73,7 @@ def _variance(numbers: Array, peers: Array, correction: int) -> Array:
 def _case(rewards: Sequence[float], draws: ArrayLike, size: int, stage: int) -> Case:
     count = len(rewards)
     grids = {"rewards": np.array(rewards, float), "draws": np.array(draws), "kept": np.full(count, True)}
-    return grids | {"size": size, "stage": stage, "long": np.arange(count) % 3}
+    return grids | {"size": size, "stage": stage, "extra_tokens": np.arange(count) % 3}
 
 
 def _designed(draw: Draw) -> Iterator[Case]:
@@ -81,20 +81,31 @@ def _designed(draw: Draw) -> Iterator[Case]:
     # The method comes first, with a tolerance that no epsilon exceeds.
     usual = [0, 2, 3, -4, 1, 4, 4, -2, -4, -0.5, 2.5, 0]
     for size in (4, 2):
-        yield _case(usual, np.arange(12) // size, size, -6) | {"long": np.zeros(12, int), "tolerance": 0.05}
+        yield _case(usual, np.arange(12) // size, size, -6) | {
+            "extra_tokens": np.zeros(12, int),
+            "tolerance": 0.05,
+        }
+    # Then standard deviations about as small as an epsilon, beside an ordinary group.
     for small in (1e-1, 1e-3, 1e-5, 1e-7):
-        yield _case([*usual[:4], *(small * np.array(usual[4:]))], blocks, 4, -5) | {"long": np.zeros(12, int)}
-    yield _case([1, 1, 1, 1 + 1 / 128], [0] * 4, 4, -4) | {"tolerance": 1e-3}
-    yield _case(usual, np.arange(12) % 3, 4, -3)
-    yield _case(usual, [0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 2, 2], 4, -2) | {"kept": np.arange(12) % 7 > 0}
-    yield _case([0, 1, 0.5, 2], [0, 0, 0, 1], 4, -1)
+        yield _case([*usual[:4], *(small * np.array(usual[4:]))], blocks, 4, -5) | {
+            "extra_tokens": np.zeros(12, int)
+        }
+    yield _case([1, 1, 1, 1 + 1 / 128], [0] * 4, 4, -4) | {"tolerance": 1e-3}  # too close for bfloat16
+    yield _case(usual, np.arange(12) % 3, 4, -3)  # interleaved
+    uneven = [0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 2, 2]
+    yield _case(usual, uneven, 4, -2) | {"kept": np.arange(12) % 7 > 0}
+    yield _case([0, 1, 0.5, 2], [0, 0, 0, 1], 4, -1)  # a group of one
 
 
 def _hard(draw: Draw) -> Iterator[Case]:
-    yield _case([0, 64, -32, 16], [0] * 4, 4, 1)
+    yield _case([64, *[0] * 14, -1], [0] * 16, 16, 1)  # beyond the usual clips
+    yield _case([1, 1, 1, 1, 0, 0, 0, 0, 0, 1, 0, 2], np.arange(12) // 4, 4, 2)  # ties with an exact mean
     # All responses but one tie too, which matters where each is compared with the others alone.
     lone_misses = np.outer(TIES, np.arange(8) > 0)
-    yield _case([*np.repeat(TIES, 8), *lone_misses.ravel()], np.arange(64) // 8, 8, 2) | {"tolerance": 2e-3}
+    yield _case([*np.repeat(TIES, 8), *lone_misses.ravel()], np.arange(64) // 8, 8, 3) | {
+        "tolerance": 2e-3,
+        "rounds": True,
+    }
 
 
 def _flat(result: Any, case: Case) -> Any:
@@ -108,18 +119,20 @@ GROUPS = Formula(
     extras=("group_size", "grouped_rewards", "mask", "lengths"),
     outputs=("advantages",),
     steps={
-        "posed": lambda rewards: len(rewards) > 1,
+        "is_valid": lambda rewards: len(rewards) > 1,
         "group_size": lambda rewards, size: len(rewards) if len(rewards) % size else size,
         "group_ids": _group_ids,
         "grouped_rewards": lambda rewards, group_size: rewards.reshape(-1, group_size),
-        "lengths": lambda long: long + 1,
+        "lengths": lambda extra_tokens: extra_tokens + 1,
         "mask": _mask,
         "judged": lambda mask: mask,
         "unbounded": lambda rewards: {"rewards": rewards},
         "counted": lambda mask: mask,
         "labels": lambda group_ids: group_ids,  # the groups as the code under test forms them
         "peers": lambda labels, counted: (labels[:, None] == labels) & counted,
-        "is_lone": lambda group_ids: np.bincount(group_ids)[group_ids] == 1,
+        "is_lone": lambda labels: np.bincount(labels)[labels] == 1,
+        "lone_advantage": lambda: 0,
+        "rounds": lambda: False,
         "kept_alone": lambda: False,
         "baseline": lambda rewards, peers, kept_alone: np.where(kept_alone, 0, _mean(rewards, peers)),
         "centered": lambda rewards, baseline: rewards - baseline,
@@ -130,14 +143,15 @@ GROUPS = Formula(
         "guard": lambda epsilon: lambda variance: np.sqrt(variance) + epsilon,
         "divisor": lambda guard, variance, kept_alone: np.where(kept_alone, 1, guard(variance)),
         "bound": lambda: np.inf,
-        "advantages": lambda centered, divisor, bound: np.clip(centered / divisor, -bound, bound),
+        "clipped": lambda centered, divisor, bound: np.clip(centered / divisor, -bound, bound),
+        "advantages": lambda clipped, is_lone, lone_advantage: clipped + np.where(is_lone, lone_advantage, 0),
         "tied": lambda variance: variance == 0,  # the advantages that a rounding in a tie can reach
         "batch": lambda counted: np.tile(counted, (len(counted), 1)),
         "method": lambda: grpo,
         "followed": lambda method: [method] if method else [],
     },
     axes=("response",),
-    grids={"kept": MOSTLY, "long": (0, 1, 2), "draws": (0, 1, 2), "rewards": QUARTERS},
+    grids={"kept": MOSTLY, "extra_tokens": (0, 1, 2), "draws": (0, 1, 2), "rewards": QUARTERS},
     scalars={"size": (2, 4, 3)},
     neutral={"kept": True},
     designed=_designed,
@@ -166,6 +180,7 @@ def groups_mixed_up(group_ids: Array) -> Changes:
     size = len(places) // groups
     for labels in (places // size, places % groups, places % size, places // groups):
         yield {"labels": labels}
+        yield {"labels": labels, "lone_advantage": np.nan}
 
 
 @fault(GROUPS)
@@ -176,6 +191,7 @@ def batch_baseline(group_ids: Array, peers: Array, batch: Array) -> Changes:
     Fix: take the statistics within each group. If one baseline for the batch is meant, expect this by name.
     """
     yield {"labels": np.zeros_like(group_ids), "method": None}
+    yield {"labels": np.zeros_like(group_ids), "method": None, "divisor": np.ones(len(group_ids))}
     yield {"peers": batch, "scale_peers": peers}
     yield {"labels": group_ids * (np.ptp(np.bincount(group_ids)) == 0)}
 
@@ -362,12 +378,14 @@ def advantage_sign(advantages: Array) -> Changes:
 
 
 @convention(GROUPS)
-def tie_residue(answered: Case, advantages: Array, tied: Array) -> Changes:
+def tie_residue(answered: Case, advantages: Array, tied: Array, rounds: bool) -> Changes:
     """In a group of equal rewards the mean is off by a rounding, which is divided by little more than the
     epsilon. So the group gets an advantage that should be 0, though less than 0.1. To remove it, set the
     advantages to 0 where a group's largest and smallest reward are equal."""
     yours = answered.get("advantages", advantages)
-    yield {"advantages": np.where(tied & (abs(yours - advantages) < MOST_RESIDUE), yours, advantages)}
+    yield {
+        "advantages": np.where(rounds & tied & (abs(yours - advantages) < MOST_RESIDUE), yours, advantages)
+    }
 
 
 @fault(GROUPS)

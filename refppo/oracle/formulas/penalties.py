@@ -3,15 +3,16 @@
 A variant here gives each token's `estimates`, their `derivatives` in its log-probability, and its own name.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from refppo.oracle.formula import Array, Case, Changes, Draw, convention, fault
+from refppo.oracle.formula import Array, Case, Changes, Draw, convention, fault, noting_asked
 from refppo.oracle.formulas import hazards, losses, sampled
 
 CAPS = (5, 10, 100)
+COEFFICIENTS = (1e-4, 1e-3, 0.01, 0.04, 0.1, 1, 10)
 MOST_IMPORTANCE = 10  # in OpenRLHF's straight-through gradient
 
 
@@ -70,6 +71,7 @@ OFF_POLICY_KL_LOSS = replace(
     },
     grids={**KL_LOSS.grids, "lags": [1.25 * shift for shift in losses.SHIFTS]},
     has_vectors=False,
+    hide=noting_asked,
     variants=[],
 )
 KL_LOSSES = [KL_LOSS, OFF_POLICY_KL_LOSS]
@@ -108,12 +110,18 @@ def kl_estimator_as_loss(drifts: Array) -> Changes:
 
 
 @convention(*KL_LOSSES)
-def kl_straight_through(drifts: Array, log_probs: Array, importances: Array) -> Changes:
+def kl_straight_through(
+    drifts: Array, log_probs: Array, importances: Array, asked: Collection[str]
+) -> Changes:
     """The value is k1, k2, k3 or a surrogate, and the gradient is that of k2, which is the right one.
     OpenRLHF weighs that gradient by the ratio to the old policy."""
-    for weights in (1, np.minimum(importances, MOST_IMPORTANCE)):
-        for estimates in (drifts, drifts**2 / 2, k3(drifts), drifts * log_probs):
-            yield {"estimates": estimates, "derivatives": weights * drifts, "penalty": kl_straight_through}
+    values = [drifts, k3(drifts), drifts * log_probs]
+    for estimates in values:
+        yield {"estimates": estimates, "derivatives": drifts, "penalty": kl_straight_through}
+    if "old_log_probs" in asked:
+        derivatives = np.minimum(importances, MOST_IMPORTANCE) * drifts
+        for estimates in (*values, drifts**2 / 2):
+            yield {"estimates": estimates, "derivatives": derivatives, "penalty": kl_straight_through}
 
 
 @convention(OFF_POLICY_KL_LOSS)

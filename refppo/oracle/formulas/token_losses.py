@@ -4,6 +4,7 @@ The definition is PPO's clipped surrogate under the token mean. Its steps have t
 losses.py, and `backward` takes a gradient in the ratios' logs to one in the tokens' log-probabilities.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -12,14 +13,18 @@ import numpy as np
 from refppo.oracle.cases import MOSTLY, QUARTERS, SELDOM
 from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault, setting
 from refppo.oracle.formulas import aggregation, hazards, losses, penalties, sampled
+from refppo.oracle.formulas.advantages import CLIP_BOUNDS, input_clipped, scaled
 from refppo.oracle.formulas.aggregation import on_splitting, pooled
+from refppo.oracle.formulas.literals import add_ignored
 from refppo.oracle.formulas.statistics import EPSILON
 
 NAME = "token_loss"
 USUAL_CLIP = 0.2
 HIGHER = 0.08  # by how much clip_high exceeds clip_low, as with DAPO's 0.2 and 0.28
 # Their ratios, from 0.064 to 15.6, reach beyond every bound that may be fitted.
-RUNGS = np.array([0.0625, 0.5, 1.25, 2.75])
+SHIFTS = np.array([0.0625, 0.5, 1.25, 2.75])
+OWN_HIGHS = (1e-4, 4e-4, 0.1, 0.28, 4, 9)
+DUAL_CLIPS = (1.5, 3, 10)
 FAR = 30
 MICRO_BATCH_SIZE = 3
 NO_OLD_POLICY = "The ratio and its clipping: with no old_log_probs, every ratio is 1."
@@ -59,15 +64,14 @@ def _designed(draw: Draw) -> Iterator[Case]:
             "stage": stage,
         }
 
-    # Where every ratio is 1, nothing is clipped, and the loss shows the aggregation. At a log-probability
-    # of 1, which no real token has, CISPO's terms are PPO's too.
+    # Where every ratio is 1, nothing is clipped, and the loss shows the aggregation.
     for rows in (4, 4, 1):
-        yield plain(rows, 1, 0, -6) | {"old_log_probs": np.ones((rows, 4))}
-    yield plain(4, -1, 0, -5)
+        yield plain(rows, 1, 0, -6)
+    yield plain(4, -1, 0, -5)  # SAPO's second temperature
     for sign in (-1, 1):
-        yield plain(4, sign, -RUNGS[:, None], -4)  # the lower bound
-    yield plain(4, 1, RUNGS[:, None], -3)  # the upper bound
-    yield plain(4, -1, RUNGS[:, None], -2)  # the dual clip
+        yield plain(4, sign, -SHIFTS[:, None], -4)  # the lower bound
+    yield plain(4, 1, SHIFTS[:, None], -3)  # the upper bound
+    yield plain(4, -1, SHIFTS[:, None], -2)  # the dual clip
     for _ in range(2):
         yield draw(4, 4) | {"scores": np.zeros((4, 4)), "stage": -1}  # the KL penalty alone
 
@@ -75,13 +79,13 @@ def _designed(draw: Draw) -> Iterator[Case]:
 def _hard(draw: Draw) -> Iterator[Case]:
     for _ in range(2):
         yield draw(4, 4) | {"is_varied": True, "stage": 1}
+    yield scaled(draw(4, 4), 16, "scores") | {"stage": 2}
+    unlikely = {"old_log_probs": np.full((4, 1), -128.0)}  # their exp() is 0 in float32
+    yield draw(4, 1) | unlikely | {"stage": 3}
     for far in (-FAR, FAR):  # with one token in a response, so that no sum of them overflows
-        yield draw(4, 1) | {
-            "shifts": np.full((4, 1), far),
-            "scores": -RUNGS[:, None] * np.sign(far),
-            "stage": 2,
-        }
-    yield draw(4, 1) | {"drifts": np.array([[-4], [-3], [-2.5], [4]]), "stage": 3}
+        far_apart = {"shifts": np.full((4, 1), far), "scores": -SHIFTS[:, None] * np.sign(far)}
+        yield draw(4, 1) | unlikely | far_apart | {"stage": 4}
+    yield draw(4, 1) | {"drifts": np.array([[-4], [-3], [-2.5], [4]]), "stage": 5}
     yield from hazards.junk_in("log_probs", "old_log_probs", "ref_log_probs")(draw)
     yield hazards.empty_response(draw)
 
@@ -98,8 +102,8 @@ def _hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
 
 
 def _aggregated(result: Any, case: Case) -> Any:
-    loss = result[0] if isinstance(result, tuple) else result
-    if np.shape(loss) == case["kept"].shape and np.shape(loss)[1] > 1:
+    loss, shape = result[0] if isinstance(result, tuple) else result, case["kept"].shape
+    if math.prod(np.shape(loss)) == math.prod(shape) > shape[0]:
         raise ValueError(
             "the loss has a number for each token: aggregate them as your trainer does, in a lambda"
         )
@@ -117,11 +121,13 @@ STEPS: dict[str, Callable[..., Any]] = {
     **aggregation.STEPS,
     **{name: losses.POLICY_LOSS.steps[name] for name in ("log_probs", "log_ratios", "gains", "ratio_slopes")},
     "is_relative": lambda: True,  # Dr. GRPO divides by thousands
+    "is_valid": lambda log_probs: log_probs.max() <= 0,
     "is_varied": lambda: False,
     "varies": lambda is_varied, asked: is_varied and "response_advantages" not in asked,
     "advantages": _advantages,
     "response_advantages": lambda advantages: advantages[:, 0],
     "guard": lambda: EPSILON,
+    "unbounded": lambda advantages: {"advantages": advantages},
     "micro_batch_size": lambda: MICRO_BATCH_SIZE,
     "batch_masks": lambda mask, asked: (
         np.split(mask, range(MICRO_BATCH_SIZE, len(mask), MICRO_BATCH_SIZE))
@@ -144,7 +150,7 @@ STEPS: dict[str, Callable[..., Any]] = {
     "backward": lambda: np.asarray,
     "unclamped": lambda: True,
     "ref_log_probs": lambda log_probs, drifts: log_probs - drifts,
-    "kl_coef": lambda: 0.5,
+    "kl_coef": lambda: 0.25,
     "importances": lambda shifts: np.exp(shifts),
     "estimates": lambda drifts: penalties.k3(drifts),
     "derivatives": lambda drifts: -np.expm1(-drifts),
@@ -183,6 +189,7 @@ TOKEN_LOSS = Formula(
     },
     scalars={"dual_clip": (3.0, 2.0), **aggregation.SCALARS, "clip_range": losses.CLIP_RANGES},
     differentiated=("log_probs",),
+    tolerance=2e-4,  # wide enough for a guard of 1e-4 on the number of tokens
     designed=_designed,
     hard=_hard,
     has_vectors=False,
@@ -203,6 +210,7 @@ def one_advantage_per_response(advantages: Array, mask: Array, responses: Array,
     yield {"advantages": pooled(mask * advantages, responses) / lengths}
 
 
+fault(TOKEN_LOSS, input_bound=CLIP_BOUNDS)(input_clipped)
 convention(TOKEN_LOSS)(losses.standardized_in_loss)
 fault(TOKEN_LOSS)(losses.normalise_one_sample)
 
@@ -213,20 +221,25 @@ def own_clip_low(clip_low: float, asked: Collection[str]) -> Changes:
         yield {"low": clip_low}
 
 
-@setting(TOKEN_LOSS, clip_high=(1e-4, 4e-4, 0.1, 0.28, 4, 9))
-def own_clip_high(clip_high: float) -> Changes:
-    yield {"high": clip_high}
+@setting(TOKEN_LOSS, clip_high=OWN_HIGHS)
+def own_clip_high(clip_high: float, asked: Collection[str]) -> Changes:
+    if "clip_range" not in asked:
+        yield {"high": clip_high}
 
 
-@fault(TOKEN_LOSS, clip_range_used=(0.01, USUAL_CLIP, 10))
-def clip_range_ignored(asked: Collection[str], clip_range_used: float) -> Changes:
+@fault(TOKEN_LOSS, clip_range_used=(0.01, USUAL_CLIP, 0.28, 10))
+def clip_range_ignored(asked: Collection[str], objective: Any, clip_range_used: float) -> Changes:
     """The numbers fit another clip range than the one given.
 
     Fix: pass the configured value all the way down; look for a literal, or a default never overridden.
     """
     if "clip_range" in asked or "clip_low" in asked:
-        yield {"low": clip_range_used, "high": clip_range_used}
-        yield {"low": clip_range_used}
+        yield {"low": clip_range_used, "high": clip_range_used, "objective": objective}
+        yield {"low": clip_range_used, "objective": objective}
+        yield {"high": clip_range_used, "objective": objective}
+
+
+add_ignored(TOKEN_LOSS, "clip_high", "high", OWN_HIGHS)
 
 
 @fault(TOKEN_LOSS)
@@ -239,11 +252,14 @@ def clip_bounds_mixed_up(low: float, high: float, objective: Any, asked: Collect
         yield {"low": below, "high": above, "objective": objective}
 
 
-@convention(TOKEN_LOSS, dual_clip=(1.5, 3, 10))
+@convention(TOKEN_LOSS, dual_clip=DUAL_CLIPS)
 def dual_clip(dual_clip: float) -> Changes:
     """A negative advantage counts at most a fixed number of times, however large the ratio. verl always does
     this, with 3 by default. TRL's delta has the same effect."""
     yield {"cap": dual_clip}
+
+
+add_ignored(TOKEN_LOSS, "dual_clip", "cap", DUAL_CLIPS)
 
 
 @fault(TOKEN_LOSS)
@@ -298,6 +314,16 @@ def padding_in_ratio(log_ratios: Array, mask: Array, responses: Array) -> Change
         yield _shared_ratio(log_ratios, counted / mask.shape[1], responses) | {"objective": gspo}
 
 
+@fault(TOKEN_LOSS)
+def old_log_probs_ignored(log_ratios: Array) -> Changes:
+    """Every ratio is 1, as if the old log-probabilities were the present ones, so nothing is ever clipped.
+
+    Fix: keep the log-probabilities from before the first gradient step, and use those.
+    """
+    yield {"ratios": np.ones_like(log_ratios)}
+
+
+fault(TOKEN_LOSS)(losses.ratio_underflows)
 fault(TOKEN_LOSS)(losses.ratio_inverted)
 fault(TOKEN_LOSS)(losses.ratio_of_logs)
 fault(TOKEN_LOSS)(losses.wrong_clipping)
@@ -375,12 +401,13 @@ fault(TOKEN_LOSS)(losses.loss_sign)
 fault(TOKEN_LOSS)(losses.gradient_missing)
 
 
-@setting(TOKEN_LOSS, kl_coef=(1e-4, 1e-3, 0.01, 0.04, 0.1, 10))
+@setting(TOKEN_LOSS, kl_coef=penalties.COEFFICIENTS)
 def own_kl_coef(kl_coef: float, asked: Collection[str]) -> Changes:
     if "ref_log_probs" in asked:
         yield {"kl_coef": kl_coef}
 
 
+add_ignored(TOKEN_LOSS, "kl_coef", "kl_coef", penalties.COEFFICIENTS)
 convention(NAME)(penalties.kl_k3)
 for form in (penalties.kl_k2, penalties.kl_abs, penalties.kl_straight_through):
     convention(TOKEN_LOSS)(form)

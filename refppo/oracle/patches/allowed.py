@@ -5,39 +5,41 @@ from itertools import combinations
 
 from refppo.oracle.adapter import Adapter
 from refppo.oracle.formula import Case, Explanation, Form, Formula
+from refppo.oracle.report import Report
 from refppo.oracle.search import MOST_VARIANTS
 from refppo.oracle.staging import MOST_ADDED, advance
 from refppo.oracle.wishes import Wishes
 
 
-def allowed(
-    adapter: Adapter, cases: Sequence[Case], fitted: dict[str, float], wishes: Wishes
-) -> list[Explanation]:
-    """The shortest come first. A free number is at its fitted value, if it has one."""
+def allowed(adapter: Adapter, cases: Sequence[Case], report: Report, wishes: Wishes) -> list[Explanation]:
+    """The shortest come first. A free number is at the value that the report has fitted, if any."""
     formula, case = adapter.formula, adapter.seen(cases[0])
     kept: Explanation = ()
     most = MOST_VARIANTS
     if any(formula.compute("stage", each) < 0 for each in cases):
         # There are too many methods to try all, and the simpler cases show which one the code follows.
-        kept, most = _conventions_so_far(adapter, cases), MOST_ADDED
+        kept, most = advance([], [()], [adapter.run(each) for each in cases]).explanations[0], MOST_ADDED
     forms = [
-        form._replace(value=fitted.get(str(form.variant.free), form.value))
+        form._replace(value=report.fitted.get(str(form.variant.free), form.value))
         for form in formula.forms(case)
         if _is_tolerated(form, wishes) and not form.variant.is_excuse
     ]
     excuses = [Form(variant, 0, None) for variant in formula.variants if variant.is_excuse]
     # An excuse only lets more answers pass, so every combination has those that it may.
-    fixed = [form for form in [*kept, *excuses] if _is_tolerated(form, wishes)]
+    fixed = [form for form in dict.fromkeys([*kept, *excuses]) if _is_tolerated(form, wishes)]
     if wishes.expect is not None:
         most += len(wishes.expect)
         forms = [form for form in forms if form.variant.kind != "setting"]
     found = _combinations(formula, fixed, [*dict.fromkeys(forms)], most)
-    return [each for each in found if _meets(formula, case, each, wishes)]
+    if wishes.expect is not None:
+        return [each for each in found if _follows_just(formula, case, each, {*wishes.expect})]
+    # To change the method that was found, such as by dropping GRPO's division, is no mend.
+    named = _methods(formula, case, kept) & {finding.name for finding in report.findings}
+    return [each for each in found if not named or named <= _methods(formula, case, each)]
 
 
-def _conventions_so_far(adapter: Adapter, cases: Sequence[Case]) -> Explanation:
-    best = advance([], [()], [adapter.run(case) for case in cases]).explanations[0]
-    return tuple(form for form in best if not form.variant.is_excuse)
+def _methods(formula: Formula, case: Case, explanation: Explanation) -> set[str]:
+    return {each.name for each in formula.methods(case, explanation)}
 
 
 def _is_tolerated(form: Form, wishes: Wishes) -> bool:
@@ -56,8 +58,6 @@ def _combinations(
                 yield formula.in_order([*fixed, *more])
 
 
-def _meets(formula: Formula, case: Case, explanation: Explanation, wishes: Wishes) -> bool:
-    if wishes.expect is None:
-        return True
-    methods = {each.name for each in formula.methods(case, explanation)}
-    return methods <= {*wishes.expect} <= methods | {form.variant.name for form in explanation}
+def _follows_just(formula: Formula, case: Case, explanation: Explanation, names: set[str]) -> bool:
+    methods = _methods(formula, case, explanation)
+    return methods <= names <= methods | {form.variant.name for form in explanation}

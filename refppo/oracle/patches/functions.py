@@ -72,7 +72,7 @@ def find_patch(task: Task, seconds: float) -> Report:
         adapters = [bench.furthest(each, cases[0]) for each in adapters]
     scenes = bench.observe(adapters[0], cases[:OBSERVED])
     originals = {unit: (unit.text, scene, _extra_cost(unit, bench)) for unit, scene in scenes.items()}
-    choices = [(each, allowed(each, cases, task.report.fitted, task.wishes)) for each in adapters]
+    choices = [(each, allowed(each, cases, task.report, task.wishes)) for each in adapters]
     screens = [Screen(each, cases, explanations) for each, explanations in choices if explanations]
     if not screens:
         return Report(
