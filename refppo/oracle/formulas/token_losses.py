@@ -4,7 +4,6 @@ The definition is PPO's clipped surrogate under the token mean. Its steps have t
 losses.py, and `backward` takes a gradient in the ratios' logs to one in the tokens' log-probabilities.
 """
 
-import math
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -102,8 +101,8 @@ def _hide(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
 
 
 def _aggregated(result: Any, case: Case) -> Any:
-    loss, shape = result[0] if isinstance(result, tuple) else result, case["kept"].shape
-    if math.prod(np.shape(loss)) == math.prod(shape) > shape[0]:
+    shape = np.shape(result[0] if isinstance(result, tuple) else result)
+    if shape not in [(), (1,), case["kept"].shape[:1]]:
         raise ValueError(
             "the loss has a number for each token: aggregate them as your trainer does, in a lambda"
         )
