@@ -85,7 +85,7 @@ lint: $(READY)
 
 .PHONY: bench bench-sizes bench-scores bench-learning bench-bug-costs bench-self-play bench-workers bench-intervals
 .PHONY: bench-oracle bench-oracle-files bench-oracle-faults bench-oracle-scripts bench-probes
-.PHONY: bench-oracle-patches bench-oracle-script-patches
+.PHONY: bench-oracle-patches bench-oracle-script-patches bench-oracle-language
 
 bench: $(READY)
 	$(BIN)/pip install -q -c requirements.txt sbx-rl==0.28.0
@@ -119,6 +119,9 @@ bench-intervals: $(READY)
 
 bench-oracle: $(READY)
 	$(BENCH).oracle > benchmarks/oracle.json
+
+bench-oracle-language: $(READY)
+	$(BENCH).oracle_language > benchmarks/oracle_language.json
 
 bench-oracle-files: $(READY)
 	$(BENCH).oracle_files > benchmarks/oracle_files.json
