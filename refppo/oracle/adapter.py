@@ -147,7 +147,7 @@ class Adapter:
 
     def _joined(self, grid: Array) -> Array:
         """The environments, or the responses, one after another as if they were one."""
-        return grid.reshape(1, -1) if "response" in self.formula.axes else grid.T.reshape(-1, 1)
+        return grid.ravel()[None] if "response" in self.formula.axes else grid.T.ravel()[:, None]
 
     def _handed_over(self, value: Any) -> Any:
         if isinstance(value, list):

@@ -37,7 +37,7 @@ def unshown(trials: Sequence[Trial], explanation: Explanation) -> list[str]:
 def describe(trials: Sequence[Trial], explanations: Sequence[Explanation], witness: Witness) -> Report:
     """The findings for the first explanation, or for there being none."""
     if not explanations:
-        return _unexplained(witness(trials, [_nearest_conventions(trials)]))
+        return _nothing_fits(trials, witness)
     best = explanations[0]
     methods = trials[0].formula.methods(trials[0].case, best)
     findings = [Finding(each.kind, each.name, each.message, Counterexample("", {}, None)) for each in methods]
@@ -67,15 +67,13 @@ def diagnose(trials: Sequence[Trial], witness: Witness) -> Report:
     answered = [trial for trial in trials if not (trial.error or trial.stage)]
     agreed = [trial for trial in answered if not trial.disputed]
     finite = [trial for trial in agreed if trial.finite]
-    explanations: list[Explanation] = []
     # Each holds the next, so two of one length are the same, and are searched once.
     for attempt in {len(attempt): attempt for attempt in (answered, agreed, finite)}.values():
-        if not attempt or (explanations := explain(attempt)):
+        if attempt and (explanations := explain(attempt)):
+            report = _go_on(attempt, explanations, [trial for trial in trials if trial.stage], witness)
             break
-    if explanations:
-        report = _go_on(attempt, explanations, [trial for trial in trials if trial.stage], witness)
     else:
-        report = describe(attempt, [], witness) if attempt else Report()
+        report = _nothing_fits(attempt, witness) if attempt else Report()
     if len(attempt) < len(agreed):
         report += _not_finite(witness([trial for trial in agreed if not trial.finite], [()]))
     if {id(trial) for trial in trials if trial.disputed} - set(map(id, attempt)):
@@ -97,6 +95,10 @@ def _go_on(
     if finite := [trial for trial in stuck if trial.finite]:
         return report + _unexplained(witness(finite, explanations[:1]))
     return report + _not_finite(witness(stuck, explanations[:1])) if stuck else report
+
+
+def _nothing_fits(trials: Sequence[Trial], witness: Witness) -> Report:
+    return _unexplained(witness(trials, [_nearest_conventions(trials)]))
 
 
 def _unexplained(example: Counterexample) -> Report:

@@ -65,8 +65,8 @@ def _grown(
     for tier in zip(*(_tiers(each, stuck) for each in islice(unlike.values(), MOST_RIVALS))):
         found = [next(filter(survives, ways), None) for ways in chain(*tier)]
         if fitting := dict.fromkeys(pruned(each) for each in found if each is not None):
-            return ranked(fitting, stuck[0].formula.forms(stuck[0].case))
-    return []
+            break
+    return ranked(fitting, stuck[0].formula.forms(stuck[0].case))
 
 
 def _tiers(explanation: Explanation, stuck: Sequence[Trial]) -> Iterator[Iterable[Iterable[Explanation]]]:
@@ -79,8 +79,9 @@ def _tiers(explanation: Explanation, stuck: Sequence[Trial]) -> Iterator[Iterabl
 
     for is_fault in (False, True):
         forms = [form for form in wider if (form.variant.kind == "fault") == is_fault]
-        yield [[wider[form]] for form in forms if not form.variant.is_excuse]
-        yield [[wider[form] for form in forms if form.variant.is_excuse]]
+        excuses = {form: wider[form] for form in forms if form.variant.is_excuse}
+        yield [[wider[form]] for form in forms if form not in excuses]
+        yield [excuses.values()]
         if not is_fault:
             yield [refits(stuck, explanation, form) for form in explanation if form.value]
         free = {(form.variant, form.number): form for form in forms if form.value and matters(form)}

@@ -4,7 +4,7 @@ It gives what `Formula.compute` gives. A search tries explanations that begin al
 steps are kept for each beginning of the last one, and a variant redoes only those that it bears on.
 """
 
-from collections.abc import Generator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -44,6 +44,6 @@ class Workings:
             return known[name]
         step = self.formula.steps.get(name) or COMMON_STEPS[name]
         value = step(*[self._look_up(each, known) for each in parameters(step)])
-        if not isinstance(value, Generator):  # which can be read only once
+        if not isinstance(value, Iterator):  # which can be read only once
             known[name] = value
         return value
