@@ -10,7 +10,7 @@ from refppo.oracle.binding import bind
 from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas import CHECKS
 from tests import helpers
-from tests.oracle.helpers import toy
+from tests.oracle.helpers import counting, toy
 
 CASE = {"rewards": np.array([[1.0, 2, 3], [4, 5, 6]]), "values": np.full((2, 3), 8.0), "gamma": 0.5}
 HALVES = [[0.5, 1, 1.5], [2, 2.5, 3]]
@@ -212,3 +212,31 @@ def test_junk_where_nothing_is_judged_leaves_the_tolerance_alone():
 
 def test_a_case_may_bring_its_own_tolerance():
     assert make_trial(toy(), CASE | {"tolerance": 3}, {"gamma": 1}).tolerance == 3
+
+
+@pytest.mark.parametrize(("result", "largest"), [(2, 2), (-0.01, 0.01), (1e-9, 1e-3), (np.inf, 1e-3)])
+def test_a_relative_tolerance_ignores_the_inputs_and_shrinks_with_the_answer_to_a_floor(result, largest):
+    trial = make_trial(toy(), CASE | {"is_relative": True}, {"gamma": result})
+    assert trial.tolerance == pytest.approx(1e-4 * largest)
+
+
+def test_a_functions_trial_works_out_the_definition_once_however_often_it_is_compared():
+    formula = toy()
+    runs = counting(formula, "total")
+    trial = make_trial(formula, CASE, {"total": np.add(HALVES, 8)})
+    runs.clear()
+    assert (trial.refutes(()), trial.refutes(()), len(runs)) == (False, False, 1)
+
+
+def test_a_function_of_one_response_gets_the_rows_one_after_another():
+    def function(rewards, gamma):
+        assert rewards.tolist() == [1, 2, 3, 4, 5, 6]
+        return gamma * rewards
+
+    trial = run(function, "single", formula=toy(axes=("response", "token")))
+    assert (answer(trial), trial.refutes(())) == ({"total": [[0.5, 1, 1.5, 2, 2.5, 3]]}, False)
+
+
+def test_a_function_is_handed_the_junk_that_a_case_puts_under_the_mask():
+    case = CASE | {"mask": CASE["rewards"] < 5, "padding": {"rewards": -9}}
+    assert answer(adapter(lambda rewards, gamma: rewards).run(case)) == {"total": [[1, 2, 3], [4, -9, -9]]}

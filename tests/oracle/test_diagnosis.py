@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from refppo.oracle.diagnosis import diagnose, unshown
-from refppo.oracle.formula import convention, fault
-from refppo.oracle.report import Counterexample
+from refppo.oracle.diagnosis import describe, diagnose, unshown
+from refppo.oracle.formula import convention, fault, setting
+from refppo.oracle.report import Counterexample, Finding
 from refppo.oracle.search import explain
 from refppo.oracle.trial import Trial
-from tests.oracle.helpers import names, toy
+from tests.oracle.helpers import adds, adds_freely, answering, ledger, names, toy
 
 EDGES = "Edge cases on which libraries disagree: no known convention fits."
 
@@ -183,3 +183,137 @@ def test_a_fault_is_unshown_if_no_trial_would_change_and_a_convention_never_is()
     zero, one = trial(formula, 0, 0), trial(formula, 1, 1)
     assert (unshown([zero], ()), unshown([zero, one], ())) == (["rewards-negated"], [])
     assert unshown([trial(formula, 1, -1)], (formula.forms(one.case)[0],)) == []
+
+
+def plain():
+    """It is the plain method."""
+
+
+def staged(formula, totals, stages, **case):
+    return diagnose(answering(formula, totals, stages, **case), witness)
+
+
+def with_methods():
+    return ledger(
+        method=lambda: plain,
+        followed=lambda method: [method],
+        remarks=lambda total: [f"{total[0]:g} in all."],
+    )
+
+
+def test_the_method_is_named_with_no_counterexample_even_where_it_is_the_definition():
+    report = staged(with_methods(), [0], [0])
+    nothing = Counterexample("", {}, None)
+    assert report.findings == [Finding("convention", "plain", "It is the plain method.", nothing)]
+    assert (report.notes, report.not_checked) == (["0 in all."], [])
+
+
+def test_a_variant_that_is_a_method_is_named_once_and_so_it_is_among_rivals():
+    formula = with_methods()
+
+    @convention(formula)
+    def fancy(total):
+        yield {"total": total + 1, "method": fancy}
+
+    adds(convention, formula, "one", [1])
+    report = staged(formula, [1], [0])
+    assert (names(report), report.notes) == (["fancy"], ["1 in all."])
+    assert report.not_checked == ["Whether it is fancy or plain with one: both give these numbers."]
+
+
+def test_code_with_a_fault_gets_no_remarks():
+    formula = with_methods()
+    adds(fault, formula, "one", [1])
+    report = staged(formula, [1], [0])
+    assert (names(report), report.notes) == (["plain", "one"], [])
+
+
+def test_a_setting_is_noted_or_fitted_and_is_no_finding():
+    formula = with_methods()
+    adds(setting, formula, "chosen", (1, 0))
+    adds_freely(setting, formula, "free", (0, 1))
+    report = staged(formula, (1, 2.5), (0, 1))
+    assert (names(report), report.fitted) == (["plain"], {"factor": 2.5})
+    assert report.notes == ["1 in all.", "It is chosen."]
+
+
+def test_a_fault_is_shown_against_the_settings_that_the_code_has():
+    formula = ledger()
+    adds(setting, formula, "chosen", [1])
+    adds(fault, formula, "ten", [10])
+    assert shown(staged(formula, [11], [0])) == [(11, 1)]
+
+
+def test_rivals_that_differ_only_in_settings_are_not_mentioned_and_settings_alone_are_the_definition():
+    formula = ledger()
+    adds(setting, formula, "one", [1])
+    adds(setting, formula, "other", [1])
+    adds(fault, formula, "wrong", [1])
+    assert staged(formula, [1], [0]).not_checked == [
+        "Whether it is the definition or wrong: both give these numbers."
+    ]
+
+
+def test_a_number_that_the_function_was_given_is_not_reported_as_fitted():
+    formula = ledger()
+    adds_freely(convention, formula, "free", [1])
+    report = staged(formula, [3], [0], factor=3, asked={"factor"})
+    assert (names(report), report.fitted) == (["free"], {})
+
+
+@pytest.mark.parametrize("stages", [(0, 1, 2, 3), (-2, -1, 0, 1)])
+def test_stages_name_more_variants_than_one_search_can(stages):
+    formula = ledger()
+    for name, amounts in zip("abcd", np.eye(4)):
+        adds(fault, formula, name, amounts)
+    report = staged(formula, (1, 1, 1, 1), stages)
+    assert (names(report), report.notes) == ([*"abcd"], [])
+
+
+@pytest.mark.parametrize(("last", "name"), [(7, "unexplained"), (np.nan, "not-finite")])
+@pytest.mark.parametrize(
+    ("stages", "named", "notes"),
+    [
+        ((0, 1), ["one"], []),
+        ((-1, 1), ["one"], []),
+        ((-1, 0), [], ["On simpler cases the numbers are those of one."]),
+        ((-2, -1), [], ["On simpler cases the numbers are those of one."]),
+        ((0, -1), [], []),
+    ],
+)
+def test_what_came_before_a_wrong_stage_is_a_finding_only_once_the_random_cases_are_passed(
+    stages, named, notes, last, name
+):
+    formula = ledger()
+    adds(convention, formula, "one", (1, 0))
+    report = staged(formula, (1, last), stages)
+    assert (names(report), report.notes) == ([*named, name], notes)
+    np.testing.assert_equal(shown(report)[-1], (last, 0))
+
+
+def test_in_a_wrong_stage_a_wrong_number_is_shown_rather_than_a_nan():
+    report = staged(ledger(), (0, np.nan, 7), (-1, 0, 0))
+    assert (names(report), shown(report)) == (["unexplained"], [(7, 0)])
+    assert report.notes == ["On simpler cases the numbers are those of the definition."]
+
+
+@pytest.mark.parametrize("wrong", [7, np.nan])
+def test_a_wrong_stage_is_shown_against_the_explanation_that_is_named_whatever_its_rival_gives(wrong):
+    formula = ledger()
+    adds(convention, formula, "named", (1, 2, 3))
+    adds(convention, formula, "rival", (1, wrong, 4))
+    np.testing.assert_equal(shown(staged(formula, (1, wrong, wrong), (0, 1, 1))), [(1, 0), (wrong, 2)])
+
+
+def test_later_stages_are_not_looked_at_while_the_random_cases_are_unexplained():
+    assert shown(staged(ledger(), (8, 7), (1, 0))) == [(7, 0)]
+
+
+def test_a_nan_in_a_random_case_and_another_in_a_later_stage_are_one_finding():
+    assert names(staged(ledger(), (0, np.nan, np.nan), (0, 0, 1))) == ["not-finite"]
+
+
+def test_trials_that_another_search_could_not_explain_are_described_as_unexplained():
+    formula = toy()
+    report = describe([trial(formula, 1, 11), trial(formula, 3, 14)], [], witness)
+    assert (names(report), shown(report)) == (["unexplained"], [(14, 13)])

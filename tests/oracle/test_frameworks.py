@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 import torch
 
-from refppo.oracle.frameworks import detaches, framework_returned, framework_taken, make_caller, to_numpy
+from refppo.oracle.frameworks import (
+    cast,
+    detaches,
+    framework_returned,
+    framework_taken,
+    make_caller,
+    to_numpy,
+)
 from tests import helpers
 from tests.oracle.helpers import refuses
 
@@ -130,6 +137,8 @@ def test_a_function_takes_numpys_arrays_unless_it_runs_only_on_anothers(function
         ("", lambda x: x.reshape(5), "numpy"),
         ("", lambda x: x.reshape(5) if len(x) == 1 else x.nothing, "numpy"),
         ("", lambda x: x.detach(), "numpy torch"),
+        ("", lambda x: x.sum(dim=0), "numpy torch"),
+        ("", lambda x: x if torch.is_tensor(x) else sys.exit(f"no tensor: {type(x)}"), "numpy torch"),
         ("jax", lambda x: x.at[0], "numpy jax"),
     ],
 )
@@ -186,3 +195,35 @@ def test_a_torch_result_is_recognised_where_jax_is_not_loaded(monkeypatch):
     caller = make_caller("torch", lambda inputs: inputs["values"].sum())
     assert framework_returned(caller, {"values": np.ones(2)}) == "torch"
     assert "jax" not in sys.modules
+
+
+def test_a_jax_function_whose_shapes_come_from_a_whole_number_is_compiled_once_for_each_such_number():
+    traced = []
+
+    def grouped(inputs):
+        groups = jax.lax.reshape(inputs["x"], (inputs["size"], 2 // inputs["size"]))
+        traced.append((inputs["size"], isinstance(groups, jax.core.Tracer)))
+        return groups
+
+    call = make_caller("jax", grouped)
+    calls = [(1, 1.0), (1, 2.0), (2, 2.0)]
+    results = [call({"x": np.array([x, 3]), "size": size, "unused": x})[0] for size, x in calls]
+    assert [each.tolist() for each in results] == [[[1, 3]], [[2, 3]], [[2], [3]]]
+    assert traced == [(1, True), (2, True)]
+
+
+def test_a_whole_number_that_gives_no_shape_causes_no_new_compilation():
+    traced = []
+    call = make_caller("jax", lambda inputs: traced.append(1) or inputs["scale"])
+    assert ([int(call({"scale": scale})[0]) for scale in (2, 3)], len(traced)) == ([2, 3], 1)
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_only_arrays_of_floats_are_cast_and_to_each_type_in_turn(framework):
+    make = {"torch": torch.tensor, "jax": jax.device_put}[framework]
+    # bfloat16 has eight significant bits, so it cannot hold 257.
+    inputs = {"rows": [make(np.float32([257]))], "tokens": make(np.int32([257])), "scale": 257.0}
+    half, back = (cast(inputs, framework, dtypes) for dtypes in (["bfloat16"], ["bfloat16", "float32"]))
+    dtypes = [str(each["rows"][0].dtype).removeprefix("torch.") for each in (half, back)]
+    assert dtypes == ["bfloat16", "float32"]
+    assert (back["rows"][0].tolist(), back["tokens"].tolist(), back["scale"]) == ([256], [257], 257)

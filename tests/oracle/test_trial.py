@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from refppo.oracle.formula import convention
 from refppo.oracle.report import Difference
 from refppo.oracle.trial import Trial, errors_in
-from tests.oracle.helpers import toy
+from tests.oracle.helpers import answering, counting, excuses, ledger, toy
 from tests.oracle.test_diagnosis import trial
 
 
@@ -51,3 +52,32 @@ def test_the_errors_of_several_trials_follow_one_another():
 def test_two_trials_agree_if_they_have_the_same_outputs_within_the_tolerance(answer, agrees):
     first = Trial(toy(), {}, {"total": np.array([1, 2])}, 0.5)
     assert first.agrees_with(Trial(toy(), {}, answer)) is agrees
+
+
+def test_a_trial_has_the_stage_of_its_case_and_knows_whether_that_is_a_hazard():
+    trials = [Trial(toy(), case, {}) for case in ({}, {"stage": -2, "is_hazard": True})]
+    assert [(each.stage, each.is_hazard) for each in trials] == [(0, False), (-2, True)]
+
+
+@pytest.mark.parametrize("is_small", [False, True])
+def test_an_excuse_sees_the_answer_that_it_is_to_excuse(is_small):
+    formula = ledger()
+    excuses(convention, formula, "anything", at=0)
+    [found] = answering(formula, [7], [0])
+    found.is_small = is_small
+    [form] = formula.forms(found.answered_case)
+    assert [found.expected("total", each).tolist() for each in [(), (form,)]] == [[0], [7]]
+    assert [found.errors(each).tolist() for each in [(), (form,)]] == [[-7], [0]]
+
+
+def test_a_trial_keeps_no_workings_unless_it_is_known_to_be_small():
+    formula = toy()
+    runs, found = counting(formula, "total"), trial(formula, 1, 1)
+    assert (found.refutes(()), found.refutes(()), len(runs), found.is_small) == (False, False, 2, False)
+    found.is_small = True
+    assert (found.refutes(()), found.refutes(()), len(runs)) == (False, False, 3)
+
+
+def test_two_trials_that_differ_in_one_output_of_two_do_not_agree():
+    one, other = (Trial(toy(), {}, {"total": np.ones(2), "twice": np.full(2, each)}) for each in (2, 3))
+    assert not one.agrees_with(other)

@@ -268,3 +268,14 @@ def test_a_move_of_no_length_is_not_stretched_and_raises_no_warning():
     samples = [sample(stage, "plain", case, {"critic_bias": case.weights["critic_bias"] + 1})]
     [trial] = Search(stage, samples, [], Found()).trials
     assert trial.case["outcome"](())["critic_bias"].tolist() == case.weights["critic_bias"].tolist()
+
+
+def test_an_expectation_widens_an_explanation_in_the_order_of_its_offers_and_has_the_common_steps():
+    first, second = (Form(Variant("fault", change), 0, None) for change in (min, max))
+    expectation, case = Expectation(first, second), {"outcome": lambda explanation: {"kl": len(explanation)}}
+    assert expectation.widened(case, (second,)) == {first: (first, second)}
+    assert [expectation.compute(name, case, (first, second)) for name in ("kl", "stage", "judged")] == [
+        2,
+        0,
+        1,
+    ]
