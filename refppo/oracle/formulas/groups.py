@@ -4,7 +4,7 @@ The definition is GRPO's (Shao et al. 2024): (reward - the group's mean) / (the 
 `peers` and `scale_peers` are [B, B]: row i marks the responses that give i its baseline, and its scale.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -45,7 +45,7 @@ def _group_ids(draws: Array, group_size: int, asked: Collection[str]) -> Array:
     if "group_ids" not in asked:
         return np.arange(len(draws)) // group_size
     if "group_size" in asked:
-        return np.argsort(np.argsort(draws, kind="stable")) // group_size
+        return np.argsort(np.lexsort([draws])) // group_size  # lexsort is stable
     return np.unique(draws, return_inverse=True)[1]
 
 
@@ -62,50 +62,48 @@ def _mean(numbers: Array, peers: Array) -> Array:
 
 
 def _variance(numbers: Array, peers: Array, correction: int) -> Array:
-    """Over each row's peers, which may be counted several times."""
-    distances = numbers - numbers[peers.argmax(axis=1)][:, None]
+    """Over each row's peers, which may be counted several times. Taken by pairs, to be exact in a tie."""
+    squares = (numbers - numbers[:, None]) ** 2
+    over_pairs = (peers @ squares * peers).sum(axis=1) / 2
     counts = peers.sum(axis=1)
-    deviations = distances - ((peers * distances).sum(axis=1) / counts.clip(1))[:, None]
-    variances: Array = (peers * deviations**2).sum(axis=1) / (counts - correction).clip(1)
-    return variances
+    return np.where(counts > 1, over_pairs / (counts * (counts - correction)), 0)
 
 
-def _case(rewards: Sequence[float], draws: ArrayLike, size: int, stage: int) -> Case:
-    count = len(rewards)
-    grids = {"rewards": np.array(rewards, float), "draws": np.array(draws), "kept": np.full(count, True)}
-    return grids | {"size": size, "stage": stage, "extra_tokens": np.arange(count) % 3}
+def _is_lone(labels: Array) -> Array:
+    is_lone: Array = np.bincount(labels)[labels] == 1
+    return is_lone
+
+
+def _case(groups: ArrayLike, stage: int) -> Case:
+    """Each row of `groups` holds the rewards of one group."""
+    table = np.asarray(groups, float)
+    places, size = np.arange(table.size), table.shape[1]
+    grids = {"rewards": table.ravel(), "draws": places // size, "extra_tokens": places % 3}
+    return grids | {"kept": np.full(table.size, True), "size": size, "stage": stage}
 
 
 def _designed(draw: Draw) -> Iterator[Case]:
-    blocks = np.arange(12) // 4
+    usual = np.array([[0, 2, 3, -4], [1, 4, 4, -2], [-4, -0.5, 2.5, 0]])
+    places = np.arange(usual.size)
+    one_token_each = {"extra_tokens": np.zeros_like(places)}
     # The method comes first, with a tolerance that no epsilon exceeds.
-    usual = [0, 2, 3, -4, 1, 4, 4, -2, -4, -0.5, 2.5, 0]
-    for size in (4, 2):
-        yield _case(usual, np.arange(12) // size, size, -6) | {
-            "extra_tokens": np.zeros(12, int),
-            "tolerance": 0.05,
-        }
+    for groups in (usual, usual.reshape(6, 2)):
+        yield _case(groups, -6) | one_token_each | {"tolerance": 0.05}
     # Then standard deviations about as small as an epsilon, beside an ordinary group.
     for small in (1e-1, 1e-3, 1e-5, 1e-7):
-        yield _case([*usual[:4], *(small * np.array(usual[4:]))], blocks, 4, -5) | {
-            "extra_tokens": np.zeros(12, int)
-        }
-    yield _case([1, 1, 1, 1 + 1 / 128], [0] * 4, 4, -4) | {"tolerance": 1e-3}  # too close for bfloat16
-    yield _case(usual, np.arange(12) % 3, 4, -3)  # interleaved
-    uneven = [0, 0, 0, 0, 1, 1, 1, 2, 2, 2, 2, 2]
-    yield _case(usual, uneven, 4, -2) | {"kept": np.arange(12) % 7 > 0}
-    yield _case([0, 1, 0.5, 2], [0, 0, 0, 1], 4, -1)  # a group of one
+        yield _case([usual[0], *(small * usual[1:])], -5) | one_token_each
+    yield _case([[1, 1, 1, 1 + 1 / 128]], -4) | {"tolerance": 1e-3}  # too close for bfloat16
+    yield _case(usual, -3) | {"draws": places % len(usual)}  # interleaved
+    yield _case(usual, -2) | {"draws": np.arange(3).repeat([4, 3, 5]), "kept": places % 7 > 0}  # uneven
+    yield _case([[0, 1, 0.5, 2]], -1) | {"draws": np.arange(4) // 3}  # a group of one
 
 
 def _hard(draw: Draw) -> Iterator[Case]:
-    yield _case([64, *[0] * 14, -1], [0] * 16, 16, 1)  # beyond the usual clips
-    yield _case([1, 1, 1, 1, 0, 0, 0, 0, 0, 1, 0, 2], np.arange(12) // 4, 4, 2)  # ties with an exact mean
+    yield _case([[64, *[0] * 14, -1]], 1)  # beyond the usual clips
+    yield _case([[1, 1, 1, 1], [0, 0, 0, 0], [0, 1, 0, 2]], 2)  # ties with an exact mean
     # All responses but one tie too, which matters where each is compared with the others alone.
-    lone_misses = np.outer(TIES, np.arange(8) > 0)
-    yield _case([*np.repeat(TIES, 8), *lone_misses.ravel()], np.arange(64) // 8, 8, 3) | {
-        "tolerance": 2e-3,
-        "rounds": True,
-    }
+    ties, lone_misses = np.outer(TIES, np.ones(8)), np.outer(TIES, np.arange(8) > 0)
+    yield _case([*ties, *lone_misses], 3) | {"tolerance": 2e-3, "rounds": True}
 
 
 def _flat(result: Any, case: Case) -> Any:
@@ -116,13 +114,15 @@ def _flat(result: Any, case: Case) -> Any:
 GROUPS = Formula(
     name=NAME,
     needs=("rewards", "group_ids"),
-    extras=("group_size", "grouped_rewards", "mask", "lengths"),
+    extras=("group_size", "mask", "lengths"),
     outputs=("advantages",),
     steps={
         "is_valid": lambda rewards: len(rewards) > 1,
         "group_size": lambda rewards, size: len(rewards) if len(rewards) % size else size,
         "group_ids": _group_ids,
-        "grouped_rewards": lambda rewards, group_size: rewards.reshape(-1, group_size),
+        "grouped_rewards": lambda rewards, group_size: rewards.reshape(
+            len(rewards) // group_size, group_size
+        ),
         "lengths": lambda extra_tokens: extra_tokens + 1,
         "mask": _mask,
         "judged": lambda mask: mask,
@@ -130,28 +130,28 @@ GROUPS = Formula(
         "counted": lambda mask: mask,
         "labels": lambda group_ids: group_ids,  # the groups as the code under test forms them
         "peers": lambda labels, counted: (labels[:, None] == labels) & counted,
-        "is_lone": lambda labels: np.bincount(labels)[labels] == 1,
-        "lone_advantage": lambda: 0,
+        "is_lone": _is_lone,
+        "is_defined": lambda: True,
         "rounds": lambda: False,
-        "kept_alone": lambda: False,
-        "baseline": lambda rewards, peers, kept_alone: np.where(kept_alone, 0, _mean(rewards, peers)),
+        "is_compared": lambda: True,
+        "baseline": lambda rewards, peers, is_compared: np.where(is_compared, _mean(rewards, peers), 0),
         "centered": lambda rewards, baseline: rewards - baseline,
         "scale_peers": lambda peers: peers,
         "correction": lambda: 1,
         "variance": lambda rewards, scale_peers, correction: _variance(rewards, scale_peers, correction),
         "epsilon": lambda: EPSILON,
         "guard": lambda epsilon: lambda variance: np.sqrt(variance) + epsilon,
-        "divisor": lambda guard, variance, kept_alone: np.where(kept_alone, 1, guard(variance)),
+        "divisor": lambda guard, variance, is_compared: np.where(is_compared, guard(variance), 1),
         "bound": lambda: np.inf,
         "clipped": lambda centered, divisor, bound: np.clip(centered / divisor, -bound, bound),
-        "advantages": lambda clipped, is_lone, lone_advantage: clipped + np.where(is_lone, lone_advantage, 0),
+        "advantages": lambda clipped, is_defined: np.where(is_defined, clipped, np.nan),
         "tied": lambda variance: variance == 0,  # the advantages that a rounding in a tie can reach
         "batch": lambda counted: np.tile(counted, (len(counted), 1)),
         "method": lambda: grpo,
         "followed": lambda method: [method] if method else [],
     },
     axes=("response",),
-    grids={"kept": MOSTLY, "extra_tokens": (0, 1, 2), "draws": (0, 1, 2), "rewards": QUARTERS},
+    grids={"kept": MOSTLY, "extra_tokens": (0, 1, 2), "draws": range(3), "rewards": QUARTERS},
     scalars={"size": (2, 4, 3)},
     neutral={"kept": True},
     designed=_designed,
@@ -180,7 +180,7 @@ def groups_mixed_up(group_ids: Array) -> Changes:
     size = len(places) // groups
     for labels in (places // size, places % groups, places % size, places // groups):
         yield {"labels": labels}
-        yield {"labels": labels, "lone_advantage": np.nan}
+        yield {"labels": labels, "is_defined": ~_is_lone(labels)}
 
 
 @fault(GROUPS)
@@ -206,7 +206,7 @@ def masked_responses_counted(mask: Array) -> Changes:
 @convention(GROUPS)
 def lone_reward_kept(is_lone: Array) -> Changes:
     """A group of one has a baseline of 0, so its reward is its advantage. As in verl."""
-    yield {"kept_alone": is_lone}
+    yield {"is_compared": ~is_lone}
 
 
 @convention(GROUPS, advantage_bound=(1, 3, 5, 10, 50))
@@ -240,7 +240,7 @@ def std_floor(least_std: float) -> Changes:
     yield {"guard": lambda variance: np.sqrt(variance).clip(least_std)}
     for otherwise in (1, np.inf):
         yield {
-            "guard": lambda variance, low=otherwise: np.where(variance > least_std**2, np.sqrt(variance), low)
+            "guard": lambda variance, low=otherwise: np.where(variance < least_std**2, low, np.sqrt(variance))
         }
 
 
