@@ -179,6 +179,10 @@ def test_rows_are_not_offered_beside_ids_which_they_would_contradict():
     }
 
 
+def test_no_input_is_listed_as_both_needed_and_optional():
+    assert not any({*formula.needs} & {*formula.extras} for formula in ALL)
+
+
 def test_a_function_must_be_told_the_groups():
     offer = "rewards, group_ids, group_size, mask, lengths, grouped_rewards"
     with refuses(f"group_advantages needs a parameter for group_ids: it offers {offer}"):
