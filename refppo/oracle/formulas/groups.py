@@ -49,9 +49,9 @@ def _group_ids(draws: Array, group_size: int, asked: Collection[str]) -> Array:
     return np.unique(draws, return_inverse=True)[1]
 
 
-def _mask(kept: Array, group_ids: Array) -> Array:
+def _mask(kept: Array, group_ids: Array, asked: Collection[str]) -> Array:
     """Responses are dropped only from a group that keeps three, so that each has two to be compared with."""
-    mask: Array = kept | (np.bincount(group_ids, kept)[group_ids] < 3)
+    mask: Array = kept | (np.bincount(group_ids, kept)[group_ids] < 3) | ("mask" not in asked)
     return mask
 
 
@@ -153,7 +153,6 @@ GROUPS = Formula(
     axes=("response",),
     grids={"kept": MOSTLY, "extra_tokens": (0, 1, 2), "draws": range(3), "rewards": QUARTERS},
     scalars={"size": (2, 4, 3)},
-    neutral={"kept": True},
     designed=_designed,
     hard=_hard,
     has_vectors=False,
@@ -273,7 +272,7 @@ def statistics_tiled(baseline: Array, divisor: Array, group_ids: Array) -> Chang
     _, firsts = np.unique(group_ids, return_index=True)
     tiled = np.resize(firsts, len(group_ids))
     yield {"baseline": baseline[tiled], "divisor": divisor[tiled]}
-    yield {"baseline": baseline[tiled], "divisor": divisor}
+    yield {"baseline": baseline[tiled]}
 
 
 @convention(GROUPS)

@@ -33,7 +33,7 @@ def batch(rewards=REWARDS, ids=BLOCKS, **others):
         "size": 2,
         "kept": np.full(len(ids), True),
         "extra_tokens": np.array(LENGTHS[: len(ids)]) - 1,
-        "asked": {"rewards", "group_ids"},
+        "asked": {"rewards", "group_ids", "mask"},
     }
     return case | {name: np.array(value) for name, value in others.items()}
 
@@ -181,6 +181,11 @@ def test_rows_are_not_offered_beside_ids_which_they_would_contradict():
 
 def test_no_input_is_listed_as_both_needed_and_optional():
     assert not any({*formula.needs} & {*formula.extras} for formula in ALL)
+
+
+def test_nothing_flat_is_offered_beside_rows():
+    with pytest.raises(oracle.InputError, match="has no input called mask"):
+        bind(lambda grouped_rewards, mask: 0, ALL)
 
 
 def test_a_function_must_be_told_the_groups():
@@ -399,6 +404,11 @@ def test_tiled_statistics_are_both_of_another_group_or_just_the_mean():
     assert_close(in_each_form("statistics-tiled", case), expected)
 
 
+def test_tiled_means_may_go_with_the_std_of_the_batch():
+    case, forms = batch([1, 3, 5, 7], [0, 0, 1, 1]), (form("statistics-tiled", 1), form("batch-std"))
+    assert_close(computed(case, *forms), np.array([-1, -3, 3, 1]) / (sqrt(20 / 3) + 1e-6))
+
+
 def test_without_a_baseline_the_rewards_are_scaled_or_left_as_they_are():
     expected = [np.array([1, 3, 5]) / (2 + 1e-6), [1, 3, 5]]
     assert_close(in_each_form("baseline-missing", batch([1, 3, 5], [0] * 3)), expected)
@@ -462,7 +472,7 @@ def test_with_no_answer_a_rounding_changes_nothing(name):
 # The cases
 
 
-def staged(stage, asked=("rewards", "group_ids")):
+def staged(stage, asked=("rewards", "group_ids", "mask")):
     cases = make_cases(GROUPS, 0, hard=True)
     return [case | {"asked": asked} for case in cases if computed(case, step="stage") == stage]
 
