@@ -81,8 +81,8 @@ def _hard(draw: Draw) -> Iterator[Case]:
     yield scaled(draw(4, 4), 16, "scores") | {"stage": 2}
     unlikely = {"old_log_probs": np.full((4, 1), -128.0)}  # their exp() is 0 in float32
     yield draw(4, 1) | unlikely | {"stage": 3}
-    for far in (-FAR, FAR):  # with one token in a response, so that no sum of them overflows
-        far_apart = {"shifts": np.full((4, 1), far), "scores": -SHIFTS[:, None] * np.sign(far)}
+    for sign in (-1, 1):  # with one token in a response, so that no sum of them overflows
+        far_apart = {"shifts": np.full((4, 1), sign * FAR), "scores": -sign * SHIFTS[:, None]}
         yield draw(4, 1) | unlikely | far_apart | {"stage": 4}
     yield draw(4, 1) | {"drifts": np.array([[-4], [-3], [-2.5], [4]]), "stage": 5}
     yield from hazards.junk_in("log_probs", "old_log_probs", "ref_log_probs")(draw)
@@ -385,7 +385,7 @@ def own_negative_temperature(negative_temperature: float) -> Changes:
 def sapo(ratios: Array, advantages: Array, negative_temperature: float, temperature: float) -> Changes:
     """The objective is SAPO's (Gao et al. 2025): a sigmoid of the ratio takes the place of the clip, with one
     temperature for positive advantages and another for negative ones."""
-    temperatures = np.where(advantages > 0, temperature, negative_temperature)
+    temperatures = np.where(np.signbit(advantages), negative_temperature, temperature)
     gates = 1 / (1 + np.exp(temperatures * (1 - ratios)))
     slopes = -4 * gates * (1 - gates) * advantages
     yield {
