@@ -279,7 +279,7 @@ def log_ratio_clamped(log_ratios: Array, log_ratio_bound: float) -> Changes:
         yield {"log_ratios": clamped, "unclamped": clamped == log_ratios}
 
 
-def _shared_ratio(log_ratios: Array, shares: Array, responses: Array) -> Case:
+def _shared_ratio(log_ratios: Array, shares: Array | float, responses: Array) -> Case:
     """One ratio for each response, whose log is a weighted sum of its tokens'."""
     return {
         "ratios": np.exp(pooled(shares * log_ratios, responses)),
@@ -309,8 +309,9 @@ def padding_in_ratio(log_ratios: Array, mask: Array, responses: Array) -> Change
 
     Fix: divide the masked sum of the log-ratios by the response's own length.
     """
-    for counted in (mask, np.ones_like(mask)):
-        yield _shared_ratio(log_ratios, counted / mask.shape[1], responses) | {"objective": gspo}
+    width = mask.shape[1]
+    for shares in (mask / width, 1 / width):
+        yield _shared_ratio(log_ratios, shares, responses) | {"objective": gspo}
 
 
 @fault(TOKEN_LOSS)

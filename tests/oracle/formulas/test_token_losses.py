@@ -23,7 +23,7 @@ USUAL = "log_probs old_log_probs advantages mask"
 BOUNDS = f"{USUAL} clip_low clip_high"
 WITH_KL = f"{USUAL} ref_log_probs kl_coef"
 # Responses of 4, 3 and 2 tokens. For each sign of the advantage there are ratios below, in and above the
-# clip range, and one ratio is above any dual clip.
+# clip range, and one ratio is above any dual clip. The two bounds hold unequal sums of advantages.
 CASE = {
     "kept": np.array([[1, 1, 1, 0, 1], [0, 1, 1, 1, 0], [1, 1, 0, 0, 0]], bool),
     "splits": np.zeros((3, 5), bool),
@@ -31,7 +31,7 @@ CASE = {
     "shifts": np.array(
         [[-2.5, 0.125, 2.5, 1, -0.5], [0.75, -2.75, 2.625, 0.0625, -1], [0.5, -0.375, 1, 2, 3]]
     ),
-    "scores": np.array([[2, 0.5, 1.5, 7, -1], [3, -0.5, -2, -1.5, 4], [-3, 0, 5, 6, -7]]),
+    "scores": np.array([[2, 0.5, 1.5, 7, -1.25], [3, -0.5, -2, -1.5, 4], [-3, 0, 5, 6, -7]]),
     "drifts": np.array([[0.5, -1, 2, 1, -3], [1, 0.25, -0.75, -5, 2], [-2.25, 1.5, 1, -1, 3]]),
     "is_varied": True,
     "clip_range": 0.3,
@@ -380,6 +380,11 @@ def test_code_that_ignores_two_clip_ranges_is_still_named_for_the_method_that_ta
     assert {methods(case, form) for form in forms("clip-range-ignored", case)} == {"dapo token-mean"}
 
 
+def test_code_that_ignores_the_old_log_probs_has_a_ratio_of_1_for_each_token():
+    ratios = TOKEN_LOSS.compute("ratios", seen(), forms("old-log-probs-ignored", seen()))
+    assert ratios.tolist() == [[1] * 5] * 3
+
+
 def test_the_penalty_is_aggregated_as_the_objective_is_unless_it_is_averaged_apart():
     case = seen(WITH_KL)
     assert fitting("token-sum", case, lambda x: 9 * penalised(x))
@@ -475,7 +480,7 @@ def test_a_loss_that_a_hazard_spoils_is_named_for_that_hazard(name, kind, answer
 
 def test_the_first_cases_show_the_aggregation_alone_and_then_what_a_negative_advantage_changes():
     first, second = cases_of(AGGREGATION), cases_of(NEGATIVE)
-    assert shapes(first + second) == [(4, 4), (4, 4), (1, 4), (4, 4)]
+    assert (shapes(first), shapes(second)) == ([(4, 4), (4, 4), (1, 4)], [(4, 4)])
     assert signs("advantages", first + second) == [{1}, {1}, {1}, {-1}]
     assert numbers("ratios", first + second) == {1}
 
