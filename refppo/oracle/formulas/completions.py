@@ -29,6 +29,7 @@ AXES = ("response", "token")
 # A vocabulary of three, which no case has as its number of sequences or of tokens.
 LOGITS = ("first_logits", "second_logits", "third_logits")
 TEMPERATURES = (0.1, 0.7, 10)
+NEAR = 1 / 8  # more than half precision loses, and less than the log-probabilities of two tokens differ by
 
 
 def _logits(first_logits: Array, second_logits: Array, third_logits: Array) -> Array:
@@ -46,7 +47,9 @@ def _without_spare_column(result: Any, case: Case) -> Any:
     first, *others = result if isinstance(result, tuple) else [result]
     yours, right = to_numpy(first), LOG_PROBS.compute("log_probs", case)
     if yours.shape == LOG_PROBS.compute("tokens", case).shape:
-        yours = yours[:, :-1] if np.allclose(yours[:, :-1], right, atol=1e-3) else yours[:, 1:]
+        early, late = yours[:, :-1], yours[:, 1:]
+        # Wrong answers are all read at one end, so that one fault can explain them.
+        yours = early if np.abs(early - right).max() < min(NEAR, np.abs(late - right).max()) else late
     return yours, *others
 
 
@@ -61,15 +64,18 @@ LOG_PROBS: Formula = Formula(
         "tempered": lambda logits, temperature: logits / temperature,
         "axis": lambda: -1,
         "logs": lambda tempered, axis: log_softmax(tempered, True, 1, axis),
-        "scoring": lambda: slice(None, -1),
+        "scoring": lambda: slice(-1),
         "scored": lambda: slice(1, None),
         "log_probs": lambda logs, tokens, scoring, scored: _picked(logs[:, scoring], tokens[:, scored]),
     },
     axes=AXES,
-    grids={"successors": range(len(LOGITS)), **dict.fromkeys(LOGITS, QUARTERS)},
+    grids={
+        "successors": range(len(LOGITS)),
+        # No two tokens tie, so the wrong token never has the right number.
+        **{name: QUARTERS[token :: len(LOGITS)] for token, name in enumerate(LOGITS)},
+    },
     scalars={"temperature": (1.0, 0.5, 1.5)},
     neutral={"temperature": 1},
-    reach=6,
     hard=lambda draw: [scaled(draw(4, 4), 60, *LOGITS) | {"stage": 1}],
     has_vectors=False,
     hide=lambda case, asked: (case | {"asked": asked}, ["Gradients: only the values are compared."]),
@@ -95,7 +101,7 @@ def wrong_temperature(logits: Array, temperature: float) -> Changes:
     """
     yield {"tempered": logits}
     yield {"tempered": logits * temperature}
-    yield {"logs": log_softmax(logits, True, 1) / temperature}
+    yield {"logs": log_softmax(logits, True, 1, axis=-1) / temperature}
 
 
 @fault(LOG_PROBS)
@@ -105,21 +111,22 @@ def logits_not_shifted() -> Changes:
 
     Fix: gather tokens[:, 1:] from logits[:, :-1].
     """
-    early, late = slice(None, -1), slice(1, None)
+    early, late = slice(-1), slice(1, None)
     yield {"scoring": late}
     yield {"scored": early}
     yield {"scoring": late, "scored": early}
 
 
 @fault(LOG_PROBS)
-def softmax_wrong_axis(tempered: Array) -> Changes:
+def softmax_wrong_axis(tempered: Array, scoring: slice) -> Changes:
     """The softmax is taken over the positions or over the batch, and not over the vocabulary.
 
     Fix: take it over the last axis.
     """
     yield {"axis": 0}
     yield {"axis": 1}
-    yield {"logs": np.hstack([log_softmax(tempered[:, :-1], True, 1), tempered[:, -1:]])}  # after the shift
+    # Over the positions that are left after the shift.
+    yield {"logs": tempered - np.logaddexp.reduce(tempered[:, scoring], axis=1, keepdims=True)}
 
 
 @fault(LOG_PROBS)
@@ -161,8 +168,9 @@ def half_precision(answered: Case, log_probs: Array, tempered: Array) -> Changes
     yield {"log_probs": if_rounded(yours, log_probs, np.abs(tempered).max() + 1)}
 
 
-def _left_aligned(mask: Array, has_gaps: bool) -> Array:
-    return mask if has_gaps else np.sort(mask, axis=1)[:, ::-1]
+def _mask(kept: Array, is_left_aligned: bool) -> Array:
+    mask: Array = losses.MEAN_STEPS["mask"](kept)
+    return np.sort(mask)[:, ::-1] if is_left_aligned else mask
 
 
 def _placed(scores: Array, places: Array, mask: Array) -> Array:
@@ -173,7 +181,7 @@ def _placed(scores: Array, places: Array, mask: Array) -> Array:
 
 def _with_gaps(draw: Draw) -> Iterator[Case]:
     yield scaled(draw(4, 4), 16, "draws") | {"stage": 1}
-    yield hazards.hazard(draw, 2) | {"has_gaps": True, "is_hazard": False, "draws": np.ones((4, 4))}
+    yield hazards.hazard(draw, 2) | {"is_left_aligned": False, "is_hazard": False, "draws": np.ones((4, 4))}
 
 
 def _hide_penalty(case: Case, asked: set[str]) -> tuple[Case, list[str]]:
@@ -187,8 +195,8 @@ REWARDS = Formula(
     extras=("log_probs", "ref_log_probs", "kl_coef"),
     outputs=("rewards",),
     steps={
-        "has_gaps": lambda: False,
-        "mask": lambda kept, has_gaps: _left_aligned(losses.MEAN_STEPS["mask"](kept), has_gaps),
+        "is_left_aligned": lambda: True,
+        "mask": _mask,
         "scores": lambda draws: draws[:, 0],
         "places": lambda mask: mask.cumsum(axis=1).argmax(axis=1),
         "placed": _placed,
@@ -218,7 +226,9 @@ def right_padding_assumed(mask: Array) -> Changes:
     """The last token is found by counting the valid ones. That is right only while a mask is 1 from the first
     column on, with no prompt, left padding or tool output in it."""
     yield {"places": mask.sum(axis=1) - 1}
-    yield {"places": np.logical_and.accumulate(mask, axis=1).sum(axis=1) - 1}
+    before_first_gap = np.logical_and.accumulate(mask, axis=1).sum(axis=1) - 1
+    yield {"places": before_first_gap}
+    yield {"places": before_first_gap % mask.shape[1]}  # as an index, -1 is the last column
 
 
 @convention(REWARDS)
