@@ -85,7 +85,7 @@ STAND_INS = {
     "batches": {"values", "advantages", "splits"},
     "response_advantages": {"advantages"},
     "segment_ids": {"splits"},
-    "row_segment_ids": {"segment_ids", "splits"},
+    "row_segment_ids": {"splits"},
 }
 
 

@@ -33,12 +33,13 @@ def pooled(array: Array, labels: Array) -> Array:
 
 
 def _mask(kept: Array, has_empty: bool) -> Array:
-    return kept if has_empty and kept.any() else kept | ~kept.any(axis=-1, keepdims=True)
+    return kept if has_empty and kept.any() else kept | ~kept.any(axis=1, keepdims=True)
 
 
 def _starts(mask: Array, splits: Array, asked: Collection[str]) -> Array:
     """Where a response begins. In a packed row that may be at any valid token but the first."""
-    starts: Array = splits & mask & (mask.cumsum(axis=1) > 1) & ("segment_ids" in asked)
+    is_packed = "segment_ids" in asked or "row_segment_ids" in asked
+    starts: Array = splits & mask & (mask.cumsum(axis=1) > 1) & is_packed
     starts[:, 0] = True
     return starts
 

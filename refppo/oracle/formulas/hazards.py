@@ -35,9 +35,10 @@ def junk_in(*names: str) -> Callable[[Draw], Iterator[Case]]:
 
 
 def empty_response(draw: Draw) -> Case:
+    """The second response has no valid token."""
     case = hazard(draw, EMPTY_STAGE)
-    case["kept"][1] = False
-    return case | {"has_empty": True}
+    rows, _ = np.indices(case["kept"].shape)
+    return case | {"kept": case["kept"] & (rows != 1), "has_empty": True}
 
 
 def _is_spoiled(arrays: Case) -> bool:
