@@ -101,3 +101,50 @@ def test_a_withheld_parameter_keeps_its_default():
     [binding] = bind(lambda rewards, gamma=5: (rewards, gamma), [toy()])
     binding.withheld = ["gamma"]
     assert binding({"rewards": 1, "gamma": 2}) == (1, 5)
+
+
+@pytest.mark.parametrize(
+    ("check", "function", "asked"),
+    [
+        ("token_rewards", lambda scores, completion_mask: 0, "scores mask"),
+        ("token_rewards", lambda score, completion_mask: 0, "scores mask"),
+        ("token_rewards", lambda rewards, completion_mask: 0, "scores mask"),
+        ("group_advantages", lambda rewards, num_generations: 0, "rewards group_size"),
+        ("group_advantages", lambda scores, index: 0, "rewards group_ids"),
+    ],
+)
+def test_scores_and_rewards_each_mean_the_one_that_the_check_has(check, function, asked):
+    assert bind(function, CHECKS[check])[0].asked == asked.split()
+
+
+@pytest.mark.parametrize(
+    ("check", "function", "readings"),
+    [
+        ("token_loss", lambda log_probs, mask, adv: 0, "advantages response_advantages"),
+        ("token_loss", lambda log_probs, mask, response_advantages: 0, "response_advantages"),
+        ("masked_mean", lambda values, mask, segment_ids: 0, "segment_ids row_segment_ids"),
+        ("policy_loss", lambda ratios, advantages: 0, "advantages"),
+    ],
+)
+def test_advantages_and_segments_are_also_read_in_their_other_shape_if_the_check_has_it(
+    check, function, readings
+):
+    assert [binding.asked[-1] for binding in bind(function, CHECKS[check])] == readings.split()
+
+
+def test_a_module_is_read_by_its_forward_and_called_as_a_whole():
+    class Module:
+        def forward(self, rewards, gamma):
+            return rewards * gamma
+
+        def __call__(self, *arguments, **keywords):
+            return self.forward(*arguments, **keywords) + 1
+
+    assert bind(Module(), [toy()])[0]({"rewards": 2, "gamma": 3, "values": 4}) == 7
+
+
+def test_a_refusal_offers_the_inputs_of_every_formula_of_that_name_once_and_of_no_other():
+    namesake = toy(needs=("rewards", "horizon"), extras=("mask",))
+    other = toy(name="other", needs=("rewards", "logits"))
+    with refuses("toy needs a parameter for gamma: it offers rewards, gamma, values, horizon, mask"):
+        bind(lambda rewards: 0, [toy(), namesake, other])

@@ -46,3 +46,11 @@ def test_every_stranger_gets_the_names_of_what_it_does_and_no_others(stranger):
 @each([row for row in STYLED if len(row) == 4])
 def test_a_stranger_gets_the_same_names_when_its_framework_is_left_to_be_told(stranger):
     check(*stranger[:3])
+
+
+@pytest.mark.parametrize(
+    "name", ["group_advantages", "token_loss", "token_log_probs", "token_rewards", "response_mask"]
+)
+def test_each_check_for_language_models_reads_a_signature_by_its_own_inputs(name):
+    with pytest.raises(oracle.InputError, match=f"^{name} has no input called odd: it offers "):
+        getattr(oracle, f"check_{name}")(lambda odd: 0)

@@ -18,6 +18,7 @@ from refppo.oracle.formulas.losses import (
     log_ratio_clamped,
 )
 from refppo.oracle.functions import check_function
+from tests.oracle.formulas.hazard_helpers import hard_cases, in_hard_cases
 from tests.oracle.formulas.loss_strangers import (
     LOSSES,
     critic,
@@ -309,3 +310,43 @@ def test_the_gradient_in_the_ratios_is_compared_too():
         return of_ratios(ratios.detach(), advantages, clip_range)
 
     assert fitted("policy_loss", "gradient-missing", function, "torch") == {}
+
+
+def masked_surrogate(unguarded):
+    """A policy loss that multiplies by its mask, and first zeroes all the masked inputs but one."""
+
+    def function(log_probs, old_log_probs, advantages, mask, clip_range):
+        inputs = {"log_probs": log_probs, "old_log_probs": old_log_probs}
+        new, old = (each if name == unguarded else np.where(mask, each, 0) for name, each in inputs.items())
+        ratios = np.exp(new - old)
+        gains = np.minimum(ratios * advantages, ratios.clip(1 - clip_range, 1 + clip_range) * advantages)
+        return -(gains * mask).sum() / mask.sum()
+
+    return function
+
+
+@pytest.mark.parametrize(
+    ("unguarded", "findings"),
+    [(None, ""), ("log_probs", "masked-nonfinite"), ("old_log_probs", "masked-overflow")],
+)
+def test_a_policy_loss_meets_junk_under_the_mask_in_both_log_probabilities(unguarded, findings):
+    assert in_hard_cases("policy_loss", masked_surrogate(unguarded), among=findings) == findings
+
+
+@pytest.mark.parametrize(
+    ("findings", "errors"),
+    [
+        ("", lambda values, returns, mask: np.where(mask, values - returns, 0)),
+        ("masked-nonfinite", lambda values, returns, mask: values * mask - np.where(mask, returns, 0)),
+        ("masked-nonfinite", lambda values, returns, mask: np.where(mask, values, 0) - returns * mask),
+    ],
+)
+def test_a_value_loss_meets_junk_under_the_mask_in_values_and_in_returns(findings, errors):
+    def function(values, returns, mask):
+        return (errors(values, returns, mask) ** 2).sum() / mask.sum()
+
+    assert in_hard_cases("value_loss", function, among=findings) == findings
+
+
+def test_a_clip_fraction_gets_no_junk_since_nothing_is_trained_on_it():
+    assert hard_cases(CLIP_FRACTION) == []

@@ -6,12 +6,14 @@ from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas.statistics import (
     RUNNING_MOMENTS,
     STANDARDIZE,
+    STANDARDIZE_WITH_FILLERS,
     split,
     standardized_unguarded,
     standardizings,
 )
 from refppo.oracle.functions import check_function
 from tests.oracle.formulas.extremes import explained, extremes
+from tests.oracle.formulas.hazard_helpers import hard_cases, in_hard_cases
 from tests.oracle.formulas.statistic_strangers import CANCELLING, IN_FLOAT32, STATISTICS, merged
 from tests.oracle.helpers import each, forms_of, names, reproduced
 
@@ -145,3 +147,19 @@ def test_the_extreme_samples_are_four_batches_whose_variance_is_lost_whole():
 def test_a_feature_near_zero_keeps_its_variance_beside_one_that_loses_it():
     case = {"features": np.array([[-2.0, 2], [2**14 - 2, 2**14 + 2]]), "splits": np.ones((2, 2), bool)}
     assert forms_of(RUNNING_MOMENTS, "variance-cancels", case, "variance")[0].tolist() == [4, 0]
+
+
+@pytest.mark.parametrize(
+    ("findings", "zeroed"),
+    [("", lambda numbers, mask: np.where(mask, numbers, 0)), ("masked-nonfinite", np.multiply)],
+)
+def test_standardising_meets_junk_under_the_mask(findings, zeroed):
+    def function(advantages, mask):
+        centered = advantages - zeroed(advantages, mask).sum() / mask.sum()
+        return centered / np.sqrt(zeroed(centered**2, mask).sum() / mask.sum())
+
+    assert in_hard_cases("standardize", function, among=findings) == findings
+
+
+def test_fillers_are_real_rows_and_hold_no_junk():
+    assert hard_cases(STANDARDIZE_WITH_FILLERS) == []

@@ -1,9 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from refppo.oracle.adapter import as_seen
+from refppo.oracle import check_masked_mean
+from refppo.oracle.adapter import Adapter, as_seen
+from refppo.oracle.binding import bind
 from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas.tokens import MASKED_MEAN, TOKEN_GAE
+from refppo.oracle.search import explain
+from tests.oracle.formulas.hazard_helpers import hard_cases, in_hard_cases
 from tests.oracle.formulas.statistic_strangers import TOKENS, carried
 from tests.oracle.formulas.sum_helpers import extremes, fitted
 from tests.oracle.helpers import each, reproduced
@@ -63,3 +69,91 @@ def test_one_extreme_case_has_numbers_beyond_ten_thousand(formula, name):
 
 def test_a_masked_mean_without_its_gradient_does_not_conform():
     assert not reproduced("masked_mean", "", lambda values, mask: values.detach()[mask].mean(), "torch")
+
+
+def test_the_mean_that_is_added_back_after_whitening_is_that_of_the_valid_tokens():
+    def function(rewards, values, mask, gamma, gae_lambda):
+        advantages, _ = carried(rewards, values, mask, gamma, gae_lambda)
+        valid = advantages[mask]
+        return (advantages - valid.mean()) / (valid.std() + 1e-8) + valid.mean()
+
+    assert reproduced("token_gae", "whitened-advantages mean-kept", function)
+
+
+def adding_masked_rewards(rewards, values, mask, gamma, gae_lambda):
+    """Each valid token also gets the reward of the masked token that follows it."""
+    following = np.pad((rewards * ~mask)[:, 1:], ((0, 0), (0, 1)))
+    return carried(rewards + following, values, mask, gamma, gae_lambda)
+
+
+def multiplying(rewards, values, mask, gamma, gae_lambda):
+    return carried(rewards + 0 * values.sum(), values, mask, gamma, gae_lambda)
+
+
+def leaking(rewards, values, mask, gamma, gae_lambda):
+    return carried(rewards + 1e-7 * values.sum(), values, mask, gamma, gae_lambda)
+
+
+def dividing_by_the_length(rewards, values, mask, gamma, gae_lambda):
+    return carried(rewards + (0 / mask.sum(axis=1)).mean(), values, mask, gamma, gae_lambda)
+
+
+@pytest.mark.parametrize(
+    ("findings", "function"),
+    [
+        ("", carried),
+        ("masked-reward-counted", adding_masked_rewards),
+        ("masked-nonfinite", multiplying),
+        ("masked-numbers-leak", leaking),
+        ("empty-response-nan", dividing_by_the_length),
+    ],
+)
+def test_token_advantages_meet_rewards_and_junk_under_the_mask_and_an_empty_response(findings, function):
+    assert in_hard_cases("token_gae", function, among=f"masked-reward-counted {findings}") == findings
+
+
+def test_a_penalty_of_a_half_on_masked_tokens_is_the_last_hazard():
+    rewarded, *others = hard_cases(TOKEN_GAE)
+    assert TOKEN_GAE.given("rewards", rewarded)[~rewarded["kept"]].tolist() == [-0.5] * 4
+    assert rewarded["stage"] > max(case["stage"] for case in others)
+
+
+def test_in_every_hazard_a_later_token_counts_for_the_earlier_ones():
+    assert min(case["gamma"] * case["gae_lambda"] for case in hard_cases(TOKEN_GAE)) > 0.9
+
+
+@pytest.mark.parametrize("formula", [TOKEN_GAE, MASKED_MEAN])
+def test_only_one_case_has_an_empty_response(formula):
+    masks = [formula.compute("mask", case) for case in make_cases(formula, 0, hard=True)]
+    assert sum(not mask.any(axis=1).all() for mask in masks) == 1
+
+
+def test_the_aggregation_is_read_in_a_stage_before_the_random_cases_from_a_row_a_square_and_an_oblong():
+    first = [case for case in hard_cases(MASKED_MEAN) if MASKED_MEAN.compute("stage", case) == -1]
+    assert [case["values"].shape for case in first] == [(1, 4), (4, 4), (16, 8)]
+
+
+def test_a_sum_that_is_divided_by_a_long_length_is_still_judged_to_a_percent():
+    [binding] = bind(lambda values, mask: values[mask].sum() / 8192, [MASKED_MEAN])
+    trial = Adapter(binding).run(hard_cases(MASKED_MEAN)[2])
+    assert trial.tolerance < abs(trial.answer["loss"]) / 100
+
+
+def test_the_definition_of_the_masked_mean_may_be_expected_as_the_token_mean():
+    report = check_masked_mean(
+        lambda values, mask: values[mask].mean(), framework="numpy", expect=["token-mean"]
+    )
+    assert report.verdict == "conforms"
+
+
+@pytest.mark.parametrize(
+    ("names", "divisor", "count"),
+    [("sequence-sum divided-again", len, 1), ("padding-in-mean divided-again", np.size, 0)],
+)
+def test_the_search_of_all_pairs_joins_a_fault_to_a_convention_and_not_to_a_fault(names, divisor, count):
+    def function(values, mask, batches):
+        return values[mask].sum() / divisor(mask) / len(batches)
+
+    variants = [variant for variant in MASKED_MEAN.variants if variant.name in names.split()]
+    [binding] = bind(function, [replace(MASKED_MEAN, variants=variants)])
+    assert len(explain([Adapter(binding).run(make_cases(MASKED_MEAN, 0)[0])], most=2)) == count

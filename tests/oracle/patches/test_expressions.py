@@ -274,3 +274,10 @@ def test_a_variable_or_a_call_gives_way_to_a_constant():
     repairs = ["y = 0 + 2", "y = 1 + 2", "y = 1e-8 + 2"]
     assert offered(rules.constant_for_variable, "y = last + 2") == repairs
     assert offered(rules.constant_for_variable, "y = f() + 2") == repairs
+
+
+def test_a_repeat_may_become_either_of_the_other_ways_to_spread_an_array():
+    assert offered(rules.other_function, "y = values.repeat(n)") == [
+        "y = values.repeat_interleave(n)",
+        "y = values.tile(n)",
+    ]

@@ -18,6 +18,7 @@ COUNT = len(make_cases(VALUE_LOSS, 0, extreme=True))
         ("gae_dones", "rewards values gamma gae_lambda dones last_value"),
         ("policy_loss", "log_probs old_log_probs advantages clip_range mask"),
         ("gradient_clipping", "gradient max_grad_norm"),
+        ("masked_mean", "values mask"),
     ],
 )
 def test_no_input_restates_another(suite, inputs):
@@ -130,3 +131,8 @@ def test_null_stands_for_not_a_number():
     contents = answers("value_loss", unmasked)
     contents["answers"][0]["loss"] = None
     assert names(grade(contents)) == ["not-finite"]
+
+
+def test_of_the_checks_for_language_models_only_three_have_vectors():
+    assert {"token_gae", "masked_mean", "kl_loss"} <= set(SUITES)
+    assert {"token_loss", "group_advantages", "token_log_probs", "token_rewards"}.isdisjoint(SUITES)
