@@ -147,8 +147,10 @@ def _all_masked_pairs(mask: Array) -> Changes:
 
 def _hard_means(draw: Draw) -> Iterator[Case]:
     # Divided by a long constant length, any answer would be within a tolerance that goes by the inputs.
-    for shape in ((1, 4), (4, 4), (16, 8)):
-        yield draw(*shape) | {"stage": -1, "is_relative": True}
+    relative = [draw(*shape) | {"is_relative": True} for shape in ((1, 4), (4, 4), (16, 8))]
+    for case in relative:  # the aggregation alone, with no packed row and no micro-batch
+        yield case | {"splits": np.zeros_like(case["splits"]), "stage": -2}
+    yield relative[-1] | {"stage": -1}
     yield from hazards.junk_in("values")(draw)
     yield hazards.empty_response(draw)
 
@@ -163,7 +165,7 @@ MASKED_MEAN = Formula(
     | {
         "terms": lambda values: values,
         "batches": lambda values, splits: split(values, splits),
-        "batch_masks": lambda mask, splits: split(mask, splits),
+        "batch_masks": lambda mask, splits, asked: split(mask, splits) if "batches" in asked else [mask],
         "values_gradient": lambda weights: weights,
         "all_pairs": _all_masked_pairs,
         "matrices": lambda: (),

@@ -12,7 +12,7 @@ from refppo.oracle.cases import make_cases, settings
 from refppo.oracle.formula import Form
 from refppo.oracle.formulas import aggregation
 from refppo.oracle.formulas.tokens import MASKED_MEAN
-from tests.oracle.formulas.hazard_helpers import hard_cases, in_hard_cases
+from tests.oracle.formulas.hazard_helpers import in_hard_cases
 from tests.oracle.helpers import forms_of
 
 # Three responses of 3, 1 and 2 tokens. Their sums are 6, 4 and 12, which make 22. The padding makes 90.
@@ -234,7 +234,7 @@ def test_a_function_that_takes_more_than_values_and_a_mask_gets_the_name_of_what
 
 def test_a_function_may_ask_outright_for_segments_that_are_numbered_in_each_row():
     [binding] = bind(lambda values, mask, row_segment_ids: 0, [MASKED_MEAN])
-    case, _ = as_seen(MASKED_MEAN, hard_cases(MASKED_MEAN)[2], binding.asked)
+    case, _ = as_seen(MASKED_MEAN, make_cases(MASKED_MEAN, 0)[0], binding.asked)
     segments = MASKED_MEAN.given("row_segment_ids", case)
     assert segments.any()
     assert not segments[:, 0].any()

@@ -128,9 +128,28 @@ def test_only_one_case_has_an_empty_response(formula):
     assert sum(not mask.any(axis=1).all() for mask in masks) == 1
 
 
-def test_the_aggregation_is_read_in_a_stage_before_the_random_cases_from_a_row_a_square_and_an_oblong():
-    first = [case for case in hard_cases(MASKED_MEAN) if MASKED_MEAN.compute("stage", case) == -1]
-    assert [case["values"].shape for case in first] == [(1, 4), (4, 4), (16, 8)]
+def test_before_the_random_cases_the_aggregation_is_read_from_unsplit_batches_and_then_from_a_split_one():
+    first = [case for case in hard_cases(MASKED_MEAN) if MASKED_MEAN.compute("stage", case) < 0]
+    assert [(case["stage"], case["values"].shape, case["splits"].any()) for case in first] == [
+        (-2, (1, 4), False),
+        (-2, (4, 4), False),
+        (-2, (16, 8), False),
+        (-1, (16, 8), True),
+    ]
+
+
+def test_a_mean_by_rows_that_are_packed_is_named_though_that_fault_changes_no_token_mean():
+    def function(values, mask, segment_ids):
+        return (np.where(mask, values, 0).sum(axis=1) / mask.sum(axis=1).clip(1)).mean()
+
+    findings = "packed-row-as-one sequence-mean"
+    assert in_hard_cases("masked_mean", function, among=findings) == findings
+
+
+def test_where_packed_responses_start_is_no_micro_batch_to_a_function_that_takes_none():
+    case, _ = as_seen(MASKED_MEAN, make_cases(MASKED_MEAN, 0)[0], ["values", "mask", "segment_ids"])
+    assert case["splits"][1:, 0].any()
+    np.testing.assert_equal(MASKED_MEAN.compute("batch_masks", case), [case["kept"]])
 
 
 def test_a_sum_that_is_divided_by_a_long_length_is_still_judged_to_a_percent():
