@@ -180,7 +180,11 @@ def whitening_unbiased(rewards, values, mask, gamma, gae_lambda):
 
 
 def token_mean(values, mask):
-    return (values * mask).sum() / mask.sum()
+    return values[mask].sum() / mask.sum()
+
+
+def sequence_mean(values, mask):
+    return (np.where(mask, values, 0).sum(1) / mask.sum(1).clip(1)).mean()
 
 
 def mean_of_means(batches, batch_masks):
@@ -199,9 +203,9 @@ TOKENS = [
     ("masked_mean", "", token_mean, "torch"),
     ("masked_mean", "", lambda batches, batch_masks: token_mean(np.vstack(batches), np.vstack(batch_masks))),
     ("masked_mean", "padding-in-mean", lambda values, mask: (values * mask).mean()),
-    ("masked_mean", "sequence-mean", lambda values, mask: ((values * mask).sum(1) / mask.sum(1)).mean()),
-    ("masked_mean", "token-sum", lambda values, mask: (values * mask).sum()),
-    ("masked_mean", "sequence-sum", lambda values, mask: (values * mask).sum(1).mean()),
+    ("masked_mean", "sequence-mean", sequence_mean),
+    ("masked_mean", "token-sum", lambda values, mask: values[mask].sum()),
+    ("masked_mean", "sequence-sum", lambda values, mask: np.where(mask, values, 0).sum(1).mean()),
     ("masked_mean", "mean-of-means", mean_of_means),
     (
         "masked_mean",
