@@ -160,6 +160,7 @@ def test_an_empty_response_counts_as_zero_unless_it_is_skipped():
 
 
 def test_in_an_ordinary_case_a_response_that_was_drawn_empty_is_made_whole():
+    assert MASKED_MEAN.compute("has_empty", BATCH) is False
     assert MASKED_MEAN.compute("mask", {"kept": WITH_AN_EMPTY_ONE["kept"]}).sum(axis=1).tolist() == [3, 5, 2]
 
 
