@@ -165,7 +165,7 @@ def test_a_script_is_checked_with_its_own_arguments_and_the_settings_that_are_gi
     status, output, _ = refppo(f"check train.py --json {line}")
     assert (status, json.loads(json.loads(output)["notes"][0])) == (
         2,
-        ["train.py", args, {"patch": True} | options],
+        ["train.py", args, {"patch": True, "expect": None} | options],
     )
 
 

@@ -17,9 +17,17 @@ def test_a_fault_is_explained_with_its_fix_and_where_it_is_found():
 
 
 def test_a_name_that_two_variants_share_is_explained_for_both():
-    assert [part.splitlines()[0] for part in explain("padding-in-mean").split("\n\n")] == [
-        "fault: padding-in-mean"
-    ] * 2
+    for place in ("here", "there"):
+
+        def rounded():
+            pass
+
+        rounded.__doc__ = f"It is rounded {place}."
+        convention(place)(rounded)
+    assert explain("rounded").split("\n\n") == [
+        "convention: rounded\nIt is rounded here.\nFound in: here",
+        "convention: rounded\nIt is rounded there.\nFound in: there",
+    ]
 
 
 @pytest.mark.parametrize(

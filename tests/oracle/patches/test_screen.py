@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from refppo.oracle import Report
 from refppo.oracle.formula import convention
 from refppo.oracle.frameworks import CALLERS
 from refppo.oracle.patches.allowed import allowed
@@ -12,7 +13,7 @@ from refppo.oracle.patches.screen import Screen, by_use, values_only
 from refppo.oracle.patches.units import EDITED
 from refppo.oracle.wishes import Wishes
 from tests.oracle.helpers import toy
-from tests.oracle.patches.toy_searches import OnDevice, ToyJax, adapter_of, case, isolate
+from tests.oracle.patches.toy_searches import OnDevice, ToyJax, adapter_of, case, isolate, spelt
 
 CASES = [case(0.5), case(0.25), case(0.75), case(0.125)]
 
@@ -49,51 +50,12 @@ def right(rewards, values, gamma):
 
 def screen_of(function, cases=CASES, formula=None, **options):
     adapter = adapter_of(function, formula, **options)
-    return Screen(adapter, cases, allowed(adapter, cases, {}, Wishes([], None)))
-
-
-def spelt(explanation):
-    return " ".join(f"{form.variant.name}:{form.value or form.number}" for form in explanation)
+    return Screen(adapter, cases, allowed(adapter, cases, Report(), Wishes([], None)))
 
 
 def outcome(screen):
     count, conventions = screen.run()
     return count, None if conventions is None else spelt(conventions)
-
-
-def test_conventions_are_allowed_in_one_form_at_a_time_and_faults_are_not():
-    assert [*map(spelt, allowed(adapter_of(right), [case()], {}, Wishes([], None)))] == [
-        "",
-        "shifted:0",
-        "shifted:1",
-    ]
-
-
-def test_an_accepted_fault_is_allowed_alone_and_with_conventions():
-    assert [*map(spelt, allowed(adapter_of(right), case(), {}, ["rewards-negated"]))] == [
-        *("", "rewards-negated:0", "shifted:0", "shifted:1"),
-        *("rewards-negated:0 shifted:0", "rewards-negated:0 shifted:1"),
-    ]
-
-
-@pytest.mark.parametrize(("fitted", "factors"), [({}, [2, 3]), ({"factor": 7}, [7]), ({"other": 7}, [2, 3])])
-def test_a_free_number_takes_its_fitted_value_or_else_the_usual_ones(fitted, factors):
-    formula = toy()
-
-    @convention(formula, factor=(2, 3))
-    def weighted(total, factor):
-        yield {"total": factor * total}
-
-    explanations = allowed(adapter_of(right, formula), case(), fitted, [])
-    singles = [spelt(each) for each in explanations if len(each) == 1]
-    assert singles == ["shifted:0", "shifted:1", *(f"weighted:{factor}" for factor in factors)]
-
-
-def test_at_most_three_conventions_are_combined():
-    formula = toy()
-    for _ in range(3):
-        convention(formula)(lambda total: iter([{"total": total}]))
-    assert max(map(len, allowed(adapter_of(right, formula), [case()], {}, Wishes([], None)))) == 3
 
 
 def order(cases, formula=None):

@@ -3,6 +3,7 @@ from typing import NamedTuple
 
 import pytest
 
+from refppo.oracle import Report
 from refppo.oracle.formula import convention
 from refppo.oracle.patches import search
 from refppo.oracle.patches.allowed import allowed
@@ -109,7 +110,9 @@ def searched(tmp_path, monkeypatch):
         monkeypatch.setattr(search, "monotonic", clock)
         variables, [unit] = load(tmp_path / "mine.py", code(original), note=lambda: None)
         adapters = [adapter_of(variables["total"], formula) for formula in formulas or [toy()]]
-        screens = [Screen(each, [case()], allowed(each, [case()], {}, Wishes([], None))) for each in adapters]
+        screens = [
+            Screen(each, [case()], allowed(each, [case()], Report(), Wishes([], None))) for each in adapters
+        ]
         queue = Listed(unit, tries, clock)
         ranked = Search(Bench([unit], {"note"}, Snapshot(None, [])), screens, queue, deadline).ranked()
         return [[*map(queue.body, each)] for _, each in zip(range(20), ranked)], queue

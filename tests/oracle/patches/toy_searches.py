@@ -25,6 +25,10 @@ def adapter_of(function, formula=None, **options):
     return Adapter(bind(function, [formula or toy()])[0], **options)
 
 
+def spelt(explanation):
+    return " ".join(f"{form.variant.name}:{form.value or form.number}" for form in explanation)
+
+
 def load(path, code, **variables):
     """The variables of a new module, and a unit for each of its defs."""
     path.parent.mkdir(parents=True, exist_ok=True)
