@@ -90,10 +90,11 @@ def _rounding(half: Trial, full: Trial) -> Rounding | None:
         return None
     output = full.formula.outputs[0]
     yours, right = half.answer[output], full.answer[output]
-    errors = np.where(full.judged, np.nan_to_num(np.abs(yours - right), nan=np.inf), 0)
+    with np.errstate(invalid="ignore"):
+        errors = np.where(full.judged, np.where(np.isnan(yours), np.inf, np.abs(yours - right)), 0)
     index = np.unravel_index(errors.argmax(), errors.shape)
     place = dict(zip(full.formula.axes, map(int, index)))
-    numbers = [np.where(full.judged, right, 0), *(full.case[name] for name in full.formula.grids)]
-    largest = max(np.abs(each).max(initial=1) for each in numbers)
+    inputs = [np.abs(full.case[name]).max() for name in full.formula.grids]
+    largest = max(*inputs, np.abs(right).max(initial=1, where=full.judged))
     difference = Difference(output, place, float(yours[index]), float(right[index]))
     return Rounding(errors[index] / largest, half, difference)
