@@ -29,8 +29,11 @@ def accepted(names: Sequence[str]) -> list[str]:
 
 def variants_of(formula: Formula, *places: str) -> list[Variant]:
     """All that a check of this formula can find, with those of some other places."""
-    named_here = [variant for variant in TABLE if {formula.name, *places} & {*TABLE[variant]}]
-    return [variant for variant in TABLE if variant in formula.variants or variant in named_here]
+    return [
+        variant
+        for variant, found_in in TABLE.items()
+        if variant in formula.variants or {formula.name, *places} & {*found_in}
+    ]
 
 
 def found(cause: Callable[..., Any] | None, example: Counterexample, otherwise: str = UNEXPLAINED) -> Report:

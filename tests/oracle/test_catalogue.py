@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from refppo.oracle import explain
-from refppo.oracle.catalogue import accepted, found, named
+from refppo.oracle.catalogue import accepted, found, named, variants_of
 from refppo.oracle.formula import TABLE, convention
 from refppo.oracle.report import Counterexample, Finding
 from tests.oracle.helpers import refuses, toy
@@ -107,3 +109,19 @@ def test_a_sign_becomes_the_finding_of_its_variant_and_no_sign_an_unexplained_on
     example = Counterexample("Case", {}, None)
     assert found(rounded, example).findings == [Finding("convention", "rounded", "It is rounded.", example)]
     assert found(None, example, "Odd.").findings == [Finding("unexplained", "unexplained", "Odd.", example)]
+
+
+def test_a_check_can_find_its_formulas_variants_and_the_signs_of_its_name_and_of_the_places_given():
+    formula = replace(toy(), name="renamed")
+
+    @convention("elsewhere", "renamed")
+    def rounded():
+        pass
+
+    @convention("beside")
+    def floored():
+        pass
+
+    own = ["rewards-negated", "shifted", "rounded"]
+    assert [each.name for each in variants_of(formula)] == own
+    assert [each.name for each in variants_of(formula, "beside")] == [*own, "floored"]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from refppo.oracle.adapter import Adapter
+from refppo.oracle.catalogue import variants_of
 from refppo.oracle.formula import Case, Explanation, Form, Formula
 from refppo.oracle.report import Report
 from refppo.oracle.search import MOST_VARIANTS
@@ -22,20 +23,21 @@ def allowed(adapter: Adapter, cases: Sequence[Case], report: Report, wishes: Wis
     forms = [
         form._replace(value=report.fitted.get(str(form.variant.free), form.value))
         for form in formula.forms(case)
-        if _is_tolerated(form, wishes) and not form.variant.is_excuse
+        if _is_tolerated(form, wishes)
     ]
     excuses = [Form(variant, 0, None) for variant in formula.variants if variant.is_excuse]
     # An excuse only lets more answers pass, so every combination has those that it may.
     fixed = [form for form in dict.fromkeys([*kept, *excuses]) if _is_tolerated(form, wishes)]
-    if wishes.expect is not None:
-        most += len(wishes.expect)
-        forms = [form for form in forms if form.variant.kind != "setting"]
-    found = _combinations(formula, fixed, [*dict.fromkeys(forms)], most)
-    if wishes.expect is not None:
-        return [each for each in found if _follows_just(formula, case, each, {*wishes.expect})]
-    # To change the method that was found, such as by dropping GRPO's division, is no mend.
-    named = _methods(formula, case, kept) & {finding.name for finding in report.findings}
-    return [each for each in found if not named or named <= _methods(formula, case, each)]
+    if wishes.expect is None:
+        # To change the method that was found, such as by dropping GRPO's division, is no mend.
+        named = _methods(formula, case, kept) & {finding.name for finding in report.findings}
+        found = _combinations(formula, fixed, forms, most)
+        return [each for each in found if named <= _methods(formula, case, each)]
+    forms = [form for form in forms if form.variant.kind != "setting"]
+    # What is expected of half precision is left to the second check.
+    names = {variant.name for variant in variants_of(formula)} & {*wishes.expect}
+    found = _combinations(formula, fixed, forms, most + len(names))
+    return [each for each in found if _follows_just(formula, case, each, names)]
 
 
 def _methods(formula: Formula, case: Case, explanation: Explanation) -> set[str]:
@@ -53,7 +55,7 @@ def _combinations(
     formula: Formula, fixed: Sequence[Form], forms: Sequence[Form], most: int
 ) -> Iterator[Explanation]:
     for size in range(most + 1):
-        for more in combinations(forms, size):
+        for more in combinations(dict.fromkeys(forms), size):
             if len({form.variant for form in [*fixed, *more]}) == len(fixed) + size:
                 yield formula.in_order([*fixed, *more])
 

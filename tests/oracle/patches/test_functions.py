@@ -152,6 +152,23 @@ def test_a_patch_may_keep_an_accepted_fault_and_a_fitted_number(loaded):
     assert added(find_patch(task, 2)) == ["    return 7 * (values - gamma * rewards)"]
 
 
+def test_a_patch_must_follow_the_expected_conventions(loaded):
+    adapter = adapter_of(loaded(HEAD + "    return gamma * rewards + values - 10\n"))
+    task = Task(Report(), [adapter], [case()], Wishes([], ["shifted"]), approve)
+    assert added(find_patch(task, 2)) == ["    return gamma * rewards + values + 10"]
+
+
+def test_no_patch_is_sought_for_conventions_that_cannot_be_followed(loaded):
+    @convention("toy")
+    def unheard_of():
+        pass
+
+    task = Task(Report(), [adapter_of(loaded(WRONG))], [case()], Wishes([], ["unheard-of"]), approve)
+    assert find_patch(task, 2) == Report(
+        notes=["No patch was sought, because no function can follow just the expected conventions."]
+    )
+
+
 def test_a_patch_may_fit_another_reading_of_the_parameters(loaded):
     total = loaded(WRONG)
     hopeless = toy(steps=toy().steps | {"total": lambda values: values**3})

@@ -82,6 +82,11 @@ def test_the_flaws_of_a_case_add_up():
     assert order([case(1, (1, 12)), case(1), case(0.5, (1, 3))]) == [1, 2, 0]
 
 
+@pytest.mark.parametrize("stage", [-1, 10])
+def test_a_case_of_a_special_stage_has_one_flaw(stage):
+    assert order([case(1, (1, 12)), case(stage=stage), case()]) == [2, 1, 0]
+
+
 def test_a_disputed_case_is_left_out():
     assert order([case(disputed=True), case()]) == [1]
 
@@ -142,6 +147,13 @@ def test_a_crash_is_worse_than_having_no_number_right():
 def test_a_later_case_can_fail_the_code(answer):
     screen = screen_of(lambda rewards, gamma: answer if gamma == 0.125 else gamma * rewards)
     assert outcome(screen) == (6, None)
+
+
+@pytest.mark.parametrize(("answer", "conventions"), [(None, ""), (np.zeros((2, 3)), None)])
+def test_code_may_refuse_a_hazard_but_not_answer_it_wrongly(answer, conventions):
+    cases = [case(), case(0.125, is_hazard=True)]
+    screen = screen_of(lambda rewards, gamma: answer if gamma == 0.125 else gamma * rewards, cases)
+    assert outcome(screen) == (6, conventions)
 
 
 def shifting(shifts, calls):
@@ -311,6 +323,20 @@ def test_the_definition_is_wasteful_if_one_convention_would_use_more_inputs():
         yield {"total": scaled + values}
 
     assert wasteful(formula) == [""]
+
+
+def test_an_excuse_that_every_explanation_has_does_not_hide_that_one_is_wasteful():
+    formula = toy_with(total=lambda scaled: scaled)
+
+    @convention(formula)
+    def with_values(scaled, values):
+        yield {"total": scaled + values}
+
+    @convention(formula)
+    def excused(answered):
+        yield answered
+
+    assert wasteful(formula) == ["excused:0"]
 
 
 def test_an_input_that_takes_two_conventions_to_use_is_not_missed():
