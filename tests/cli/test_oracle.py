@@ -34,6 +34,23 @@ def test_a_fault_gives_status_one_unless_it_is_accepted(refppo):
     assert refppo("check dump.json --accept trace-crosses-episode")[0] == 0
 
 
+def test_a_file_must_follow_the_expected_conventions(refppo):
+    save(PAPER)
+    assert refppo("check dump.json --expect definition")[0] == 0
+    status, output, _ = refppo("check dump.json --expect half-squared-error")
+    assert (status, output.splitlines()[0]) == (1, "fault: not-as-expected")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [("--dtype int8", "unknown dtype 'int8'"), ("--expect grpo", "cannot expect 'grpo'")],
+)
+def test_a_function_is_refused_a_type_or_a_convention_that_its_check_does_not_know(refppo, flag, message):
+    Path("mine.py").write_text(FRACTION)
+    status, _, errors = refppo(f"check clip_fraction mine.py:fraction {flag}")
+    assert (status, errors.split(": ")[1]) == (2, message)
+
+
 def test_flags_give_a_file_its_settings_and_its_layout(refppo):
     rows = {name: [PAPER[name]] for name in ("rewards", "values", "dones", "advantages")}
     rows["advantages"] = [[1, -3, -1]]  # the deltas, since lambda is 0
@@ -88,6 +105,10 @@ def test_a_function_is_checked_and_what_it_prints_is_kept_from_the_result(refppo
         (
             "check dump.npz --framework jax",
             "--framework is for a function, as in `refppo check gae MODULE:FUNCTION`",
+        ),
+        (
+            "check dump.npz --dtype float16",
+            "--dtype is for a function, as in `refppo check gae MODULE:FUNCTION`",
         ),
         (
             "check gae mine:gae --gamma 0.5",
@@ -150,6 +171,7 @@ def echo(monkeypatch):
     ("line", "args", "options"),
     [
         ("", [], {"accept": []}),
+        ("--expect dapo token-mean", [], {"accept": [], "expect": ["dapo", "token-mean"]}),
         ("--no-patch --patch-timeout 3", [], {"accept": [], "patch": False, "patch_timeout": 3}),
         ("--accept loss-sign -- --env_id X --json", ["--env_id", "X", "--json"], {"accept": ["loss-sign"]}),
         (
@@ -175,7 +197,13 @@ def test_a_script_is_checked_with_its_own_arguments_and_the_settings_that_are_gi
         ("a.py b.py c.py", "check one script at a time, and put its arguments after --, unlike b.py"),
         *(
             (f"a.py {flag}", "a script takes no flag that describes arrays: put its own arguments after --")
-            for flag in ("--num-envs 3", "--layout single", "--framework torch", "--dones-mark ends")
+            for flag in (
+                "--num-envs 3",
+                "--layout single",
+                "--framework torch",
+                "--dones-mark ends",
+                "--dtype float16",
+            )
         ),
         ("a.npz --timeout 3", "--timeout and -- are for a script, as in `refppo check train.py`"),
         ("a.npz -- b", "--timeout and -- are for a script, as in `refppo check train.py`"),

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from refppo.oracle.adapter import make_trial
+from refppo.oracle.adapter import failed_trial, make_trial
 from refppo.oracle.cases import make_cases
 from refppo.oracle.formulas import CHECKS
-from refppo.oracle.functions import check_function, judge, load_function
+from refppo.oracle.functions import check_function, judge, load_function, refutation
 from refppo.oracle.patches.guard import Guard
 from refppo.oracle.report import Counterexample, Difference
 from tests.oracle.helpers import names, refuses, toy
@@ -256,6 +256,127 @@ def test_extreme_cases_are_checked_too(monkeypatch):
     assert not check_function("toy", lambda rewards, gamma: gamma * rewards.clip(-100, 100)).ok
 
 
+def on_one_case(monkeypatch, **changes):
+    """The toy, with one random case of two rows and three columns."""
+    monkeypatch.setattr("refppo.oracle.cases.SHAPES", [(2, 3)])
+    monkeypatch.setattr("refppo.oracle.cases.DRAWS_PER_SHAPE", 1)
+    monkeypatch.setitem(CHECKS, "toy", [formula := toy(**changes)])
+    return formula
+
+
+def product(rewards, gamma):
+    return gamma * rewards
+
+
+def test_a_function_must_follow_the_expected_conventions(monkeypatch):
+    on_one_case(monkeypatch, known_as=("plain",))
+    assert check_function("toy", product, expect=["plain"]).verdict == "conforms"
+    assert names(check_function("toy", product, expect=["shifted"])) == ["not-as-expected"]
+    assert check_function("toy", lambda rewards, gamma: gamma * rewards + 10, expect=["shifted"]).ok
+
+
+def test_a_convention_of_another_check_cannot_be_expected(monkeypatch):
+    on_one_case(monkeypatch, name="renamed")
+    with refuses("cannot expect 'grpo': choose from definition, precision-lost, shifted"):
+        check_function("toy", product, expect=["grpo"])
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", torch.bfloat16])
+def test_half_precision_is_checked_on_request_and_its_finding_can_be_expected(monkeypatch, dtype):
+    on_one_case(monkeypatch, grids={"rewards": (1.0,), "values": (0.0,)}, scalars={"gamma": (1 / 3,)})
+    report = check_function("toy", product, dtype=dtype, expect=["precision-lost"])
+    assert (report.verdict, report.checked) == ("convention", ["toy", "bfloat16"])
+    assert report.findings[0].counterexample.inputs == {"rewards": [1], "gamma": 1 / 3}
+    assert check_function("toy", product, dtype="float32").checked == ["toy"]
+
+
+def test_half_precision_is_checked_on_the_cases_of_the_seed(monkeypatch):
+    [case], seen = make_cases(on_one_case(monkeypatch), 3), []
+
+    def noting(rewards, gamma):
+        seen.append(rewards)
+        return gamma * rewards
+
+    check_function("toy", noting, dtype="float16", seed=3)
+    assert [each.tolist() for each in seen if each.dtype == torch.float16] == [case["rewards"].tolist()]
+
+
+def test_a_function_for_one_response_is_given_one(monkeypatch):
+    on_one_case(monkeypatch, axes=("response", "token"))
+    report = check_function("toy", lambda rewards, gamma: gamma * rewards.reshape(len(rewards)))
+    gap = "Several responses at once: the function was given one at a time."
+    assert (report.verdict, report.not_checked) == ("conforms", [gap])
+
+
+def test_a_function_of_samples_is_not_given_one_at_a_time(monkeypatch):
+    on_one_case(monkeypatch, axes=("sample",))
+    report = check_function("toy", lambda rewards, gamma: None)
+    assert (report.verdict, report.not_checked) == ("crashed", [])
+
+
+@pytest.fixture
+def hazards(monkeypatch):
+    """Two hard cases, in which the last step's rewards are masked, and hold 77 and then 99."""
+
+    def hard(draw):
+        for junk in (77, 99):
+            yield draw(2, 3) | {"stage": 1, "is_hazard": True, "padding": {"rewards": junk}}
+
+    steps = {"mask": lambda rewards: np.indices(rewards.shape)[0] < len(rewards) - 1}
+    return on_one_case(monkeypatch, hard=hard, steps=toy().steps | steps)
+
+
+def refusing_junk(rewards, gamma):
+    if rewards.max() > 9:
+        raise ValueError(f"{rewards.max():g} is junk")
+    return gamma * rewards
+
+
+@pytest.mark.usefixtures("hazards")
+def test_a_function_that_refuses_a_hazard_passes_and_the_first_refusal_is_quoted():
+    report = check_function("toy", lambda rewards, gamma: refusing_junk(rewards, gamma) + 10)
+    gap = "Junk under the mask, or an empty response: it raises ValueError: 77 is junk"
+    assert (names(report), report.not_checked) == (["shifted"], [gap])
+
+
+@pytest.mark.usefixtures("hazards")
+def test_a_function_that_always_crashes_is_not_said_to_refuse_hazards():
+    report = check_function("toy", lambda rewards, gamma: None)
+    assert (report.findings[0].message[:26], report.not_checked) == ("No answer in 1 of 3 cases.", [])
+
+
+@pytest.mark.usefixtures("hazards")
+def test_a_counterexample_shows_the_junk_that_the_function_was_given():
+    report = check_function("toy", product)
+    assert report.findings[0].counterexample.inputs == {"rewards": [77], "gamma": 1}
+    assert report.not_checked == []
+
+
+def test_hazards_do_not_stop_a_layout_from_being_pointed_out(hazards):
+    hazards.steps["scaled"] = lambda rewards, gamma: gamma * rewards.cumsum(axis=0)
+    report = check_function("toy", lambda rewards, gamma: refusing_junk(rewards, gamma).cumsum(1))
+    assert report.notes == ['It conforms with layout="batch-major". If that is its layout, say so.']
+
+
+def test_a_crash_on_a_disputed_case_is_not_taken_for_the_refusal_of_a_hazard():
+    trials = [failed_trial(toy(), {"disputed": True, "stage": 1}, ValueError())]
+    assert "Junk" not in str(judge(trials, [], None))
+
+
+@pytest.mark.parametrize(("answer", "is_finite"), [(7, True), (np.nan, False)])
+def test_a_wrong_number_is_shown_before_a_smaller_case_with_a_nan(answer, is_finite):
+    def run(case):
+        rewards = case["rewards"]
+        return make_trial(toy(), case, {"total": rewards + (answer if rewards.size > 1 else np.nan)})
+
+    trials = [
+        run({"rewards": np.ones((size, 1)), "values": np.zeros((size, 1)), "gamma": 1}) for size in (1, 3)
+    ]
+    example = refutation(["rewards"], run, trials, [()])
+    assert np.isfinite(example.difference.yours) == is_finite
+    assert example.inputs == {"rewards": [0, 0] if is_finite else [0]}
+
+
 @pytest.fixture
 def following(monkeypatch):
     """A toy whose `values` are offered for each step, and as one row that stands for all."""
@@ -282,6 +403,22 @@ def test_an_ambiguous_name_is_read_as_the_table_explains_or_else_as_the_function
 ):
     report = check_function("toy", function, layout="time-major")
     assert (names(report), report.notes) == (findings, notes)
+
+
+@pytest.mark.usefixtures("following")
+def test_of_two_readings_that_are_as_wrong_the_one_that_passes_the_simpler_cases_is_reported(monkeypatch):
+    def simpler(draw):
+        yield draw(2, 3) | {"stage": -1, "rewards": np.zeros((2, 3)), "values": np.arange(6.0).reshape(2, 3)}
+
+    on_one_case(
+        monkeypatch,
+        extras=("next_values", "last_value"),
+        steps=CHECKS["toy"][0].steps,
+        neutral={},
+        hard=simpler,
+    )
+    report = check_function("toy", lambda r, gamma, v_next: 3 * r + v_next, layout="time-major")
+    assert report.notes == ["On simpler cases the numbers are those of the definition.", READ]
 
 
 @pytest.fixture
@@ -413,6 +550,8 @@ def test_jax_code_that_also_takes_numpy_arrays_is_compiled_unless_that_changes_i
 def test_bad_options_are_refused():
     with refuses("the patch timeout is 0: it must be a positive number of seconds"):
         check_function("toy", along(0), patch_timeout=0)
+    with refuses("unknown dtype 'int8': choose from float32, bfloat16, float16"):
+        check_function("toy", along(0), dtype="int8")
     with refuses("unknown framework 'keras': choose from numpy, torch, jax"):
         check_function("toy", along(0), framework="keras")
     with refuses(f"unknown check 'gay': choose from {', '.join(CHECKS)}"):

@@ -84,6 +84,12 @@ def test_each_kind_of_file_gives_the_same_diagnosis(tmp_path, suffix):
     )
 
 
+def test_a_dump_must_show_just_what_is_expected():
+    assert check_arrays(CROSSED, expect=["trace-crosses-episode"]).verdict == "convention"
+    [finding] = check_arrays(PAPER, expect=["half-squared-error"]).findings
+    assert finding.name == "not-as-expected"
+
+
 def test_a_fault_can_be_accepted_by_name(tmp_path):
     WRITERS["json"](tmp_path / "dump.json")
     assert check_file(tmp_path / "dump.json", accept=["trace-crosses-episode"]).verdict == "convention"

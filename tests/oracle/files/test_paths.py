@@ -1,12 +1,13 @@
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from refppo.oracle import Finding, check_file, check_files
 from refppo.oracle.files import paths
 from refppo.oracle.report import Counterexample
-from refppo.oracle.vectors import vectors
+from refppo.oracle.vectors import SUITES, vectors
 from tests.oracle.files.helpers import PAPER, refusal, without
 
 pytestmark = pytest.mark.usefixtures("one_variant_at_a_time")
@@ -42,6 +43,23 @@ def test_a_fault_in_answers_can_be_accepted():
     for answer, case in zip(summed["answers"], vectors("value_loss")["cases"]):
         answer["loss"] *= len(case["inputs"]["values"])
     assert check_file(save("answers.json", summed), accept="loss-summed").verdict == "convention"
+
+
+@pytest.mark.parametrize("check", [check_file, check_files])
+@pytest.mark.parametrize("contents", [lambda: PAPER, answers], ids=["dump", "answers"])
+def test_a_file_that_lacks_an_expected_convention_fails(check, contents):
+    assert check(save("file.json", contents()), expect=["half-squared-error"]).verdict == "fault"
+
+
+def test_once_a_fault_in_answers_is_accepted_the_later_stages_are_checked(monkeypatch):
+    def grade(answers, accept):
+        """As the suite of an update does, it stops at a fault."""
+        first = paths.Report([Finding("fault", "loss-sign", "", None)])
+        return first + paths.Report(checked=["later"] if "loss-sign" in accept else [])
+
+    monkeypatch.setitem(SUITES, "toy", SimpleNamespace(cases=[], grade=grade))
+    name = save("answers.json", {"version": 2, "suite": "toy", "answers": []})
+    assert check_file(name, accept="loss-sign").checked == ["toy", "later"]
 
 
 def test_vectors_are_not_answers():

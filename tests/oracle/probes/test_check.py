@@ -222,6 +222,12 @@ def test_an_accepted_fault_is_a_convention(accept):
     assert (report.verdict, report.notes) == ("convention", [])
 
 
+def test_a_trainer_must_do_just_what_is_expected():
+    assert check("discount", trainer(discount=1), expect=["discount-ignored"]).verdict == "convention"
+    [finding] = check("discount", trainer(), expect=["discount-ignored"]).findings
+    assert finding.name == "not-as-expected"
+
+
 def test_an_unknown_fault_is_refused_before_any_training():
     with refuses("no fault or convention is called 'typo': `refppo explain` lists them", oracle.InputError):
         oracle.check_trainer(None, accept=["typo"])

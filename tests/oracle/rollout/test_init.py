@@ -156,6 +156,12 @@ def test_a_fault_may_be_accepted_by_a_name_from_the_table():
     assert "no fault or convention is called 'seed'" in refusal(script, **some(stored, ""), accept=["seed"])
 
 
+def test_a_rollout_that_lacks_an_expected_convention_fails():
+    script, stored = collect(steps=2)
+    [finding] = oracle.check_rollout(script, **some(stored, ""), expect=["half-squared-error"]).findings
+    assert finding.name == "not-as-expected"
+
+
 def test_the_table_says_where_the_faults_of_this_check_are_found():
     own = [places for variant, places in TABLE.items() if ".rollout." in variant.change.__module__]
     assert {tuple(places) for places in own} == {("check_rollout",)}

@@ -138,6 +138,11 @@ def test_an_accepted_fault_counts_as_a_convention(compare):
     assert [each.kind for each in report.findings] == ["fault", "convention"]
 
 
+def test_a_script_must_do_just_what_is_expected(compare):
+    assert compare({}, ["loss-sign"], expect=["loss-sign"]).verdict == "convention"
+    assert [each.name for each in compare({}, expect=["half-squared-error"]).findings] == ["not-as-expected"]
+
+
 WRONG = Report([Finding("fault", "loss-sign", "Wrong.", Counterexample("", {}, None))], fitted={"gamma": 0.5})
 PATCHED = Report(notes=["It conforms now."], patch="-a\n+b\n")
 

@@ -147,6 +147,11 @@ def test_an_accepted_fault_lets_the_check_go_on(accept):
     ]
 
 
+def test_an_update_that_lacks_an_expected_convention_fails():
+    report = oracle.check_update(Stranger("", ["clip_fraction"]), expect=["half-squared-error"])
+    assert names(report) == ["not-as-expected"]
+
+
 def test_an_unknown_name_cannot_be_accepted():
     with refuses("no fault or convention is called 'typo': `refppo explain` lists them"):
         oracle.check_update(Stranger(), accept=["typo"])
