@@ -144,7 +144,7 @@ def _check_reading(
     # With one step or one environment, a function may run in a layout that it was not written for.
     wide = [case for case in make_cases(formula, seed) if 1 not in shape_of(formula, case)]
     taken = framework or _framework_taken(binding, wide)
-    usual = ["time-major", "single"][: len(formula.axes)]
+    usual = ["time-major", "single"] if len(formula.axes) == 2 else _layouts(formula)
     adapter = _first_that_runs(binding, taken, [layout] if layout else usual, wide)
     report = Report(checked=[formula.name], not_checked=as_seen(formula, cases[0], binding.asked)[1])
     sample = _sample(adapter, wide)

@@ -54,7 +54,7 @@ class Wishes(NamedTuple):
         unexpected = [name for name in followed if name not in [*self.expect, *self.accept]]
         missing = [name for name in self.expect if name not in followed]
         unchecked = re.findall(r"[\w-]+", " ".join(report.not_checked))
-        if missing and {*missing} <= {*unchecked}:
+        if missing and not unexpected and {*missing} <= {*unchecked}:
             return report + Report(inconclusive=[f"expect: these numbers cannot show {', '.join(missing)}."])
         # An inconclusive check may not have reached the stage that would have shown them.
         if unexpected or (missing and report.ok):

@@ -87,6 +87,11 @@ def test_conventions_that_the_input_could_not_show_make_it_inconclusive():
     )
 
 
+def test_an_unexpected_convention_is_a_fault_though_the_expected_one_could_not_show():
+    report = Wishes([], ["dual-clip"]).judge(following("a", not_checked=GAPS))
+    assert names(report) == ["a", "not-as-expected"]
+
+
 def test_a_gap_that_is_only_a_name_counts():
     assert Wishes([], ["a"]).judge(Report(not_checked=["a"])).verdict == "inconclusive"
 
