@@ -339,17 +339,6 @@ def reinforce_baseline(
 
 
 @fault(GROUPS)
-def baseline_missing(rewards: Array) -> Changes:
-    """No baseline is subtracted. A dictionary whose keys are tensors does this too: each key is then a
-    group of its own.
-
-    Fix: subtract each group's mean, and make plain numbers of ids that serve as keys.
-    """
-    yield {"centered": rewards}
-    yield {"advantages": rewards}
-
-
-@fault(GROUPS)
 def normalise_one_sample(advantages: Array, is_lone: Array) -> Changes:
     """A group of one has no standard deviation by G - 1, and no other member, so its advantage is NaN.
 
@@ -365,6 +354,18 @@ def whitened_advantages(
     """The advantages are then standardised once more, over the whole batch."""
     for peers, correction in product((batch, batch * lengths), (0, 1)):
         yield {"advantages": _whitened(advantages, peers, correction, guard), "tied": tied.any()}
+
+
+# After the whitening, which would otherwise subtract the baseline that this says is missing.
+@fault(GROUPS)
+def baseline_missing(rewards: Array) -> Changes:
+    """No baseline is subtracted. A dictionary whose keys are tensors does this too: each key is then a
+    group of its own.
+
+    Fix: subtract each group's mean, and make plain numbers of ids that serve as keys.
+    """
+    yield {"centered": rewards}
+    yield {"advantages": rewards}
 
 
 @fault(GROUPS)

@@ -414,6 +414,11 @@ def test_without_a_baseline_the_rewards_are_scaled_or_left_as_they_are():
     assert_close(in_each_form("baseline-missing", batch([1, 3, 5], [0] * 3)), expected)
 
 
+def test_rewards_that_are_whitened_over_the_batch_do_not_lack_a_baseline():
+    case = batch([1, 3, 5], [0] * 3)
+    assert_close(computed(case, form("whitened-advantages"), form("baseline-missing", 1)), [1, 3, 5])
+
+
 def test_only_a_group_of_one_gets_nan_for_want_of_a_std():
     assert_close(in_each_form("normalise-one-sample", batch([2, 7, 2], [0, 1, 0])), [[0, nan, 0]])
 
