@@ -308,6 +308,11 @@ def test_a_function_for_one_response_is_given_one(monkeypatch):
     assert (report.verdict, report.not_checked) == ("conforms", [gap])
 
 
+def test_rewards_on_which_a_function_fails_are_not_tried_in_another_shape():
+    report = check_function("group_advantages", lambda rewards, group_ids: 1 // 0, framework="numpy")
+    assert (names(report), report.not_checked) == (["crashed"], [])
+
+
 def test_a_function_of_samples_is_not_given_one_at_a_time(monkeypatch):
     on_one_case(monkeypatch, axes=("sample",))
     report = check_function("toy", lambda rewards, gamma: None)

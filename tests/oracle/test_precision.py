@@ -48,6 +48,10 @@ def test_a_function_that_converts_first_loses_nothing_though_its_inputs_are_roun
     assert report == Report(checked=[dtype], notes=notes(0, dtype))
 
 
+def test_several_cases_may_lose_just_as_much():
+    assert check(answering(0), case([[1, 2]]), case([[3, 4]])).notes == notes(0)
+
+
 @pytest.mark.parametrize(
     "function",
     [lambda rewards, gamma: gamma * rewards, lambda rewards, /, gamma: gamma * rewards],

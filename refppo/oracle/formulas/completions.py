@@ -39,7 +39,7 @@ def _logits(first_logits: Array, second_logits: Array, third_logits: Array) -> A
 
 
 def _picked(logs: Array, tokens: Array) -> Array:
-    return np.take_along_axis(logs, tokens[..., None], axis=-1)[..., 0]
+    return np.choose(tokens, np.moveaxis(logs, 2, 0))
 
 
 def _without_spare_column(result: Any, case: Case) -> Any:
