@@ -308,8 +308,8 @@ def test_a_function_for_one_response_is_given_one(monkeypatch):
     assert (report.verdict, report.not_checked) == ("conforms", [gap])
 
 
-def test_rewards_on_which_a_function_fails_are_not_tried_in_another_shape():
-    report = check_function("group_advantages", lambda rewards, group_ids: 1 // 0, framework="numpy")
+def test_a_function_that_fails_on_every_table_of_groups_has_crashed():
+    report = check_function("group_advantages", lambda grouped_rewards: 1 // 0, framework="numpy")
     assert (names(report), report.not_checked) == (["crashed"], [])
 
 
