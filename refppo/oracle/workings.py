@@ -24,8 +24,9 @@ class Workings:
         self.formula, self.sheets = formula, [Sheet((), case, dict(case))]
 
     def compute(self, name: str, explanation: Explanation) -> Any:
-        while explanation[: len(self.sheets) - 1] != self.sheets[-1].explanation:
-            self.sheets.pop()
+        self.sheets = [
+            sheet for size, sheet in enumerate(self.sheets) if sheet.explanation == explanation[:size]
+        ]
         with np.errstate(all="ignore"):
             for form in explanation[len(self.sheets) - 1 :]:
                 self.sheets.append(self._changed(self.sheets[-1], form))

@@ -47,7 +47,7 @@ def test_a_file_must_follow_the_expected_conventions(refppo):
 )
 def test_a_function_is_refused_a_type_or_a_convention_that_its_check_does_not_know(refppo, flag, message):
     Path("mine.py").write_text(FRACTION)
-    status, _, errors = refppo(f"check clip_fraction mine.py:fraction {flag}")
+    status, _, errors = refppo(f"check clip_fraction mine.py:fraction --no-patch {flag}")
     assert (status, errors.split(": ")[1]) == (2, message)
 
 

@@ -28,7 +28,7 @@ def k3(drifts: Array) -> Array:
 
 def _hard(draw: Draw) -> Iterator[Case]:
     # Between the mild and the extreme cases lies the drift at which a capped estimate stops pulling.
-    yield draw(1, 4) | {"shifts": np.array([-4, -3, -2.5, 8]), "kept": np.full(4, True), "stage": 1}
+    yield draw(1, 4) | {"shifts": np.array([-4, -3, -2.5, 8]), "kept": np.ones(4, bool), "stage": 1}
     yield from hazards.junk_in("log_probs", "ref_log_probs")(draw)
 
 
