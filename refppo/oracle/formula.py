@@ -122,7 +122,7 @@ class Formula:
         with np.errstate(all="ignore"):
             for variant, number, value in explanation:
                 case = case | next(islice(self._changes(variant, value, case), number, None), {})
-            return self._look_up(name, dict(case))
+            return self.look_up(name, dict(case))
 
     def given(self, name: str, case: Case) -> Any:
         """An input as the code under test gets it. The definition never sees what is under the mask."""
@@ -173,13 +173,17 @@ class Formula:
         return dependents
 
     def _changes(self, variant: Variant, value: Any, case: Case) -> Any:
-        return variant.changes(value, partial(self._look_up, known=dict(case)))
+        return variant.changes(value, partial(self.look_up, known=dict(case)))
 
-    def _look_up(self, name: str, known: Case) -> Any:
-        if name not in known:
-            step = self.steps.get(name) or COMMON_STEPS[name]
-            known[name] = step(*[self._look_up(each, known) for each in parameters(step)])
-        return known[name]
+    def look_up(self, name: str, known: Case) -> Any:
+        """An input or step. What had to be worked out for it is added to `known`."""
+        if name in known:
+            return known[name]
+        step = self.steps.get(name) or COMMON_STEPS[name]
+        value = step(*[self.look_up(each, known) for each in parameters(step)])
+        if not isinstance(value, Iterator):  # which can be read only once
+            known[name] = value
+        return value
 
 
 def _register(kind: str, *places: Formula | str, **free: Sequence[float]) -> Callable[[Function], Function]:

@@ -10,6 +10,7 @@ import numpy as np
 from refppo.oracle.cases import MOSTLY, QUARTERS, SELDOM
 from refppo.oracle.formula import Array, Case, Changes, Draw, Formula, convention, fault
 from refppo.oracle.formulas import hazards
+from refppo.oracle.formulas.aggregation import pooled
 from refppo.oracle.frameworks import to_numpy
 
 EPSILON = 1e-8
@@ -44,9 +45,7 @@ def standardized_unguarded(array: Array, mask: Array, epsilon: float = EPSILON) 
 
 def _pooled(array: Any, counted: Array, scope: Array) -> Array:
     """For each element, the sum of the counted ones that have the same number in `scope`."""
-    return np.bincount(scope.ravel(), np.where(np.broadcast_to(counted, scope.shape), array, 0).ravel())[
-        scope
-    ]
+    return pooled(np.where(np.broadcast_to(counted, scope.shape), array, 0), scope)
 
 
 def _by_row(labels: Array, like: Array) -> Array:
