@@ -33,7 +33,7 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     part.add_argument("--shard", type=shard, help="one share of the mutants, such as 2/4")
     part.add_argument("--merge", action="store_true", help=f"join the shards in {OUTPUT} into one verdict")
     part.add_argument(
-        "--remember", action="store_true", help=f"write the last whole run's slow kills to {KILLERS}"
+        "--remember", action="store_true", help=f"write the last whole run's killers to {KILLERS}"
     )
     parser.add_argument(
         "--again", action="store_true", help="with --only or --since, skip what it last killed"

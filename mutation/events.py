@@ -25,6 +25,7 @@ class Run:
     reason: str = ""
     lines: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # tests, by file and line
     missed: dict[str, list[int]] = field(default_factory=dict)  # lines that no test ran, by file
+    partial: dict[str, list[int]] = field(default_factory=dict)  # lines with an untaken branch, by file
     libraries: list[str] = field(default_factory=list)
     sharing: list[str] = field(default_factory=list)  # test files whose tests would share a fixture
     needs: str = ""  # a library that its base had left out, so nothing else here counts
@@ -52,6 +53,8 @@ def read_run(events: str, status: int) -> Run:
                 run.reason = reason
             case {"lines": lines, "missed": missed}:
                 run.lines, run.missed = lines, missed
+            case {"partial": partial}:
+                run.partial = partial
             case {"libraries": libraries}:
                 run.libraries = libraries
             case {"finished": True}:

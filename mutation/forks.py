@@ -4,16 +4,22 @@ A request is a JSON object, and its reply an exit status. All else that a fork h
 events, which keeps it even if the fork crashes.
 """
 
+import ctypes
 import gc
 import json
 import os
 import random
+import re
+import sys
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
+from pathlib import Path
 from typing import Any
 
 Request = dict[str, Any]
+
+MADV_COLLAPSE = 25
 
 
 def send(channel: Connection, request: Request, own_channel: Connection | None = None) -> int:
@@ -29,6 +35,7 @@ def pause(channel: Connection, needs_fork: Callable[[Request], bool] | None = No
     draws = random.getstate()  # a fork reseeds the generator, but the tests may have seeded it
     staying: list[int] = []
     gc.freeze()  # or each fork's first collection would touch, and so copy, all the memory
+    use_huge_pages()
     status = 0
     while True:
         channel.send_bytes(b"%d" % status)  # the first says that this process is ready
@@ -47,3 +54,14 @@ def pause(channel: Connection, needs_fork: Callable[[Request], bool] | None = No
             staying = [child, *(other for other in staying if not os.waitpid(other, os.WNOHANG)[0])]
         else:
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def use_huge_pages() -> None:
+    """A fork and its end each take a step for every page of memory. Linux can join 512 pages into one."""
+    if sys.platform == "linux":
+        advise = ctypes.CDLL(None).madvise
+        maps = Path("/proc/self/maps").read_bytes()
+        for start, end in re.findall(rb"(?m)^(\w+)-(\w+) rw-p \w+ 00:00 ", maps):
+            size = int(end, 16) - int(start, 16)
+            # It changes no data, and a kernel that cannot do it says no.
+            advise(ctypes.c_void_p(int(start, 16)), ctypes.c_size_t(size), MADV_COLLAPSE)

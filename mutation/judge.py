@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from mutation.events import FRESH, RESUMED, SWAPPED, Run
@@ -58,12 +58,12 @@ class Judge:
                     return run
         return self.run(source, tests, FRESH)
 
-    def groups(self, mutant: Mutant, quickly: bool, first: str | None) -> Iterator[list[str]]:
+    def groups(self, mutant: Mutant, quickly: bool, first: Sequence[str]) -> Iterator[list[str]]:
         yield from self.ranking.runs(mutant, first)
         if not quickly:
             yield from self.ranking.neighbours()
 
-    def runs(self, mutant: Mutant, quickly: bool, first: str | None) -> Iterator[Run]:
+    def runs(self, mutant: Mutant, quickly: bool, first: Sequence[str]) -> Iterator[Run]:
         """A run stops at the first test that does not pass, so another takes up the tests after it."""
         for tests in self.groups(mutant, quickly, first):
             while tests:
@@ -77,7 +77,7 @@ class Judge:
                 stopped = run.ending != "passed" and run.last_test in tests
                 tests = tests[tests.index(run.last_test) + 1 :] if stopped else []
 
-    def try_tests(self, mutant: Mutant, quickly: bool, first: str | None = None) -> tuple[str, str, str]:
+    def try_tests(self, mutant: Mutant, quickly: bool, first: Sequence[str] = ()) -> tuple[str, str, str]:
         """A kill is a test that fails on the mutant when it runs alone, in a fresh process."""
         outcome, time_outs = None, 0
         for run in self.runs(mutant, quickly, first):
@@ -98,8 +98,8 @@ class Judge:
                 break
         return outcome or ("no tests", "", "")
 
-    def decide(self, mutant: Mutant, first: str | None) -> Result:
-        """`first` is a test to try before the others, if there still is one of that name."""
+    def decide(self, mutant: Mutant, first: Sequence[str]) -> Result:
+        """`first` has tests to try before the others, if there still are any of those names."""
         start = time.monotonic()
         fate, test, reason = self.try_tests(mutant, quickly=True, first=first)
         if fate != KILLED:  # only a real import may say that a mutant lives

@@ -1,4 +1,4 @@
-"""The test that last killed each mutant that is slow to kill, so that the next run can try it first.
+"""The test that last killed each mutant, so that the next run can try it first.
 
 This changes only the order of the tests. Every mutant is still run, and an entry that is out of date does
 no harm.
@@ -13,8 +13,6 @@ from pydantic import BaseModel, ValidationError
 from mutation.judge import KILLED, Result
 from mutation.project import KILLERS, GateError
 
-SLOW_SECONDS = 0.25
-
 
 class Killers(BaseModel):
     format_version: Literal[1] = 1
@@ -26,24 +24,27 @@ def edit_id(file: str, diff: str) -> str:
     return hashlib.sha256(f"{file}\n{diff}".encode()).hexdigest()[:8]
 
 
-def read_killers() -> dict[str, str]:
-    """Tests, by the id of the edit."""
+def read_killers() -> dict[str, list[str]]:
+    """Tests, by the id of the edit. The same edit on two lines of a file may have two."""
     if not KILLERS.exists():
         return {}
     try:
         stored = Killers.model_validate_json(KILLERS.read_bytes())
     except ValidationError as error:
         raise GateError(f"{KILLERS} is damaged, or is not of format 1; restore it or delete it") from error
-    return {edit: test for test, edits in stored.edits.items() for edit in edits.split()}
+    killers = defaultdict(list)
+    for test, edits in stored.edits.items():
+        for edit in edits.split():
+            killers[edit].append(test)
+    return killers
 
 
 def remember(results: list[Result]) -> int:
-    """Store a whole run's killers, and count the edits. One that is listed may be quick only for that."""
-    listed, edits = read_killers(), defaultdict(set)
+    """Store a whole run's killers, and count the edits."""
+    edits = defaultdict(set)
     for result in results:
-        edit = edit_id(result.file, result.diff)
-        if result.fate == KILLED and (result.seconds > SLOW_SECONDS or edit in listed):
-            edits[result.test].add(edit)
+        if result.fate == KILLED:
+            edits[result.test].add(edit_id(result.file, result.diff))
     stored = Killers(edits={test: " ".join(sorted(edits[test])) for test in sorted(edits)})
     KILLERS.parent.mkdir(exist_ok=True)
     KILLERS.write_text(stored.model_dump_json(indent=0) + "\n", encoding="utf-8")

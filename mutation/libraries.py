@@ -57,12 +57,28 @@ class Needs:
         self.askers[package] += 1
 
 
-def preload(modules: list[str], left_out: Collection[str]) -> None:
+class LeftOut(BaseException):
+    """No `ImportError`, which a library would catch, and so go on as if the package were not installed."""
+
+
+def refuse(package: str) -> None:
+    raise LeftOut(package)
+
+
+def preload(modules: list[str], left_out: Collection[str], barrier: Barrier) -> None:
+    """A package loads what it needs. But one of its parts, such as a bridge to torch, loads no larger one."""
+    sizes = Needs(modules).sizes
+    action, barrier.action = barrier.action, refuse
     for name in modules:
-        if package_of(name) not in left_out or package_of(name) in sys.modules:
+        package = package_of(name)
+        if package not in left_out or package in sys.modules:
             # One that will not load out of context is left for the test that wants it.
-            with suppress(Exception):
+            with suppress(Exception, LeftOut):
+                barrier.packages = ()
+                importlib.import_module(package)
+                barrier.packages = {other for other in left_out if sizes[other] > max(sizes[package], SMALL)}
                 importlib.import_module(name)
+    barrier.action, barrier.packages = action, left_out
     # Each of these fills a cache on first use, which would cost every fork tens of milliseconds.
     inspect.getmodule(compile("", "nowhere", "exec"))
     pydantic.create_model("Warm", number=(int, 0))

@@ -7,7 +7,7 @@ their chance of a kill for each second that they take. The weights here are roug
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -124,13 +124,21 @@ class Ranking:
     def chance(self, test: str) -> float:
         return self.learned.get((test, self.contacts[test]), 0) + self.guesses[test] / 2
 
-    def runs(self, mutant: Mutant, first: str | None) -> Iterator[list[str]]:
-        """Every test that could notice the mutant, once, in groups from one test file each."""
+    def runs(self, mutant: Mutant, first: Sequence[str]) -> Iterator[list[str]]:
+        """Every test that could notice the mutant, once, in groups from one test file each.
+
+        The tests in `first` nearly always kill it, so the others are ranked only after they have passed.
+        """
         if self.place != (mutant.line, mutant.origin == NAMED):
+            self.place, self.contacts = None, {}
+        on_the_line = self.baseline.lines[self.file].get(str(mutant.line), [])
+        for test in sorted(first, key=lambda test: test not in on_the_line):
+            if test in self.seconds:
+                self.started.add(file_of(test))
+                yield [test]
+        if not self.place:
             self.move_to(mutant.line, mutant.origin == NAMED)
-        if first in self.contacts:
-            yield [first]
-        chances = {test: self.chance(test) for test in self.contacts if test != first}
+        chances = {test: self.chance(test) for test in self.contacts if test not in first}
         start = dict.fromkeys(self.started, START_SECONDS)
         worth = {
             test: chance / (self.seconds[test] + start.get(file_of(test), FIRST_START_SECONDS))
@@ -162,9 +170,9 @@ class Ranking:
     def learn(self, run: Run) -> None:
         self.seconds |= run.passed
         outcomes = {test: 0 for test in run.passed if test in self.contacts}
+        self.kills[function_of(run.last_test)] += run.ending == "failed"
         if run.ending == "failed" and run.last_test in self.contacts:
             outcomes[run.last_test] = 1
-            self.kills[function_of(run.last_test)] += 1
             if self.contacts[run.last_test] == NO_CONTACT:
                 self.readers[function_of(run.last_test)] += 1
             self.started.add(file_of(run.last_test))

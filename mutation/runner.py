@@ -56,7 +56,7 @@ def check_suite(pool: Pool, suite: list[Future[Run]], findings: list[str]) -> Ru
         )
     for sandbox in pool.sandboxes:
         sandbox.use_libraries(forwards.libraries)
-    return forwards
+    return replace(forwards, partial=backwards.partial)
 
 
 def batches(mutants: list[Mutant], workers: int) -> list[list[Mutant]]:
@@ -79,7 +79,7 @@ def judge_all(
         results = []
         for mutant in batch:
             edit = edit_id(mutant.file, difference(judge.source, mutant.source))
-            results.append(result := judge.decide(mutant, killers.get(edit)))
+            results.append(result := judge.decide(mutant, killers.get(edit, [])))
             advance(describe(result) if last_round and result.fate != KILLED else "")
         controls = judge.controls()  # from the very templates that the kills came from
         sandbox.drop_templates()
@@ -130,10 +130,12 @@ def split_off_killed(
 
 
 def missed_lines(scope: Scope, baseline: Run) -> list[str]:
+    gaps = {"runs this line": baseline.missed, "takes one of this line's branches": baseline.partial}
     return [
-        f"{file}:{line}: no test runs this line"
+        f"{file}:{line}: no test {gap}"
+        for gap, lines in gaps.items()
         for file in scope.files
-        for line in baseline.missed[file]
+        for line in lines.get(file, [])
         if scope.has_line(file, line)
     ]
 

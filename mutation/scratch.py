@@ -1,54 +1,20 @@
 """A scratch copy of the project. Mutants are written here, never to the checkout."""
 
 import compileall
-import marshal
 import os
 import shutil
-import tokenize
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
-from importlib.util import MAGIC_NUMBER, cache_from_source
-from io import StringIO
+from importlib.util import cache_from_source
 from pathlib import Path
 
-from mutation.mutants import alteration
+from mutation.bytecode import bytecode
 from mutation.project import Project
-
-# Python runs bytecode with this header as it is, and never compares it with the source (PEP 552).
-UNCHECKED_HEADER = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
 
 
 def contents(folder: Path) -> set[tuple[str, str]]:
     """Each file and folder below, as its parent and its name."""
     return {(parent, name) for parent, folders, files in os.walk(folder) for name in folders + files}
-
-
-@lru_cache(maxsize=32)
-def breaks(source: str) -> list[int]:
-    """The lines after which a blank one means nothing, since they end in no string and no backslash."""
-    tokens = tokenize.generate_tokens(StringIO(source).readline)
-    return [token.start[0] for token in tokens if token.type in (tokenize.NEWLINE, tokenize.NL)]
-
-
-def keep_lines(original: str, mutated: str) -> str:
-    """Pad an edit that lost lines. Code that looks up its own source would else find the wrong place.
-
-    >>> keep_lines("f(\\n)\\ng()\\n", "pass\\ng()\\n")
-    'pass\\n\\ng()\\n'
-    """
-    lost = original.count("\n") - mutated.count("\n")
-    if lost <= 0:
-        return mutated
-    first, old, _ = alteration(original, mutated)
-    lines = mutated.split("\n")
-    place = next((line - lost for line in breaks(original) if line >= first + len(old) - 1), len(lines))
-    return "\n".join(lines[:place] + [""] * lost + lines[place:])
-
-
-@lru_cache(maxsize=32)
-def bytecode(original: str, mutated: str, path: str) -> bytes:
-    return UNCHECKED_HEADER + marshal.dumps(compile(keep_lines(original, mutated), path, "exec"))
 
 
 def overwrite(path: Path, data: bytes) -> None:

@@ -76,6 +76,14 @@ class Server:
         if self.request["action"] == "traced":
             self.tracer = coverage.Coverage(data_file=None, config_file=False, include=self.paths)
             self.tracer.start()
+        elif self.request["action"] == "backwards":
+            # To record branches by test, as the traced run does lines, would take far longer.
+            branch = bool(coverage.Coverage(data_file=None).get_option("run:branch"))
+            self.tracer = coverage.Coverage(
+                data_file=None, config_file=False, include=self.paths, branch=branch
+            )
+            if branch:
+                self.tracer.start()
         elif self.request["action"] not in SUITE_RUNS:
             self.begin_import()
         if self.request["action"] == "stop before import":
@@ -89,9 +97,9 @@ class Server:
             self.tripwire.action = refuse
             raise ImportError("a base never loads the project's code")
 
-        self.tripwire.action, self.barrier.packages = refuse, ()
-        preload(self.request["modules"], self.request["left_out"])
-        self.tripwire.action, self.barrier.packages = None, self.request["left_out"]
+        self.tripwire.action = refuse
+        preload(self.request["modules"], self.request["left_out"], self.barrier)
+        self.tripwire.action = None
         self.be_template()
 
     def miss_library(self, name: str) -> None:
@@ -158,6 +166,7 @@ class Server:
         else:
             # It marks tests, which are chosen already, and reads every loaded module, which is slow.
             session.config.pluginmanager.set_blocked("hypothesispytest")
+            session.config.pluginmanager.unregister(name="terminalreporter")  # nobody reads it
             session.perform_collect(self.worker.files)
         self.tripwire.trip()  # a module that the tests import only later is read from the disk then
         if self.request["action"] == "stop after collection":
@@ -167,6 +176,7 @@ class Server:
                 self.worker.run_traced(session, self.tracer, self.sources)
             case "backwards":
                 self.worker.run_together(session.items[::-1])
+                self.worker.record_branches(self.tracer, self.sources)
             case "forwards":
                 self.worker.run_together(session.items)
             case _:

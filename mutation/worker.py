@@ -59,6 +59,14 @@ def missed_lines(tracer: coverage.Coverage, file: Path) -> list[int]:
         return []  # the audit reports such a file
 
 
+def partial_lines(tracer: coverage.Coverage, file: Path) -> list[int]:
+    """The lines that ran, but never went one of the ways that they can go."""
+    try:
+        return [line for line, (ways, taken) in tracer.branch_stats(str(file)).items() if 0 < taken < ways]
+    except coverage.exceptions.NotPython:
+        return []
+
+
 def limit_time(seconds: float) -> None:
     """Limit CPU time, which a busy machine does not use up. The clock only ends a test that sleeps."""
     signal.setitimer(signal.ITIMER_PROF, seconds)
@@ -142,6 +150,11 @@ class Worker:
         """As pytest does, with shared fixtures."""
         for item, following in zip_longest(items, items[1:]):
             self.run_test(item, item.nodeid, following)
+
+    def record_branches(self, tracer: coverage.Coverage, sources: list[str]) -> None:
+        if tracer.get_option("run:branch"):
+            tracer.stop()
+            self.record(partial={file: partial_lines(tracer, self.folder / file) for file in sources})
 
     def run_traced(self, session: pytest.Session, tracer: coverage.Coverage, sources: list[str]) -> None:
         """Run the suite, and note which tests run each line and which libraries they load."""

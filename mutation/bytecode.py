@@ -1,0 +1,86 @@
+"""Compile a mutant into the contents of a bytecode file."""
+
+import __future__
+
+import ast
+import marshal
+import tokenize
+from contextlib import suppress
+from functools import lru_cache
+from importlib.util import MAGIC_NUMBER
+from io import StringIO
+from types import CodeType
+
+from mutation.mutants import alteration
+from mutation.swap import inner, steps
+
+# Python runs bytecode with this header as it is, and never compares it with the source (PEP 552).
+UNCHECKED_HEADER = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
+
+
+@lru_cache(maxsize=32)
+def breaks(source: str) -> list[int]:
+    """The lines after which a blank one means nothing, since they end in no string and no backslash."""
+    tokens = tokenize.generate_tokens(StringIO(source).readline)
+    return [token.start[0] for token in tokens if token.type in (tokenize.NEWLINE, tokenize.NL)]
+
+
+def keep_lines(original: str, mutated: str) -> str:
+    """Pad an edit that lost lines. Code that looks up its own source would else find the wrong place.
+
+    >>> keep_lines("f(\\n)\\ng()\\n", "pass\\ng()\\n")
+    'pass\\n\\ng()\\n'
+    """
+    lost = original.count("\n") - mutated.count("\n")
+    if lost <= 0:
+        return mutated
+    first, old, _ = alteration(original, mutated)
+    lines = mutated.split("\n")
+    place = next((line - lost for line in breaks(original) if line >= first + len(old) - 1), len(lines))
+    return "\n".join(lines[:place] + [""] * lost + lines[place:])
+
+
+@lru_cache(maxsize=32)
+def unchanged(original: str, path: str) -> tuple[CodeType, list[range]]:
+    """The module's code, and the lines of each function and class at its top level."""
+    spans = [
+        range(min(part.lineno for part in [node, *node.decorator_list]), (node.end_lineno or 0) + 1)
+        for node in ast.parse(original).body
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+    ]
+    return compile(original, path, "exec"), spans
+
+
+@lru_cache(maxsize=32)
+def compile_lines(source: str, span: range, path: str, flags: int) -> CodeType:
+    lines = source.split("\n")[span.start - 1 : span.stop - 1]
+    return compile("\n" * (span.start - 1) + "\n".join(lines), path, "exec", flags)
+
+
+def spliced(original: str, mutated: str, path: str) -> CodeType | None:
+    """The module with a new body for one function or class, if that is all that the edit changes."""
+    module, spans = unchanged(original, path)
+    first, old, new = alteration(original, mutated)
+    span = next((span for span in spans if first in span and first + len(old) - 1 in span), None)
+    if not span or len(old) != len(new):
+        return None
+    flags = module.co_flags & __future__.annotations.compiler_flag
+    before, after = (compile_lines(source, span, path, flags) for source in (original, mutated))
+    places = [
+        place
+        for place, constant in enumerate(module.co_consts)
+        if isinstance(constant, CodeType) and constant.co_firstlineno in span
+    ]
+    if steps(before) != steps(after) or len(places) != len(inner(after)):
+        return None
+    constants = dict(enumerate(module.co_consts)) | dict(zip(places, inner(after)))
+    return module.replace(co_consts=tuple(constants.values()))
+
+
+@lru_cache(maxsize=32)
+def bytecode(original: str, mutated: str, path: str) -> bytes:
+    """To compile a whole module takes as long as most tests do."""
+    mutated, code = keep_lines(original, mutated), None
+    with suppress(SyntaxError):  # the edit has joined the definition to the lines after it
+        code = spliced(original, mutated, path)
+    return UNCHECKED_HEADER + marshal.dumps(code or compile(mutated, path, "exec"))
