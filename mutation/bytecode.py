@@ -1,7 +1,5 @@
 """Compile a mutant into the contents of a bytecode file."""
 
-import __future__
-
 import ast
 import marshal
 import tokenize
@@ -9,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from importlib.util import MAGIC_NUMBER
 from io import StringIO
+from symtable import symtable
 from types import CodeType
 
 from mutation.mutants import alteration
@@ -41,31 +40,36 @@ def keep_lines(original: str, mutated: str) -> str:
 
 
 @lru_cache(maxsize=32)
-def unchanged(original: str, path: str) -> tuple[CodeType, list[range]]:
-    """The module's code, and the lines of each function and class at its top level."""
+def unchanged(original: str, path: str) -> tuple[CodeType, list[range], str]:
+    """The module's code, the lines of each function and class at its top level, and a line of its imports.
+
+    Python compiles `a.b()` in another way if `a` is imported anywhere in the module.
+    """
     spans = [
         range(min(part.lineno for part in [node, *node.decorator_list]), (node.end_lineno or 0) + 1)
         for node in ast.parse(original).body
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
     ]
-    return compile(original, path, "exec"), spans
+    symbols = symtable(original, path, "exec").get_symbols()
+    names = ", ".join(symbol.get_name() for symbol in symbols if symbol.is_imported())
+    return compile(original, path, "exec"), spans, names and f"import {names}"
 
 
 @lru_cache(maxsize=32)
-def compile_lines(source: str, span: range, path: str, flags: int) -> CodeType:
+def compile_lines(source: str, span: range, imports: str, path: str, flags: int) -> CodeType:
     lines = source.split("\n")[span.start - 1 : span.stop - 1]
-    return compile("\n" * (span.start - 1) + "\n".join(lines), path, "exec", flags)
+    return compile("\n" * (span.start - 1) + "\n".join([*lines, imports]), path, "exec", flags)
 
 
 def spliced(original: str, mutated: str, path: str) -> CodeType | None:
     """The module with a new body for one function or class, if that is all that the edit changes."""
-    module, spans = unchanged(original, path)
+    module, spans, imports = unchanged(original, path)
     first, old, new = alteration(original, mutated)
     span = next((span for span in spans if first in span and first + len(old) - 1 in span), None)
     if not span or len(old) != len(new):
         return None
-    flags = module.co_flags & __future__.annotations.compiler_flag
-    before, after = (compile_lines(source, span, path, flags) for source in (original, mutated))
+    flags = module.co_flags  # at the top level, these are the features of `__future__`
+    before, after = (compile_lines(source, span, imports, path, flags) for source in (original, mutated))
     places = [
         place
         for place, constant in enumerate(module.co_consts)
