@@ -21,18 +21,22 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 
-.PHONY: test test-package test-gate test-slow test-deep test-oldest test-newest coverage mutate mutate-merge mutate-remember mutmut lint
+.PHONY: test test-oracle test-trainer test-gate test-slow test-deep test-oldest test-newest coverage mutate mutate-merge mutate-remember mutmut lint
 
 test: $(READY)
-	$(MAKE) --no-print-directory -j2 test-package test-gate
+	$(MAKE) --no-print-directory -j3 test-oracle test-trainer test-gate
 
-test-package: $(READY)
-	$(BIN)/pytest -q --doctest-modules tests refppo --ignore=tests/mutation
+test-oracle: $(READY)
+	$(BIN)/pytest -q --doctest-modules tests/oracle refppo/oracle
+
+test-trainer: $(READY)
+	$(BIN)/pytest -q --doctest-modules tests refppo --ignore=tests/mutation --ignore=tests/oracle --ignore=refppo/oracle
 
 test-gate: $(READY)
 	$(BIN)/pytest -q --doctest-modules tests/mutation mutation
 
-# Apart from `make test`, since tracing doubles its time. A lucky draw of a property test covers nothing.
+# Apart from `make test`, since tracing doubles its time. The gate requires the same coverage.
+# A lucky draw of a property test covers nothing.
 coverage: $(READY)
 	$(BIN)/coverage run -m pytest -q -m "not slow and not hypothesis" --doctest-modules tests refppo \
 		--ignore=tests/mutation

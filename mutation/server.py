@@ -126,14 +126,15 @@ class Server:
         self.begin_import()
 
     def stop_after_collection(self, session: pytest.Session) -> None:
-        loaded = Loaded(self.watch)
+        self.loaded = Loaded(self.watch)  # kept, since to free it would touch every function in each fork
         for item in session.items:
             _ = item.location  # pytest keeps it, so no fork has to search the source for it
         swaps: list[tuple[FunctionType, CodeType]] = []
 
         def can_swap(request: Request) -> bool:
+            mutant = marshal.loads(Path(request["bytecode"]).read_bytes()[HEADER_BYTES:])
             try:
-                swaps[:] = loaded.swaps(marshal.loads(Path(request["bytecode"]).read_bytes()[HEADER_BYTES:]))
+                swaps[:] = self.loaded.swaps(mutant)
             except SwapError:
                 self.worker.record(declined=True)
                 return False
