@@ -3,6 +3,7 @@
 import ast
 import marshal
 import tokenize
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from importlib.util import MAGIC_NUMBER
@@ -61,24 +62,56 @@ def compile_lines(source: str, span: range, imports: str, path: str, flags: int)
     return compile("\n" * (span.start - 1) + "\n".join([*lines, imports]), path, "exec", flags)
 
 
+def parts(constant: object) -> Iterable[object]:
+    if isinstance(constant, CodeType):
+        return constant.co_consts
+    return constant if isinstance(constant, tuple | frozenset) else ()
+
+
+@lru_cache(maxsize=32)
+def constants_in(original: str, path: str) -> dict[str, object]:
+    """By how they print, which tells 1 from 1.0."""
+    found, waiting = {}, list(unchanged(original, path)[0].co_consts)
+    for constant in waiting:
+        found[repr(constant)] = constant
+        waiting += parts(constant)
+    return found
+
+
+def shared(constant: object, known: dict[str, object]) -> object:
+    """Equal constants of one module are one object, and code that compares with `is` can tell."""
+    if isinstance(constant, CodeType):
+        return constant.replace(co_consts=tuple(shared(part, known) for part in constant.co_consts))
+    if isinstance(constant, tuple | frozenset):
+        constant = type(constant)(shared(part, known) for part in constant)
+    return known.setdefault(repr(constant), constant)
+
+
 def spliced(original: str, mutated: str, path: str) -> CodeType | None:
-    """The module with a new body for one function or class, if that is all that the edit changes."""
+    """The module with a new body for one function or class, if that is all that the edit changes.
+
+    With no edit, as in a control, each of them gets a new body.
+    """
     module, spans, imports = unchanged(original, path)
-    first, old, new = alteration(original, mutated)
-    span = next((span for span in spans if first in span and first + len(old) - 1 in span), None)
-    if not span or len(old) != len(new):
-        return None
+    if mutated != original:
+        first, old, new = alteration(original, mutated)
+        spans = [span for span in spans if first in span and first + len(old) - 1 in span]
+        if not spans or len(old) != len(new):
+            return None
     flags = module.co_flags  # at the top level, these are the features of `__future__`
-    before, after = (compile_lines(source, span, imports, path, flags) for source in (original, mutated))
-    places = [
-        place
-        for place, constant in enumerate(module.co_consts)
-        if isinstance(constant, CodeType) and constant.co_firstlineno in span
-    ]
-    if steps(before) != steps(after) or len(places) != len(inner(after)):
-        return None
-    constants = dict(enumerate(module.co_consts)) | dict(zip(places, inner(after)))
-    return module.replace(co_consts=tuple(constants.values()))
+    constants, known = list(module.co_consts), dict(constants_in(original, path))
+    for span in spans:
+        before, after = (compile_lines(source, span, imports, path, flags) for source in (original, mutated))
+        places = [
+            place
+            for place, constant in enumerate(constants)
+            if isinstance(constant, CodeType) and constant.co_firstlineno in span
+        ]
+        if steps(before) != steps(after) or len(places) != len(inner(after)):
+            return None
+        for place, code in zip(places, inner(after)):
+            constants[place] = shared(code, known)
+    return module.replace(co_consts=tuple(constants))
 
 
 @lru_cache(maxsize=32)

@@ -35,7 +35,6 @@ def pause(channel: Connection, needs_fork: Callable[[Request], bool] | None = No
     draws = random.getstate()  # a fork reseeds the generator, but the tests may have seeded it
     staying: list[int] = []
     gc.freeze()  # or each fork's first collection would touch, and so copy, all the memory
-    use_huge_pages()
     status = 0
     while True:
         channel.send_bytes(b"%d" % status)  # the first says that this process is ready
@@ -57,7 +56,10 @@ def pause(channel: Connection, needs_fork: Callable[[Request], bool] | None = No
 
 
 def use_huge_pages() -> None:
-    """A fork and its end each take a step for every page of memory. Linux can join 512 pages into one."""
+    """A fork and its end each take a step for every page of memory. Linux can join 512 pages into one.
+
+    That copies what the process shared with its parent, so only a few processes can afford it.
+    """
     if sys.platform == "linux":
         advise = ctypes.CDLL(None).madvise
         maps = Path("/proc/self/maps").read_bytes()

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -57,28 +58,31 @@ class Needs:
         self.askers[package] += 1
 
 
-class LeftOut(BaseException):
-    """No `ImportError`, which a library would catch, and so go on as if the package were not installed."""
-
-
-def refuse(package: str) -> None:
-    raise LeftOut(package)
+def would_load(module: str, packages: Collection[str], barrier: Barrier) -> bool:
+    """Tried in a fork, since an import that is cut short leaves half of its work done."""
+    if not (child := os.fork()):
+        barrier.action, barrier.packages = lambda _: os._exit(1), packages
+        with suppress(BaseException):
+            importlib.import_module(module)
+        os._exit(0)
+    return os.waitpid(child, 0)[1] != 0
 
 
 def preload(modules: list[str], left_out: Collection[str], barrier: Barrier) -> None:
-    """A package loads what it needs. But one of its parts, such as a bridge to torch, loads no larger one."""
+    """A package loads what it needs. But a small one's optional bridge to a large one is left out."""
     sizes = Needs(modules).sizes
-    action, barrier.action = barrier.action, refuse
+    large = [package for package in left_out if sizes[package] > SMALL]
+    barrier.packages = ()
     for name in modules:
         package = package_of(name)
         if package not in left_out or package in sys.modules:
             # One that will not load out of context is left for the test that wants it.
-            with suppress(Exception, LeftOut):
-                barrier.packages = ()
+            with suppress(Exception):
                 importlib.import_module(package)
-                barrier.packages = {other for other in left_out if sizes[other] > max(sizes[package], SMALL)}
-                importlib.import_module(name)
-    barrier.action, barrier.packages = action, left_out
+                is_small = 0 < sizes[package] <= SMALL
+                if name not in sys.modules and not (is_small and would_load(name, large, barrier)):
+                    importlib.import_module(name)
+    barrier.packages = left_out
     # Each of these fills a cache on first use, which would cost every fork tens of milliseconds.
     inspect.getmodule(compile("", "nowhere", "exec"))
     pydantic.create_model("Warm", number=(int, 0))

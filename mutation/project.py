@@ -8,6 +8,7 @@ from importlib.util import decode_source
 from itertools import takewhile
 from pathlib import Path
 
+import coverage
 from mutmut.configuration import config, reset_config
 
 FAULTS = Path("mutation/faults.toml")
@@ -32,13 +33,14 @@ class Project:
     other_files: list[Path]  # the tests, and whatever they read
     test_arguments: list[str]
     sources: dict[str, str]  # the text of every module, by path
+    measures_branches: bool
 
     def import_roots(self) -> list[Path]:
         return list(dict.fromkeys([*map(import_root, self.packages), Path()]))
 
     def fingerprint(self) -> str:
         """A digest of the gate, code, tests and settings, so that shards of different trees do not merge."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(bytes([self.measures_branches]))
         for path in sorted(Path(__file__).parent.glob("*.py")):
             digest.update(path.read_bytes())
         for root in [*self.packages, *self.other_files, FAULTS]:
@@ -57,6 +59,13 @@ def read_source(file: Path) -> str:
         return decode_source(file.read_bytes())
     except (SyntaxError, UnicodeDecodeError) as error:
         raise GateError(f"{file} is not UTF-8 text; save it as that") from error
+
+
+def measures_branches() -> bool:
+    try:
+        return bool(coverage.Coverage(data_file=None).get_option("run:branch"))
+    except coverage.CoverageException as error:
+        raise InputError(f"coverage.py's settings cannot be read: {' '.join(str(error).split())}") from error
 
 
 def read_project() -> Project:
@@ -78,6 +87,7 @@ def read_project() -> Project:
         other_files=[path for path in other_files if path.exists()],
         test_arguments=[*settings.pytest_add_cli_args_test_selection, *settings.pytest_add_cli_args],
         sources={file.as_posix(): read_source(file) for file in files if file.suffix == ".py"},
+        measures_branches=measures_branches(),
     )
 
 

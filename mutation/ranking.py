@@ -96,20 +96,21 @@ class Ranking:
         return {test: RUNS_A_USE / len(crowd) ** 0.5 for crowd in crowds for test in crowd}
 
     def move_to(self, line: int, is_named: bool) -> None:
-        source = self.sources[self.file]
-        lines, at_import, name = surroundings(source, line)
+        lines, at_import, name = surroundings(self.sources[self.file], line)
         near = self.reaching(self.file, lines)
-        self.contacts, uses = {}, {}
         # What runs outside every test (the context "") can affect any of them.
-        if "" in near or at_import or is_named:
-            self.contacts = dict.fromkeys(self.seconds, NO_CONTACT)
-            uses = self.uses(name)
+        reaches_all = "" in near or at_import or is_named
+        self.contacts = dict.fromkeys(self.seconds if reaches_all else [], NO_CONTACT)
         self.contacts |= dict.fromkeys(near, RUNS_THE_STATEMENT)
         self.contacts |= dict.fromkeys(self.reaching(self.file, [line]), RUNS_THE_LINE)
         self.contacts.pop("", None)
-        topic = words(name) | words(source.split("\n")[line - 1])
-        self.guesses = {test: self.guess(test, uses.get(test, 0), topic) for test in self.contacts}
+        self.guesses, self.name, self.reaches_all = {}, name, reaches_all
         self.place = line, is_named
+
+    def guess_all(self, line: int) -> None:
+        uses = self.uses(self.name) if self.reaches_all else {}
+        topic = words(self.name) | words(self.sources[self.file].split("\n")[line - 1])
+        self.guesses = {test: self.guess(test, uses.get(test, 0), topic) for test in self.contacts}
 
     def guess(self, test: str, use: float, topic: set[str]) -> float:
         function = function_of(test)
@@ -130,14 +131,14 @@ class Ranking:
         The tests in `first` nearly always kill it, so the others are ranked only after they have passed.
         """
         if self.place != (mutant.line, mutant.origin == NAMED):
-            self.place, self.contacts = None, {}
-        on_the_line = self.baseline.lines[self.file].get(str(mutant.line), [])
-        for test in sorted(first, key=lambda test: test not in on_the_line):
-            if test in self.seconds:
-                self.started.add(file_of(test))
-                yield [test]
-        if not self.place:
             self.move_to(mutant.line, mutant.origin == NAMED)
+        for test in sorted(
+            filter(self.contacts.__contains__, first), key=self.contacts.__getitem__, reverse=True
+        ):
+            self.started.add(file_of(test))
+            yield [test]
+        if not self.guesses:
+            self.guess_all(mutant.line)
         chances = {test: self.chance(test) for test in self.contacts if test not in first}
         start = dict.fromkeys(self.started, START_SECONDS)
         worth = {
@@ -170,13 +171,14 @@ class Ranking:
     def learn(self, run: Run) -> None:
         self.seconds |= run.passed
         outcomes = {test: 0 for test in run.passed if test in self.contacts}
-        self.kills[function_of(run.last_test)] += run.ending == "failed"
         if run.ending == "failed" and run.last_test in self.contacts:
             outcomes[run.last_test] = 1
+            self.kills[function_of(run.last_test)] += 1
             if self.contacts[run.last_test] == NO_CONTACT:
                 self.readers[function_of(run.last_test)] += 1
             self.started.add(file_of(run.last_test))
         for test, killed in outcomes.items():
             key = test, self.contacts[test]
             self.learned[key] = (1 - LEARNING_RATE) * self.learned.get(key, 0) + LEARNING_RATE * killed
-            self.guesses[test] *= 1 if killed else LEARNING_RATE
+            if self.guesses and not killed:
+                self.guesses[test] *= LEARNING_RATE

@@ -25,11 +25,14 @@ from mutation.scope import Scope
 from mutation.verdict import Verdict
 
 
-def start_suite(pool: Pool, test_files: list[str]) -> list[Future[Run]]:
+def start_suite(pool: Pool, project: Project, test_files: list[str]) -> list[Future[Run]]:
     """The suite must pass forwards and backwards: between them, every two tests meet in both orders."""
     suite = f"{len(test_files)} of the test files" if test_files else "the whole suite"
     print(f"Running {suite} on the unchanged code", file=sys.stderr)
-    return pool.start(lambda sandbox, order: sandbox.ask(order, files=test_files), ["traced", "backwards"])
+    return pool.start(
+        lambda sandbox, order: sandbox.ask(order, files=test_files, branches=project.measures_branches),
+        ["traced", "backwards"],
+    )
 
 
 def must_pass(run: Run, findings: list[str]) -> Run:
@@ -163,7 +166,7 @@ def judge_in_rounds(
         missed = missed_lines(scope, baseline)
         if not wider or not (mutants or missed):
             return list(results.values()), controls, missed
-        suite = start_suite(pool, wider.pop(0))
+        suite = start_suite(pool, project, wider.pop(0))
 
 
 def run_gate(
@@ -177,7 +180,7 @@ def run_gate(
     controls: list[str | None] = []
     if scope.since is None or scope.files or scope.suites[0]:
         with open_pool(project, workers) as pool:
-            suite = start_suite(pool, scope.suites[0])
+            suite = start_suite(pool, project, scope.suites[0])
             mutants, problems = all_mutants(project, scope)  # while the suite runs
             results, waiting = split_off_killed(project, mutants[shard[0] - 1 :: shard[1]], earlier)
             judged, controls, missed = judge_in_rounds(pool, project, scope, suite, waiting, problems)

@@ -103,7 +103,7 @@ class Sandbox:
             parent = self.base(packages[:-1]) if packages else self.channel
             left_out = [package for package in self.needs.sizes if package not in packages]
             self.bases[packages], _ = self.fork_and_stop(
-                parent, action="load", modules=self.needs.modules, left_out=left_out
+                parent, action="load", modules=self.needs.modules, packages=packages, left_out=left_out
             )
         return self.bases[packages]
 

@@ -23,7 +23,7 @@ from types import CodeType, FunctionType
 import coverage
 import pytest
 
-from mutation.forks import Request, pause
+from mutation.forks import Request, pause, use_huge_pages
 from mutation.libraries import Barrier, preload
 from mutation.swap import Loaded, SwapError, Watch
 from mutation.worker import IMPORT_SECONDS, Worker, describe_error, limit_time
@@ -78,11 +78,10 @@ class Server:
             self.tracer.start()
         elif self.request["action"] == "backwards":
             # To record branches by test, as the traced run does lines, would take far longer.
-            branch = bool(coverage.Coverage(data_file=None).get_option("run:branch"))
             self.tracer = coverage.Coverage(
-                data_file=None, config_file=False, include=self.paths, branch=branch
+                data_file=None, config_file=False, include=self.paths, branch=True
             )
-            if branch:
+            if self.request["branches"]:
                 self.tracer.start()
         elif self.request["action"] not in SUITE_RUNS:
             self.begin_import()
@@ -100,6 +99,8 @@ class Server:
         self.tripwire.action = refuse
         preload(self.request["modules"], self.request["left_out"], self.barrier)
         self.tripwire.action = None
+        if len(self.request["packages"]) == 1:  # its forks, which add smaller packages, share those pages
+            use_huge_pages()
         self.be_template()
 
     def miss_library(self, name: str) -> None:
@@ -167,7 +168,6 @@ class Server:
         else:
             # It marks tests, which are chosen already, and reads every loaded module, which is slow.
             session.config.pluginmanager.set_blocked("hypothesispytest")
-            session.config.pluginmanager.unregister(name="terminalreporter")  # nobody reads it
             session.perform_collect(self.worker.files)
         self.tripwire.trip()  # a module that the tests import only later is read from the disk then
         if self.request["action"] == "stop after collection":
@@ -177,7 +177,8 @@ class Server:
                 self.worker.run_traced(session, self.tracer, self.sources)
             case "backwards":
                 self.worker.run_together(session.items[::-1])
-                self.worker.record_branches(self.tracer, self.sources)
+                if self.request["branches"]:
+                    self.worker.record_branches(self.tracer, self.sources)
             case "forwards":
                 self.worker.run_together(session.items)
             case _:

@@ -152,9 +152,8 @@ class Worker:
             self.run_test(item, item.nodeid, following)
 
     def record_branches(self, tracer: coverage.Coverage, sources: list[str]) -> None:
-        if tracer.get_option("run:branch"):
-            tracer.stop()
-            self.record(partial={file: partial_lines(tracer, self.folder / file) for file in sources})
+        tracer.stop()
+        self.record(partial={file: partial_lines(tracer, self.folder / file) for file in sources})
 
     def run_traced(self, session: pytest.Session, tracer: coverage.Coverage, sources: list[str]) -> None:
         """Run the suite, and note which tests run each line and which libraries they load."""

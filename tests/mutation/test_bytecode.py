@@ -57,3 +57,12 @@ def test_an_edit_that_reaches_outside_a_body_is_compiled_whole(old, new):
     source = "def f():\n    return 1\ndef g():\n        return 2\n"
     mutant = source.replace(old, new)
     assert compiled(source, mutant) == compile(mutant, "module.py", "exec")
+
+
+@pytest.mark.parametrize("constant", ["'not set'", "1.5", "('not set', 1.5)"])
+@pytest.mark.parametrize("sign", "+-")
+def test_equal_constants_of_a_module_stay_one_object(constant, sign):
+    source = f"def f():\n    return {constant}\ndef g(a):\n    return a + a, {constant}\n"
+    names = {}
+    exec(compiled(source, source.replace("+", sign)), names)
+    assert names["g"](1)[1] is names["f"]()

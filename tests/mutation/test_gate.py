@@ -70,10 +70,17 @@ def test_a_line_that_has_no_mutant_and_no_test(tiny):
 def test_a_branch_that_no_test_takes_fails_a_project_that_measures_branches(tiny):
     tiny.append(SOURCE, "\n\nfor _ in [None]:\n    break\n")
     assert "no test" not in tiny.gate()[1]
-    tiny.append("setup.cfg", "[coverage:run]\nbranch = true\n")
+    tiny.write(".coveragerc", "[run]\nbranch = true\n")
     tiny.fails("tiny/sums.py:8: no test takes one of this line's branches")
     tiny.write(SOURCE, Path(SOURCE).read_text().replace("[None]:\n    break", "[None]:\n    continue"))
     assert "no test" not in tiny.gate()[1]
+
+
+def test_settings_that_coverage_cannot_read_are_refused(tiny):
+    tiny.write(".coveragerc", "[run]\nbranch = maybe\n")
+    tiny.refuses(
+        "coverage.py's settings cannot be read: Couldn't read config file .coveragerc: Not a boolean: maybe"
+    )
 
 
 def test_a_test_that_reads_the_source_kills_nothing(tiny):

@@ -54,3 +54,12 @@ def test_the_command_remembers_the_last_whole_run(tiny):
 def test_a_damaged_file_is_refused(tiny):
     tiny.write(KILLERS, '{"format_version": 2, "edits": {}}')
     tiny.fails("mutation/killers.json is damaged, or is not of format 1; restore it or delete it")
+
+
+def test_a_remembered_killer_that_only_reaches_the_line_from_a_subprocess_is_passed_over(tiny):
+    tiny.write(TESTS, Path(TESTS).read_text().replace("(1, 6) == 4", "(1, 1) == 1.5"))
+    program = "from tiny.sums import target; assert target(1, 6) == 4"
+    run = f"subprocess.run([sys.executable, '-c', '{program}'], check=True)"
+    tiny.write("tests/test_outside.py", f"import subprocess, sys\ndef test_it():\n    {run}\n")
+    remember([result(DIVISION, test="tests/test_outside.py::test_it")])
+    tiny.fails(f"survived\n{DIVISION}")

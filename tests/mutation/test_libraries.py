@@ -26,11 +26,11 @@ def load(project, monkeypatch):
     return load
 
 
-@pytest.mark.parametrize("bridge", ["import large", "try:\n    import large\nexcept Exception:\n    pass"])
-def test_a_bridge_to_a_large_library_is_left_for_the_test_that_wants_it(load, bridge):
+@pytest.mark.parametrize(
+    "bridge", ["import large", "try:\n    import large\nexcept BaseException:\n    pass"]
+)
+def test_a_bridge_to_a_large_library_is_left_out(load, bridge):
     assert load(__init__="", bridge=bridge, other="") == {"small", "small.other"}
-    with pytest.raises(pytest.fail.Exception, match="large"):
-        __import__("small.bridge")
 
 
 def test_a_library_loads_a_large_one_that_it_cannot_do_without(load):
