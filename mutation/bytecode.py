@@ -59,7 +59,8 @@ def unchanged(original: str, path: str) -> tuple[CodeType, list[range], str]:
 @lru_cache(maxsize=32)
 def compile_lines(source: str, span: range, imports: str, path: str, flags: int) -> CodeType:
     lines = source.split("\n")[span.start - 1 : span.stop - 1]
-    return compile("\n" * (span.start - 1) + "\n".join([*lines, imports]), path, "exec", flags)
+    code: CodeType = compile("\n" * (span.start - 1) + "\n".join([*lines, imports]), path, "exec", flags)
+    return code
 
 
 def parts(constant: object) -> Iterable[object]:
