@@ -1,5 +1,7 @@
 """Train from the command line as a user would, and record each run's score, CPU time and peak memory.
 
+The `curiosity` suite calls examples/count_bonus.py instead, and records what that measures.
+
 python -m benchmarks.learning [SUITE ...]
 """
 
@@ -11,11 +13,10 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.common import commit
+from benchmarks.common import commit, new_process
 
 MEMORY = "--config examples/hidden_speeds.yaml"
-SPARSE = "FrozenLake-v1 --env-kwargs map_name=8x8 is_slippery=false --total-steps 50000"
-# For each suite: its seeds, and the arguments of each of its rows.
+# For each suite: its seeds, and the arguments of each of its rows, or its arm in benchmarks/curiosity.py.
 SUITES = {
     "defaults": (
         range(5),
@@ -27,7 +28,10 @@ SUITES = {
     ),
     "seeds": (range(100, 120), ["CartPole-v1"]),
     "memory": (range(3), [MEMORY, f"{MEMORY} --memory-size 0"]),
-    "curiosity": (range(5), [f"{SPARSE} --curiosity 1", SPARSE]),
+    "curiosity": (
+        range(20),
+        ["none", "count", "curiosity", "curiosity-weak", "curiosity-episodic", "curiosity-weak-episodic"],
+    ),
     "plain": (range(5), ["CartPole-v1", "Pendulum-v1"]),
     "long": (range(1), ["CartPole-v1 --total-steps 1000000"]),
 }
@@ -52,19 +56,31 @@ def measure(suite, arguments, seed):
     }
 
 
+def measure_arm(arm, seed):
+    from benchmarks import curiosity
+
+    return curiosity.measure(arm, seed)
+
+
+def measure_all(suite):
+    seeds, rows = SUITES[suite]
+    if suite != "curiosity":
+        yield from (measure(suite, arguments, seed) for arguments in rows for seed in seeds)
+        return
+    # Torch stays out of this process, whose memory would count towards the peak of later commands.
+    with new_process() as pool:
+        yield from (pool.apply(measure_arm, (arm, seed)) for arm in rows for seed in seeds)
+
+
 def main(names):
     if unknown := set(names) - set(SUITES):
         sys.exit(f"there is no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
     RESULTS.mkdir(exist_ok=True)
     for name in names or SUITES:
-        seeds, rows = SUITES[name]
         lines = []
-        for arguments in rows:
-            for seed in seeds:
-                lines.append(
-                    json.dumps({"format_version": 1, "commit": commit()} | measure(name, arguments, seed))
-                )
-                print(lines[-1], flush=True)
+        for result in measure_all(name):
+            lines.append(json.dumps({"format_version": 1, "commit": commit()} | result))
+            print(lines[-1], flush=True)
         (RESULTS / f"learning-{name}.jsonl").write_text("\n".join(lines) + "\n")
 
 
