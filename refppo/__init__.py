@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from refppo.core.trainer import Trainer as Trainer
     from refppo.curiosity import Curiosity as Curiosity
     from refppo.runs.agent import load as load
+    from refppo.runs.saving import save as save
+    from refppo.runs.starting import start_from as start_from
 
 __version__ = "0.2.0"
 
@@ -23,6 +25,8 @@ _HOMES = {
     "Signal": "refppo.core.signals",
     "Trainer": "refppo.core.trainer",
     "load": "refppo.runs.agent",
+    "save": "refppo.runs.saving",
+    "start_from": "refppo.runs.starting",
 }
 
 __all__ = ["Episode", "InputError", "NotFiniteError", "discounted_returns", "gae", *_HOMES]

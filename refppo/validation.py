@@ -2,41 +2,24 @@
 
 from collections.abc import Collection
 from difflib import get_close_matches
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from refppo.errors import InputError
 
-OTHER_LIBRARIES = {
-    "clip_range": "clip_coef clip_param epsilon eps_clip",
-    "decay_learning_rate": "anneal_lr learning_rate_schedule",
-    "entropy_coef": "beta ent_coef entropy_coeff",
-    "epochs": "n_epochs num_epoch num_epochs update_epochs",
-    "gae_lambda": "gae_tau lam lambd lambda lambda_",
-    "hidden_sizes": "fcnet_hiddens hidden_units net_arch num_layers",
-    "initial_std": "log_std_init",
-    "learning_rate": "lr",
-    "max_grad_norm": "grad_clip",
-    "memory_size": "lstm_cell_size use_lstm",
-    "minibatch_size": "batch_size num_minibatches",
-    "normalize_observations": "normalize",
-    "num_envs": "n_envs num_env_runners num_envs_per_env_runner",
-    "reward_strength": "strength",
-    "rollout_steps": "buffer_size n_steps num_steps time_horizon train_batch_size_per_learner",
-    "sequence_length": "max_seq_len",
-    "standardize_advantages": "norm_adv normalize_advantage",
-    "target_kl": "kl_target",
-    "total_steps": "max_steps total_timesteps",
-    "value_clip_range": "clip_range_vf clip_vloss vf_clip_param",
-    "value_coef": "vf_coef vf_loss_coeff",
-}
+LARGEST_SIZE = 100_000  # of what is allocated, so that a slip of the finger cannot fill the memory
+LARGEST_NUMBER = 10**30  # well inside float32, in which torch would otherwise overflow
+
+Count = Annotated[int, Field(ge=1)]
+Size = Annotated[Count, Field(le=LARGEST_SIZE)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0, le=LARGEST_NUMBER)]
+Weight = Annotated[float, Field(ge=0, le=LARGEST_NUMBER)]
+Activation = Literal["tanh", "relu", "leaky_relu", "elu", "gelu", "silu"]
 
 
 def unknown_setting(name: str, known: Collection[str]) -> InputError:
-    for ours, theirs in OTHER_LIBRARIES.items():
-        if name in theirs.split():
-            return InputError(f"there is no setting {name!r}; here it is called {ours}")
     if similar := get_close_matches(name, known):
         return InputError(f"there is no setting {name!r}; did you mean {similar[0]}?")
     return InputError(f"there is no setting {name!r}; `refppo train --help` lists them")
@@ -45,11 +28,15 @@ def unknown_setting(name: str, known: Collection[str]) -> InputError:
 class Checked(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
+    @classmethod
+    def unknown(cls, name: str) -> InputError:
+        return unknown_setting(name, cls.model_fields)
+
     def __init__(self, /, **settings: Any) -> None:
         fields = type(self).model_fields
         for name, value in settings.items():
             if name not in fields:
-                raise unknown_setting(name, fields)
+                raise self.unknown(name)
             if isinstance(value, bool) and fields[name].annotation is not bool:
                 raise InputError(f"{name} is {value}: it is no switch, and takes a value")
             # In YAML, Python's None is a word like any other.

@@ -12,10 +12,9 @@ from refppo.arena.agents import Agent, own_copy
 from refppo.arena.games import Game
 from refppo.arena.play import MAX_STEPS, RETURN, play_game
 from refppo.arena.referee import Turn
-from refppo.core.config import Count
 from refppo.core.environments import Source
 from refppo.errors import InputError
-from refppo.validation import Checked
+from refppo.validation import Checked, Count
 
 
 class Schedule(Checked):

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeAlias, get_args, get_origin
 
 from refppo.errors import InputError
+from refppo.like import LIBRARIES
 from refppo.runs.config_files import read_scalar, read_value
 from refppo.runs.settings import Settings
 from refppo.validation import unknown_setting
@@ -119,6 +120,14 @@ def _add_setting(parser: Parser, name: str) -> Action:
         return parser.add_argument(_flag(name), type=read_scalar, metavar="VALUE", help=text)
 
 
+def _add_theirs(parser: Parser, name: str) -> list[Action]:
+    """Another library's setting, as `--name VALUE`, `--name` or `--no-name`. The help leaves these out."""
+    return [
+        parser.add_argument(_flag(name), type=read_value, nargs="?", const=True, help=SUPPRESS),
+        parser.add_argument(_flag(f"no_{name}"), dest=name, action="store_false", help=SUPPRESS),
+    ]
+
+
 def parse(command: Command, words: list[str]) -> dict[str, Any]:
     """The keyword arguments for the command. What the user left out is left out."""
     parameters = inspect.signature(command).parameters
@@ -130,6 +139,9 @@ def parse(command: Command, words: list[str]) -> dict[str, Any]:
     if "after_dashes" in parameters and "--" in words:
         words, passed_on["after_dashes"] = words[: words.index("--")], words[words.index("--") + 1 :]
     actions += [_add_setting(parser, name) for name in settings]
+    if "like" in parameters:
+        theirs = {name for library in LIBRARIES.values() for name in library.names()}
+        actions += [action for name in theirs.difference(settings) for action in _add_theirs(parser, name)]
 
     # Only whole flags pass. If they could be shortened, a new flag could break a script.
     flags, words = {"--help", *(flag for action in actions for flag in action.option_strings)}, _tidied(words)

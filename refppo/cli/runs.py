@@ -29,6 +29,12 @@ def train(
     ] = None,
     *,
     config: Annotated[Path | None, "A YAML, TOML or JSON file of settings, which flags override."] = None,
+    like: Annotated[
+        str | None, "sb3 or cleanrl: take its defaults and conventions, and its names in the file and flags."
+    ] = None,
+    init: Annotated[
+        str | None, "A run or checkpoint whose agent, normalisers and settings to start from."
+    ] = None,
     out: Annotated[Path | None, "The run's folder; by default runs/ENV, numbered if that is taken."] = None,
     resume: Annotated[
         bool, "Go on from the latest checkpoint; a larger --total-steps extends the run."
@@ -37,13 +43,23 @@ def train(
     **settings: Any,
 ) -> Result:
     """Train on an environment, save the run, and evaluate it."""
+    from refppo.runs.starting import new_settings
+    from refppo.runs.their_settings import settings_like
     from refppo.runs.training import open_run
 
-    given = merge(read_config(config) if config else {}, settings | ({"env": env} if env else {}))
-    if "env" not in given and not (resume and out):
+    flags = settings | {name: value for name, value in [("env", env), ("init", init)] if value is not None}
+    if like is None:
+        given, differences = merge(read_config(config) if config else {}, flags), None
+    else:
+        given, differences = settings_like(like, config, flags)
+    if not ("env" in given or init or (resume and out)):
         raise InputError("no environment was given; name one, as in `refppo train CartPole-v1`")
-    folder = out or default_folder(str(given["env"]), existing=resume or overwrite)
+    folder = out or default_folder(
+        str(given["env"]) if "env" in given else new_settings(given).env, existing=resume or overwrite
+    )
     with open_run(folder, given, resume=resume, overwrite=overwrite) as run:
+        if differences:
+            print(differences)
         seconds = _train_with_progress(run)
         evaluation = run.evaluate()
     lines = [

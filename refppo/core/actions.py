@@ -78,9 +78,12 @@ class Choices(nn.Module):
 
 
 class Continuous(nn.Module):
-    """Box actions. The network's -1 and 1 are the bounds, where there are two, so any range is as easy."""
+    """Box actions. If they are scaled, the network's -1 and 1 are the bounds, where there are two."""
 
-    def __init__(self, space: spaces.Box, initial_std: float) -> None:
+    center: Tensor
+    radius: Tensor
+
+    def __init__(self, space: spaces.Box, initial_std: float, is_scaled: bool) -> None:
         super().__init__()
         self.space, self.outputs = space, space.low.size
         self.exists = np.zeros(0, bool)
@@ -91,6 +94,8 @@ class Continuous(nn.Module):
         # Far from 0, float32 would round away the differences between actions.
         if (self.center.abs() <= 1000 * self.radius).all():
             self.set_units(has_bounds, torch.float32)
+        if not is_scaled:
+            self.center, self.radius = torch.zeros_like(self.center), torch.ones_like(self.radius)
 
     def set_units(self, has_bounds: NDArray[np.bool_], dtype: torch.dtype) -> None:
         self.low, self.high = (
@@ -137,7 +142,7 @@ class Continuous(nn.Module):
         return as_rows(stack_numbers(actions, self.space.shape)).astype(self.center.numpy().dtype)
 
 
-def action_head(space: Space[Any], initial_std: float = 1) -> Choices | Continuous:
+def action_head(space: Space[Any], initial_std: float = 1, is_scaled: bool = True) -> Choices | Continuous:
     if isinstance(space, spaces.Discrete):
         return Choices(space, space.n, space.start)
     if isinstance(space, spaces.MultiDiscrete):
@@ -145,7 +150,7 @@ def action_head(space: Space[Any], initial_std: float = 1) -> Choices | Continuo
     if isinstance(space, spaces.MultiBinary):
         return Choices(space, np.full(space.shape, 2), np.zeros(space.shape, int))
     if isinstance(space, spaces.Box):
-        return Continuous(space, initial_std)
+        return Continuous(space, initial_std, is_scaled)
     raise InputError(
         f"actions from {one_line(space)} are not supported; "
         "wrap the environment to take Discrete, MultiDiscrete, MultiBinary or Box"

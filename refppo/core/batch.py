@@ -49,7 +49,7 @@ def make_targets(
             )
 
     combined = torch.from_numpy(advantages.mean(axis=1))
-    if config.standardize_advantages:
+    if config.standardize_advantages and not config.standardize_by_minibatch:
         combined = standardize(combined)
     returns = advantages + values
     return Targets(rollout.log_probs, values, combined.numpy(), returns)

@@ -108,5 +108,5 @@ class Collector:
         before = np.concatenate(rows)
         after = np.concatenate([[*each[1:], last] for last, each in enumerate(rows, size)])
         legal, memory, actions, outputs = (column[before] for column in columns)
-        by_step = legal, memory, actions, policy.log_probs(outputs, legal, actions), rewards[before]
+        by_step = legal, memory, actions, policy.acting_log_probs(outputs, legal, actions), rewards[before]
         return Rollout(chunks, space, table.stack, [*masks, *last_masks], before, after, *by_step)

@@ -4,20 +4,14 @@
 with which one set of defaults solves CartPole, Acrobot and Pendulum.
 """
 
-from typing import Annotated
+import sys
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
-from refppo.validation import Checked
-
-LARGEST_SIZE = 100_000  # of what is allocated, so that a slip of the finger cannot fill the memory
-LARGEST_NUMBER = 10**30  # well inside float32, in which torch would otherwise overflow
-
-Count = Annotated[int, Field(ge=1)]
-Size = Annotated[Count, Field(le=LARGEST_SIZE)]
-Fraction = Annotated[float, Field(ge=0, le=1)]
-Positive = Annotated[float, Field(gt=0, le=LARGEST_NUMBER)]
-Weight = Annotated[float, Field(ge=0, le=LARGEST_NUMBER)]
+from refppo.errors import InputError
+from refppo.like import refusal, translate
+from refppo.validation import LARGEST_SIZE, Activation, Checked, Count, Fraction, Positive, Size, Weight
 
 
 class Config(Checked):
@@ -49,8 +43,12 @@ class Config(Checked):
     """0 trusts the critic wholly, and 1 the rewards. The paper's."""
     clip_range: Positive = 0.2
     """How far a probability ratio may gain by leaving 1. The paper's."""
+    decay_clip_range: bool = False
+    """Lower it in a straight line to 0 at total_steps, as the paper does on Atari only."""
     value_clip_range: Positive | None = None
-    """The same for values. Off, as in the paper."""
+    """The same clip for values. Off, as in the paper."""
+    pessimistic_value_clip: bool = True
+    """Take the larger of the clipped and the plain error, as OpenAI Baselines does, not the clipped alone."""
     value_coef: Weight = 0.5
     """The weight of the critic's mean squared error. As in Stable-Baselines3."""
     entropy_coef: Weight = 0.0
@@ -58,17 +56,25 @@ class Config(Checked):
 
     standardize_advantages: bool = True
     """Give each rollout's advantages mean 0 and spread 1, so that one learning rate suits any task."""
+    standardize_by_minibatch: bool = False
+    """Do that to each minibatch instead. Off, so that an advantage keeps its sign from epoch to epoch."""
     normalize_observations: bool = True
-    """Do the same for each feature, by running statistics, so that tanh does not saturate."""
+    """Standardise each feature, by running statistics, so that tanh does not saturate."""
     scale_rewards: bool = True
     """Divide rewards by the spread of their discounted sum, so that the critic's targets are near 1."""
     reward_strength: Weight = 1.0
     """The weight of the environment's reward beside other signals. 1 leaves it as it is."""
 
     hidden_sizes: tuple[Size, ...] = (64, 64)
-    """The tanh layers of the actor, and of the critic. The paper's MuJoCo network."""
+    """The hidden layers of the actor, and of the critic. The paper's MuJoCo network."""
+    activation: Activation = "tanh"
+    """After each of those: tanh, relu, leaky_relu, elu, gelu or silu. The paper's."""
+    orthogonal_init: bool = True
+    """Start from orthogonal weights, as OpenAI Baselines does. If off, from torch's own."""
+    scale_actions: bool = True
+    """Map the actor's -1 and 1 to the bounds of Box actions, so that any range is as easy."""
     initial_std: Positive = 1.0
-    """The first standard deviation of Box actions, in halves of their range. The 1 is Stable-Baselines3's."""
+    """The first standard deviation of Box actions, in the actor's units. The 1 is Stable-Baselines3's."""
     memory_size: Annotated[int, Field(ge=0, le=LARGEST_SIZE)] = 0
     """The width of an LSTM before actor and critic. 0 is none, since most tasks show their whole state."""
     sequence_length: Size = 8
@@ -80,3 +86,15 @@ class Config(Checked):
     """Torch's threads. One is fastest for small networks, and the count can change the rounding."""
     seed: Annotated[int, Field(ge=0)] | None = None
     """The root of all randomness. With none, one is drawn and kept in `trainer.config`."""
+
+    @classmethod
+    def like(cls, library: str, /, **their_settings: Any) -> Self:
+        """From the settings of "sb3", "cleanrl" or "cleanrl-continuous". It prints what still differs."""
+        settings, report = translate(library, cls.model_fields, their_settings)
+        config = cls(**settings)
+        print(report, file=sys.stderr)
+        return config
+
+    @classmethod
+    def unknown(cls, name: str) -> InputError:
+        return refusal(name, cls.model_fields)

@@ -73,8 +73,8 @@ def read_episodes(episodes: Iterable[Episode], policy: Policy) -> Rollout:
 
     parts = blocks(np.arange(len(before)), block_size(space))
     outputs = [policy.act(select(stack, before[rows]), legal[rows], memory[rows], None)[1] for rows in parts]
-    own = policy.log_probs(np.concatenate(outputs), legal, actions)
-    log_probs = np.concatenate([_acting_log_probs(one, own[rows]) for one, rows in spans(given)])
+    own = policy.acting_log_probs(np.concatenate(outputs), legal, actions)
+    log_probs = np.concatenate([_kept_log_probs(one, own[rows]) for one, rows in spans(given)])
     return Rollout(
         chunks, space, stack, masks, before, before + 1, legal, memory, actions, log_probs, rewards
     )
@@ -101,7 +101,7 @@ def _with_steps(episodes: Iterable[Episode]) -> list[Episode]:
     return chunks
 
 
-def _acting_log_probs(chunk: Episode, own: NDArray[Any]) -> NDArray[Any]:
+def _kept_log_probs(chunk: Episode, own: NDArray[Any]) -> NDArray[Any]:
     """The log-probabilities that the chunk kept. If it kept none, it is taken to be this policy's own."""
     if -np.inf in own:
         raise InputError(f"episode {chunk.id_} has an action that its action_mask forbids")

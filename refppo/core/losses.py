@@ -20,8 +20,12 @@ def policy_loss(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, cl
     return -torch.minimum(ratios * advantages, clipped_ratios * advantages).mean()
 
 
-def value_loss(values: Tensor, old_values: Tensor, returns: Tensor, clip_range: float | None) -> Tensor:
+def value_loss(
+    values: Tensor, old_values: Tensor, returns: Tensor, clip_range: float | None, pessimistic: bool = True
+) -> Tensor:
     """The mean squared error. With a clip, the worse of it and a clipped value's. Equal shapes -> scalar.
+
+    A clip that is not pessimistic takes the clipped value's error alone, as Stable-Baselines3 does.
 
     >>> value, old_value, target = torch.tensor([[3.0], [0.0], [4.0]])
     >>> value_loss(value, old_value, target, None), value_loss(value, old_value, target, 1)  # 1², 3²
@@ -30,7 +34,8 @@ def value_loss(values: Tensor, old_values: Tensor, returns: Tensor, clip_range: 
     errors = (values - returns).square()
     if clip_range is not None:
         clipped_values = values.clamp(old_values - clip_range, old_values + clip_range)
-        errors = torch.maximum(errors, (clipped_values - returns).square())
+        clipped_errors = (clipped_values - returns).square()
+        errors = torch.maximum(errors, clipped_errors) if pessimistic else clipped_errors
     return errors.mean()
 
 

@@ -1,28 +1,41 @@
-"""Tanh networks, and a quicker way to run them."""
+"""Fully connected networks, and a quicker way to run them."""
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from refppo.validation import Activation
+
 MANY = 10_000  # numbers, from which NumPy's tanh makes up for the cost of calling it from autograd
+ACTIVATIONS: dict[Activation, type[nn.Module]] = {
+    "tanh": nn.Tanh,
+    "relu": nn.ReLU,
+    "leaky_relu": nn.LeakyReLU,
+    "elu": nn.ELU,
+    "gelu": nn.GELU,
+    "silu": nn.SiLU,
+}
 
 
-def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.orthogonal_(layer.weight, gain)
-    nn.init.zeros_(layer.bias)
-    return layer
+def network(
+    sizes: Sequence[int], outputs: int, gain: float, activation: Activation = "tanh", orthogonal: bool = True
+) -> nn.Sequential:
+    """Orthogonal weights keep a signal's size from layer to layer. `gain` is that of the last."""
 
+    def linear(inputs: int, outputs: int, gain: float) -> nn.Linear:
+        layer = nn.Linear(inputs, outputs)
+        if orthogonal:
+            nn.init.orthogonal_(layer.weight, gain)
+            nn.init.zeros_(layer.bias)
+        return layer
 
-def network(sizes: Sequence[int], outputs: int, gain: float) -> nn.Sequential:
-    """Tanh layers with orthogonal weights, which keep a signal's size from layer to layer."""
-    hidden = [layer for pair in pairwise(sizes) for layer in (linear(*pair, math.sqrt(2)), nn.Tanh())]
-    return nn.Sequential(*hidden, linear(sizes[-1], outputs, gain))
+    pairs = [(linear(*pair, math.sqrt(2)), ACTIVATIONS[activation]()) for pair in pairwise(sizes)]
+    return nn.Sequential(*chain(*pairs), linear(sizes[-1], outputs, gain))
 
 
 def run(layers: nn.Sequential, inputs: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ Plain PPO has no encoder and no LSTM, and its hidden state, `memory`, is empty.
 B is the number of steps, D the size of a flat observation and F that of its features.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from refppo.core.encoders import Encoder, build_encoder
 from refppo.core.masks import Masking
 from refppo.core.networks import network, run
 from refppo.core.normalize import RunningMoments
-from refppo.core.observations import flatten, observation_size, read_observations
+from refppo.core.observations import flatten, observation_size, read_observations, read_together
 from refppo.core.recurrent import Memory
 from refppo.core.rollout import Rollout
 from refppo.errors import InputError
@@ -51,12 +51,13 @@ class Policy(nn.Module):
             self.encoder, features = build_encoder(encoder, observation_space, self.input_shape)
         self.memory = Memory(features, config.memory_size) if config.memory_size else None
         self.blank_memory = np.zeros(2 * config.memory_size, np.float32)
-        self.head = action_head(action_space, config.initial_std)
+        self.head = action_head(action_space, config.initial_std, config.scale_actions)
         self.masking = Masking(self.head.fits)
         sizes = [config.memory_size or features, *config.hidden_sizes]
+        style = config.activation, config.orthogonal_init
         # The small gain makes the first policy nearly uniform, so that it tries everything.
-        self.actor = network(sizes, self.head.outputs, gain=0.01)
-        self.critic = network(sizes, signal_count, gain=1)
+        self.actor = network(sizes, self.head.outputs, 0.01, *style)
+        self.critic = network(sizes, signal_count, 1, *style)
 
     def normalize(self, observations: Tensor) -> Tensor:
         """[B, D] of any dtype -> float32."""
@@ -111,7 +112,52 @@ class Policy(nn.Module):
         return actions.numpy(), outputs.numpy(), next_memory.numpy().copy()
 
     @torch.no_grad()
-    def log_probs(self, outputs: NDArray[Any], legal: NDArray[Any], actions: NDArray[Any]) -> NDArray[Any]:
+    def acting_log_probs(
+        self, outputs: NDArray[Any], legal: NDArray[Any], actions: NDArray[Any]
+    ) -> NDArray[Any]:
         """Of actions that `act` took, from the outputs that it gave. A whole rollout at once is quicker."""
         distribution = self.head.forward(torch.from_numpy(outputs), torch.from_numpy(legal))
         return distribution.log_prob(torch.from_numpy(actions)).numpy()
+
+    def log_probs(
+        self,
+        observations: Iterable[Any],
+        actions: Iterable[Any],
+        infos: Iterable[Any] | None = None,
+        *,
+        from_start: bool = False,
+    ) -> Tensor:
+        """log π(action | observation) for B steps as an environment has them, with gradients. -> [B].
+
+        The infos hold any masks. An LSTM needs the steps of one episode, in order and `from_start`.
+        """
+        if self.memory and not from_start:
+            raise InputError(
+                "this policy has an LSTM; give one episode's steps in order, and from_start=True"
+            )
+        observations, actions = list(observations), list(actions)
+        infos = [None] * len(observations) if infos is None else list(infos)
+        if not len(observations) == len(actions) == len(infos):
+            raise InputError(
+                f"there are {len(observations)} observations, {len(actions)} actions and {len(infos)} infos; "
+                "give one of each for a step, and leave out an episode's last observation and info"
+            )
+        places = _places(observations)
+        masks = list(map(self.masking.require, observations, infos, places))
+        stack, legal = self.read(observations, masks, places)
+        rows = read_together("action", self.action_space, self.head.to_rows, actions, places)
+        flat = torch.from_numpy(flatten(self.observation_space, stack))
+        features, _ = self.forward(flat, torch.from_numpy(self.blank_memory[None]))
+        return self.distribution(features, torch.from_numpy(legal)).log_prob(torch.from_numpy(rows))
+
+    def update_normalizer(self, observations: Iterable[Any]) -> None:
+        """Add observations to the running statistics, as a trainer does after each update."""
+        observations = list(observations)
+        stack = read_observations(self.observation_space, observations, _places(observations))
+        self.moments.update(torch.from_numpy(flatten(self.observation_space, stack)))
+
+
+def _places(observations: Sequence[Any]) -> list[str]:
+    if not observations:
+        raise InputError("there are no observations; give at least one")
+    return [f"step {number}" for number in range(len(observations))]

@@ -86,6 +86,7 @@ class Trainer:
     ) -> None:
         config = with_seed(config or Config())
         self.config, self.steps = config, 0
+        self.env_source, self.encoder_source = env, encoder
         for_weights, for_acting, self.generator, for_globals = np.random.default_rng(config.seed).spawn(4)
         self.globals = GlobalGenerators(for_globals)
 
@@ -171,6 +172,7 @@ class Trainer:
         (log_probs, old_log_probs), sizes = torch.hstack(pairs), [pair.shape[1] for pair in pairs]
         approximate_kl = losses.approximate_kl(log_probs, old_log_probs)
         check_finite(approximate_kl, f"the update after step {self.steps}: the approximate_kl")
+        clip_fraction = losses.clip_fraction(log_probs, old_log_probs, self.clip_range())
         self.steps += len(rewards)
         values, returns = (torch.from_numpy(each[:, 0]) for each in (targets.old_values, targets.returns))
         stopwatch.lap("learning")
@@ -179,7 +181,7 @@ class Trainer:
             learning_rate=group["lr"],
             **{name: fmean([terms[name] for terms in history], sizes) for name in history[0]},
             approximate_kl=approximate_kl,
-            clip_fraction=losses.clip_fraction(log_probs, old_log_probs, config.clip_range),
+            clip_fraction=clip_fraction,
             explained_variance=losses.explained_variance(values, returns),
             episodes=finished,
             seconds=stopwatch.seconds,
@@ -195,8 +197,11 @@ class Trainer:
         distribution = policy.distribution(features, take(rollout.legal, rows))
         log_probs, values = distribution.log_prob(take(rollout.actions, rows)), policy.values(features)
 
-        policy_loss = losses.policy_loss(log_probs, old_log_probs, advantages, config.clip_range)
-        value_loss = losses.value_loss(values, old_values, returns, config.value_clip_range)
+        if config.standardize_advantages and config.standardize_by_minibatch:
+            advantages = losses.standardize(advantages)
+        policy_loss = losses.policy_loss(log_probs, old_log_probs, advantages, self.clip_range())
+        value_clip = config.value_clip_range, config.pessimistic_value_clip
+        value_loss = losses.value_loss(values, old_values, returns, *value_clip)
         entropy = distribution.entropy().mean()
         signal_losses = self.ledger.losses(rollout, rows)
         loss = sum(signal_losses, policy_loss + config.value_coef * value_loss)
@@ -225,6 +230,10 @@ class Trainer:
         if remaining <= 0:
             logging.getLogger(__name__).warning("The learning rate has decayed to 0; raise total_steps.")
         return self.config.learning_rate * max(remaining, 0)
+
+    def clip_range(self) -> float:
+        spent = self.steps / self.config.total_steps if self.config.decay_clip_range else 0
+        return self.config.clip_range * max(1 - spent, 0)
 
     def close(self) -> None:
         with ExitStack() as stack:  # one that fails to close keeps no other open

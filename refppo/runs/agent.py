@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refppo.arena.agents import Seat
+from refppo.core.encoders import Encoder
 from refppo.core.episodes import LOG_PROB, MEMORY
 from refppo.core.policy import Policy
 from refppo.core.seeding import seeded_globals
@@ -15,6 +16,7 @@ from refppo.core.threads import torch_threads
 from refppo.errors import InputError
 from refppo.names import find
 from refppo.runs.building import check_spaces
+from refppo.runs.checkpoint import Checkpoint
 from refppo.runs.export import AgentModule
 from refppo.runs.folder import latest_checkpoint
 from refppo.runs.released import restore_ways
@@ -59,7 +61,7 @@ class Agent:
                 self.rows, outputs, [self.memory] = policy.act(stack, legal, memory[None], self.generator)
             # Only now, so that an observation that is refused leaves the agent as it was.
             self.next_decision = self.frames + self.config.action_repeat
-            kept = {LOG_PROB: policy.log_probs(outputs, legal, self.rows).item(), MEMORY: memory}
+            kept = {LOG_PROB: policy.acting_log_probs(outputs, legal, self.rows).item(), MEMORY: memory}
             self.refppo_decision = policy.head.to_actions(self.rows)[0], kept
         self.frames += 1
         return policy.head.for_environments(self.rows)[0]
@@ -73,26 +75,34 @@ class Agent:
         return AgentModule(self.policy).eval()
 
 
+def load_policy(checkpoint: Checkpoint, settings: Settings, encoder: Encoder | None) -> Policy:
+    # Seeded as in training, for any random numbers that the encoder keeps outside its state_dict.
+    [for_weights] = np.random.default_rng(settings.seed).spawn(1)
+    with seeded_globals(for_weights):
+        observation_space, action_space = checkpoint.values["spaces"]
+        policy = Policy(observation_space, action_space, settings, len(checkpoint.values["signals"]), encoder)
+    restore_ways(policy, checkpoint)
+    load_weights(policy, "policy.", checkpoint)
+    return policy
+
+
 def load(
-    run: str | os.PathLike[str], *, stochastic: bool = False, seed: int = 0, encoder: str | None = None
+    run: str | os.PathLike[str],
+    *,
+    stochastic: bool = False,
+    seed: int = 0,
+    encoder: str | Encoder | None = None,
 ) -> Agent:
     """The agent in the latest checkpoint of a run's folder, or in one checkpoint file.
 
-    `encoder` is the module:function of the run's encoder, if that has moved or is not yet trusted.
+    Give its `encoder`, itself or as module:function, if that has moved, has no name or is not yet trusted.
     """
     checkpoint = latest_checkpoint(Path(run))
-    values, settings = checkpoint.values, Settings(**checkpoint.values["settings"])
+    settings = Settings(**checkpoint.values["settings"])
     if settings.encoder and not encoder:
         check_stored(Code(settings.encoder, {}), Path(run), "--encoder")
-    name = encoder or settings.encoder
-    # Seeded as in training, for any random numbers that the encoder keeps outside its state_dict.
-    [for_weights] = np.random.default_rng(settings.seed).spawn(1)
-    make_encoder = find(name) if name else None
-    with seeded_globals(for_weights):
-        observation_space, action_space = values["spaces"]
-        policy = Policy(observation_space, action_space, settings, len(values["signals"]), make_encoder)
-    restore_ways(policy, checkpoint)
-    load_weights(policy, "policy.", checkpoint)
+    encoder = encoder or settings.encoder
+    policy = load_policy(checkpoint, settings, find(encoder) if isinstance(encoder, str) else encoder)
     # Far along the stream, since an environment that is reset with this seed draws from its start.
     generator = np.random.Generator(np.random.PCG64(seed).jumped())
     return Agent(policy, settings, generator if stochastic else None)

@@ -52,7 +52,10 @@ def _form(space: gymnasium.Space[Any]) -> Any:
 
 def check_spaces(environment: Environment | Seat, spaces: tuple[Any, Any]) -> None:
     found = environment.observation_space, environment.action_space
-    if _form(found[0]) != _form(spaces[0]) or found[1] != spaces[1]:
-        raise InputError(
-            f"the environment has the spaces {one_line(found)}, but the policy needs {one_line(spaces)}"
-        )
+    fits = {"observation": _form(found[0]) == _form(spaces[0]), "action": found[1] == spaces[1]}
+    for kind, given, needed in zip(fits, found, spaces):
+        if not fits[kind]:
+            raise InputError(
+                f"the environment has the {kind} space {one_line(given)}, "
+                f"but the policy needs {one_line(needed)}"
+            )

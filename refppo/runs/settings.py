@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field, JsonValue
 
 from refppo.arena.self_play import POOL_SIZE
-from refppo.core.config import Config, Count, Fraction, Positive, Weight
+from refppo.core.config import Config
 from refppo.errors import InputError
+from refppo.validation import Count, Fraction, Positive, Weight
 
 # They decide when a run stops and what is noted on the way, so a resumed run may change them.
 ADJUSTABLE = (
@@ -22,6 +23,8 @@ class Settings(Config):
     """A Gymnasium id, module:Id or module:function, or a PettingZoo game for self-play."""
     env_kwargs: dict[str, JsonValue] = Field({})
     """Arguments for the environment, as key=value."""
+    init: str | None = None
+    """The run whose agent and normalisers this one began with."""
     encoder: str | None = None
     """module:function that makes a torch module from the observation space."""
     signals: tuple[str, ...] = ()

@@ -5,6 +5,7 @@ from copy import deepcopy
 import torch
 from torch import nn
 
+from refppo.core.trainer import Trainer
 from refppo.runs.building import check_spaces
 from refppo.runs.checkpoint import Checkpoint
 from refppo.runs.released import restore_ways, save_ways
@@ -14,32 +15,44 @@ from refppo.runs.settings import Settings
 from refppo.runs.weights import load_state, load_weights, save_state, save_weights
 
 
-def snapshot(trainer: ReplayableTrainer, settings: Settings) -> Checkpoint:
-    """A copy, which later steps leave alone."""
-    with trainer.working():  # in which a method of a global generator, kept by name, is of ours
-        players = [trainer.describe(player) for player in trainer.collector.players]
-        signal_holdings = trainer.signal_holders.save()
+def save_agent(trainer: Trainer, settings: Settings) -> Checkpoint:
+    """A copy of the networks and normalisers: enough to act, or to start a new run."""
     values = {
         "settings": settings.model_dump(),
         "steps": trainer.steps,
         "spaces": (trainer.policy.observation_space, trainer.policy.action_space),
         "signals": trainer.ledger.names,
-        "accounts": deepcopy(trainer.ledger.accounts),
-        "generators": {
-            "learning": trainer.generator.bit_generator.state,
-            "acting": trainer.collector.generator.bit_generator.state,
-            "global": trainer.globals.states,
-        },
-        "players": players,
-        "signal_holdings": signal_holdings,
-        "reward_doubt": trainer.ledger.moments.doubt.copy(),
-        "has_scores": trainer.ledger.has_scores,
     }
     checkpoint = Checkpoint({}, values | {"state": {}, "module_versions": {}})
     save_ways(trainer.policy, checkpoint)
     save_weights(trainer.policy, "policy.", checkpoint)
-    for prefix, module in _ledger_parts(trainer).items():
+    for prefix, module in ledger_parts(trainer).items():
         save_weights(module, prefix, checkpoint)
+    return checkpoint
+
+
+def is_resumable(checkpoint: Checkpoint) -> bool:
+    return "players" in checkpoint.values
+
+
+def snapshot(trainer: ReplayableTrainer, settings: Settings) -> Checkpoint:
+    """A copy, which later steps leave alone."""
+    with trainer.working():  # in which a method of a global generator, kept by name, is of ours
+        players = [trainer.describe(player) for player in trainer.collector.players]
+        signal_holdings = trainer.signal_holders.save()
+    checkpoint = save_agent(trainer, settings)
+    checkpoint.values.update(
+        accounts=deepcopy(trainer.ledger.accounts),
+        generators={
+            "learning": trainer.generator.bit_generator.state,
+            "acting": trainer.collector.generator.bit_generator.state,
+            "global": trainer.globals.states,
+        },
+        players=players,
+        signal_holdings=signal_holdings,
+        reward_doubt=trainer.ledger.moments.doubt.copy(),
+        has_scores=trainer.ledger.has_scores,
+    )
     for number, moments in trainer.optimizer.state_dict()["state"].items():
         save_state(moments, f"adam.{number}.", checkpoint)
     return checkpoint
@@ -51,7 +64,7 @@ def restore(trainer: ReplayableTrainer, checkpoint: Checkpoint) -> str | None:
     check_spaces(trainer.collector.players[0].environment, values["spaces"])
     restore_ways(trainer.policy, checkpoint)
     load_weights(trainer.policy, "policy.", checkpoint)
-    for prefix, module in _ledger_parts(trainer).items():
+    for prefix, module in ledger_parts(trainer).items():
         load_weights(module, prefix, checkpoint)
     for number, parameter in enumerate(trainer.optimizer.param_groups[0]["params"]):
         moments = load_state(f"adam.{number}.", checkpoint)
@@ -78,7 +91,7 @@ def restore(trainer: ReplayableTrainer, checkpoint: Checkpoint) -> str | None:
     return doubt or signal_doubt
 
 
-def _ledger_parts(trainer: ReplayableTrainer) -> dict[str, nn.Module]:
+def ledger_parts(trainer: Trainer) -> dict[str, nn.Module]:
     """Each by itself, since a signal's own state_dict may not take the arguments that torch would give it."""
     signals = {f"ledger.networks.{number}.": each for number, each in enumerate(trainer.ledger.signals)}
     return {"ledger.moments.": trainer.ledger.moments, **signals}

@@ -20,7 +20,8 @@ from refppo.runs.interrupts import signals_delayed, stop_on_signals
 from refppo.runs.log import LOG, Row, append_to_log, read_log, write_log
 from refppo.runs.opponents import add_snapshot, restore_pool, save_pool
 from refppo.runs.settings import Settings, resumed_settings
-from refppo.runs.state import restore, snapshot
+from refppo.runs.starting import new_settings, start_from
+from refppo.runs.state import is_resumable, restore, snapshot
 from refppo.runs.stopping import Stopper
 
 
@@ -41,6 +42,8 @@ class Run:
         self.board = Board(self.folder) if settings.tensorboard else None
         if checkpoint:
             restore_pool(self.trainer, self.settings, checkpoint)
+        elif settings.init:
+            start_from(self.trainer, settings.init)
         self.why_inexact = restore(self.trainer, checkpoint) if checkpoint else None
         self.is_exact = self.why_inexact is None
         # Rows past the checkpoint are from steps that are about to be taken again.
@@ -156,6 +159,10 @@ def _earlier_records(folder: Path, checkpoint: Checkpoint, rows: list[Row]) -> l
 
 def _resumed(folder: Path, checkpoint: Checkpoint, given: Mapping[str, Any]) -> Settings:
     """An edit to config.json counts as the same flag would. The code that they name must be the user's."""
+    if not is_resumable(checkpoint):
+        raise InputError(
+            f"{folder} holds only an agent; start a new run from it with --init and another --out"
+        )
     settings, path = Settings(**checkpoint.values["settings"]), folder / files.CONFIG
     if path.exists():
         edited = settings_in(path.read_bytes(), path)
@@ -165,9 +172,7 @@ def _resumed(folder: Path, checkpoint: Checkpoint, given: Mapping[str, Any]) -> 
             raise InputError(f"{path} has been edited: {error}") from None
     # Arguments that the user gives now are not the run's, and so need no trust.
     stored = resumed_settings(settings, {name: given[name] for name in given.keys() - {"eval_env_kwargs"}})
-    for setting, code in trust.named_by(stored):
-        if setting not in given:
-            trust.check_stored(code, folder, "ENV" if setting == "env" else f"--{setting.replace('_', '-')}")
+    trust.check_run(stored, folder, given)
     return resumed_settings(settings, given)
 
 
@@ -183,7 +188,7 @@ def open_run(
             checkpoint = files.latest_checkpoint(folder)
             settings = _resumed(folder, checkpoint, given)
         else:
-            checkpoint, settings = None, Settings(**given)
+            checkpoint, settings = None, new_settings(given)
             if not overwrite:
                 files.check_free(folder)
         run = Run(folder, settings, checkpoint)

@@ -8,7 +8,7 @@ import inspect
 import json
 import shlex
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -25,6 +25,7 @@ from refppo.names import is_installed, is_module, places
 from refppo.runs.settings import Settings
 
 NOTES = "named-code-1"  # with the format's version
+UNNAMED = "<unnamed>"  # stands for what `refppo.save` could not name, such as a lambda
 
 
 class Code(NamedTuple):
@@ -62,6 +63,8 @@ def remember(code: Code) -> None:
 
 def check_stored(code: Code, run: Path, flag: str) -> None:
     """Refuse code that only the run has named, unless it is harmless. `run` is a folder or a checkpoint."""
+    if code.name == UNNAMED:
+        raise InputError(f"{run} was saved from Python with code that has no name; give it as {flag}")
     folder, found = (run if run.is_dir() else run.parent).resolve(), places(code.module)
     came_with_run = any(_overlap(Path(place).resolve(), folder) for place in found)
     with suppress(OSError):
@@ -75,6 +78,13 @@ def check_stored(code: Code, run: Path, flag: str) -> None:
         raise InputError(f"this run asks to import {code.module} from {', '.join(found)}; {remedy}")
     if _calls_library_function(code.name):
         raise InputError(f"this run asks to call a function of an installed package; {remedy}")
+
+
+def check_run(settings: Settings, run: Path, given: Collection[str]) -> None:
+    """Check all the code of a run that is about to train, apart from the settings that the user gave."""
+    for setting, code in named_by(settings):
+        if setting not in given:
+            check_stored(code, run, "ENV" if setting == "env" else f"--{setting.replace('_', '-')}")
 
 
 def _overlap(one: Path, other: Path) -> bool:

@@ -48,6 +48,14 @@ def _tuple(loader: SettingsLoader, node: yaml.SequenceNode) -> list[Any]:
     return loader.construct_sequence(node)
 
 
+def _ordered(loader: SettingsLoader, node: yaml.SequenceNode) -> Any:
+    """An OrderedDict, as which RL Zoo saves the settings of a trained agent."""
+    [pairs] = node.value
+    items = _with_text_keys([tuple(pair.value) for pair in pairs.value])
+    return loader.construct_mapping(yaml.MappingNode(node.tag, items))
+
+
+SettingsLoader.add_constructor(f"{TAG}python/object/apply:collections.OrderedDict", _ordered)
 SettingsLoader.add_constructor("!decimal", _decimal)
 SettingsLoader.add_constructor(f"{TAG}python/tuple", _tuple)
 

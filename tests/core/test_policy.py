@@ -39,7 +39,7 @@ def act(policy, *observations, mask=None, memory=None, generator=None):
     stack, legal = policy.read(observations, [[mask] if mask else []] * count, ["here"] * count)
     memory = np.array([policy.blank_memory] * count) if memory is None else memory
     actions, outputs, memory = policy.act(stack, legal, memory, generator)
-    return actions, policy.log_probs(outputs, legal, actions), memory
+    return actions, policy.acting_log_probs(outputs, legal, actions), memory
 
 
 def test_without_a_generator_it_takes_the_likeliest_action_and_gives_its_log_probability():

@@ -1,0 +1,151 @@
+"""The arguments of Stable-Baselines3's PPO, of its policy and of VecNormalize, and those that RL Zoo adds."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field
+
+from refppo.errors import InputError
+from refppo.like.library import OBSERVATION_STATISTICS, RANDOM_NUMBERS, REWARD_STATISTICS, Library
+from refppo.like.spellings import read_activation, read_layers, read_mapping, read_schedule
+from refppo.validation import Count, Positive, Size, Weight
+
+IDLE = "verbose device tensorboard_log stats_window_size monitor_kwargs"
+GSDE = "refppo has no gSDE, so the noise is a plain Gaussian's"
+WRAP = "wrap the environment yourself, in a function that you give as the environment"
+ENCODER = "give an encoder to get other features than the flat observation"
+BUFFER = "refppo has one kind of rollout"
+CLIPS_AT_10 = "refppo clips at 10"
+NORMALIZERS = "norm_obs", "norm_reward"
+
+
+class SB3(Library):
+    title = "Stable-Baselines3's PPO"
+    idle = IDLE.split()
+    lacking: ClassVar[dict[str, tuple[Any, str]]] = {
+        "policy": ("MlpPolicy", ENCODER),
+        "features_extractor_class": (None, ENCODER),
+        "features_extractor_kwargs": (None, ENCODER),
+        "share_features_extractor": (True, "actor and critic share any encoder"),
+        "normalize_images": (False, "use normalize_observations, or divide in an encoder"),
+        "use_sde": (False, GSDE),
+        "sde_sample_freq": (-1, GSDE),
+        "full_std": (True, GSDE),
+        "use_expln": (False, GSDE),
+        "squash_output": (False, "refppo clips actions"),
+        "optimizer_class": (None, "refppo uses Adam"),
+        "rollout_buffer_class": (None, BUFFER),
+        "rollout_buffer_kwargs": (None, BUFFER),
+        "clip_obs": (10, CLIPS_AT_10),
+        "clip_reward": (10, CLIPS_AT_10),
+        "env_wrapper": (None, WRAP),
+        "vec_env_wrapper": (None, WRAP),
+        "frame_stack": (None, WRAP),
+        "callback": (None, "write a loop of your own around trainer.step()"),
+    }
+
+    # Those of type Any have several forms, or have the same name in a Config, which checks them.
+    seed: Any = None
+    total_timesteps: Count | None = None
+    n_envs: Size = 1
+    n_steps: Count = 2048
+    n_epochs: Count = 10
+    batch_size: Count = 64
+    learning_rate: Any = 3e-4
+    max_grad_norm: Any = 0.5
+    target_kl: Positive | None = None
+    gamma: Any = 0.99
+    gae_lambda: Any = 0.95
+    clip_range: Any = 0.2
+    clip_range_vf: Any = None
+    vf_coef: Weight = 0.5
+    ent_coef: Weight = 0.0
+    normalize_advantage: bool = True
+    norm_obs: bool = False
+    norm_reward: bool = False
+    net_arch: Any = None
+    activation_fn: Any = "Tanh"
+    ortho_init: bool = True
+    log_std_init: Annotated[float, Field(ge=-50, le=50)] = 0.0
+    optimizer_kwargs: dict[str, Any] | None = None
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [*super().names(), "n_timesteps", "normalize", "policy_kwargs"]
+
+    @classmethod
+    def flatten(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
+        flat: dict[str, Any] = {}
+        for outer, value in settings.items():
+            for name, part in _unpacked(outer, value).items():
+                if name in flat:
+                    raise InputError(f"{name} is given twice, once under another name; keep one")
+                flat[name] = part
+        return flat
+
+    def convert(self) -> dict[str, Any]:
+        learning_rate, decay_learning_rate = read_schedule("learning_rate", self.learning_rate)
+        clip_range, decay_clip_range = read_schedule("clip_range", self.clip_range)
+        settings = {
+            "seed": self.seed,
+            "total_steps": self.total_timesteps,
+            "num_envs": self.n_envs,
+            "rollout_steps": self.n_steps,
+            "epochs": self.n_epochs,
+            "minibatch_size": self.batch_size,
+            "learning_rate": learning_rate,
+            "decay_learning_rate": decay_learning_rate,
+            # Any optimizer_kwargs replace its epsilon, which leaves torch's own.
+            "adam_epsilon": 1e-5 if self.optimizer_kwargs is None else self.optimizer_kwargs.get("eps", 1e-8),
+            "max_grad_norm": self.max_grad_norm,
+            "target_kl": self.target_kl and 1.5 * self.target_kl,  # where it stops
+            "gamma": self.gamma,
+            "gae_lambda": self.gae_lambda,
+            "clip_range": clip_range,
+            "decay_clip_range": decay_clip_range,
+            "value_clip_range": read_schedule("clip_range_vf", self.clip_range_vf)[0],
+            "pessimistic_value_clip": False,
+            "value_coef": self.vf_coef,
+            "entropy_coef": self.ent_coef,
+            "standardize_advantages": self.normalize_advantage,
+            "standardize_by_minibatch": True,
+            "normalize_observations": self.norm_obs,
+            "scale_rewards": self.norm_reward,
+            "hidden_sizes": read_layers(self.net_arch)[0],
+            "activation": read_activation(self.activation_fn),
+            "orthogonal_init": self.ortho_init,
+            "scale_actions": False,
+            "initial_std": math.exp(self.log_std_init),
+        }
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def differences(self) -> Iterator[str]:
+        yield RANDOM_NUMBERS
+        yield "Images, if any, are not divided by 255 here, and a bit of a MultiBinary action has two logits."
+        settings, (actor, critic) = self.convert(), read_layers(self.net_arch)
+        if settings["decay_learning_rate"] or settings["decay_clip_range"]:
+            yield "A schedule is read before each rollout here, and after it there: one update later."
+        if read_schedule("clip_range_vf", self.clip_range_vf)[1]:
+            yield "clip_range_vf stays at its first value."
+        if actor != critic:
+            yield f"The critic has the actor's layers, {actor}, and not {critic}."
+        if others := [name for name in self.optimizer_kwargs or {} if name != "eps"]:
+            yield f"These optimizer_kwargs are not applied: {', '.join(others)}."
+        if self.norm_obs:
+            yield OBSERVATION_STATISTICS
+        if self.norm_reward:
+            yield REWARD_STATISTICS
+
+
+def _unpacked(name: str, value: Any) -> dict[str, Any]:
+    """The settings that one stands for."""
+    if name == "n_timesteps":
+        return {"total_timesteps": value}
+    if name == "policy_kwargs":
+        return {} if value is None else read_mapping(name, value)
+    if name == "normalize":
+        if isinstance(value, bool):
+            return dict.fromkeys(NORMALIZERS, value)
+        return dict.fromkeys(NORMALIZERS, True) | read_mapping(name, value)
+    return {name: value}

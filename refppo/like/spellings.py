@@ -1,0 +1,87 @@
+"""Read the forms that a setting takes in Stable-Baselines3 and in RL Zoo's files. No text is run as code."""
+
+import ast
+import math
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from refppo.errors import InputError, one_line
+from refppo.validation import Activation
+
+PROGRESS = [each / 100 for each in range(101)]  # the shares of a run that remain, where a schedule is tried
+
+
+def read_mapping(name: str, value: Any) -> dict[str, Any]:
+    """A mapping, or the Python source of one. A part that is no literal stays text.
+
+    >>> read_mapping("policy_kwargs", "dict(activation_fn=nn.ReLU, net_arch=[8, 8])")
+    {'activation_fn': 'nn.ReLU', 'net_arch': [8, 8]}
+    """
+    try:
+        mapping = _literal(ast.parse(value.strip(), mode="eval").body) if isinstance(value, str) else value
+    except (MemoryError, RecursionError, SyntaxError, TypeError):
+        mapping = None
+    if not isinstance(mapping, Mapping):
+        raise InputError(f"{name} is {one_line(value)}; give a mapping, or text such as 'dict(key=1)'")
+    return {str(key): part for key, part in mapping.items()}
+
+
+def _literal(node: Any) -> Any:
+    match node:
+        case ast.Call(func=ast.Name(id="dict"), args=[]):
+            return {each.arg: _literal(each.value) for each in node.keywords}
+        case ast.Dict():
+            return {_literal(key): _literal(value) for key, value in zip(node.keys, node.values)}
+        case ast.List():
+            return [_literal(each) for each in node.elts]
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        return ast.unparse(node)
+
+
+def read_schedule(name: str, value: Any) -> tuple[Any, bool]:
+    """The first value, and whether it falls in a straight line to 0.
+
+    >>> read_schedule("clip_range", "lin_0.2"), read_schedule("clip_range", lambda remaining: 0.2)
+    (('0.2', True), (0.2, False))
+    """
+    if isinstance(value, str):
+        return value.removeprefix("lin_"), value.startswith("lin_")
+    if not callable(value):
+        return value, False
+    first = value(1)
+    if all(value(remaining) == first for remaining in PROGRESS):
+        return first, False
+    if all(math.isclose(value(remaining), remaining * first) for remaining in PROGRESS):
+        return first, True
+    raise InputError(
+        f"{name} is a schedule that refppo lacks; give a number, or one that falls linearly to 0"
+    )
+
+
+def read_activation(value: Any) -> str:
+    """From a torch class, or from its name.
+
+    >>> read_activation("nn.LeakyReLU")
+    'leaky_relu'
+    """
+    name = str(getattr(value, "__name__", value)).rpartition(".")[2]
+    for activation in get_args(Activation):
+        if activation.replace("_", "") == name.lower():
+            return str(activation)
+    raise InputError(f"activation_fn is {name}; give the torch class of {', '.join(get_args(Activation))}")
+
+
+def read_layers(value: Any) -> tuple[Any, Any]:
+    """The hidden sizes of the actor and of the critic, from any form of net_arch.
+
+    >>> read_layers([8]), read_layers({"pi": [8], "vf": [4]}), read_layers([{"vf": [4]}])
+    (([8], [8]), ([8], [4]), ([], [4]))
+    """
+    match value:
+        case [Mapping() as sizes] | (Mapping() as sizes):
+            if unknown := sizes.keys() - {"pi", "vf"}:
+                raise InputError(f"net_arch has the key {unknown.pop()!r}; PPO's keys are pi and vf")
+            return sizes.get("pi", []), sizes.get("vf", [])
+    return value, value

@@ -1,0 +1,44 @@
+"""Save the agent of a trainer whose loop is the caller's own."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from refppo.core.trainer import Trainer
+from refppo.errors import InputError
+from refppo.runs import folder as files
+from refppo.runs import trust
+from refppo.runs.checkpoint import write_checkpoint
+from refppo.runs.settings import Settings
+from refppo.runs.state import is_resumable, save_agent
+
+
+def save(trainer: Trainer, folder: str | os.PathLike[str]) -> None:
+    """Write what `refppo.load` opens. It replaces an earlier save in the folder, but never a run."""
+    if not isinstance(trainer, Trainer):
+        raise InputError(f"cannot save a {type(trainer).__name__}; call refppo.save(trainer, folder)")
+    encoder = _name(trainer.encoder_source) if trainer.policy.encoder is not None else None
+    names: dict[str, Any] = {"env": _name(trainer.env_source), "encoder": encoder}
+    # The trainer of a run has these names in its config already.
+    settings = Settings(**names | dict(trainer.config))
+    folder = Path(folder)
+    with files.claim(folder):
+        earlier = files.checkpoints(folder)
+        if earlier and is_resumable(files.latest_checkpoint(folder)):
+            raise InputError(f"{folder} holds a run, which saving would replace; choose another folder")
+        path = files.checkpoint_path(folder, trainer.steps)
+        write_checkpoint(path, save_agent(trainer, settings))
+        for each in set(earlier) - {path}:
+            each.unlink()
+    for _, code in trust.named_by(settings):
+        trust.remember(code)
+
+
+def _name(source: Any) -> str:
+    """One by which another program can find an environment or an encoder."""
+    if isinstance(source, str):
+        return source
+    module, name = getattr(source, "__module__", None), getattr(source, "__name__", None)
+    is_found = module != "__main__" and getattr(sys.modules.get(str(module)), str(name), None) is source
+    return f"{module}:{name}" if is_found else trust.UNNAMED
