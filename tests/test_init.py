@@ -8,7 +8,8 @@ from tests.helpers import refuses
 def test_a_star_import_gives_every_public_name():
     names = {}
     exec("from refppo import *", names)
-    public = "Config Curiosity Episode InputError NotFiniteError Signal Trainer discounted_returns gae load"
+    public = "Config Curiosity Episode InputError NotFiniteError Signal Trainer"
+    public += " discounted_returns gae load save start_from"
     assert {name: names[name].__name__ for name in names.keys() - {"__builtins__"}} == {
         name: name for name in public.split()
     }

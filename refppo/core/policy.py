@@ -54,10 +54,10 @@ class Policy(nn.Module):
         self.head = action_head(action_space, config.initial_std, config.scale_actions)
         self.masking = Masking(self.head.fits)
         sizes = [config.memory_size or features, *config.hidden_sizes]
-        style = config.activation, config.orthogonal_init
+        style: dict[str, Any] = {"activation": config.activation, "orthogonal": config.orthogonal_init}
         # The small gain makes the first policy nearly uniform, so that it tries everything.
-        self.actor = network(sizes, self.head.outputs, 0.01, *style)
-        self.critic = network(sizes, signal_count, 1, *style)
+        self.actor = network(sizes, self.head.outputs, gain=0.01, **style)
+        self.critic = network(sizes, signal_count, gain=1, **style)
 
     def normalize(self, observations: Tensor) -> Tensor:
         """[B, D] of any dtype -> float32."""

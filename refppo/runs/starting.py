@@ -35,9 +35,9 @@ def new_settings(given: Mapping[str, Any]) -> Settings:
     dropped = ["seed"] if is_same_task else ["seed", *OF_THE_TASK.split()]
     kept = {name: value for name, value in stored.items() if name not in dropped}
     # Arguments that the user gives now are not the run's, and so need no trust.
-    names = {name: value for name, value in given.items() if not name.endswith("_kwargs")}
+    names = {name: given[name] for name in given.keys() - {"init", "env_kwargs", "eval_env_kwargs"}}
     trust.check_run(Settings(**kept | names), run, given)
-    return Settings(**merge(kept, dict(given)))
+    return Settings(**merge(kept, dict(given), {"init": str(run)}))
 
 
 def start_from(trainer: Trainer, run: str | os.PathLike[str]) -> None:

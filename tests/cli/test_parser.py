@@ -82,7 +82,7 @@ def test_every_setting_is_a_flag_and_is_read_as_people_type_it(line, settings):
     [
         (fit, "a --env-kwargs size", "cannot read the argument 'size'; write key=value"),
         (fit, "a --env-kwargs a=1 a=2", "a key comes twice in a=1 a=2; keep one"),
-        (fit, "a --n-steps=a=5", "there is no setting 'n_steps'; here it is called rollout_steps"),
+        (fit, "a --totl-steps=a=5", "there is no setting 'totl_steps'; did you mean total_steps?"),
         (fit, "a --resum", "there is no setting 'resum'; did you mean resume?"),
         (fit, "a --gama 1", "there is no setting 'gama'; did you mean gamma?"),
         (fit, "a b c", "unrecognized arguments: c; see `refppo fit --help`"),

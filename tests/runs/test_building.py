@@ -71,7 +71,8 @@ TRAINED = nested(Box(0, 1)), Box(0, 1)
 )
 def test_only_the_bounds_of_observations_may_differ_from_those_in_training(found):
     check_spaces(environment(nested(Box(-5, 5)), Box(0, 1)), TRAINED)
-    with refuses(f"the environment has the spaces {found}, but the policy needs {TRAINED}"):
+    kind, part = ("observation", 0) if found[1] == TRAINED[1] else ("action", 1)
+    with refuses(f"the environment has the {kind} space {found[part]}, but the policy needs {TRAINED[part]}"):
         check_spaces(environment(*found), TRAINED)
 
 

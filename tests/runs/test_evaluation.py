@@ -49,7 +49,7 @@ def test_episodes_take_consecutive_seeds_from_0_and_share_no_memory():
 
 def test_the_test_environment_may_differ_but_its_spaces_may_not():
     assert evaluate(agent(eval_env_kwargs={"length": 2})).lengths == [2, 2]
-    with pytest.raises(InputError, match=r"^the environment has the spaces"):
+    with pytest.raises(InputError, match=r"^the environment has the observation space"):
         evaluate(agent(eval_env="CartPole-v1"))
 
 

@@ -113,7 +113,7 @@ def test_weights_of_other_networks_are_refused():
 
 def test_an_environment_whose_spaces_changed_is_refused():
     _, checkpoint = after_one_step(num_envs=1)
-    with pytest.raises(InputError, match=r"^the environment has the spaces"):
+    with pytest.raises(InputError, match=r"^the environment has the action space"):
         restore(make_trainer(settings(num_envs=1, env_kwargs={"continuous": True})), checkpoint)
 
 

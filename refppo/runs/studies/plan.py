@@ -31,7 +31,7 @@ COMMON = (
     "env env_kwargs eval_env eval_env_kwargs eval_episodes eval_max_steps "
     "total_steps max_seconds target_return window"
 )
-NOT_IN_STUDIES = "seed patience checkpoint_every keep_checkpoints tensorboard eval_every"
+NOT_IN_STUDIES = "seed init patience checkpoint_every keep_checkpoints tensorboard eval_every"
 
 
 def read_study(path: Path) -> Study:

@@ -21,13 +21,20 @@ from refppo.runs.studies.trial import Failure, Result, Trial, as_failure, attemp
 
 VERSION = 2
 SUMMARY, CURVES = "summary.json", "curves.png"
+# Stored results without these settings were made with their defaults. Any new setting belongs here.
+STATED_IF_CHANGED = (
+    "activation decay_clip_range init orthogonal_init pessimistic_value_clip scale_actions "
+    "standardize_by_minibatch"
+)
 Outcome: TypeAlias = Result | Failure
 Digest: TypeAlias = Callable[[str], str | None]
 
 
 def recipe(trial: Trial) -> dict[str, Any]:
     """All that decides a result. The rest can be changed with no new run."""
-    settings = trial.settings.model_dump(exclude={"max_seconds", "target_return", "window"})
+    changed = trial.settings.model_dump(exclude_defaults=True)
+    unstated = {name for name in STATED_IF_CHANGED.split() if name not in changed}
+    settings = trial.settings.model_dump(exclude={"max_seconds", "target_return", "window", *unstated})
     return {"learner": trial.learner, "keywords": trial.keywords, "settings": settings}
 
 

@@ -231,12 +231,12 @@ def test_a_setting_that_a_study_would_ignore_is_refused(name):
 @pytest.mark.parametrize(
     ("variant", "problem"),
     [
-        ({"lr": 1}, "there is no setting 'lr'; here it is called learning_rate"),
+        ({"lr": 1}, "there is no setting 'lr'; `refppo train --help` lists them"),
         ({"encoder": "json:nothing"}, "cannot import 'json:nothing'"),
         ({"learner": "json:nothing"}, "cannot import 'json:nothing'"),
         ({"learner": STEADY, "env_kwargs": {"a": 1}, "eval_env_kwargs": {}}, "cannot make the environment"),
         ({"learner": STEADY, "eval_env_kwargs": {"a": 1}}, "cannot make the environment"),
-        ({"learner": STEADY, "eval_env": "CartPole-v1"}, "the environment has the spaces"),
+        ({"learner": STEADY, "eval_env": "CartPole-v1"}, "the environment has the observation space"),
     ],
 )
 def test_what_would_fail_in_every_run_is_refused_at_once(variant, problem):
@@ -247,7 +247,7 @@ def test_what_would_fail_in_every_run_is_refused_at_once(variant, problem):
 def test_each_environment_is_checked_with_its_own_arguments():
     settings = {"learner": STEADY, "env_kwargs": {"continuous": True}}
     assert list(read(environments=DRIFT, settings=settings)) == [DRIFT]
-    with pytest.raises(InputError, match=r"has the spaces .*Discrete\(3\)\), but the policy needs .*Box"):
+    with pytest.raises(InputError, match=r"has the action space Discrete\(3\), but the policy needs Box"):
         read(environments=DRIFT, settings=settings | {"eval_env_kwargs": {"continuous": False}})
 
 
