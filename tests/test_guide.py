@@ -65,7 +65,7 @@ def test_the_table_of_hyperparameters_has_every_setting_with_its_default():
     from refppo import Config
 
     page = (ROOT / "docs/hyperparameters.md").read_text(encoding="utf-8")
-    shown = dict(re.findall(r"^\| `(\w+)` \| (.+?) \|", page, re.MULTILINE))
+    shown = dict(re.findall(r"^\| `(\w+)` \| (.+?) \| ", page, re.MULTILINE))
     others = re.findall(r"`(\w+)`", re.search(r"Its other settings are [^.]*", page)[0])
     defaults = {name: value for name, value in Config() if name not in others}
     assert set(others) < set(Config.model_fields)

@@ -53,8 +53,8 @@ def translate(key: str, own_names: Collection[str], *layers: Mapping[str, Any]) 
     theirs = library(**{name: value for name, value in given.items() if name in library.model_fields})
     settings, differences = theirs.convert(), [*theirs.differences()]
 
-    for name, (default, reason) in library.lacking.items():
-        if given.get(name, default) != default:
+    for name, (reason, *harmless) in library.lacking.items():
+        if given.get(name) not in (None, *harmless):
             differences.append(f"{name}={one_line(given[name])} is not applied: {reason}.")
     if idle := [name for name in given if name in library.idle]:
         differences.append(f"These do not affect learning, and are not applied: {', '.join(idle)}.")

@@ -19,7 +19,8 @@ class Library(Checked):
 
     title: ClassVar[str]
     idle: ClassVar[list[str]]  # settings for logging, devices and the like
-    lacking: ClassVar[dict[str, tuple[Any, str]]] = {}  # settings that refppo lacks: the default, and advice
+    # Settings that refppo lacks: the advice, then any values besides None that ask for what it does anyway.
+    lacking: ClassVar[dict[str, tuple[Any, ...]]] = {}
 
     @classmethod
     def names(cls) -> list[str]:

@@ -8,7 +8,14 @@ from pydantic import Field
 
 from refppo.errors import InputError
 from refppo.like.library import OBSERVATION_STATISTICS, RANDOM_NUMBERS, REWARD_STATISTICS, Library
-from refppo.like.spellings import read_activation, read_layers, read_mapping, read_schedule
+from refppo.like.spellings import (
+    check_keys,
+    read_activation,
+    read_class,
+    read_layers,
+    read_mapping,
+    read_schedule,
+)
 from refppo.validation import Count, Positive, Size, Weight
 
 IDLE = "verbose device tensorboard_log stats_window_size monitor_kwargs"
@@ -23,26 +30,26 @@ NORMALIZERS = "norm_obs", "norm_reward"
 class SB3(Library):
     title = "Stable-Baselines3's PPO"
     idle = IDLE.split()
-    lacking: ClassVar[dict[str, tuple[Any, str]]] = {
-        "policy": ("MlpPolicy", ENCODER),
-        "features_extractor_class": (None, ENCODER),
-        "features_extractor_kwargs": (None, ENCODER),
-        "share_features_extractor": (True, "actor and critic share any encoder"),
-        "normalize_images": (False, "use normalize_observations, or divide in an encoder"),
-        "use_sde": (False, GSDE),
-        "sde_sample_freq": (-1, GSDE),
-        "full_std": (True, GSDE),
-        "use_expln": (False, GSDE),
-        "squash_output": (False, "refppo clips actions"),
-        "optimizer_class": (None, "refppo uses Adam"),
-        "rollout_buffer_class": (None, BUFFER),
-        "rollout_buffer_kwargs": (None, BUFFER),
-        "clip_obs": (10, CLIPS_AT_10),
-        "clip_reward": (10, CLIPS_AT_10),
-        "env_wrapper": (None, WRAP),
-        "vec_env_wrapper": (None, WRAP),
-        "frame_stack": (None, WRAP),
-        "callback": (None, "write a loop of your own around trainer.step()"),
+    lacking: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "policy": (ENCODER, "MlpPolicy", "MultiInputPolicy"),
+        "features_extractor_class": (ENCODER, "FlattenExtractor"),
+        "features_extractor_kwargs": (ENCODER,),
+        "share_features_extractor": ("actor and critic share any encoder", True),
+        "normalize_images": ("use normalize_observations, or divide in an encoder", False),
+        "use_sde": (GSDE, False),
+        "sde_sample_freq": (GSDE, -1),
+        "full_std": (GSDE, True),
+        "use_expln": (GSDE, False),
+        "squash_output": ("refppo clips actions", False),
+        "optimizer_class": ("refppo uses Adam", "Adam"),
+        "rollout_buffer_class": (BUFFER,),
+        "rollout_buffer_kwargs": (BUFFER,),
+        "clip_obs": (CLIPS_AT_10, 10),
+        "clip_reward": (CLIPS_AT_10, 10),
+        "env_wrapper": (WRAP,),
+        "vec_env_wrapper": (WRAP,),
+        "frame_stack": (WRAP,),
+        "callback": ("write a loop of your own around trainer.step()",),
     }
 
     # Those of type Any have several forms, or have the same name in a Config, which checks them.
@@ -81,7 +88,7 @@ class SB3(Library):
             for name, part in _unpacked(outer, value).items():
                 if name in flat:
                     raise InputError(f"{name} is given twice, once under another name; keep one")
-                flat[name] = part
+                flat[name] = read_class(part) if part and name.endswith("_class") else part
         return flat
 
     def convert(self) -> dict[str, Any]:
@@ -147,5 +154,6 @@ def _unpacked(name: str, value: Any) -> dict[str, Any]:
     if name == "normalize":
         if isinstance(value, bool):
             return dict.fromkeys(NORMALIZERS, value)
-        return dict.fromkeys(NORMALIZERS, True) | read_mapping(name, value)
+        check_keys(name, arguments := read_mapping(name, value), [*NORMALIZERS, "clip_obs", "clip_reward"])
+        return dict.fromkeys(NORMALIZERS, True) | arguments
     return {name: value}

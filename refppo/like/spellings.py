@@ -60,13 +60,24 @@ def read_schedule(name: str, value: Any) -> tuple[Any, bool]:
     )
 
 
+def read_class(value: Any) -> str:
+    """The name of a class, which may be given as text, with its module."""
+    return str(getattr(value, "__name__", value)).rpartition(".")[2]
+
+
+def check_keys(name: str, mapping: Mapping[str, Any], keys: list[str]) -> None:
+    for key in mapping:
+        if key not in keys:
+            raise InputError(f"{name} has the key {key!r}; refppo takes only {', '.join(keys)}")
+
+
 def read_activation(value: Any) -> str:
-    """From a torch class, or from its name.
+    """From a torch class.
 
     >>> read_activation("nn.LeakyReLU")
     'leaky_relu'
     """
-    name = str(getattr(value, "__name__", value)).rpartition(".")[2]
+    name = read_class(value)
     for activation in get_args(Activation):
         if activation.replace("_", "") == name.lower():
             return str(activation)
@@ -81,7 +92,6 @@ def read_layers(value: Any) -> tuple[Any, Any]:
     """
     match value:
         case [Mapping() as sizes] | (Mapping() as sizes):
-            if unknown := sizes.keys() - {"pi", "vf"}:
-                raise InputError(f"net_arch has the key {unknown.pop()!r}; PPO's keys are pi and vf")
+            check_keys("net_arch", sizes, ["pi", "vf"])
             return sizes.get("pi", []), sizes.get("vf", [])
     return value, value

@@ -223,3 +223,35 @@ def test_evaluating_keeps_the_stored_arguments_of_whichever_environment_it_plays
     testing = {"eval_env": TWICE, "eval_env_kwargs": {"first": 1, "second": 2}}
     train(Path("run"), 1, env=PAID, env_kwargs={"rewards": [10]}, **testing)
     assert json.loads(refppo(f"evaluate run --json {flags}")[1])["mean_return"] == expected
+
+
+def stored(folder):
+    return json.loads(Path(folder, "config.json").read_bytes())
+
+
+def test_like_takes_their_flags_over_their_file_and_prints_the_differences_before_training(refppo):
+    Path("ppo.yml").write_text("n_steps: 64\nbatch_size: 4\nnormalize: true\n")
+    flags = "--n-steps 2 --net-arch [2] --no-ortho-init --use-sde --total-timesteps 2 --eval-episodes 1"
+    status, output, errors = refppo(f"train {PAID} --like sb3 --config ppo.yml {flags} --out run")
+    assert (status, "differs" in output) == (0, False)
+    assert errors.startswith("What still differs from Stable-Baselines3's PPO:\n")
+    assert "\n- use_sde=True is not applied" in errors
+    expected = {"rollout_steps": 2, "minibatch_size": 4, "hidden_sizes": [2], "scale_rewards": True}
+    assert stored("run").items() >= (expected | {"orthogonal_init": False, "eval_episodes": 1}).items()
+
+
+def test_their_flags_are_refused_without_like_and_are_not_in_the_help(refppo):
+    status, _, errors = refppo(f"train {PAID} --log-std-init 0.5")
+    assert (status, errors) == (
+        2,
+        "refppo: there is no setting 'log_std_init'; it is one of Stable-Baselines3's PPO, "
+        "which `--like sb3` and Config.like('sb3', ...) convert\n",
+    )
+    assert "log-std-init" not in refppo("train --help")[1]
+    assert refppo("evaluate run --log-std-init 1")[2].startswith("refppo: cannot use --log-std-init")
+
+
+def test_init_needs_no_environment_and_names_the_new_folder_after_the_old_runs(refppo):
+    train(Path("old"), env="CartPole-v1")
+    assert refppo("train --init old --total-steps 8")[0] == 0
+    assert stored("runs/CartPole-v1").items() >= {"env": "CartPole-v1", "init": "old"}.items()

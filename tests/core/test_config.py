@@ -39,6 +39,8 @@ def test_the_defaults_are_those_with_which_the_published_scores_were_measured():
 def test_the_default_is_plain_ppo_with_no_fixed_seed():
     config = Config()
     assert (config.memory_size, config.action_repeat, config.reward_strength) == (0, 1, 1)
+    assert config.decay_clip_range is config.standardize_by_minibatch is False
+    assert config.pessimistic_value_clip is config.orthogonal_init is config.scale_actions is True
     assert config.target_kl is config.value_clip_range is config.seed is None
 
 
@@ -67,3 +69,27 @@ def test_a_layer_of_no_width_or_of_a_huge_one_is_refused():
         Config(hidden_sizes=[100_001])
     with refuses("hidden_sizes is 0: Input should be greater than or equal to 1"):
         Config(hidden_sizes=[64, 0])
+
+
+def test_like_gives_an_ordinary_config_and_prints_the_differences_on_standard_error(capsys):
+    config = Config.like("sb3", n_steps=512, log_std_init=-1, threads=2)
+    assert (config.rollout_steps, config.initial_std, config.threads) == (512, math.exp(-1), 2)
+    assert config == Config(**dict(config))
+    output, errors = capsys.readouterr()
+    assert (output, errors.splitlines()[0]) == ("", "What still differs from Stable-Baselines3's PPO:")
+
+
+def test_like_prints_nothing_for_settings_that_it_refuses(capsys):
+    with refuses("gamma is 2: Input should be less than or equal to 1"):
+        Config.like("sb3", gamma=2)
+    with refuses("there is no setting 'library'; `refppo train --help` lists them"):
+        Config.like("sb3", library=2)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_another_librarys_setting_is_sent_to_be_converted_and_never_renamed():
+    with refuses(
+        "there is no setting 'num_minibatches'; it is one of CleanRL's ppo.py, "
+        "which `--like cleanrl` and Config.like('cleanrl', ...) convert"
+    ):
+        Config(num_minibatches=4)

@@ -103,3 +103,9 @@ def test_explained_variance_is_one_for_a_perfect_critic_and_zero_for_a_constant(
 @pytest.mark.parametrize("returns", [[2.0], [2.0, 2.0]])
 def test_returns_that_do_not_vary_leave_nothing_to_explain(returns):
     assert losses.explained_variance(torch.zeros(len(returns)), tensor(returns)) is None
+
+
+def test_a_value_clip_that_is_not_pessimistic_ignores_a_larger_plain_error():
+    value, old_value, target = torch.tensor([[3.0], [0.0], [-1.0]])
+    assert losses.value_loss(value, old_value, target, 1) == 4**2
+    assert losses.value_loss(value, old_value, target, 1, pessimistic=False) == 2**2

@@ -1,12 +1,17 @@
 import math
 import weakref
+from statistics import NormalDist
 
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from torch import nn
 
-from tests.core.helpers import near, set_layer, small_policy
+from refppo import InputError
+from refppo.core.seeding import seeded_globals
+from tests.core.helpers import near, set_layer, small_policy, small_trainer, weights
+from tests.environments import Drift
 from tests.helpers import refuses
 
 
@@ -110,3 +115,78 @@ def test_the_next_memory_does_not_keep_the_last_one_alive():
 def test_a_policy_refuses_to_be_exported(export):
     with refuses("a policy's graph would give features, not actions; export agent.as_module()"):
         export(small_policy(), (torch.zeros(1, 2), torch.zeros(1, 0)))
+
+
+def test_unscaled_box_actions_are_the_actors_outputs_themselves():
+    policy = small_policy(None, spaces.Box(5, 20), hidden_sizes=(), scale_actions=False, initial_std=2)
+    set_layer(policy.actor[0], [[7.0, 0]])
+    [log_prob] = policy.log_probs([[1, 0]], [[9]])
+    assert log_prob.item() == near(math.log(NormalDist(7, 2).pdf(9)))
+
+
+@pytest.mark.parametrize("name", ["tanh", "relu", "leaky_relu", "elu", "gelu", "silu"])
+def test_actor_and_critic_use_the_activation_of_that_name(name):
+    policy, inputs = small_policy(activation=name), torch.tensor([[1.0, -2], [-1, 2]])
+    for layers in policy.actor, policy.critic:
+        expected = layers[2](getattr(torch.nn.functional, name)(layers[0](inputs)))
+        assert layers(inputs).tolist() == near(expected.tolist())
+
+
+def test_without_orthogonal_weights_every_layer_starts_as_torchs_own():
+    with seeded_globals(0):
+        layers = nn.ModuleList(nn.Linear(*sizes) for sizes in [(2, 3), (3, 2), (2, 3), (3, 1)])
+    assert weights(small_policy(orthogonal_init=False)).tolist() == weights(layers).tolist()
+
+
+def test_log_probabilities_of_given_actions_have_the_gradient_of_the_softmax():
+    policy = small_policy(None, spaces.Discrete(2, start=7), hidden_sizes=())
+    set_layer(policy.actor[0], [[math.log(3), 0], [0, 0]])
+    log_probs = policy.log_probs(iter([[1, 0], [1, 0], [0, 0]]), iter([7, 8, 8]))
+    assert log_probs.exp().tolist() == near([3 / 4, 1 / 4, 1 / 2])
+    log_probs[0].backward()
+    assert policy.actor[0].bias.grad.tolist() == near([1 / 4, -1 / 4])
+
+
+def test_log_probabilities_obey_the_masks_in_the_infos():
+    policy = small_policy(None, spaces.Discrete(3))
+    infos = [{"action_mask": [0, 1, 1]}, {"action_mask": [0, 1, 1]}, {}]
+    assert policy.log_probs([[0, 0]] * 3, [1, 0, 0], iter(infos)).exp().tolist() == near([1 / 2, 0, 1 / 3])
+    policy.masking.in_training.add(True)
+    with pytest.raises(InputError, match=r"^step 0: this agent was trained with masks"):
+        policy.log_probs([[0, 0]], [1])
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+@pytest.mark.parametrize("memory_size", [0, 2])
+def test_log_probabilities_of_an_episode_are_those_with_which_it_was_played(continuous, memory_size):
+    trainer = small_trainer(lambda: Drift(4, continuous), memory_size=memory_size, learning_rate=0.3)
+    trainer.step()
+    episode = trainer.collect()[0]
+    log_probs = trainer.policy.log_probs(list(episode.observations)[:-1], episode.actions, from_start=True)
+    assert log_probs.tolist() == near(list(episode.extra_model_outputs["action_logp"]), 1e-5)
+
+
+@pytest.mark.parametrize(("observations", "actions", "infos"), [(2, 1, 2), (2, 2, 1), (1, 2, 2)])
+def test_log_probabilities_need_one_of_each_for_a_step(observations, actions, infos):
+    with refuses(
+        f"there are {observations} observations, {actions} actions and {infos} infos; "
+        "give one of each for a step, and leave out an episode's last observation and info"
+    ):
+        small_policy().log_probs([[0, 0]] * observations, [0] * actions, [{}] * infos)
+
+
+def test_log_probabilities_are_refused_for_steps_that_do_not_fit():
+    with refuses("step 1: the action 2 does not fit Discrete(2); correct the action or the action_space"):
+        small_policy().log_probs([[0, 0]] * 2, [0, 2])
+    with refuses("there are no observations; give at least one"):
+        small_policy().log_probs([], [])
+    with refuses("this policy has an LSTM; give one episode's steps in order, and from_start=True"):
+        small_policy(memory_size=2).log_probs([[0, 0]], [0])
+
+
+def test_observations_of_ones_own_set_the_normalizer():
+    policy = small_policy()
+    policy.update_normalizer(iter([[0, 1], [4, 7]]))
+    assert policy.normalize(torch.tensor([[4, 1]])).tolist() == near([[1, -1]])
+    with pytest.raises(InputError, match=r"^step 1: the observation \[1\] does not fit"):
+        policy.update_normalizer([[0, 1], [1]])

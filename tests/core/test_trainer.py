@@ -474,3 +474,29 @@ def test_what_is_kept_of_a_minibatch_holds_no_graph():
     targets = make_targets(rollout, np.zeros((3, 1)), trainer.ledger.signals, trainer.policy, trainer.config)
     *_, pair = trainer.loss(rollout, targets, np.array([[0]]))
     assert (pair.exp().tolist(), pair.requires_grad) == (near([[0.5], [0.25]]), False)
+
+
+@pytest.mark.parametrize(("steps", "clip_range"), [(0, 0.5), (6, 0.125), (8, 0), (12, 0)])
+def test_a_decaying_clip_range_falls_in_a_line_and_stays_at_zero(steps, clip_range):
+    settings = {"decay_clip_range": True, "clip_range": 0.5, "total_steps": 8, "decay_learning_rate": False}
+    trainer = zeroed(small_trainer(Scripted, **UNSCALED | settings))
+    trainer.steps = steps
+    # The ratio is 0.5 / 0.4, and the advantage 1.
+    taken = chunk([1], terminated=True, extra_model_outputs={"action_logp": [math.log(0.4)]})
+    report = trainer.update([taken])
+    assert report.policy_loss == near(-min(1.25, 1 + clip_range))
+    assert report.clip_fraction == (clip_range < 0.25)
+
+
+def test_the_clip_fraction_is_of_the_range_that_the_update_used():
+    trainer = zeroed(small_trainer(Scripted, decay_clip_range=True, clip_range=0.3, total_steps=2))
+    taken = chunk([1], terminated=True, extra_model_outputs={"action_logp": [math.log(0.4)]})
+    assert trainer.update([taken]).clip_fraction == 0
+
+
+@pytest.mark.parametrize(("by_minibatch", "loss"), [(True, -2), (False, 0)])
+def test_minibatches_of_one_step_keep_their_advantage_unless_the_rollout_is_standardized(by_minibatch, loss):
+    settings = {"standardize_by_minibatch": by_minibatch, "minibatch_size": 1, "learning_rate": 0}
+    trainer = zeroed(small_trainer(Scripted, scale_rewards=False, **settings))
+    report = trainer.update([chunk([1], terminated=True), chunk([3], id_="b", terminated=True)])
+    assert report.policy_loss == near(loss)

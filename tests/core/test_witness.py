@@ -10,10 +10,24 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from refppo import Config, Episode, Trainer
-from tests.core.helpers import near
+from tests.core.helpers import near, weights
 
-STEPS, EPOCHS = 96, 6
-SHARED = {"learning_rate": 0.01, "gamma": 0.9, "gae_lambda": 0.8, "clip_range": 0.05, "max_grad_norm": 0.7}
+STEPS = 96
+OWN = {"gamma": 0.9, "gae_lambda": 0.8, "clip_range": 0.01, "max_grad_norm": 0.7, "ent_coef": 0.02}
+ARGUMENTS = {
+    "defaults": {},
+    "a short last minibatch": OWN | {"batch_size": 40, "n_epochs": 4, "vf_coef": 0.4, "learning_rate": 1e-3},
+    "a value clip": {"clip_range_vf": 0.01, "normalize_advantage": False, "n_epochs": 4},
+    "an early stop": {"target_kl": 1e-5, "batch_size": 32},
+    "another network": {
+        "n_epochs": 4,
+        "policy_kwargs": {
+            "net_arch": {"pi": [8], "vf": [8]},
+            "activation_fn": torch.nn.ReLU,
+            "optimizer_kwargs": {"eps": 1e-3},
+        },
+    },
+}
 
 
 def cart_pole():
@@ -21,7 +35,7 @@ def cart_pole():
 
 
 def pendulum():
-    return RescaleAction(gymnasium.make("Pendulum-v1", max_episode_steps=14), np.float32(-1), np.float32(1))
+    return RescaleAction(gymnasium.make("Pendulum-v1", max_episode_steps=14), np.float32(0), np.float32(20))
 
 
 class Recorder(BaseCallback):
@@ -56,18 +70,21 @@ def paired_weights(ours, theirs):
     return list(zip(ours.parameters(), [*spread, *actor, *critic], strict=True))
 
 
+@pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 @pytest.mark.parametrize("env", [cart_pole, pendulum])
-def test_several_adam_steps_give_the_weights_of_stable_baselines3(env):
-    sizes = {"n_steps": STEPS, "batch_size": STEPS, "n_epochs": EPOCHS, "policy_kwargs": {"net_arch": [8, 8]}}
-    peer = PPO("MlpPolicy", env(), ent_coef=0.02, vf_coef=0.4, seed=0, **sizes, **SHARED)
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_several_adam_steps_give_the_weights_of_stable_baselines3(env, name, monkeypatch):
+    arguments = {"n_steps": STEPS, "seed": 0, **ARGUMENTS[name]}
+    peer, trainer = PPO("MlpPolicy", env(), **arguments), Trainer(env, Config.like("sb3", **arguments))
     peer.set_logger(Logger(None, []))
-    ours = {"epochs": EPOCHS, "hidden_sizes": (8, 8), "entropy_coef": 0.02, "value_coef": 0.4, "seed": 0}
-    off = dict.fromkeys(["decay_learning_rate", "normalize_observations", "scale_rewards"], False)
-    trainer = Trainer(env, Config(num_envs=1, **ours, **off, **SHARED))
     pairs = paired_weights(trainer.policy, peer.policy)
     with torch.no_grad():
         for our_weight, their_weight in pairs:
             our_weight.copy_(their_weight)
+    first_weights = weights(trainer.policy)
+    # Both shuffle their minibatches alike.
+    monkeypatch.setattr(np.random, "permutation", np.random.default_rng(1).permutation)
+    trainer.generator = np.random.default_rng(1)
 
     recorder = Recorder()
     peer.learn(STEPS, recorder)
@@ -75,7 +92,8 @@ def test_several_adam_steps_give_the_weights_of_stable_baselines3(env):
 
     assert any(chunk.is_truncated for chunk in recorder.chunks)
     assert any(chunk.is_terminated for chunk in recorder.chunks) or env is pendulum
-    assert report.clip_fraction > 0.1
-    assert report.clip_fraction == near(peer.logger.name_to_value["train/clip_fraction"])
+    assert report.clip_fraction > 0.1 or "clip_range" not in arguments
+    assert (peer._n_updates < peer.n_epochs) == ("target_kl" in arguments)
+    assert (weights(trainer.policy) - first_weights).abs().max() > 1e-4
     for our_weight, their_weight in pairs:
-        assert our_weight.tolist() == near(their_weight.tolist(), 1e-5)
+        assert our_weight.tolist() == near(their_weight.tolist(), 1e-6)

@@ -156,7 +156,7 @@ def test_a_seated_agent_samples_from_its_seats_generator_if_it_samples_at_all():
 def test_an_agent_refuses_a_seat_with_other_spaces():
     policy = small_policy()
     seat = Seat(policy.observation_space, spaces.Discrete(9), np.random.default_rng(0))
-    with pytest.raises(InputError, match=r"Discrete\(9\)\), but the policy needs"):
+    with pytest.raises(InputError, match=r"action space Discrete\(9\), but the policy needs"):
         Agent(policy, settings()).seated(seat)
 
 
@@ -173,3 +173,9 @@ def test_only_a_deterministic_agent_becomes_a_module():
     assert (module(torch.ones(2)), module.training) == (Agent(policy, settings()).act([1, 1]), False)
     with refuses("a module takes only deterministic actions; load the agent without stochastic=True"):
         Agent(policy, settings(), np.random.default_rng(0)).as_module()
+
+
+def test_an_encoder_may_be_given_itself(tmp_path):
+    run = train(tmp_path, 1, encoder="tests.runs.helpers:encoder")
+    agent = load(tmp_path, encoder=lambda space: torch.nn.Linear(2, 4))
+    assert weights(agent.policy).tolist() == weights(run.trainer.policy).tolist()

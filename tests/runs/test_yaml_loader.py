@@ -1,3 +1,5 @@
+from collections import OrderedDict
+
 import pytest
 import yaml
 
@@ -46,3 +48,10 @@ def test_aliases_may_stand_for_a_hundred_thousand_values():
     assert len(read(f"[{rows}]")) == 271
     with refuses("stands for more than 100000 values; use fewer aliases"):
         read(f"[{rows} 0]")
+
+
+def test_an_ordered_dict_is_read_as_the_mapping_that_was_dumped():
+    settings = {"batch_size": 256, "policy_kwargs": {"net_arch": [8]}, "off": "lin_0.2"}
+    assert yaml.load(yaml.dump(OrderedDict(settings)), SettingsLoader) == settings
+    with refuses("has a again on line 2; keep one"):
+        yaml.load("!!python/object/apply:collections.OrderedDict\n- [[a, 1], [a, 2]]", SettingsLoader)

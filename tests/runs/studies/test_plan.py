@@ -221,7 +221,7 @@ def test_nothing_can_swap_the_environment_under_its_name(sections):
 
 
 @pytest.mark.parametrize(
-    "name", ["seed", "patience", "checkpoint_every", "keep_checkpoints", "tensorboard", "eval_every"]
+    "name", ["seed", "init", "patience", "checkpoint_every", "keep_checkpoints", "tensorboard", "eval_every"]
 )
 def test_a_setting_that_a_study_would_ignore_is_refused(name):
     with refuses(f"v on {TILL}: {name} has no place in a study; remove it"):

@@ -187,7 +187,9 @@ def test_a_result_of_version_1_is_reused_only_if_it_names_nothing_of_the_users(t
     assert hasattr(outcome, "score") == is_reused
 
 
-@pytest.mark.parametrize("change", [{"seed": 1}, {"epochs": 1}, {"learner": None}, {"keywords": {"a": 1}}])
+@pytest.mark.parametrize(
+    "change", [{"seed": 1}, {"epochs": 1}, {"activation": "relu"}, {"learner": None}, {"keywords": {"a": 1}}]
+)
 def test_a_result_is_not_reused_for_another_recipe(change):
     assert key(trial(**change)) != key(trial())
 
