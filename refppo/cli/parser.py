@@ -139,16 +139,15 @@ def parse(command: Command, words: list[str]) -> dict[str, Any]:
     if "after_dashes" in parameters and "--" in words:
         words, passed_on["after_dashes"] = words[: words.index("--")], words[words.index("--") + 1 :]
     actions += [_add_setting(parser, name) for name in settings]
-    if "like" in parameters:
-        theirs = {name for library in LIBRARIES.values() for name in library.names()}
-        actions += [action for name in theirs.difference(settings) for action in _add_theirs(parser, name)]
+    theirs = [name for library in LIBRARIES.values() for name in library.names() if "like" in parameters]
+    actions += [action for name in set(theirs).difference(settings) for action in _add_theirs(parser, name)]
 
     # Only whole flags pass. If they could be shortened, a new flag could break a script.
     flags, words = {"--help", *(flag for action in actions for flag in action.option_strings)}, _tidied(words)
     for flag in (word.partition("=")[0] for word in takewhile(lambda word: word != "--", words)):
         if flag.startswith("--") and flag not in flags:
             if settings:
-                raise unknown_setting(flag[2:].replace("-", "_"), [*settings, *parameters])
+                raise unknown_setting(flag[2:].replace("-", "_"), [*settings, *parameters, *theirs])
             parser.error(f"cannot use {flag}")
     arguments = vars(parser.parse_args(words))
     for name in arguments.keys() & settings:

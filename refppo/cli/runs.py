@@ -14,7 +14,6 @@ from refppo.cli.parser import Result, read_pairs
 from refppo.errors import InputError
 from refppo.files import output_path
 from refppo.runs.best import best_for
-from refppo.runs.config_files import merge, read_config
 from refppo.runs.folder import checkpoint_path, default_folder
 from refppo.runs.settings import Settings
 
@@ -33,7 +32,7 @@ def train(
         str | None, "sb3 or cleanrl: take its defaults and conventions, and its names in the file and flags."
     ] = None,
     init: Annotated[
-        str | None, "A run or checkpoint whose agent, normalisers and settings to start from."
+        Path | None, "A run or checkpoint whose agent, normalisers and settings to start from."
     ] = None,
     out: Annotated[Path | None, "The run's folder; by default runs/ENV, numbered if that is taken."] = None,
     resume: Annotated[
@@ -44,15 +43,15 @@ def train(
 ) -> Result:
     """Train on an environment, save the run, and evaluate it."""
     from refppo.runs.starting import new_settings
-    from refppo.runs.their_settings import settings_like
+    from refppo.runs.their_settings import own_settings, settings_like
     from refppo.runs.training import open_run
 
-    flags = settings | {name: value for name, value in [("env", env), ("init", init)] if value is not None}
+    flags = settings | {name: str(value) for name, value in [("env", env), ("init", init)] if value}
     if like is None:
-        given, differences = merge(read_config(config) if config else {}, flags), None
+        given, differences = own_settings(config, flags), None
     else:
         given, differences = settings_like(like, config, flags)
-    if not ("env" in given or init or (resume and out)):
+    if not ("env" in given or given.get("init") or (resume and out)):
         raise InputError("no environment was given; name one, as in `refppo train CartPole-v1`")
     folder = out or default_folder(
         str(given["env"]) if "env" in given else new_settings(given).env, existing=resume or overwrite

@@ -90,7 +90,7 @@ class Config(Checked):
     @classmethod
     def like(cls, library: str, /, **their_settings: Any) -> Self:
         """From the settings of "sb3", "cleanrl" or "cleanrl-continuous". It prints what still differs."""
-        settings, report = translate(library, cls.model_fields, their_settings)
+        settings, report = translate(library, cls.model_fields, dict(Config()), their_settings)
         config = cls(**settings)
         print(report, file=sys.stderr)
         return config

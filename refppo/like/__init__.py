@@ -14,6 +14,7 @@ LIBRARIES: dict[str, type[Library]] = {
     "cleanrl": CleanRL,
     "cleanrl-continuous": CleanRLContinuous,
 }
+NO_CONVENTION = "total_steps", "threads"  # a value of the user's own makes refppo no less like the library
 
 
 class Translation(NamedTuple):
@@ -38,10 +39,14 @@ def refusal(name: str, known: Collection[str]) -> InputError:
     return unknown_setting(name, known)
 
 
-def translate(key: str, own_names: Collection[str], *layers: Mapping[str, Any]) -> Translation:
+def translate(
+    key: str, own_names: Collection[str], plain: Mapping[str, Any], *layers: Mapping[str, Any]
+) -> Translation:
     """A later layer overrides an earlier one, and a name that only refppo has overrides what they convert to.
 
-    >>> translate("cleanrl", [], {"num_steps": 100, "num_minibatches": 8}).settings["minibatch_size"]
+    `plain` has the values that hold for the settings which the library has no word for.
+
+    >>> translate("cleanrl", [], {}, {"num_steps": 100, "num_minibatches": 8}).settings["minibatch_size"]
     50
     """
     library = find_library(key)
@@ -51,16 +56,21 @@ def translate(key: str, own_names: Collection[str], *layers: Mapping[str, Any]) 
         if name not in own_names:
             raise refusal(name, [*library.names(), *own_names])
     theirs = library(**{name: value for name, value in given.items() if name in library.model_fields})
-    settings, differences = theirs.convert(), [*theirs.differences()]
+    settings = {name: plain[name] for name in plain if name not in NO_CONVENTION} | theirs.convert()
 
+    differences = [*theirs.differences()]
     for name, (reason, *harmless) in library.lacking.items():
         if given.get(name) not in (None, *harmless):
             differences.append(f"{name}={one_line(given[name])} is not applied: {reason}.")
     if idle := [name for name in given if name in library.idle]:
         differences.append(f"These do not affect learning, and are not applied: {', '.join(idle)}.")
     for name, value in own.items():
-        if settings.get(name, value) != value:
+        if name in settings and _as_list(settings[name]) != _as_list(value):
             differences.append(f"{name} is {value}, as you gave it, and not {settings[name]}.")
     return Translation(
         settings | own, "\n- ".join([f"What still differs from {library.title}:", *differences])
     )
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value

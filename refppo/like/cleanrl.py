@@ -1,4 +1,4 @@
-"""The arguments of CleanRL's ppo.py and ppo_continuous_action.py, at commit fe8d8a03."""
+"""The arguments of CleanRL's ppo.py and ppo_continuous_action.py."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar

@@ -9,7 +9,6 @@ from pydantic import Field
 from refppo.errors import InputError
 from refppo.like.library import OBSERVATION_STATISTICS, RANDOM_NUMBERS, REWARD_STATISTICS, Library
 from refppo.like.spellings import (
-    check_keys,
     read_activation,
     read_class,
     read_layers,
@@ -19,7 +18,12 @@ from refppo.like.spellings import (
 from refppo.validation import Count, Positive, Size, Weight
 
 IDLE = "verbose device tensorboard_log stats_window_size monitor_kwargs"
-GSDE = "refppo has no gSDE, so the noise is a plain Gaussian's"
+OF_THE_POLICY = (
+    "net_arch activation_fn ortho_init log_std_init full_std use_expln squash_output normalize_images "
+    "features_extractor_class features_extractor_kwargs share_features_extractor "
+    "optimizer_class optimizer_kwargs"
+)
+GSDE = "refppo has no gSDE, and the same log_std_init gives its plain Gaussian another amount of noise"
 WRAP = "wrap the environment yourself, in a function that you give as the environment"
 ENCODER = "give an encoder to get other features than the flat observation"
 BUFFER = "refppo has one kind of rollout"
@@ -94,9 +98,8 @@ class SB3(Library):
     def convert(self) -> dict[str, Any]:
         learning_rate, decay_learning_rate = read_schedule("learning_rate", self.learning_rate)
         clip_range, decay_clip_range = read_schedule("clip_range", self.clip_range)
-        settings = {
+        settings: dict[str, Any] = {
             "seed": self.seed,
-            "total_steps": self.total_timesteps,
             "num_envs": self.n_envs,
             "rollout_steps": self.n_steps,
             "epochs": self.n_epochs,
@@ -125,7 +128,7 @@ class SB3(Library):
             "scale_actions": False,
             "initial_std": math.exp(self.log_std_init),
         }
-        return {name: value for name, value in settings.items() if value is not None}
+        return settings | ({"total_steps": self.total_timesteps} if self.total_timesteps else {})
 
     def differences(self) -> Iterator[str]:
         yield RANDOM_NUMBERS
@@ -150,10 +153,11 @@ def _unpacked(name: str, value: Any) -> dict[str, Any]:
     if name == "n_timesteps":
         return {"total_timesteps": value}
     if name == "policy_kwargs":
-        return {} if value is None else read_mapping(name, value)
+        return {} if value is None else read_mapping(name, value, OF_THE_POLICY.split())
     if name == "normalize":
         if isinstance(value, bool):
             return dict.fromkeys(NORMALIZERS, value)
-        check_keys(name, arguments := read_mapping(name, value), [*NORMALIZERS, "clip_obs", "clip_reward"])
-        return dict.fromkeys(NORMALIZERS, True) | arguments
+        return dict.fromkeys(NORMALIZERS, True) | read_mapping(
+            name, value, [*NORMALIZERS, "clip_obs", "clip_reward"]
+        )
     return {name: value}

@@ -11,19 +11,22 @@ from refppo.validation import Activation
 PROGRESS = [each / 100 for each in range(101)]  # the shares of a run that remain, where a schedule is tried
 
 
-def read_mapping(name: str, value: Any) -> dict[str, Any]:
+def read_mapping(name: str, value: Any, keys: list[str]) -> dict[str, Any]:
     """A mapping, or the Python source of one. A part that is no literal stays text.
 
-    >>> read_mapping("policy_kwargs", "dict(activation_fn=nn.ReLU, net_arch=[8, 8])")
-    {'activation_fn': 'nn.ReLU', 'net_arch': [8, 8]}
+    >>> read_mapping("kwargs", "dict(activation_fn=nn.ReLU, net_arch=[8])", ["activation_fn", "net_arch"])
+    {'activation_fn': 'nn.ReLU', 'net_arch': [8]}
     """
     try:
         mapping = _literal(ast.parse(value.strip(), mode="eval").body) if isinstance(value, str) else value
-    except (MemoryError, RecursionError, SyntaxError, TypeError):
+    except (AttributeError, MemoryError, RecursionError, SyntaxError, TypeError):
         mapping = None
     if not isinstance(mapping, Mapping):
         raise InputError(f"{name} is {one_line(value)}; give a mapping, or text such as 'dict(key=1)'")
-    return {str(key): part for key, part in mapping.items()}
+    for key in mapping:
+        if key not in keys:
+            raise InputError(f"{name} has the key {key!r}; refppo takes only {', '.join(keys)}")
+    return dict(mapping)
 
 
 def _literal(node: Any) -> Any:
@@ -65,12 +68,6 @@ def read_class(value: Any) -> str:
     return str(getattr(value, "__name__", value)).rpartition(".")[2]
 
 
-def check_keys(name: str, mapping: Mapping[str, Any], keys: list[str]) -> None:
-    for key in mapping:
-        if key not in keys:
-            raise InputError(f"{name} has the key {key!r}; refppo takes only {', '.join(keys)}")
-
-
 def read_activation(value: Any) -> str:
     """From a torch class.
 
@@ -79,7 +76,7 @@ def read_activation(value: Any) -> str:
     """
     name = read_class(value)
     for activation in get_args(Activation):
-        if activation.replace("_", "") == name.lower():
+        if name.lower() in (activation, activation.replace("_", "")):
             return str(activation)
     raise InputError(f"activation_fn is {name}; give the torch class of {', '.join(get_args(Activation))}")
 
@@ -92,6 +89,8 @@ def read_layers(value: Any) -> tuple[Any, Any]:
     """
     match value:
         case [Mapping() as sizes] | (Mapping() as sizes):
-            check_keys("net_arch", sizes, ["pi", "vf"])
-            return sizes.get("pi", []), sizes.get("vf", [])
+            layers = read_mapping("net_arch", sizes, ["pi", "vf"])
+            return layers.get("pi", []), layers.get("vf", [])
+        case None:
+            return [64, 64], [64, 64]
     return value, value

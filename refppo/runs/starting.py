@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from refppo.core.actions import Continuous
 from refppo.core.policy import Policy
 from refppo.core.trainer import Trainer
 from refppo.errors import InputError
@@ -21,7 +22,7 @@ from refppo.runs.state import ledger_parts
 from refppo.runs.weights import load_weights
 
 # With another value of one of these, the same weights would be another agent.
-FIXED = "hidden_sizes memory_size activation normalize_observations scale_actions"
+FIXED = "hidden_sizes memory_size activation normalize_observations"
 OF_THE_TASK = "env_kwargs eval_env eval_env_kwargs eval_max_steps target_return"
 
 
@@ -30,7 +31,13 @@ def new_settings(given: Mapping[str, Any]) -> Settings:
     if given.get("init") is None:
         return Settings(**given)
     run = Path(str(given["init"]))
-    stored = dict(Settings(**latest_checkpoint(run).values["settings"]))
+    values = latest_checkpoint(run).values
+    stored, (_, *signals) = dict(Settings(**values["settings"])), values["signals"]
+    if signals and not any(stored[name] or name in given for name in ("signals", "curiosity")):
+        raise InputError(
+            f"{run} was saved from Python with the signals {signals}; "
+            "give them as --signals or --curiosity, or go on without them by --signals []"
+        )
     is_same_task = given.get("env", stored["env"]) == stored["env"]
     dropped = ["seed"] if is_same_task else ["seed", *OF_THE_TASK.split()]
     kept = {name: value for name, value in stored.items() if name not in dropped}
@@ -42,17 +49,20 @@ def new_settings(given: Mapping[str, Any]) -> Settings:
 
 def start_from(trainer: Trainer, run: str | os.PathLike[str]) -> None:
     """Give a new trainer the weights and normalisers in a run's folder or checkpoint."""
+    if not isinstance(trainer, Trainer) or trainer.steps:
+        raise InputError("start_from takes a Trainer that has not yet learnt, and then a run")
     checkpoint, policy = latest_checkpoint(Path(run)), trainer.policy
     stored = Settings(**checkpoint.values["settings"])
     check_spaces(trainer.environments[0], checkpoint.values["spaces"])
-    for name in FIXED.split():
+    for name in [*FIXED.split(), "scale_actions"] if isinstance(policy.head, Continuous) else FIXED.split():
         if getattr(stored, name) != getattr(trainer.config, name):
             raise InputError(
                 f"the agent in {run} has {name} {getattr(stored, name)!r}, "
-                f"not {getattr(trainer.config, name)!r}; use that value, or start without it"
+                f"not {getattr(trainer.config, name)!r}; use its value, or train from scratch"
             )
     if bool(stored.encoder) != bool(trainer.encoder_source):
-        raise InputError(f"the agent in {run} has {'an' if stored.encoder else 'no'} encoder; do the same")
+        advice = "an encoder; give the same one" if stored.encoder else "no encoder; leave yours out"
+        raise InputError(f"the agent in {run} has {advice}")
     agent = load_policy(checkpoint, stored, trainer.encoder_source)
     weights, own = agent.state_dict(), policy.state_dict()
 
@@ -62,7 +72,7 @@ def start_from(trainer: Trainer, run: str | os.PathLike[str]) -> None:
     else:  # only the value head of the environment's reward, which is the first, still has its meaning
         for name, _ in policy.critic[-1].named_parameters(f"critic.{len(policy.critic) - 1}"):
             weights[name] = torch.cat([weights[name][:1], own[name][1:]])
-    if trainer.config.initial_std != stored.initial_std:
+    if "initial_std" in trainer.config.model_fields_set and trainer.config.initial_std != stored.initial_std:
         weights.update({name: own[name] for name, _ in policy.head.named_parameters("head")})
     restore_ways(policy, checkpoint)
     torch.nn.Module.load_state_dict(policy, weights)

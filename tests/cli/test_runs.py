@@ -247,11 +247,13 @@ def test_their_flags_are_refused_without_like_and_are_not_in_the_help(refppo):
         "refppo: there is no setting 'log_std_init'; it is one of Stable-Baselines3's PPO, "
         "which `--like sb3` and Config.like('sb3', ...) convert\n",
     )
+    assert refppo(f"train {PAID} --like sb3 --n-step 1")[2].endswith("did you mean n_steps?\n")
     assert "log-std-init" not in refppo("train --help")[1]
     assert refppo("evaluate run --log-std-init 1")[2].startswith("refppo: cannot use --log-std-init")
 
 
 def test_init_needs_no_environment_and_names_the_new_folder_after_the_old_runs(refppo):
     train(Path("old"), env="CartPole-v1")
-    assert refppo("train --init old --total-steps 8")[0] == 0
+    assert refppo("train --init ./old/ --total-steps 8")[0] == 0
+    assert refppo("train --init ./old/ --total-steps 16 --resume")[0] == 0
     assert stored("runs/CartPole-v1").items() >= {"env": "CartPole-v1", "init": "old"}.items()

@@ -45,7 +45,7 @@ def test_more_minibatches_than_steps_are_refused():
 
 
 def test_the_report_names_the_bug_that_is_not_copied():
-    assert translate("cleanrl", [], {"total_timesteps": 1024}).report == (
+    assert translate("cleanrl", [], {}, {"total_timesteps": 1024}).report == (
         "What still differs from CleanRL's ppo.py:\n"
         "- A seed gives other random numbers here, so compare several seeds of each.\n"
         "- A time limit is bootstrapped here. There it counts as a termination, a bug that is not copied.\n"
@@ -54,9 +54,9 @@ def test_the_report_names_the_bug_that_is_not_copied():
 
 
 def test_the_continuous_report_has_the_rounding_of_steps_and_the_normalisers():
-    title, _, _, rounding, observations, rewards, shared = translate("cleanrl-continuous", []).report.split(
-        "\n- "
-    )
+    title, _, _, rounding, observations, rewards, shared = translate(
+        "cleanrl-continuous", [], {}
+    ).report.split("\n- ")
     assert title == "What still differs from CleanRL's ppo_continuous_action.py:"
     assert rounding == "total_timesteps is rounded up to whole rollouts here, and down there."
     assert [observations, rewards] == differences("sb3", normalize=True)

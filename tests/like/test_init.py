@@ -31,12 +31,12 @@ def test_a_bad_value_is_refused_under_their_name():
 
 def test_a_later_layer_wins_even_over_a_nested_setting():
     layers = {"policy_kwargs": {"net_arch": [4], "ortho_init": False}}, {"net_arch": [8]}
-    settings = translate("sb3", [], *layers).settings
+    settings = translate("sb3", [], {}, *layers).settings
     assert (settings["hidden_sizes"], settings["orthogonal_init"]) == ([8], False)
 
 
 def test_our_own_name_overrides_and_is_reported_if_it_changes_what_they_would_do():
-    given = {"n_steps": 512, "rollout_steps": 64, "epochs": 10, "threads": 2}
+    given = {"n_steps": 512, "rollout_steps": 64, "epochs": 10, "threads": 2, "total_steps": 9}
     assert converted("sb3", **given).rollout_steps == 64
     assert differences("sb3", **given) == ["rollout_steps is 64, as you gave it, and not 512."]
 
@@ -46,3 +46,9 @@ def test_settings_for_logging_are_listed_and_change_nothing():
     assert differences("sb3", verbose=1, device="cuda") == [
         "These do not affect learning, and are not applied: verbose, device."
     ]
+
+
+@pytest.mark.parametrize("library", ["sb3", "cleanrl"])
+def test_a_feature_that_the_library_lacks_is_reported_too(library):
+    assert differences(library, hidden_sizes=(64, 64)) == differences(library, hidden_sizes=[64, 64]) == []
+    assert differences(library, action_repeat=4) == ["action_repeat is 4, as you gave it, and not 1."]

@@ -8,7 +8,7 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.policies import ActorCriticPolicy
 
-from refppo import Config
+from refppo import Config, InputError
 from refppo.like import translate
 from tests.helpers import refuses
 from tests.like.helpers import converted, differences
@@ -35,7 +35,7 @@ def test_by_default_there_is_one_environment_with_nothing_normalised_scaled_or_d
     sizes = {"num_envs": 1, "rollout_steps": 2048, "minibatch_size": 64, "learning_rate": 3e-4}
     expected = Config(standardize_by_minibatch=True, **sizes, **dict.fromkeys(off.split(), False))
     assert converted("sb3") == expected
-    assert translate("sb3", []).report.split("\n- ")[1:] == [
+    assert translate("sb3", [], {}).report.split("\n- ")[1:] == [
         "A seed gives other random numbers here, so compare several seeds of each.",
         "Images, if any, are not divided by 255 here, and a bit of a MultiBinary action has two logits.",
     ]
@@ -136,7 +136,7 @@ LACKING = {
         "features_extractor_class": "NatureCNN",
         "features_extractor_kwargs": {"features_dim": 8},
     },
-    "refppo has no gSDE, so the noise is a plain Gaussian's": {
+    "refppo has no gSDE, and the same log_std_init gives its plain Gaussian another amount of noise": {
         "use_sde": True,
         "sde_sample_freq": 4,
         "full_std": False,
@@ -169,3 +169,12 @@ def test_what_refppo_does_anyway_is_not_reported():
     normalize = {"clip_obs": 10.0, "clip_reward": 10}
     given = {"policy": "MultiInputPolicy", "optimizer_class": "th.optim.Adam", "normalize": normalize}
     assert differences("sb3", clip_range_vf=0.5, **given) == differences("sb3", normalize=True)
+
+
+def test_a_setting_in_the_wrong_place_or_left_empty_is_refused():
+    with pytest.raises(
+        InputError, match=r"^policy_kwargs has the key 'learning_rate'; refppo takes only net_"
+    ):
+        converted("sb3", policy_kwargs={"learning_rate": 0.1})
+    with refuses("max_grad_norm is None: Input should be a valid number"):
+        converted("sb3", max_grad_norm=None)

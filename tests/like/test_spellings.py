@@ -15,27 +15,27 @@ LITERALS = st.recursive(
 
 @given(st.dictionaries(st.text(), LITERALS))
 def test_a_printed_mapping_is_read_back_equal(mapping):
-    assert read_mapping("a", repr(mapping)) == mapping
+    assert read_mapping("a", repr(mapping), [*mapping]) == mapping
 
 
 @pytest.mark.parametrize(
     ("text", "mapping"),
     [
         (" dict(a=-1.5, b=(1, 2))\n", {"a": -1.5, "b": (1, 2)}),
-        ("{'a': [dict(b=nn.ReLU)], 1: 2}", {"a": [{"b": "nn.ReLU"}], "1": 2}),
+        ("{'a': [dict(b=nn.ReLU)]}", {"a": [{"b": "nn.ReLU"}]}),
         ("dict(a=exit(code=1), b=dict(c))", {"a": "exit(code=1)", "b": "dict(c)"}),
     ],
 )
 def test_source_is_parsed_and_never_run(text, mapping):
-    assert read_mapping("a", text) == mapping
+    assert read_mapping("a", text, ["a", "b"]) == mapping
 
 
 @pytest.mark.parametrize(
-    "text", ["dict(", "[1]", "{[1]: 2}", "-" * 9999 + "1", "1" + "+1" * 9999], ids=range(5)
+    "text", ["dict(", "[1]", "{[1]: 2}", "{**a}", "-" * 9999 + "1", "1" + "+1" * 9999], ids=range(6)
 )
 def test_text_that_is_no_mapping_is_refused(text):
     with refuses(f"a is {text!r}; give a mapping, or text such as 'dict(key=1)'"):
-        read_mapping("a", text)
+        read_mapping("a", text, ["a", "b"])
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_any_other_schedule_is_refused(schedule):
         read_schedule("a", schedule)
 
 
-@pytest.mark.parametrize("value", [nn.LeakyReLU, "torch.nn.LeakyReLU", "LeakyReLU"])
+@pytest.mark.parametrize("value", [nn.LeakyReLU, "torch.nn.LeakyReLU", "LeakyReLU", "leaky_relu"])
 def test_an_activation_is_a_class_or_its_name(value):
     assert read_activation(value) == "leaky_relu"
 

@@ -1,17 +1,18 @@
+import shutil
 import sys
 from functools import partial
 
 import pytest
 from torch import nn
 
-from refppo import InputError, load, save
+from refppo import InputError, Trainer, load, save
 from refppo.runs.evaluation import evaluate
 from refppo.runs.trust import Code
 from tests.cli.conftest import refppo as refppo
 from tests.core.helpers import small_trainer, weights
 from tests.environments import Drift
 from tests.helpers import refuses
-from tests.runs.helpers import Ones, encoder, outcome, resume, saved_steps, train
+from tests.runs.helpers import Ones, encoder, outcome, resume, saved_steps, settings, train
 
 
 def state(policy):
@@ -89,3 +90,22 @@ def test_a_saved_agent_cannot_be_resumed(tmp_path):
 def test_swapped_arguments_are_refused():
     with refuses("cannot save a str; call refppo.save(trainer, folder)"):
         save("folder", small_trainer())
+
+
+def test_a_borrowed_config_lends_only_its_numbers_and_no_code_is_trusted_for_it(tmp_path):
+    borrowed = settings(env="stranger:make", env_kwargs={"a": 1}, encoder="stranger:encoder", gamma=0.5)
+    save(Trainer(Drift, borrowed), tmp_path)
+    config = load(tmp_path).config
+    assert (config.env, config.env_kwargs, config.gamma) == ("tests.environments:Drift", {}, 0.5)
+    assert not Code("stranger:make", {"a": 1}).note().exists()
+
+
+def test_an_older_checkpoint_of_a_run_keeps_a_folder_from_being_saved_over(tmp_path):
+    train(tmp_path / "run", 1)
+    trainer = small_trainer(rollout_steps=8)
+    trainer.step()
+    save(trainer, tmp_path / "kept")
+    shutil.copy(*(tmp_path / "run").glob("checkpoint-*"), tmp_path / "kept")
+    with pytest.raises(InputError, match="holds a run"):
+        save(trainer, tmp_path / "kept")
+    assert saved_steps(tmp_path / "kept") == [8, 16]

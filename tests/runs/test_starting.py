@@ -14,6 +14,7 @@ from tests.environments import Drift
 from tests.helpers import refuses
 from tests.runs.helpers import Ones, Unusual, encoder, forge, logged_steps, outcome, resume, train
 
+BOX = partial(Drift, continuous=True)
 TASK = {"env_kwargs": {"length": 3}, "eval_env": "tests.environments:Drift", "eval_env_kwargs": {"length": 2}}
 TASK |= {"eval_max_steps": 7, "target_return": 99}
 
@@ -87,7 +88,7 @@ def test_spaces_that_do_not_fit_are_refused_by_name(tmp_path):
     with refuses(
         "the environment has the action space Box(-1.0, 1.0, (1,), float32), but the policy needs Discrete(3)"
     ):
-        start_from(small_trainer(partial(Drift, continuous=True)), tmp_path)
+        start_from(small_trainer(BOX), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -101,17 +102,20 @@ def test_spaces_that_do_not_fit_are_refused_by_name(tmp_path):
     ],
 )
 def test_a_setting_that_would_make_another_agent_of_the_weights_is_refused(tmp_path, name, old, new):
-    saved(tmp_path)
+    saved(tmp_path, BOX)
     with refuses(
-        f"the agent in {tmp_path} has {name} {old!r}, not {new!r}; use that value, or start without it"
+        f"the agent in {tmp_path} has {name} {old!r}, not {new!r}; use its value, or train from scratch"
     ):
-        start_from(small_trainer(**{name: new}), tmp_path)
+        start_from(small_trainer(BOX, **{name: new}), tmp_path)
 
 
-@pytest.mark.parametrize(("old", "new", "word"), [(nn.Tanh(), None, "an"), (None, nn.Tanh(), "no")])
+@pytest.mark.parametrize(
+    ("old", "new", "word"),
+    [(nn.Tanh(), None, "an encoder; give the same one"), (None, nn.Tanh(), "no encoder; leave yours out")],
+)
 def test_an_encoder_can_neither_come_nor_go(tmp_path, old, new, word):
     saved(tmp_path, encoder=old)
-    with refuses(f"the agent in {tmp_path} has {word} encoder; do the same"):
+    with refuses(f"the agent in {tmp_path} has {word}"):
         start_from(small_trainer(encoder=new), tmp_path)
 
 
@@ -127,11 +131,14 @@ def test_an_encoder_that_depends_on_the_seed_beyond_its_weights_needs_that_seed(
 
 
 def test_the_learnt_standard_deviation_is_kept_unless_another_first_one_is_given(tmp_path):
-    box = partial(Drift, continuous=True)
-    old, same, wider = saved(tmp_path, box), small_trainer(box), small_trainer(box, initial_std=2)
-    for trainer in same, wider:
+    old = saved(tmp_path, BOX, initial_std=0.5)
+    silent, same, wider = small_trainer(BOX), *(small_trainer(BOX, initial_std=std) for std in (0.5, 2))
+    for trainer in silent, same, wider:
         start_from(trainer, str(tmp_path))
-    assert same.policy.head.log_std.item() == old.policy.head.log_std.item() != 0
+    learnt = old.policy.head.log_std.item()
+    assert (
+        silent.policy.head.log_std.item() == same.policy.head.log_std.item() == learnt != near(math.log(0.5))
+    )
     assert wider.policy.head.log_std.item() == near(math.log(2))
 
 
@@ -152,3 +159,27 @@ def test_an_agent_that_learnt_with_masks_still_needs_them(tmp_path):
     start_from(new, tmp_path)
     with pytest.raises(InputError, match="was trained with masks"):
         new.policy.log_probs([[0, 0]], [0])
+
+
+def test_scale_actions_may_change_where_it_has_no_effect(tmp_path):
+    old = saved(tmp_path)
+    start_from(new := small_trainer(scale_actions=False), tmp_path)
+    assert state(new.policy) == state(old.policy)
+
+
+def test_only_a_new_trainer_can_start_from_a_run(tmp_path):
+    trained = saved(tmp_path)
+    for arguments in (trained, tmp_path), (tmp_path, small_trainer()):
+        with refuses("start_from takes a Trainer that has not yet learnt, and then a run"):
+            start_from(*arguments)
+
+
+def test_signals_that_were_saved_without_their_names_are_never_dropped_unasked(tmp_path):
+    saved(tmp_path, signals=[Curiosity()])
+    with refuses(
+        f"{tmp_path} was saved from Python with the signals ['curiosity']; "
+        "give them as --signals or --curiosity, or go on without them by --signals []"
+    ):
+        new_settings({"init": tmp_path})
+    assert new_settings({"init": tmp_path, "signals": []}).signals == ()
+    assert new_settings({"init": tmp_path, "curiosity": 2}).curiosity == 2

@@ -2,9 +2,11 @@ import gymnasium
 import pytest
 
 from refppo import InputError
-from refppo.runs.their_settings import settings_like
+from refppo.runs.starting import new_settings
+from refppo.runs.their_settings import own_settings, settings_like
 from tests.environments import Drift, Scripted
 from tests.helpers import refuses
+from tests.runs.helpers import train
 
 ZOO = """\
 default: &usual
@@ -12,6 +14,7 @@ default: &usual
   policy: 'MlpPolicy'
 atari:
   n_timesteps: 7
+Acrobot-v1:
 CartPole-v1:
   <<: *usual
   n_steps: 32  # tuned
@@ -106,7 +109,34 @@ def test_the_environment_may_be_named_in_the_file_or_by_a_flag_which_wins(like, 
 
 
 def test_a_missing_or_malformed_environment_is_refused(like):
-    with refuses("no environment was given; name one, as in `refppo train CartPole-v1 --like sb3`"):
+    with refuses("--like needs the environment, as in `refppo train CartPole-v1 --like sb3`"):
         like(ZOO)
     with pytest.raises(InputError, match=r"^env is 3: "):
         like("env: 3", "cleanrl")
+
+
+def test_an_empty_entry_means_the_defaults(like):
+    assert like(ZOO, env="Acrobot-v1").settings == like("", env="Acrobot-v1").settings
+
+
+def test_an_env_id_is_listed_as_unapplied_only_if_another_environment_is_used(like):
+    assert "env_id" not in like("env_id: CartPole-v1", "cleanrl", env_id="CartPole-v1").report
+    assert "not applied: env_id." in like("env_id: CartPole-v1", "cleanrl", env=DRIFT).report
+
+
+def test_a_zoo_file_without_like_is_answered_with_the_flag(tmp_path):
+    (path := tmp_path / "ppo.yml").write_text(ZOO)
+    with refuses(f"{path} has only sections that are no settings; if it is RL Zoo's, add --like sb3"):
+        own_settings(path, {})
+    path.write_text("env_kwargs: {a: 1}")
+    assert own_settings(path, {"env_kwargs": {"b": 2}}) == {"env_kwargs": {"a": 1, "b": 2}}
+
+
+@pytest.mark.parametrize("library", ["sb3", "cleanrl"])
+def test_nothing_of_an_earlier_runs_algorithm_slips_into_a_run_like_another_librarys(tmp_path, library):
+    extras = {"signals": ["tests.runs.helpers:Ones"], "encoder": "tests.runs.helpers:encoder", "curiosity": 1}
+    train(tmp_path, 1, target_kl=0.1, action_repeat=2, decay_clip_range=True, **extras)
+    alone = settings_like(library, None, {"env": DRIFT, "total_steps": 9, "eval_episodes": 2}).settings
+    assert dict(new_settings(alone | {"init": tmp_path})) == dict(new_settings(alone)) | {
+        "init": str(tmp_path)
+    }
