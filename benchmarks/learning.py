@@ -10,13 +10,14 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.common import commit, new_process
 
 MEMORY = "--config examples/hidden_speeds.yaml"
-# For each suite: its seeds, and the arguments of each of its rows, or its arm in benchmarks/curiosity.py.
+# For each suite: its seeds, and the arguments of each of its rows, or its arm in examples/count_bonus.py.
 SUITES = {
     "defaults": (
         range(5),
@@ -28,10 +29,7 @@ SUITES = {
     ),
     "seeds": (range(100, 120), ["CartPole-v1"]),
     "memory": (range(3), [MEMORY, f"{MEMORY} --memory-size 0"]),
-    "curiosity": (
-        range(20),
-        ["none", "count", "curiosity", "curiosity-weak", "curiosity-episodic", "curiosity-weak-episodic"],
-    ),
+    "curiosity": (range(50), ["none", "count", "curiosity", "weak-curiosity"]),
     "plain": (range(5), ["CartPole-v1", "Pendulum-v1"]),
     "long": (range(1), ["CartPole-v1 --total-steps 1000000"]),
 }
@@ -57,9 +55,11 @@ def measure(suite, arguments, seed):
 
 
 def measure_arm(arm, seed):
-    from benchmarks import curiosity
+    from examples import count_bonus
 
-    return curiosity.measure(arm, seed)
+    start = time.process_time()
+    result = count_bonus.trial(seed, **count_bonus.ARMS[arm])
+    return {"arm": arm, "seed": seed} | result | {"cpu_seconds": round(time.process_time() - start, 1)}
 
 
 def measure_all(suite):

@@ -19,7 +19,12 @@ import torch
 import refppo
 from refppo.runs.training import open_run
 
-ARMS = {"none": {}, "count": {"signals": [f"{__name__}:CountBonus"]}, "curiosity": {"curiosity": 1}}
+ARMS = {
+    "none": {},
+    "count": {"signals": [f"{__name__}:CountBonus"]},
+    "curiosity": {"curiosity": 1},
+    "weak-curiosity": {"curiosity": 0.1},
+}
 
 
 class CountBonus(refppo.Signal):

@@ -37,6 +37,11 @@ def make_targets(
     values, next_memory = _values(policy, rollout, rollout.before, rollout.memory)
     last_rows = [rows.stop - 1 for _, rows in spans(chunks)]
     last_values, _ = _values(policy, rollout, rollout.after[last_rows], next_memory[last_rows])
+    # The critic never learns the value of a terminal observation. All that can follow one is a new episode.
+    starts = [rows.start for chunk, rows in spans(chunks) if chunk.t_started == 0]
+    last_values[[chunk.is_terminated for chunk in chunks]] = (values[starts] if starts else values).mean(
+        axis=0
+    )
 
     advantages = np.empty_like(values)
     for number, (chunk, rows) in enumerate(spans(chunks)):

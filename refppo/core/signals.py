@@ -26,7 +26,7 @@ class Signal(nn.Module):
     name = "signal"
     gamma = 0.99
     strength = 1.0
-    # Whether the future still counts after a termination. If not, a signal that is always positive
+    # Whether the next episode still counts after a termination. If not, a signal that is always positive
     # teaches the agent to keep from finishing.
     outlives_termination = False
 

@@ -63,8 +63,19 @@ def test_advantages_are_standardised_over_all_chunks_after_the_returns_are_made(
 def test_each_signal_has_its_own_head_gamma_and_rule_at_termination_and_their_advantages_are_averaged():
     signals = [signal(), signal(gamma=0.25, outlives_termination=True)]
     result = targets(chunk([1], [2, 12], terminated=True), signals=signals)
-    assert result.returns.tolist() == [[1, 1 + 24 / 4]]
-    assert result.advantages.tolist() == [((1 - 2) + (7 - 4)) / 2]
+    assert result.returns.tolist() == [[1, 1 + 4 / 4]]
+    assert result.advantages.tolist() == [((1 - 2) + (2 - 4)) / 2]
+
+
+@pytest.mark.parametrize(("t_started", "future"), [(0, (2 + 4) / 2), (1, (2 + 9 + 4 + 1) / 4)])
+def test_what_outlives_a_termination_is_the_mean_value_of_first_steps_or_else_of_all(t_started, future):
+    chunks = [
+        chunk([0, 0], [2, 9, 50], t_started=t_started, truncated=True),
+        chunk([0], [4, 60], t_started=t_started, terminated=True),
+        chunk([0], [1, 70], t_started=1, terminated=True),
+    ]
+    result = targets(*chunks, signals=[signal(gamma=1, outlives_termination=True)])
+    assert result.returns[1:].tolist() == [[50], [future], [future]]
 
 
 def test_with_memory_the_bootstrap_sees_the_whole_chunk():
