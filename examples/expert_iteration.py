@@ -139,7 +139,7 @@ def main(seed=0, rival=None, out=Path("runs/expert-iteration")):
     agents = {"network": refppo.load(out)} | others
     [[score, _]] = benchmark([GAME], [agents["network"], agents["random"]], episodes=1000, seed=seed)
     print(f"against random: {score.wins} wins, {score.draws} draws, {score.losses} losses")
-    # Both networks take their likeliest moves, so their match repeats one game for each seat.
+    # Both networks take their deterministic actions, so their match repeats one game for each seat.
     matrix = win_rates(GAME, [*agents.values()], episodes=200, seed=seed)
     print(" " * 8, *(f"{name:>8}" for name in agents))
     for name, row in zip(agents, matrix):

@@ -8,22 +8,20 @@ python examples/learned_model.py [--seed 0]
 """
 
 from argparse import ArgumentParser
-from pathlib import Path
-from statistics import fmean
+from functools import partial
 from tempfile import TemporaryDirectory
 
 import gymnasium
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 import refppo
-from refppo.runs.training import open_run
+from refppo.arena.benchmark import benchmark
 
 TASK = "CartPole-v1"
-REAL_STEPS, MODEL_STEPS = 2000, 30_000
+REAL_STEPS, MODEL_STEPS = 2000, 50_000
 
 
 def record(steps, seed):
@@ -53,15 +51,12 @@ def transitions(episodes):
 
 
 class Model(nn.Module):
-    """Its scales and the first observations are buffers, so that its state_dict is the whole environment."""
-
-    def __init__(self, starts):
+    def __init__(self, observations, changes):
         super().__init__()
-        size = starts.shape[1]
+        size = observations.shape[1]
         self.layers = nn.Sequential(nn.Linear(size + 1, 64), nn.SiLU(), nn.Linear(64, size + 2))
-        self.register_buffer("starts", starts)
-        self.register_buffer("observation_std", torch.ones(size))
-        self.register_buffer("change_std", torch.ones(size))
+        # The features differ widely in size, and unscaled the small ones would hardly be fitted.
+        self.observation_std, self.change_std = observations.std(dim=0), changes.std(dim=0)
 
     def forward(self, observations, actions):
         """The change in the observation, the reward, and the logit of a termination."""
@@ -72,9 +67,7 @@ class Model(nn.Module):
 def fit(episodes, seed, iterations=1500):
     observations, actions, changes, rewards, terminated = transitions(episodes)
     torch.manual_seed(seed)
-    model = Model(torch.tensor(np.array([episode.get_observations(0) for episode in episodes])))
-    # The features differ widely in size, and unscaled the small ones would hardly be fitted.
-    model.observation_std, model.change_std = observations.std(dim=0), changes.std(dim=0)
+    model = Model(observations, changes)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, iterations)
     for rows in torch.randint(len(actions), (iterations, 256)):
@@ -85,21 +78,19 @@ def fit(episodes, seed, iterations=1500):
         loss.backward()
         optimizer.step()
         schedule.step()
-    return model
+    return model.requires_grad_(False)
 
 
 class Learned(gymnasium.Env):
     observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (4,))
     action_space = gymnasium.spaces.Discrete(2)
 
-    def __init__(self, path):
-        state = load_file(path)
-        self.model = Model(state["starts"]).requires_grad_(False)
-        self.model.load_state_dict(state)
+    def __init__(self, model, starts):
+        self.model, self.starts = model, starts
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.observation, self.steps = self.np_random.choice(self.model.starts.numpy()), 0
+        self.observation, self.steps = self.np_random.choice(self.starts), 0
         return self.observation.copy(), {}
 
     def step(self, action):
@@ -109,28 +100,18 @@ class Learned(gymnasium.Env):
         return self.observation, reward.item(), logit.item() > 0, self.steps == 200, {}
 
 
-def real_return(agent, seed):
-    env, total = gymnasium.make(TASK), 0
-    observation, _ = env.reset(seed=seed)
-    terminated = truncated = False
-    while not (terminated or truncated):
-        observation, reward, terminated, truncated, _ = env.step(agent.act(observation))
-        total += reward
-    return total
-
-
 def main(seed):
     episodes = record(REAL_STEPS, seed)
+    learned = partial(Learned, fit(episodes, seed), [episode.get_observations(0) for episode in episodes])
+    trainer = refppo.Trainer(learned, refppo.Config(total_steps=MODEL_STEPS, seed=seed))
+    while trainer.steps < MODEL_STEPS:
+        trainer.step()
     with TemporaryDirectory() as folder:
-        path, out = f"{folder}/model.safetensors", Path(folder, "run")
-        save_file(fit(episodes, seed).state_dict(), path)  # a run takes its environment's arguments as JSON
-        settings = {"env": f"{__name__}:Learned", "env_kwargs": {"path": path}, "total_steps": MODEL_STEPS}
-        with open_run(out, settings | {"seed": seed}) as run:
-            steps = list(run)[-1]["steps"]
-        agent = refppo.load(out)
-    mean_return = fmean(real_return(agent, episode) for episode in range(20))
-    print(f"{sum(map(len, episodes))} real steps, {steps} in the model: real mean return {mean_return:.1f}")
-    return mean_return
+        refppo.save(trainer, folder)
+        [[score]] = benchmark([TASK], [refppo.load(folder)], episodes=20)
+    print(f"{sum(map(len, episodes))} real steps, {trainer.steps} in the model")
+    print(f"mean return in the real environment: {score.mean_return:.1f}")
+    return score.mean_return
 
 
 if __name__ == "__main__":

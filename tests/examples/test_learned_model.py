@@ -1,6 +1,5 @@
 import gymnasium
 import pytest
-from safetensors.torch import save_file
 
 import refppo
 from examples import learned_model
@@ -18,12 +17,11 @@ def test_only_a_termination_is_labelled_and_no_transition_joins_two_episodes():
     assert columns == [[0, 1, 10], [1, 1, 1], [1, 2, 4], [0.5, 0.5, 0.5], [0, 1, 0]]
 
 
-def test_pushed_one_way_the_learned_pole_falls_within_two_steps_of_the_real_one(tmp_path):
+def test_pushed_one_way_the_learned_pole_falls_within_two_steps_of_the_real_one():
     model = learned_model.fit(learned_model.record(1000, seed=0), seed=0, iterations=300)
-    save_file(model.state_dict(), tmp_path / "model")
-    learned, real = learned_model.Learned(tmp_path / "model"), gymnasium.make("CartPole-v1")
-    learned.reset(seed=0)
-    learned.observation, _ = real.reset(seed=0)
+    real = gymnasium.make("CartPole-v1")
+    learned = learned_model.Learned(model, [real.reset(seed=0)[0]])
+    learned.reset()
     lengths = [next(step for step in range(1, 50) if env.step(1)[2]) for env in (learned, real)]
     assert abs(lengths[0] - lengths[1]) <= 2
 
