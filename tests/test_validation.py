@@ -4,6 +4,7 @@ import pydantic
 import pytest
 
 from refppo import Config
+from refppo.arena.matches import Schedule
 from tests.helpers import refuses
 
 
@@ -50,3 +51,8 @@ def test_the_word_none_turns_off_a_setting_that_can_be_off_and_is_refused_for_an
     assert Config(target_kl=word).target_kl is None
     with refuses(f"gamma is '{word}': Input should be a valid number, unable to parse string as a number"):
         Config(gamma=word)
+
+
+def test_settings_that_are_not_the_algorithms_are_answered_with_their_own_names():
+    with refuses("there is no setting 'episode'; did you mean episodes?"):
+        Schedule(episode=1)

@@ -95,9 +95,12 @@ class SB3(Library):
                 flat[name] = read_class(part) if part and name.endswith("_class") else part
         return flat
 
+    def schedule(self, name: str) -> tuple[Any, bool]:
+        return read_schedule(name, getattr(self, name))
+
     def convert(self) -> dict[str, Any]:
-        learning_rate, decay_learning_rate = read_schedule("learning_rate", self.learning_rate)
-        clip_range, decay_clip_range = read_schedule("clip_range", self.clip_range)
+        learning_rate, decay_learning_rate = self.schedule("learning_rate")
+        clip_range, decay_clip_range = self.schedule("clip_range")
         settings: dict[str, Any] = {
             "seed": self.seed,
             "num_envs": self.n_envs,
@@ -114,7 +117,7 @@ class SB3(Library):
             "gae_lambda": self.gae_lambda,
             "clip_range": clip_range,
             "decay_clip_range": decay_clip_range,
-            "value_clip_range": read_schedule("clip_range_vf", self.clip_range_vf)[0],
+            "value_clip_range": self.schedule("clip_range_vf")[0],
             "pessimistic_value_clip": False,
             "value_coef": self.vf_coef,
             "entropy_coef": self.ent_coef,
@@ -128,7 +131,7 @@ class SB3(Library):
             "scale_actions": False,
             "initial_std": math.exp(self.log_std_init),
         }
-        return settings | ({"total_steps": self.total_timesteps} if self.total_timesteps else {})
+        return settings | ({"total_steps": self.total_timesteps} if self.total_timesteps is not None else {})
 
     def differences(self) -> Iterator[str]:
         yield RANDOM_NUMBERS
@@ -136,7 +139,7 @@ class SB3(Library):
         settings, (actor, critic) = self.convert(), read_layers(self.net_arch)
         if settings["decay_learning_rate"] or settings["decay_clip_range"]:
             yield "A schedule is read before each rollout here, and after it there: one update later."
-        if read_schedule("clip_range_vf", self.clip_range_vf)[1]:
+        if self.schedule("clip_range_vf")[1]:
             yield "clip_range_vf stays at its first value."
         if actor != critic:
             yield f"The critic has the actor's layers, {actor}, and not {critic}."

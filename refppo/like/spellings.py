@@ -2,13 +2,22 @@
 
 import ast
 import math
-from collections.abc import Mapping
-from typing import Any, get_args
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
 
 from refppo.errors import InputError, one_line
-from refppo.validation import Activation
 
-PROGRESS = [each / 100 for each in range(101)]  # the shares of a run that remain, where a schedule is tried
+ACTIVATIONS = {
+    "Tanh": "tanh",
+    "ReLU": "relu",
+    "LeakyReLU": "leaky_relu",
+    "ELU": "elu",
+    "GELU": "gelu",
+    "SiLU": "silu",
+}
+PROGRESS = np.linspace(0, 1).tolist()  # the shares of a run that remain, at which a schedule is tried
 
 
 def read_mapping(name: str, value: Any, keys: list[str]) -> dict[str, Any]:
@@ -17,16 +26,16 @@ def read_mapping(name: str, value: Any, keys: list[str]) -> dict[str, Any]:
     >>> read_mapping("kwargs", "dict(activation_fn=nn.ReLU, net_arch=[8])", ["activation_fn", "net_arch"])
     {'activation_fn': 'nn.ReLU', 'net_arch': [8]}
     """
-    try:
-        mapping = _literal(ast.parse(value.strip(), mode="eval").body) if isinstance(value, str) else value
-    except (AttributeError, MemoryError, RecursionError, SyntaxError, TypeError):
-        mapping = None
-    if not isinstance(mapping, Mapping):
+    mapping = value
+    if isinstance(value, str):
+        with suppress(AttributeError, MemoryError, RecursionError, SyntaxError, TypeError):
+            mapping = _literal(ast.parse(value.strip(), mode="eval").body)
+    if not isinstance(mapping, dict):
         raise InputError(f"{name} is {one_line(value)}; give a mapping, or text such as 'dict(key=1)'")
     for key in mapping:
         if key not in keys:
             raise InputError(f"{name} has the key {key!r}; refppo takes only {', '.join(keys)}")
-    return dict(mapping)
+    return mapping
 
 
 def _literal(node: Any) -> Any:
@@ -74,11 +83,9 @@ def read_activation(value: Any) -> str:
     >>> read_activation("nn.LeakyReLU")
     'leaky_relu'
     """
-    name = read_class(value)
-    for activation in get_args(Activation):
-        if name.lower() in (activation, activation.replace("_", "")):
-            return str(activation)
-    raise InputError(f"activation_fn is {name}; give the torch class of {', '.join(get_args(Activation))}")
+    if (name := read_class(value)) not in ACTIVATIONS:
+        raise InputError(f"activation_fn is {name}; give one of torch's {', '.join(ACTIVATIONS)}")
+    return ACTIVATIONS[name]
 
 
 def read_layers(value: Any) -> tuple[Any, Any]:
@@ -88,7 +95,7 @@ def read_layers(value: Any) -> tuple[Any, Any]:
     (([8], [8]), ([8], [4]), ([], [4]))
     """
     match value:
-        case [Mapping() as sizes] | (Mapping() as sizes):
+        case [dict() as sizes] | (dict() as sizes):
             layers = read_mapping("net_arch", sizes, ["pi", "vf"])
             return layers.get("pi", []), layers.get("vf", [])
         case None:

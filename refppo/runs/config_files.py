@@ -85,7 +85,7 @@ def upgraded(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | {"eval_max_steps": None} if settings.get("eval_max_steps") == 10_000 else settings
 
 
-def merge(*layers: dict[str, Any]) -> dict[str, Any]:
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """The later one wins. Mappings are merged, so that naming one of env_kwargs keeps the others."""
     merged: dict[str, Any] = {}
     for layer in layers:

@@ -1,7 +1,7 @@
 """Save the agent of a trainer whose loop is the caller's own."""
 
+import inspect
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,7 @@ def _name(source: Any) -> str:
     """One by which another program can find an environment or an encoder."""
     if isinstance(source, str):
         return source
-    module, name = getattr(source, "__module__", None), getattr(source, "__name__", None)
-    is_found = module != "__main__" and getattr(sys.modules.get(str(module)), str(name), None) is source
-    return f"{module}:{name}" if is_found else trust.UNNAMED
+    if not (inspect.isfunction(source) or inspect.isclass(source)) or source.__module__ == "__main__":
+        return trust.UNNAMED
+    is_found = getattr(inspect.getmodule(source), source.__name__, None) is source
+    return f"{source.__module__}:{source.__name__}" if is_found else trust.UNNAMED

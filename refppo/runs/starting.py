@@ -44,7 +44,7 @@ def new_settings(given: Mapping[str, Any]) -> Settings:
     # Arguments that the user gives now are not the run's, and so need no trust.
     names = {name: given[name] for name in given.keys() - {"init", "env_kwargs", "eval_env_kwargs"}}
     trust.check_run(Settings(**kept | names), run, given)
-    return Settings(**merge(kept, dict(given), {"init": str(run)}))
+    return Settings(**merge(kept, given, {"init": str(run)}))
 
 
 def start_from(trainer: Trainer, run: str | os.PathLike[str]) -> None:
@@ -84,4 +84,5 @@ def start_from(trainer: Trainer, run: str | os.PathLike[str]) -> None:
 
 
 def _trial_features(policy: Policy) -> Any:
-    return policy.forward(torch.ones(1, policy.observation_size), torch.tensor(policy.blank_memory[None]))[0]
+    observations, memory = torch.ones_like(policy.moments.mean[None]), torch.tensor(policy.blank_memory[None])
+    return policy.forward(observations, memory)[0]

@@ -7,9 +7,9 @@ from typing import Any
 
 from gymnasium.spaces import Box
 
-from refppo.arena.self_play import Pool, make_single
+from refppo.arena.games import make_task
 from refppo.core.config import Config
-from refppo.core.environments import Environment
+from refppo.core.environments import layers
 from refppo.errors import InputError
 from refppo.like import Translation, find_library, translate
 from refppo.runs.config_files import merge, read_config
@@ -38,10 +38,10 @@ def settings_like(key: str, path: Path | None, flags: dict[str, Any]) -> Transla
         with _made(task) as environment:
             key = "cleanrl-continuous" if isinstance(environment.action_space, Box) else key
     # An env_id that names the environment has been applied.
-    layers = [dict(item for item in each.items() if item != ("env_id", env)) for each in (filed, flags)]
+    given = [dict(item for item in each.items() if item != ("env_id", env)) for each in (filed, flags)]
     # All are stated, so that --init cannot bring in what the library would not do.
     plain = dict(Config()) | {"encoder": None, "signals": (), "curiosity": None}
-    settings, report = translate(key, Settings.model_fields, plain, *layers, task)
+    settings, report = translate(key, Settings.model_fields, plain, *given, task)
     return Translation(settings, source + report)
 
 
@@ -57,7 +57,8 @@ def _entry(entries: Mapping[str, Any], path: Path | None, task: Mapping[str, Any
     if name.replace("-", "_") in entries:  # as `read_config` spells every key
         return name
     with _made(task) as environment:
-        fallback = "atari" if type(environment.unwrapped).__name__ == "AtariEnv" else "default"
+        is_atari = any(type(layer).__name__ == "AtariEnv" for layer in layers(environment))
+    fallback = "atari" if is_atari else "default"
     if fallback not in entries:
         raise InputError(f"{path} has no entry for {name}, and none called {fallback}; add one")
     return fallback
@@ -67,6 +68,6 @@ def _task(env: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     return {"env": env, "env_kwargs": settings.get("env_kwargs", {})}
 
 
-def _made(task: Mapping[str, Any]) -> closing[Environment]:
+def _made(task: Mapping[str, Any]) -> closing[Any]:
     checked = Settings(**task)
-    return closing(make_single(checked.env, Pool(), **checked.env_kwargs))
+    return closing(make_task(checked.env, **checked.env_kwargs))

@@ -52,7 +52,7 @@ def _ordered(loader: SettingsLoader, node: yaml.SequenceNode) -> Any:
     """An OrderedDict, as which RL Zoo saves the settings of a trained agent."""
     [pairs] = node.value
     items = _with_text_keys([tuple(pair.value) for pair in pairs.value])
-    return loader.construct_mapping(yaml.MappingNode(node.tag, items))
+    return {key.value: loader.construct_object(value) for key, value in items}
 
 
 SettingsLoader.add_constructor(f"{TAG}python/object/apply:collections.OrderedDict", _ordered)

@@ -256,4 +256,6 @@ def test_init_needs_no_environment_and_names_the_new_folder_after_the_old_runs(r
     train(Path("old"), env="CartPole-v1")
     assert refppo("train --init ./old/ --total-steps 8")[0] == 0
     assert refppo("train --init ./old/ --total-steps 16 --resume")[0] == 0
+    Path("old").rename("gone")
+    assert refppo("train CartPole-v1 --init old --total-steps 24 --resume")[0] == 0
     assert stored("runs/CartPole-v1").items() >= {"env": "CartPole-v1", "init": "old"}.items()

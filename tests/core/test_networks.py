@@ -36,3 +36,8 @@ def test_the_second_derivative_is_that_of_tanh_too():
     [second] = torch.autograd.grad(first.sum(), inputs)
     value = inputs.detach().tanh()
     assert second.numpy() == near(-2 * value * (1 - value.square()))
+
+
+def test_a_network_starts_orthogonal_unless_it_is_told_otherwise():
+    [layer] = network([3], 3, gain=2)
+    assert (layer.weight @ layer.weight.T).tolist() == near((4 * torch.eye(3)).tolist(), 1e-5)

@@ -500,3 +500,10 @@ def test_minibatches_of_one_step_keep_their_advantage_unless_the_rollout_is_stan
     trainer = zeroed(small_trainer(Scripted, scale_rewards=False, **settings))
     report = trainer.update([chunk([1], terminated=True), chunk([3], id_="b", terminated=True)])
     assert report.policy_loss == near(loss)
+
+
+def test_by_default_the_clip_range_does_not_decay():
+    trainer = zeroed(small_trainer(Scripted, clip_range=0.3, total_steps=2))
+    trainer.steps = 1
+    taken = chunk([1], terminated=True, extra_model_outputs={"action_logp": [math.log(0.4)]})
+    assert trainer.update([taken]).clip_fraction == 0

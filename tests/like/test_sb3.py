@@ -54,6 +54,7 @@ def test_by_default_there_is_one_environment_with_nothing_normalised_scaled_or_d
         ({"normalize": {"norm_reward": False}}, {"normalize_observations": True, "scale_rewards": False}),
         ({"log_std_init": -50}, {"initial_std": math.exp(-50)}),
         ({"log_std_init": 50}, {"initial_std": math.exp(50)}),
+        ({"net_arch": {"pi": [8], "vf": [4]}}, {"hidden_sizes": (8,)}),
         ({"net_arch": []}, {"hidden_sizes": ()}),
         (
             {"policy_kwargs": "dict(ortho_init=False,\n activation_fn=nn.GELU, net_arch=[9])"},
@@ -178,3 +179,9 @@ def test_a_setting_in_the_wrong_place_or_left_empty_is_refused():
         converted("sb3", policy_kwargs={"learning_rate": 0.1})
     with refuses("max_grad_norm is None: Input should be a valid number"):
         converted("sb3", max_grad_norm=None)
+
+
+@pytest.mark.parametrize("name", ["n_timesteps", "normalize"])
+def test_a_name_of_the_zoos_is_recognised_in_an_ordinary_config(name):
+    with pytest.raises(InputError, match="it is one of Stable-Baselines3's PPO"):
+        Config(**{name: 1})

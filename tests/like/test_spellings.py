@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
+from refppo.core.networks import network
 from refppo.like.spellings import read_activation, read_layers, read_mapping, read_schedule
 from tests.helpers import refuses
 
@@ -61,13 +62,13 @@ def test_any_other_schedule_is_refused(schedule):
         read_schedule("a", schedule)
 
 
-@pytest.mark.parametrize("value", [nn.LeakyReLU, "torch.nn.LeakyReLU", "LeakyReLU", "leaky_relu"])
+@pytest.mark.parametrize("value", [nn.LeakyReLU, "torch.nn.LeakyReLU", "LeakyReLU"])
 def test_an_activation_is_a_class_or_its_name(value):
     assert read_activation(value) == "leaky_relu"
 
 
 def test_an_activation_that_refppo_lacks_is_refused():
-    with refuses("activation_fn is Mish; give the torch class of tanh, relu, leaky_relu, elu, gelu, silu"):
+    with refuses("activation_fn is Mish; give one of torch's Tanh, ReLU, LeakyReLU, ELU, GELU, SiLU"):
         read_activation(nn.Mish)
 
 
@@ -76,3 +77,8 @@ def test_a_network_that_net_arch_leaves_out_has_no_hidden_layer():
     assert read_layers([{"vf": [4]}]) == ([], [4])
     with refuses("net_arch has the key 'qf'; refppo takes only pi, vf"):
         read_layers({"pi": [8], "qf": [8]})
+
+
+@pytest.mark.parametrize("kind", [nn.Tanh, nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU])
+def test_a_network_gets_the_class_that_was_named(kind):
+    assert type(network([1, 1], 1, 1, read_activation(kind))[1]) is kind

@@ -1,12 +1,14 @@
 import shutil
 import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 from torch import nn
 
 from refppo import InputError, Trainer, load, save
 from refppo.runs.evaluation import evaluate
+from refppo.runs.folder import latest_checkpoint
 from refppo.runs.trust import Code
 from tests.cli.conftest import refppo as refppo
 from tests.core.helpers import small_trainer, weights
@@ -52,6 +54,7 @@ def in_main(monkeypatch):
 def test_an_environment_with_no_name_must_be_given_again(refppo, monkeypatch, make):
     save(small_trainer(make(monkeypatch)), "mine")
     message = "refppo: mine was saved from Python with code that has no name; give it as --env\n"
+    assert latest_checkpoint(Path("mine")).values["settings"]["env"] == "<unnamed>"  # as the format has it
     assert refppo("evaluate mine") == (2, "", message)
     assert refppo("evaluate mine --episodes 1 --env tests.environments:Drift")[0] == 0
 

@@ -53,13 +53,14 @@ def test_such_a_run_resumes_from_its_own_checkpoint(tmp_path):
 @pytest.mark.parametrize("env", [{}, {"env": "tests.environments:Drift"}])
 def test_all_settings_but_the_seed_are_inherited_and_arguments_change_key_by_key(tmp_path, env):
     old = train(tmp_path, 1, **TASK).settings
+    assert old.init is None
     new = new_settings({"init": tmp_path, "epochs": 9, "env_kwargs": {"continuous": False}, **env})
     changes = {"init": str(tmp_path), "seed": None, "epochs": 9}
     assert dict(new) == dict(old) | changes | {"env_kwargs": {"length": 3, "continuous": False}}
 
 
 def test_another_environment_inherits_nothing_of_the_old_task(tmp_path):
-    train(tmp_path, 1, gamma=0.5, **TASK)
+    train(tmp_path, 1, gamma=0.5, seed=1, **TASK)
     new = dict(new_settings({"init": tmp_path, "env": "CartPole-v1"}))
     assert (new["gamma"], [name for name in [*TASK, "seed"] if new[name]]) == (0.5, [])
 
@@ -88,7 +89,7 @@ def test_spaces_that_do_not_fit_are_refused_by_name(tmp_path):
     with refuses(
         "the environment has the action space Box(-1.0, 1.0, (1,), float32), but the policy needs Discrete(3)"
     ):
-        start_from(small_trainer(BOX), tmp_path)
+        start_from(small_trainer(BOX, num_envs=1), tmp_path)
 
 
 @pytest.mark.parametrize(

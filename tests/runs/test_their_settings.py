@@ -96,7 +96,7 @@ def test_cleanrl_means_the_script_for_the_environments_actions(continuous, steps
     assert settings_like("cleanrl", None, flags).settings["rollout_steps"] == steps
 
 
-def test_a_game_is_looked_at_as_its_learner_sees_it():
+def test_a_game_gets_the_defaults_of_ppo_py():
     assert (
         settings_like("cleanrl", None, {"env": "tests.arena.helpers:Bids"}).settings["rollout_steps"] == 128
     )

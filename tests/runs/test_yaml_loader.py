@@ -55,3 +55,8 @@ def test_an_ordered_dict_is_read_as_the_mapping_that_was_dumped():
     assert yaml.load(yaml.dump(OrderedDict(settings)), SettingsLoader) == settings
     with refuses("has a again on line 2; keep one"):
         yaml.load("!!python/object/apply:collections.OrderedDict\n- [[a, 1], [a, 2]]", SettingsLoader)
+
+
+def test_no_other_python_object_is_made():
+    with pytest.raises(yaml.YAMLError, match="could not determine a constructor"):
+        read("!!python/object/apply:builtins.dict\n- [[a, 1]]")
