@@ -57,6 +57,7 @@ class Model(nn.Module):
         self.layers = nn.Sequential(nn.Linear(size + 1, 64), nn.SiLU(), nn.Linear(64, size + 2))
         # The features differ widely in size, and unscaled the small ones would hardly be fitted.
         self.observation_std, self.change_std = observations.std(dim=0), changes.std(dim=0)
+        self.reach = observations.abs().amax(dim=0).numpy()  # of the recording, in each feature
 
     def forward(self, observations, actions):
         """The change in the observation, the reward, and the logit of a termination."""
@@ -96,8 +97,9 @@ class Learned(gymnasium.Env):
     def step(self, action):
         change, reward, logit = self.model(torch.tensor(self.observation[None]), torch.tensor([action]))
         self.observation, self.steps = self.observation + change[0].numpy(), self.steps + 1
-        # The model knows of no time limit, so this sets one.
-        return self.observation, reward.item(), logit.item() > 0, self.steps == 200, {}
+        # Beyond the recording the model only guesses, and PPO would exploit that. So going there is a loss.
+        terminated = logit.item() > 0 or (abs(self.observation) > self.model.reach).any()
+        return self.observation, reward.item(), terminated, self.steps == 500, {}
 
 
 def main(seed):
