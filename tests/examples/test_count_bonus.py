@@ -37,7 +37,8 @@ def test_coverage_counts_only_cells_that_training_reached():
 
 
 @pytest.mark.slow
-def test_with_the_count_bonus_five_seeds_find_the_goal_and_at_least_four_keep_to_it():
-    results = [count_bonus.trial(seed, **count_bonus.ARMS["count"]) for seed in range(5)]
+@pytest.mark.parametrize("arm", ["count", "weak-curiosity"])
+def test_with_a_bonus_five_seeds_find_the_goal_and_at_least_four_keep_to_it(arm):
+    results = [count_bonus.trial(seed, **count_bonus.ARMS[arm]) for seed in range(5)]
     assert all(result["first_goal"] for result in results)
     assert sum(result["solved"] for result in results) >= 4
