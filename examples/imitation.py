@@ -15,7 +15,7 @@ import torch
 
 import refppo
 from refppo.arena.benchmark import benchmark
-from refppo.episode import load_episodes, save_episodes
+from refppo.episode import load_episodes
 
 ENV = "CartPole-v1"
 TEST_SEED = 1_000_000  # far from the seeds of recordings, so that the clone is tested on starts of its own
@@ -68,13 +68,10 @@ def save_and_score(trainer, folder, episodes=20):
 
 def main(seed=0, demonstrations=None, out=Path("runs/imitation")):
     """The mean return by the number of PPO steps, of which the clone has had 0."""
-    if demonstrations is None:
-        out.mkdir(parents=True, exist_ok=True)
-        demonstrations = out / "teacher.episodes"
-        save_episodes(demonstrations, record(seed))
+    episodes = load_episodes(demonstrations) if demonstrations else record(seed)
     # The critic has learnt nothing yet, so the first advantages are noise. A low rate limits their harm.
     trainer = refppo.Trainer(ENV, refppo.Config(total_steps=20_480, learning_rate=3e-4, seed=seed))
-    clone(trainer.policy, load_episodes(demonstrations), seed)
+    clone(trainer.policy, episodes, seed)
     returns = {}
     for steps in (0, 2048, trainer.config.total_steps):  # the clone, PPO's first update, and its last
         while trainer.steps < steps:

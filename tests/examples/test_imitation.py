@@ -39,4 +39,3 @@ def test_the_recording_of_a_run_serves_as_demonstrations(tmp_path):
     evaluate(run.agent, record=tmp_path / "run.episodes")
     returns = imitation.main(demonstrations=tmp_path / "run.episodes", out=tmp_path / "clone")
     assert min(returns.values()) >= SOLVED
-    assert not (tmp_path / "clone" / "teacher.episodes").exists()
