@@ -1,1 +1,1 @@
-"""Find a planted bug in a copy of refppo."""
+"""The course: an assignment in which the student writes PPO and its tests, and bug hunts."""

@@ -1,0 +1,1 @@
+"""The assignment: the student writes the functions of plain.py, and then tests for them."""
