@@ -2,6 +2,10 @@
 
 `make bench-episode` runs it. Calls are timed in CPU time. The two classes take turns and each keeps its best
 round, so that a busy machine slows both alike.
+
+Observations are four float32 numbers, held in lists unless a call's name says arrays. The calls marked shared
+pass `copy=False`, and so do the same work as RLlib. refppo's constructor makes lists of its own, and each
+padded item gets its own array, checked for rounding.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""How often each 95% interval holds the true value, over samples whose distribution is known.
+"""How often each 95% interval contains the true value, over samples whose distribution is known.
+
+Coverage counts only the samples that got an interval. A failed run ranks below all others. Two distributions
+are 10,000 real results each: a fixed player against the random agent at tic-tac-toe, and random actions on
+CartPole.
 
 python -m benchmarks.intervals > benchmarks/intervals.json
 """

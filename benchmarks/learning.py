@@ -2,6 +2,11 @@
 
 The `curiosity` suite calls examples/count_bonus.py instead, and records what that measures.
 
+The suites are defaults, seeds, plain, memory, curiosity and long, and `make bench-learning SUITES=...`
+chooses among them. The score of plain.py is the mean return of its last 100 training episodes. In the
+curiosity suite, a run has solved the task if its final policy reaches the goal with deterministic actions. A
+goal counts at the end of its rollout, and for the median a run that never found one ranks last.
+
 python -m benchmarks.learning [SUITE ...]
 """
 

@@ -1,5 +1,21 @@
 """Plant each of the gate's named faults in a copy of core/, run only the oracle, and see what it says.
 
+Only the adapters in examples/oracle are run. These are the reasons for the misses in oracle_faults.json:
+
+- Four wrong default arguments: the oracle passes every argument.
+- Three wrong minibatch sizes with an LSTM, two ways to count padding in the entropy, and
+  memory-detached-between-steps: the update check has no recurrent model.
+- critic-features-detached, kl-stop-on-mean-so-far and standardize-each-signal: the update's adapter has no
+  shared encoder, no target KL and no second signal.
+- gumbel-noise-shared-by-parts: the rollout check has no action with several discrete parts.
+- cast-before-normalising and table-keeps-first-dtype: the scripted observations are float32, with no large
+  offset.
+- fused-adam-on-a-slice: no weight of the update's model is a slice of another.
+- squashed-not-rescaled: what is left is an unscaled Gaussian, which many libraries use by design.
+- mean-of-means: it only weights the minibatches wrongly in what is logged.
+- Subtracting the epsilon when standardising: the change is below the tolerance.
+- A logger that is None: it changes no number.
+
 python -m benchmarks.oracle_faults [--out FILE] [NAME ...]
 """
 

@@ -1,5 +1,7 @@
 """Train on tic-tac-toe by self-play, as a user would, then play 1,000 games against the random agent.
 
+It fails unless each of three seeds wins 800 games and loses at most 50, within 300 CPU seconds of training.
+
 python benchmarks/self_play.py
 """
 

@@ -1,5 +1,9 @@
 """What an update costs as its inputs grow: memory on uint8 images, and CPU time in an endless episode.
 
+The images are 4 x 84 x 84, in minibatches of 256, and refppo normalises them. The rise in peak memory
+includes the frames, the gradients and Adam's moments. An encoder's activations would come on top, in
+proportion to the minibatch. A time is the median of 50 updates of 64 steps, on Pendulum with no time limit.
+
 python -m benchmarks.sizes
 """
 

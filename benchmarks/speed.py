@@ -1,5 +1,12 @@
 """refppo beside Stable-Baselines3 and SBX on CartPole. Each has a process of its own, on the same core.
 
+The equal settings are Stable-Baselines3's defaults, apart from the sizes. Each learner gets two updates to
+warm up and compile. They then take ten turns each, since the machine's speed drifts. The recurrent case has
+one LSTM of 64 units for actor and critic. From each library's own defaults, the time runs until the last 100
+training episodes average 475, without imports but with SBX's compilation.
+
+`make bench` installs SBX into .venv, and takes about a quarter of an hour.
+
 python -m benchmarks.speed [--rounds N] [--only NAME ...] [--out FILE]
 """
 
