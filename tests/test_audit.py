@@ -1,5 +1,6 @@
-"""What can be held of the audit without its libraries. `make audit` runs the rest."""
+"""The parts of the audit that can be tested without its libraries. `make audit` runs the rest."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -32,8 +33,26 @@ def test_every_reproduction_is_listed_and_needs_no_refppo():
 
 @pytest.mark.parametrize("name", [*run.REPRODUCTIONS, *language.REPRODUCTIONS])
 def test_the_page_shows_each_reproduction_as_it_is_now(name):
-    page = (run if name in run.REPRODUCTIONS else language).PAGE.read_text()
+    page = (run if name in run.REPRODUCTIONS else language).PAGE.read_text(encoding="utf-8")
     assert all(part in page for part in run.read(name))
+
+
+@pytest.mark.parametrize("audit", [run, language])
+def test_the_manual_links_to_every_reproduction_and_to_no_other_section(audit):
+    manual = (AUDIT.parents[1] / "docs" / "audit.md").read_text(encoding="utf-8")
+    links = {f"[]({anchor})" for anchor in re.findall(rf"/{audit.PAGE.name}(#[\w-]+)\)", manual)}
+    assert links == {run.link("", name) for name in audit.REPRODUCTIONS}
+
+
+@pytest.mark.parametrize("audit", [run, language])
+def test_a_run_replaces_only_the_generated_part_of_its_page(audit, tmp_path):
+    page, before = tmp_path / "page.md", audit.PAGE.read_text(encoding="utf-8")
+    page.write_text(before, encoding="utf-8")
+    run.main(page, {}, {})
+    introduction, _, results = page.read_text(encoding="utf-8").partition(run.MARK)
+    assert before.startswith(introduction + run.MARK)
+    assert results.startswith("\n\n## Results\n")
+    assert "###" not in results
 
 
 def test_a_fault_without_a_reproduction_is_not_published():

@@ -1,4 +1,8 @@
-"""OpenRLHF under the oracle. Mocks stand in for what needs a GPU, and none of them computes anything here."""
+"""OpenRLHF under the oracle. Mocks stand in for what needs a GPU, and none of them computes anything here.
+
+The mocks are DeepSpeed, FlashAttention and the launcher of Ray actors. Rewards are clipped at 10, as they are
+by default.
+"""
 
 import sys
 from types import SimpleNamespace

@@ -1,4 +1,7 @@
-"""rlax's functions under the oracle. It has no collector and no update: flags are its caller's business."""
+"""rlax's functions under the oracle. It has no collector and no update.
+
+The adapter turns the flags that end an episode into discounts, as any caller must.
+"""
 
 from functools import partial
 

@@ -1,4 +1,8 @@
-"""RLlib's PPO under the oracle: an env runner and a learner, in this process and with no cluster."""
+"""RLlib's PPO under the oracle: an env runner and a learner, in this process and with no cluster.
+
+It standardises advantages in a connector. The rollout check covers that connector, and the update check
+starts after it. The KL penalty is set to 0.
+"""
 
 import numpy as np
 import torch

@@ -1,4 +1,8 @@
-"""sb3-contrib's RecurrentPPO and MaskablePPO under the oracle."""
+"""sb3-contrib's RecurrentPPO and MaskablePPO under the oracle.
+
+The rollout check uses the real LSTM. The update check bypasses it, but keeps the sequences and their padding.
+`MaskablePPO` is checked with a masked policy.
+"""
 
 import torch
 from sb3_contrib import MaskablePPO, RecurrentPPO

@@ -1,4 +1,8 @@
-"""skrl's PPO for torch under the oracle, with and without `time_limit_bootstrap`."""
+"""skrl's PPO for torch under the oracle, with and without `time_limit_bootstrap`.
+
+This is the feed-forward agent. With `time_limit_bootstrap`, `compute_gae` gets only `dones`, since the
+collector adds the bootstrap.
+"""
 
 import torch
 from gymnasium.vector import SyncVectorEnv

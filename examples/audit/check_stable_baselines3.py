@@ -1,4 +1,7 @@
-"""Stable-Baselines3's PPO under the oracle."""
+"""Stable-Baselines3's PPO under the oracle.
+
+It refuses a rollout of one step, so that case is left out. `VecNormalize` is given the agent's gamma.
+"""
 
 import numpy as np
 import torch

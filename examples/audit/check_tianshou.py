@@ -1,4 +1,8 @@
-"""Tianshou's PPO under the oracle."""
+"""Tianshou's PPO under the oracle.
+
+It keeps no log-probabilities from acting, so there is no first ratio to check. Scaled returns are compared in
+the units of the rewards.
+"""
 
 import numpy as np
 import torch

@@ -1,4 +1,7 @@
-"""TorchRL's GAE, collector and ClipPPOLoss under the oracle."""
+"""TorchRL's GAE, collector and ClipPPOLoss under the oracle.
+
+TorchRL leaves epochs, minibatches and the optimiser to its user, so the update here is one step on the loss.
+"""
 
 import torch
 from tensordict import TensorDict

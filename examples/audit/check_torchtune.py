@@ -1,4 +1,8 @@
-"""torchtune's `rlhf` functions under the oracle, called as its PPO recipe calls them."""
+"""torchtune's `rlhf` functions under the oracle, called as its PPO recipe calls them.
+
+The recipe itself is not run. The adapter puts the score on the last valid token, whereas the recipe usually
+puts it one token later and keeps that position in the critic's mask.
+"""
 
 import torch
 from torchtune import rlhf

@@ -1,6 +1,12 @@
 """TRL under the oracle. Its arithmetic is inline in the trainers' methods, so real trainers are built.
 
 The model's outputs, the completions and their rewards are replaced by the oracle's numbers.
+
+Version 1.20.0 has no PPO trainer, and so no GAE, value loss or `masked_whiten`. The rows marked "accumulated"
+add up the losses of micro-batches. For `cispo`, `epsilon_high` is the cap itself, so the adapter adds 1 to
+it.
+
+Not covered: `vespo`, and the asynchronous and experimental trainers.
 """
 
 from functools import cache

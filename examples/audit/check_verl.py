@@ -1,4 +1,10 @@
-"""verl under the oracle. The losses go through `ppo_loss`, as its engines call it on each micro-batch."""
+"""verl under the oracle. The losses go through `ppo_loss`, as its engines call it on each micro-batch.
+
+`ppo_loss` is given the whole step's counts of tokens and responses.
+
+Not covered: the estimators `remax`, `grpo_passk` and `gpg`, the optimal token baselines, and the losses
+`dppo_tv`, `dppo_kl`, `clip_cov`, `kl_cov`, `dro` and `bypass_mode`.
+"""
 
 from types import SimpleNamespace
 

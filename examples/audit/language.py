@@ -1,9 +1,9 @@
-"""Audits the libraries for language models, and rewrites docs/audit-language.md: `make audit-language`."""
+"""Audits the libraries for language models, and rewrites results-language.md: `make audit-language`."""
 
 from examples.audit import run
 from refppo import oracle
 
-PAGE = run.PAGE.with_name("audit-language.md")
+PAGE = run.PAGE.with_name("results-language.md")
 LIBRARIES = {
     "trl": ("TRL", "trl"),
     "verl": ("verl", "verl"),

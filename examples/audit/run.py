@@ -1,7 +1,7 @@
-"""Runs every adapter, script and every reproduction, and rewrites the results in docs/audit.md: `make audit`.
+"""Runs every adapter, script and reproduction, and rewrites results.md in this folder: `make audit`.
 
 Nothing is written if a fault has no reproduction, or if a reproduction no longer shows its fault.
-language.py hands `main` its own page and tables.
+language.py calls `main` with its own page and tables.
 """
 
 import ast
@@ -19,8 +19,8 @@ import torch
 from refppo import oracle
 
 HERE = Path(__file__).parent
-PAGE = HERE.parents[1] / "docs" / "audit.md"
-MARK = "<!-- `make audit` writes everything below this line. -->"
+PAGE = HERE / "results.md"
+MARK = "<!-- The audit writes everything below this line. -->"
 # Each library's title, and the distribution that gives its version.
 LIBRARIES = {
     "stable_baselines3": ("Stable-Baselines3", "stable-baselines3"),
@@ -32,7 +32,7 @@ LIBRARIES = {
     "rlax": ("rlax", "rlax"),
     "rsl_rl": ("rsl_rl", "rsl-rl-lib"),
 }
-# Which file confirms which findings, and a word that the row's subject must hold. The first to fit is taken.
+# Which file confirms which findings, and a word that the row's subject must contain. The first match wins.
 REPRODUCTIONS = {
     "sb3_contrib_one_sample": ("", ["normalise-one-sample"]),
     "tianshou_one_sample": ("", ["normalise-one-sample"]),
@@ -74,7 +74,7 @@ def reproduction_of(library, subject, finding, reproductions):
 
 def read(name):
     """A reproduction's title, explanation and code."""
-    source = (HERE / "reproductions" / f"{name}.py").read_text()
+    source = (HERE / "reproductions" / f"{name}.py").read_text(encoding="utf-8")
     module = ast.parse(source)
     title, _, explanation = ast.get_docstring(module).partition("\n\n")
     return title, explanation, "\n".join(source.splitlines()[module.body[0].end_lineno :]).strip()
@@ -126,7 +126,8 @@ def main(page=PAGE, libraries=LIBRARIES, reproductions=REPRODUCTIONS, heading="T
         sys.exit(f"the oracle no longer finds what these reproduce: {', '.join(sorted(unseen))}")
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     parts = [MARK, "## Results", table, f"## {heading}", *map(section, reproductions)]
-    page.write_text(page.read_text().partition(MARK)[0] + "\n\n".join(parts) + "\n")
+    introduction = page.read_text(encoding="utf-8").partition(MARK)[0]
+    page.write_text(introduction + "\n\n".join(parts) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
