@@ -69,7 +69,7 @@ test-newest: .venv-newest/ready
 
 mutate: $(READY)
 	$(BIN)/python -m mutation $(if $(ONLY),--only $(ONLY)) $(if $(AGAIN),--again) $(if $(SHARD),--shard $(SHARD)) \
-		$(if $(SINCE),--since="$$SINCE")
+		$(if $(SINCE),--since="$$SINCE") $(if $(WORKERS),--workers $(WORKERS))
 
 mutate-merge: $(READY)
 	$(BIN)/python -m mutation --merge
