@@ -19,7 +19,7 @@ from mutation.verdict import merge, read_verdict
 def shard(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"(\d+)/(\d+)", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise argparse.ArgumentTypeError(f"{text} is no shard; write the second of four as 2/4")
+        raise argparse.ArgumentTypeError(f"{text} is not a shard; write the second of four as 2/4")
     return int(found[1]), int(found[2])
 
 
@@ -27,24 +27,32 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m mutation", description=__doc__)
     part = parser.add_mutually_exclusive_group()
     part.add_argument(
-        "--only", type=relative_path, nargs="+", default=[], help="these files or folders alone"
+        "--only", type=relative_path, nargs="+", default=[], help="mutate only these files or folders"
     )
-    part.add_argument("--since", metavar="REF", help="only the lines changed since this commit or branch")
-    part.add_argument("--shard", type=shard, help="one share of the mutants, such as 2/4")
+    part.add_argument(
+        "--since", metavar="REF", help="mutate only the lines changed since this commit, branch or tag"
+    )
+    part.add_argument("--shard", type=shard, help="run one share of the mutants, such as 2/4")
     part.add_argument("--merge", action="store_true", help=f"join the shards in {OUTPUT} into one verdict")
     part.add_argument(
-        "--remember", action="store_true", help=f"write the last whole run's killers to {KILLERS}"
+        "--remember",
+        action="store_true",
+        help=f"after a whole run, record in {KILLERS} which test killed each mutant",
     )
     parser.add_argument(
-        "--again", action="store_true", help="with --only or --since, skip what it last killed"
+        "--again",
+        action="store_true",
+        help="with --only or --since, skip the mutants that the last such run killed",
     )
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    parser.add_argument("--workers", type=int, default=cores, help="by default, one for each core")
+    parser.add_argument(
+        "--workers", type=int, default=cores, help="how many mutants to run at once; by default, one per core"
+    )
     arguments = parser.parse_args(argv)
     if arguments.workers < 1:
         parser.error("--workers must be at least 1")
     if arguments.again and not arguments.only and arguments.since is None:
-        parser.error("--again goes with --only or --since; the gate itself always starts clean")
+        parser.error("--again needs --only or --since; the whole gate never reuses results")
     return arguments
 
 

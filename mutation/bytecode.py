@@ -11,7 +11,7 @@ from io import StringIO
 from symtable import symtable
 from types import CodeType
 
-from mutation.mutants import alteration
+from mutation.mutants import alteration, lines_of
 from mutation.swap import inner, steps
 
 # Python runs bytecode with this header as it is, and never compares it with the source (PEP 552).
@@ -20,13 +20,13 @@ UNCHECKED_HEADER = MAGIC_NUMBER + (1).to_bytes(4, "little") + bytes(8)
 
 @lru_cache(maxsize=32)
 def breaks(source: str) -> list[int]:
-    """The lines after which a blank one means nothing, since they end in no string and no backslash."""
+    """The lines after which a blank line can go, since they do not end in a string or a backslash."""
     tokens = tokenize.generate_tokens(StringIO(source).readline)
     return [token.start[0] for token in tokens if token.type in (tokenize.NEWLINE, tokenize.NL)]
 
 
 def keep_lines(original: str, mutated: str) -> str:
-    """Pad an edit that lost lines. Code that looks up its own source would else find the wrong place.
+    """Pad an edit that lost lines. Code that looks up its own source would otherwise find the wrong place.
 
     >>> keep_lines("f(\\n)\\ng()\\n", "pass\\ng()\\n")
     'pass\\n\\ng()\\n'
@@ -47,7 +47,7 @@ def unchanged(original: str, path: str) -> tuple[CodeType, list[range], str]:
     Python compiles `a.b()` in another way if `a` is imported anywhere in the module.
     """
     spans = [
-        range(min(part.lineno for part in [node, *node.decorator_list]), (node.end_lineno or 0) + 1)
+        lines_of(node)
         for node in ast.parse(original).body
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
     ]
@@ -71,7 +71,7 @@ def parts(constant: object) -> Iterable[object]:
 
 @lru_cache(maxsize=32)
 def constants_in(original: str, path: str) -> dict[str, object]:
-    """By how they print, which tells 1 from 1.0."""
+    """Every constant of the module, keyed by its repr so that 1 and 1.0 stay apart."""
     found, waiting = {}, list(unchanged(original, path)[0].co_consts)
     for constant in waiting:
         found[repr(constant)] = constant
@@ -117,7 +117,7 @@ def spliced(original: str, mutated: str, path: str) -> CodeType | None:
 
 @lru_cache(maxsize=32)
 def bytecode(original: str, mutated: str, path: str) -> bytes:
-    """To compile a whole module takes as long as most tests do."""
+    """Compiles only the edited definition if it can, since a whole module takes as long as most tests."""
     mutated, code = keep_lines(original, mutated), None
     with suppress(SyntaxError):  # the edit has joined the definition to the lines after it
         code = spliced(original, mutated, path)

@@ -25,7 +25,7 @@ def find_base(ref: str) -> str:
         )
     commit = git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     if commit is None:
-        raise InputError(f"{ref!r} is no commit, branch or tag of this repository")
+        raise InputError(f"{ref!r} is not a commit, branch or tag of this repository")
     base = git("merge-base", commit.decode().strip(), "HEAD")
     if base is None:
         raise InputError(f"{ref!r} shares no history with HEAD; if this clone is shallow, fetch more of it")

@@ -23,7 +23,7 @@ MADV_COLLAPSE = 25
 
 
 def send(channel: Connection, request: Request, own_channel: Connection | None = None) -> int:
-    """A fork with a channel of its own is to stop in its turn, so the reply does not wait for its end."""
+    """A fork with its own channel will pause too, so the reply does not wait for it to exit."""
     channel.send_bytes(json.dumps(request | {"stays": bool(own_channel)}).encode())
     if own_channel:
         send_handle(channel, own_channel.fileno(), os.getpid())
@@ -56,7 +56,7 @@ def pause(channel: Connection, needs_fork: Callable[[Request], bool] | None = No
 
 
 def use_huge_pages() -> None:
-    """A fork and its end each take a step for every page of memory. Linux can join 512 pages into one.
+    """Forking and exiting take time for every page of memory. Linux can join 512 pages into one.
 
     That copies what the process shared with its parent, so only a few processes can afford it.
     """

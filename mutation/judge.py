@@ -1,4 +1,10 @@
-"""Decide the fate of one mutant: how its tests are run, and what counts as a kill."""
+"""Decide the fate of one mutant: how its tests are run, and what counts as a kill.
+
+A test fails wherever pytest would report a failure: in its body, a subtest, set-up or tear-down, by passing
+under a strict xfail, or because its file or a conftest.py cannot be imported. A skip or an expected failure
+kills nothing. Hooks that change the exit status after the last test, such as a coverage threshold, do not
+run. A mutant that a template does not kill is run again with a real import before it is reported.
+"""
 
 import time
 from collections import Counter
@@ -31,7 +37,7 @@ class Result:
 
 
 def may_be_a_typo(mutant: Mutant, failure: Run) -> bool:
-    """Someone typed a named fault, so a crash may only show their slip. An assertion has to catch it."""
+    """A crash may only show a typo in a named fault's edit, so an assertion has to catch it."""
     error = failure.reason.partition(":")[0].rpartition(".")[2]
     return mutant.origin == NAMED and error not in ("AssertionError", "Failed", mutant.raises)
 
@@ -120,7 +126,7 @@ class Judge:
         )
 
     def controls(self) -> list[str | None]:
-        """One for each killer and way of running, and more for a busy one, whose flaking would hide most."""
+        """One for each killing test and way of running, and more if it has many kills that could be false."""
         return [
             self.control(test, way)
             for (test, way), count in self.kills.items()

@@ -67,6 +67,12 @@ def equal_lines(old: list[str], new: list[str]) -> int:
     )
 
 
+def lines_of(statement: ast.stmt) -> range:
+    """The numbers of a statement's lines, with those of its decorators."""
+    first = min(part.lineno for part in [statement, *getattr(statement, "decorator_list", [])])
+    return range(first, (statement.end_lineno or first) + 1)
+
+
 def difference(original: str, mutated: str) -> str:
     _, old, new = alteration(original, mutated)
     lines = difflib.unified_diff(old, new, n=0, lineterm="")

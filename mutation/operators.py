@@ -10,7 +10,7 @@ import libcst.matchers as match
 
 Edits = Iterator[tuple[cst.CSTNode, cst.CSTNode]]
 
-RIVALS = [("min", "max"), ("minimum", "maximum"), ("argmin", "argmax"), ("mean", "sum"), ("any", "all")]
+PAIRED_CALLS = [("min", "max"), ("minimum", "maximum"), ("argmin", "argmax"), ("mean", "sum"), ("any", "all")]
 PAIRED_WORDS = [("terminated", "truncated"), ("old", "new"), ("gamma", "gae_lambda"), ("gamma", "lambda_")]
 REMOVABLE_METHODS = {"abs", "clone", "copy", "detach"}
 REMOVABLE_FUNCTIONS = {"abs", "copy", "deepcopy", "reversed"}
@@ -54,10 +54,10 @@ def shift_float(node: cst.CSTNode) -> Edits:
         yield node, node.with_changes(value=repr(float(f"{node.evaluated_value * 0.99 or 0.01:.12g}")))
 
 
-def swap_rival(node: cst.CSTNode) -> Edits:
+def swap_paired_call(node: cst.CSTNode) -> Edits:
     """min for max, mean for sum, and back."""
     if isinstance(node, cst.Call) and isinstance(node.func, cst.Name | cst.Attribute):
-        for one, other in [*RIVALS, *(pair[::-1] for pair in RIVALS)]:
+        for one, other in [*PAIRED_CALLS, *(pair[::-1] for pair in PAIRED_CALLS)]:
             if last_name(node) == one and isinstance(node.func, cst.Name) and other == "mean":
                 # Python has a sum of its own, but no mean.
                 yield node.func, cst.parse_expression('__import__("statistics").mean')
@@ -200,7 +200,7 @@ def swap_paired_name(node: cst.Name | cst.Attribute, known: Set[str]) -> Edits:
 
 CONTEXT_FREE = [
     shift_float,
-    swap_rival,
+    swap_paired_call,
     delete_call,
     delete_raise,
     multiply_elementwise,

@@ -2,6 +2,9 @@
 
 The order changes how soon a mutant is killed, never whether it is. The search is shortest when tests go by
 their chance of a kill for each second that they take. The weights here are rough guesses at that chance.
+
+A run is quickest when tests/a/test_b.py kills the mutants of package/a/b.py, calls the package only inside
+tests and fixtures, and imports no large library that it does not need.
 """
 
 import ast
@@ -12,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from mutation.events import Run
-from mutation.mutants import NAMED, Mutant
+from mutation.mutants import NAMED, Mutant, lines_of
 from mutation.project import mirror
 from mutation.worker import file_of, function_of
 
@@ -38,8 +41,7 @@ def surroundings(source: str, line: int) -> tuple[range, bool, str]:
     """
     lines, at_import, name = range(line, line + 1), True, ""
     for node in statements(source):
-        first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-        if line in (span := range(first, (node.end_lineno or first) + 1)):
+        if line in (span := lines_of(node)):
             lines = span
             match node:
                 case ast.FunctionDef() | ast.AsyncFunctionDef():
@@ -77,23 +79,23 @@ class Ranking:
         self.learned: dict[tuple[str, float], float] = {}  # the chance, by test and contact
         self.kills: Counter[str] = Counter()  # by test function
         self.place: tuple[int, bool] | None = None
-        self.contacts: dict[str, float] = {}  # these two go by test, for the place in hand
+        self.contacts: dict[str, float] = {}  # these two go by test, for the current line
         self.guesses: dict[str, float] = {}
 
     def reaching(self, file: str, lines: Iterable[int]) -> set[str]:
         return {test for line in lines for test in self.baseline.lines[file].get(str(line), [])}
 
     def uses(self, name: str) -> dict[str, float]:
-        """The tests that run a line on which the name stands. One that few tests run is a better clue."""
-        crowds = [
+        """The tests that run a line that mentions the name. A line that few tests run is a better clue."""
+        groups = [
             self.reaching(file, [number])
             for file, source in self.sources.items()
             if name and name in source
             for number, text in enumerate(source.split("\n"), 1)
             if name in text and name in re.findall(r"\w+", text)
         ]
-        crowds.sort(key=len, reverse=True)
-        return {test: RUNS_A_USE / len(crowd) ** 0.5 for crowd in crowds for test in crowd}
+        groups.sort(key=len, reverse=True)
+        return {test: RUNS_A_USE / len(group) ** 0.5 for group in groups for test in group}
 
     def move_to(self, line: int, is_named: bool) -> None:
         lines, at_import, name = surroundings(self.sources[self.file], line)
@@ -148,12 +150,12 @@ class Ranking:
         waiting = sorted(worth, key=worth.__getitem__, reverse=True)
         while waiting:
             file = file_of(waiting[0])
-            rival = next((worth[test] for test in waiting if file_of(test) != file), 0)
+            next_best = next((worth[test] for test in waiting if file_of(test) != file), 0)
             # Once a process has started, a further test costs only its own time.
             group = [
                 test
                 for test in waiting
-                if file_of(test) == file and chances[test] >= rival * self.seconds[test]
+                if file_of(test) == file and chances[test] >= next_best * self.seconds[test]
             ]
             yield group
             self.started.add(file)

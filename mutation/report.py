@@ -52,7 +52,11 @@ def conclusion(verdict: Verdict) -> str:
         figures += f". Only lines changed since {verdict.since} were judged, so this verdict is partial"
     if not verdict.is_green():
         return f"FAILED: {figures}"
-    return f"The gate passed: {figures}" if verdict.is_whole() else f"A part only, not the gate: {figures}"
+    return (
+        f"The gate passed: {figures}"
+        if verdict.is_whole()
+        else f"A partial run passed, not the whole gate: {figures}"
+    )
 
 
 def describe(result: Result) -> str:

@@ -172,7 +172,7 @@ def judge_in_rounds(
 def run_gate(
     project: Project, scope: Scope, shard: tuple[int, int], workers: int, earlier: list[Result]
 ) -> Verdict:
-    """`earlier` has results to take on trust if they were kills. The gate itself trusts none."""
+    """`earlier` has results to reuse if they were kills. The whole gate reuses none."""
     start, fingerprint = time.monotonic(), project.fingerprint()
     mutants: list[Mutant] = []
     problems: list[str] = []

@@ -1,4 +1,9 @@
-"""What a run covers: which modules, which of their lines, and with which tests."""
+"""What a run covers: which modules, which of their lines, and with which tests.
+
+With --since, a run starts with the changed test files and each changed module's own. Mutants that survive
+those meet the rest of their folder's tests, and then the whole suite. The comparison starts at the merge
+base, and every line of a renamed module counts as new.
+"""
 
 from dataclasses import dataclass, field
 from fnmatch import fnmatch

@@ -5,7 +5,12 @@ from one run to the next. Runs of mutants descend from a base: a fork that loade
 
 Most of a short run is that import. So a fork may instead go on with the unchanged code and stop again, as a
 template for the runs of one test file. It stops either just before it imports the mutants' module, or once
-it has collected the file, to have each mutant swapped in.
+it has collected the file, to have each mutant swapped in. The gate takes the first of these ways that gives
+the same result as an import:
+
+- swapped, for an edit in a function that has not run yet (see swap.py);
+- resumed, for constants, defaults, signatures and other code that runs at import;
+- fresh, from the base, for all else, such as a test file whose import starts a thread or makes a file.
 """
 
 import json

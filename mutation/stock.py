@@ -1,4 +1,7 @@
-"""A second opinion: run mutmut as it ships on some files or folders, and fail on anything but a kill."""
+"""A second opinion: run mutmut as it ships on some files or folders, and fail on anything but a kill.
+
+It uses the tests of their own folders, and first deletes mutants/, where mutmut keeps earlier results.
+"""
 
 import argparse
 import os
@@ -36,7 +39,7 @@ def exit_codes(files: list[str]) -> dict[str, int | None]:
 
 def describe(code: int | None) -> str:
     status = status_by_exit_code[code]
-    return "pytest broke down" if status == "killed" else status
+    return "pytest had an internal error" if status == "killed" else status
 
 
 def distant_tests(files: list[str]) -> list[str]:
@@ -53,7 +56,7 @@ def confirm(paths: list[Path]) -> int:
     files = modules_under(project, paths)
     if problems := list(hidden_by_settings(project)):
         raise GateError("\n".join(problems))
-    if get_mutants_dir().exists():  # mutmut would take the kills in it on trust
+    if get_mutants_dir().exists():  # mutmut would reuse the results in it
         shutil.rmtree(get_mutants_dir())
     command = [sys.executable, "-m", "mutmut", "run", *(get_mutant_name(Path(file), "x*") for file in files)]
     options = shlex.join([*QUICK_PYTEST, *distant_tests(files)])

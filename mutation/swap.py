@@ -1,4 +1,4 @@
-"""Put a mutant into a module that is loaded already, if loading the mutant would have come to the same.
+"""Put a mutant into a module that is loaded already, if importing the mutant would give the same result.
 
 That is so when the edit lies in the body of a function that has not run yet. Then all that has run would
 have run alike, and the only difference is the code that the functions hold.

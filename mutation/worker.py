@@ -124,7 +124,7 @@ class Worker:
             self.sharing.add(file_of(self.test))
 
     def run_test(self, item: pytest.Item, name: str, following: pytest.Item | None = None) -> None:
-        """If nothing follows, every fixture is torn down, so that no later test leans on one."""
+        """If nothing follows, every fixture is torn down, so that no later test depends on one."""
         self.test = name
         self.record(started=name)
         vars(item)["repr_failure"] = describe_failure

@@ -233,7 +233,7 @@ def test_one_file_alone_never_counts_as_the_gate_and_again_retries_only_what_liv
     tiny.write(TESTS, strong)
     status, output = tiny.gate("--only", SOURCE, "--again")
     assert status == 0
-    assert "A part only, not the gate: 7/7" in output
+    assert "A partial run passed, not the whole gate: 7/7" in output
     results = json.loads(REPORT.with_name("only.json").read_text())["results"]
     assert [result["diff"] for result in results if result["seconds"]] == ["-GAMMA = 0.5\n+GAMMA = 0.495"]
     assert {result["origin"] for result in results if "/ value" in result["diff"]} == {
@@ -245,7 +245,7 @@ def test_one_file_alone_never_counts_as_the_gate_and_again_retries_only_what_liv
 
 def test_shards_merge_into_one_verdict_only_if_all_are_there_and_of_this_code(tiny):
     tiny.fails("holds no shard", arguments=["--merge"])
-    assert "A part only, not the gate: 3/3" in tiny.gate("--shard", "1/2")[1]
+    assert "A partial run passed, not the whole gate: 3/3" in tiny.gate("--shard", "1/2")[1]
     tiny.fails("shard 2/2 is missing", arguments=["--merge"])
     tiny.gate("--shard", "2/2")
     assert "The gate passed: 6/6" in tiny.gate("--merge")[1]

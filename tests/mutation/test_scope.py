@@ -111,7 +111,7 @@ def test_a_project_in_a_folder_of_its_repository(tiny, monkeypatch):
 
 @pytest.mark.parametrize("ref", ["strat", "", "--all", "HEAD~5", "HEAD:tiny", "start..work"])
 def test_a_bad_ref_gets_one_line(repository, ref):
-    repository.refuses(f"{ref!r} is no commit, branch or tag of this repository", [f"--since={ref}"])
+    repository.refuses(f"{ref!r} is not a commit, branch or tag of this repository", [f"--since={ref}"])
 
 
 def test_a_folder_outside_git_gets_one_line(tiny):

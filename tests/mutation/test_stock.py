@@ -26,7 +26,7 @@ def test_kills_count_only_in_the_chosen_files_and_none_comes_from_an_earlier_run
 def test_an_internal_error_of_pytest_is_no_kill(tiny):
     on_mutants(tiny, "os._exit(3)")
     status, output = stock(tiny, "tiny")
-    assert (status, output.count(": pytest broke down")) == (1, 2)
+    assert (status, output.count(": pytest had an internal error")) == (1, 2)
 
 
 def test_only_the_tests_of_the_modules_own_folder_take_part(tiny):
