@@ -34,7 +34,7 @@ STYLES = (np.asarray, flags_as_floats, as_rows)
 
 
 def as_seen(formula: Formula, case: Case, asked: Collection[str]) -> tuple[Case, list[str]]:
-    """The case less what a function of these inputs could not know, and what that leaves unchecked."""
+    """The case without what a function of these inputs could not know, and what that leaves unchecked."""
     known = implied(asked)
     neutral = {
         name: np.full_like(case[name], value) for name, value in formula.neutral.items() if name not in known
@@ -52,7 +52,7 @@ def make_trial(formula: Formula, case: Case, outputs: Mapping[str, Any]) -> Tria
         if yours.squeeze().shape != np.empty(shape).squeeze().shape:
             raise ValueError(f"{name} has shape {list(yours.shape)} where {list(shape)} is expected")
         answer[name] = yours.reshape(shape)
-    # Junk where nothing is judged, such as -1e9 on padding, must not widen the tolerance.
+    # A number that is not judged, such as -1e9 on padding, must not widen the tolerance.
     judged = formula.compute("judged", case)
     arrays = [np.where(judged, yours, formula.compute(name, case)) for name, yours in answer.items()]
     least = LEAST_SCALE
@@ -67,7 +67,7 @@ def failed_trial(formula: Formula, case: Case, error: BaseException) -> Trial:
 
 
 def chain_rule(formula: Formula, case: Case, gradient: Any, given: str, source: str) -> Array:
-    """From a gradient in the input `given`, such as std, that in the one it is made from, such as log_std."""
+    """Turn a gradient in the input `given`, such as std, into one in its `source`, such as log_std."""
     start, before = formula.compute(source, case), formula.compute(given, case)
     parts = [to_numpy(part) for part in gradient]  # rows, or batches of any lengths
     total = np.empty(start.shape)

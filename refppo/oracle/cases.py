@@ -40,8 +40,8 @@ def make_cases(formula: Formula, seed: int, extreme: bool = False, hard: bool = 
             for name, choices in formula.grids.items()
         }
 
-    mild = [*formula.designed(draw), *(draw(*shape) for shape in SHAPES * DRAWS_PER_SHAPE)]
-    cases = [*mild, *(formula.extreme(draw) if extreme else ()), *(formula.hard(draw) if hard else ())]
+    ordinary = [*formula.designed(draw), *(draw(*shape) for shape in SHAPES * DRAWS_PER_SHAPE)]
+    cases = [*ordinary, *(formula.extreme(draw) if extreme else ()), *(formula.hard(draw) if hard else ())]
     return [case for case in cases if formula.compute("is_valid", case)]
 
 

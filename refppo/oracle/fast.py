@@ -1,6 +1,7 @@
 """The sums over time, for rollouts of any size. They run the formulas that the checks use.
 
-`reference` defines each one as a naive sum, and tests/oracle/test_laws.py compares the two.
+`reference` defines each one as a naive sum, and tests/oracle/test_laws.py compares the two on finite numbers.
+Unlike there, a NaN or an infinity here also reaches the earlier episodes of its environment.
 """
 
 import numpy as np

@@ -51,19 +51,18 @@ def check_function(
 ) -> Report:
     """Check a function against the definition called `check`, such as "gae".
 
-    framework: whose arrays the function takes: "numpy", "torch" or "jax". By default this is told
+    framework: whose arrays the function takes: "numpy", "torch" or "jax". By default this is detected
         from what it runs on and what it returns. Gradients are compared in torch and JAX.
     layout: "time-major" for [T, N], "batch-major" for [N, T], or "single" for [T]. By default it is
         time-major, or single for a function that cannot run on several environments.
     accept: the names of faults to count as conventions.
     expect: the names of conventions. The report is then ok only if the function follows exactly these.
     dtype: "bfloat16" or "float16", to report also what precision it loses on such inputs.
-    seed: of the numbers in the cases.
-    patch: whether to search for an edit that mends a wrong function. That runs edited copies of it.
+    seed: the random seed for the numbers in the cases.
+    patch: whether to search for an edit that fixes a wrong function. That runs edited copies of it.
     patch_timeout: the seconds after which no further edit is tried.
     """
-    if check not in CHECKS:
-        raise InputError(f"unknown check {check!r}: choose from {', '.join(CHECKS)}")
+    check_choice("check", check, CHECKS)
     usual, *others = bind(function, CHECKS[check])
     formula = usual.formula
     if layout not in (None, *_layouts(formula)):
@@ -109,11 +108,11 @@ def _check_readings(
     readings = [(report, adapter)]
     for other in others:
         if _unknowns(report):
-            rival, adapter = check_reading(other)
+            alternative, adapter = check_reading(other)
             senses = other.meanings.items() - usual.meanings.items()
-            rival += Report(notes=[f"{theirs} was read as {ours}." for theirs, ours in sorted(senses)])
-            readings.append((rival, adapter))
-            report = min(report, rival, key=_misfit)
+            alternative += Report(notes=[f"{theirs} was read as {ours}." for theirs, ours in sorted(senses)])
+            readings.append((alternative, adapter))
+            report = min(report, alternative, key=_misfit)
     return report, [adapter for each, adapter in readings if _misfit(each) == _misfit(report)]
 
 
@@ -167,9 +166,9 @@ def _check_reading(
     if report.verdict in UNKNOWN:
         # A wrong adapter looks just like a wrong function.
         for other in (each for each in _layouts(formula) if each != adapter.layout):
-            rival = _first_that_runs(binding, taken, [other], wide)
+            alternative = _first_that_runs(binding, taken, [other], wide)
             # Each case is judged as it comes, since JAX compiles anew for each shape.
-            if all(_conforms(rival.run(case)) for case in cases):
+            if all(_conforms(alternative.run(case)) for case in cases):
                 report += Report(notes=[f'{CONFORMS_WITH}"{other}". If that is its layout, say so.'])
     return report, adapter
 
@@ -213,7 +212,8 @@ def judge(trials: Sequence[Trial], asked: Sequence[str], rerun: Rerun | None) ->
     report = diagnose(trials, partial(refutation, asked, rerun))
     crashes = [trial for trial in trials if trial.error and not (trial.disputed or trial.is_hazard)]
     if not crashes and (refusals := [trial.error for trial in trials if trial.error and trial.is_hazard]):
-        report += Report(not_checked=[f"Junk under the mask, or an empty response: it raises {refusals[0]}"])
+        gap = f"Extreme numbers at masked positions, or an empty response: it raises {refusals[0]}"
+        report += Report(not_checked=[gap])
     if crashes:
         trial = _smallest(crashes, rerun, lambda trial: bool(trial.error))
         message = f"No answer in {len(crashes)} of {len(trials)} cases. {trial.error}"

@@ -57,7 +57,7 @@ def _framework_stopped(adapter: Adapter, case: Case, inputs: Case) -> str | None
 
 
 def _survives_conversion(adapter: Adapter, case: Case) -> bool:
-    """A function that takes NumPy arrays too may copy its inputs, which is no fault of the code behind."""
+    """Whether gradients can be compared. An adapter that copies its inputs loses them, which is no fault."""
     trial = adapter.run(case)
     is_cut = any(
         not yours.any() and adapter.formula.compute(name, trial.case).any()

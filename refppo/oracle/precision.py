@@ -74,7 +74,8 @@ def _exceeds(measure: Callable[[Case], Rounding | None], least: float, case: Cas
 
 
 def _casting(adapter: Adapter, dtypes: Sequence[str]) -> Adapter:
-    """It compares values alone: a gradient has its input's precision, whatever the function does."""
+    """An adapter that casts the inputs. It compares only values, because a gradient has its input's
+    precision, whatever the function does."""
     framework = "jax" if adapter.framework == "jax" else "torch"
 
     def function(*args: Any, **inputs: Any) -> Any:
@@ -85,7 +86,7 @@ def _casting(adapter: Adapter, dtypes: Sequence[str]) -> Adapter:
 
 
 def _rounding(half: Trial, full: Trial) -> Rounding | None:
-    """Of the first output. None if there are not two answers to compare."""
+    """The largest rounding error in the first output. None if there are not two answers to compare."""
     if half.error or full.error or not full.finite:
         return None
     output = full.formula.outputs[0]

@@ -35,7 +35,7 @@ def survivor_test(trials: Sequence[Trial]) -> Callable[[Explanation], bool]:
 
 
 def ranked(explanations: Iterable[Explanation], forms: Sequence[Form]) -> list[Explanation]:
-    """The most charitable first, then the plainest."""
+    """Those with the fewest faults come first, and among them those with the fewest forms."""
 
     def rank(explanation: Explanation) -> tuple[int, int]:
         # A variant with many forms has many chances to fit by accident.

@@ -17,7 +17,7 @@ from refppo.oracle.trial import Trial, errors_in
 
 MOST_ADDED = 2  # variants, by one stage
 MOST_SHOWN = 2  # trials, in which a variant must change something to be tried
-MOST_RIVALS = 4  # explanations that are grown, of those that the stages so far cannot tell apart
+MOST_GROWN = 4  # explanations that are grown, of those that the stages so far cannot tell apart
 
 
 class Progress(NamedTuple):
@@ -36,7 +36,7 @@ def advance(passed: Sequence[Trial], explanations: Sequence[Explanation], later:
     answered = sorted((trial for trial in later if not trial.error), key=lambda trial: trial.stage)
     for _, members in groupby(answered, key=lambda trial: trial.stage):
         passed, explanations, _ = progress
-        # What a fault does with junk under the mask is not worth a finding of its own.
+        # What a fault does with extreme masked numbers is not worth a finding of its own.
         stage = [trial for trial in members if not (trial.is_hazard and count_faults(explanations[0]))]
         fitting = [*filter(survivor_test(stage), explanations)]
         if not fitting:
@@ -51,7 +51,7 @@ def advance(passed: Sequence[Trial], explanations: Sequence[Explanation], later:
 def _grown(
     explanations: Sequence[Explanation], stuck: Sequence[Trial], trials: Sequence[Trial]
 ) -> list[Explanation]:
-    """The least growth with which an explanation fits all the trials, less what it then has no use for."""
+    """The smallest extensions that fit all the trials, without the variants that they no longer need."""
     survives = survivor_test([*stuck, *trials])
 
     def pruned(explanation: Explanation) -> Explanation:
@@ -62,7 +62,7 @@ def _grown(
 
     # Of those that differ only in a free number one is enough, since that is fitted anew.
     unlike = {tuple((form.variant, form.number) for form in each): each for each in explanations}
-    for tier in zip(*(_tiers(each, stuck) for each in islice(unlike.values(), MOST_RIVALS))):
+    for tier in zip(*(_tiers(each, stuck) for each in islice(unlike.values(), MOST_GROWN))):
         found = [next(filter(survives, ways), None) for ways in chain(*tier)]
         if fitting := dict.fromkeys(pruned(each) for each in found if each is not None):
             break
@@ -70,7 +70,8 @@ def _grown(
 
 
 def _tiers(explanation: Explanation, stuck: Sequence[Trial]) -> Iterator[Iterable[Iterable[Explanation]]]:
-    """Growths, from the most charitable. Each is a list of ways, of which the first that fits is enough."""
+    """Ways to extend the explanation, conventions before faults. In each list, the first that fits is
+    enough."""
     trial, shown = stuck[0], stuck[:MOST_SHOWN]
     wider, errors = trial.formula.widened(trial.answered_case, explanation), errors_in(shown, explanation)
 

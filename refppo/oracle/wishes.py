@@ -17,7 +17,7 @@ DEFINITION = "definition"  # to expect only this is to expect no convention
 def not_as_expected() -> None:
     """The code does not follow exactly the conventions that were expected.
 
-    Fix: change the code, or, if what it does is meant, the names in expect.
+    Fix: change the code or, if it does what you intend, change the names in expect.
     """
 
 

@@ -340,7 +340,7 @@ def refusing_junk(rewards, gamma):
 @pytest.mark.usefixtures("hazards")
 def test_a_function_that_refuses_a_hazard_passes_and_the_first_refusal_is_quoted():
     report = check_function("toy", lambda rewards, gamma: refusing_junk(rewards, gamma) + 10)
-    gap = "Junk under the mask, or an empty response: it raises ValueError: 77 is junk"
+    gap = "Extreme numbers at masked positions, or an empty response: it raises ValueError: 77 is junk"
     assert (names(report), report.not_checked) == (["shifted"], [gap])
 
 

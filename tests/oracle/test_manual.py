@@ -39,4 +39,5 @@ def test_the_examples_print_what_the_manual_shows(page, capsys, tmp_path, monkey
 
 
 def test_the_manual_lists_every_check():
-    assert re.findall(r"^\| `check_(\w+)`", PAGE, re.MULTILINE) == [*CHECKS]
+    listed = re.findall(r"^(?:\| )?`check_(\w+)` (?:\||passes)", PAGE + LANGUAGE_PAGE, re.MULTILINE)
+    assert sorted(listed) == sorted(CHECKS)

@@ -8,7 +8,7 @@ from refppo.oracle.wishes import Wishes
 from tests.oracle.helpers import names, refuses, toy
 
 SUMMARY = "The code does not follow exactly the conventions that were expected."
-FIX = "Fix: change the code, or, if what it does is meant, the names in expect."
+FIX = "Fix: change the code or, if it does what you intend, change the names in expect."
 
 
 def following(*conventions, faults=(), **parts):

@@ -57,7 +57,7 @@ def _rollout_standardizings(array: Array, epsilon: float) -> Iterator[Array]:
 
 
 def _traces(deltas: Array, cuts: Array, decay: float, stored: Array, borrowed: Array) -> Array:
-    # Where a file lacks what a step needs, its own advantage is taken on trust, to check the steps before.
+    # If a file lacks what a step needs, its stored advantage is used, so earlier steps are still checked.
     trusted = np.isnan(deltas) | borrowed
     return discounted_sum(np.where(trusted, stored, deltas), cuts | trusted, decay)
 
@@ -182,19 +182,20 @@ RETURNS = replace(
 
 @convention(GAE, RETURNS)
 def whole_episodes_only(sees_last_value: bool) -> Changes:
-    """The function asks for no last_value, so it takes the future after its last step to be worth 0. That is
-    right only for whole episodes. In a buffer that is cut in mid-episode, the steps before the cut lose
-    all the rewards after it, so their targets are biased towards 0: there, add gamma * last_value."""
+    """The function takes no last_value, so it assumes a value of 0 after its last step. That is right only
+    for whole episodes. In a buffer that is cut in mid-episode, the steps before the cut lose all the rewards
+    after it, so their targets are biased towards 0: there, add gamma * last_value."""
     if not sees_last_value:
         yield {"last_value": 0}
 
 
 @fault(GAE, RETURNS, input_bound=(0.1, *CLIP_BOUNDS))  # a rollout's rewards may all be below 1
 def input_clipped(unbounded: Case, input_bound: float) -> Changes:
-    """The rewards, or in a loss the advantages or the returns, are clipped on the way in, so large ones all
-    count the same.
+    """An input is clipped before it is used, so all its large values count the same. That input is the
+    rewards, or in a loss the advantages or the returns.
 
-    Fix: take the clip out, and scale the rewards if they are too large. If it is meant, accept this by name.
+    Fix: take the clip out, and scale the rewards if they are too large. If the clip is intended, pass this
+    fault's name to accept.
     """
     yield {name: np.clip(array, -input_bound, input_bound) for name, array in unbounded.items()}
 
@@ -231,7 +232,7 @@ def flags_inverted(terminated: Array, dones: Array) -> Changes:
 
 @fault(GAE, RETURNS)
 def flags_swapped(truncated: Array) -> Changes:
-    """Terminations are bootstrapped and time limits are not: the two flags have changed places.
+    """Terminations are bootstrapped and time limits are not: the two flags are swapped.
 
     Fix: check the order of terminated and truncated, in the adapter too.
     """
@@ -251,7 +252,7 @@ def truncation_as_termination(cuts: Array) -> Changes:
 @fault(GAE, RETURNS)
 def bootstrap_from_reset_obs(after_resets: list[Array]) -> Changes:
     """At a time limit the bootstrap is values[t + 1], which belongs to the next episode. That is right only
-    under next-step autoreset, where row t + 1 is a filler that holds the final observation.
+    under next-step autoreset, where row t + 1 is the autoreset step and holds the final observation.
 
     Fix: keep the final observation of a truncated episode, and bootstrap with its value.
     """
@@ -272,8 +273,9 @@ def truncation_not_a_boundary(terminated: Array, after_resets: list[Array]) -> C
 
 @fault(GAE, RETURNS)
 def done_off_by_one(stops: Array, cuts: Array) -> Changes:
-    """Episodes are cut one step away from where they end: flags of a last step are read as flags of a first
-    step, or the reverse. If your dones mark first steps, as CleanRL's do, call them episode_starts.
+    """Episodes are cut one step too early or too late: a flag that marks an episode's last step is read as
+    marking its first step, or the reverse. If your dones mark first steps, as CleanRL's do, name the
+    parameter episode_starts.
 
     Fix: mask step t with dones[t], which is episode_starts[t + 1].
     """
@@ -289,7 +291,8 @@ def done_off_by_one(stops: Array, cuts: Array) -> Changes:
 def terminal_bootstrapped(stops: Array, truncated: Array) -> Changes:
     """A real termination is bootstrapped: always, or when it falls on a time limit or on the last step.
 
-    Fix: wherever a step is terminated, the next value is 0, whatever else is true of it.
+    Fix: use a next value of 0 wherever a step is terminated, even if it is also truncated or is the rollout's
+    last step.
     """
     yield {"stops": stops & ~truncated}
     yield {"stops": with_last(stops, False)}
@@ -308,8 +311,8 @@ def trace_crosses_episode(cuts: Array) -> Changes:
 
 @fault(GAE)
 def trace_crosses_environment(deltas: Array, cuts: Array, decay: float) -> Changes:
-    """The carried advantage is not reset between environments, so each one's last step takes it over from its
-    neighbour's first.
+    """The carried advantage is not reset between environments, so it flows from the first step of one
+    environment into the last step of another.
 
     Fix: start each environment's loop with a carried advantage of 0.
     """
@@ -351,7 +354,7 @@ def bootstrap_from_current_obs(truncated: Array, values: Array, next_values: Arr
 def stale_bootstrap(values: Array, next_values: Array, truncated: Array) -> Changes:
     """The rollout's last step is bootstrapped with its own value, one step too early.
 
-    Fix: after the last step, evaluate the critic on the observation in hand.
+    Fix: after the last step, evaluate the critic on the observation that this step returned.
     """
     yield {"next_values": with_last(next_values, values[-1])}
     yield {"next_values": with_last(next_values, np.where(truncated, next_values, values)[-1])}
@@ -361,7 +364,7 @@ def stale_bootstrap(values: Array, next_values: Array, truncated: Array) -> Chan
 def bootstrap_dropped(next_values: Array, truncated: Array) -> Changes:
     """The rollout's last step is not bootstrapped, as if every episode ended there.
 
-    Fix: unless that step terminated, add gamma times the value of the observation in hand.
+    Fix: unless that step terminated, add gamma times the value of the observation that it returned.
     """
     yield {"next_values": with_last(next_values, 0)}
     yield {"next_values": with_last(next_values, np.where(truncated, next_values, 0)[-1])}
@@ -369,7 +372,7 @@ def bootstrap_dropped(next_values: Array, truncated: Array) -> Changes:
 
 @fault(GAE)
 def gamma_lambda_swapped(gamma: float, gae_lambda: float) -> Changes:
-    """Gamma and lambda have changed places.
+    """Gamma and lambda are swapped.
 
     Fix: check their order, in the adapter too. Only gamma multiplies the next value.
     """
@@ -388,8 +391,8 @@ def wrong_trace_decay(gamma: float, gae_lambda: float) -> Changes:
 
 @fault(GAE, RETURNS)
 def other_discount(other: Case) -> Changes:
-    """The numbers fit another gamma or lambda than the one given. In a function, the oracle looks for a gamma
-    fixed at 0.99 or a lambda fixed at 0.95.
+    """The results match a different gamma or lambda from the one that was passed in. In a function, the
+    oracle looks for a gamma fixed at 0.99 or a lambda fixed at 0.95.
 
     Fix: pass the configured values all the way down; look for a default that is never overridden.
     """
@@ -409,7 +412,7 @@ def truncated_step_dropped(deltas: Array, truncated: Array, terminated: Array) -
 def last_advantage_zero(deltas: Array, traces: Array) -> Changes:
     """The rollout's last step gets an advantage of 0, and is trained on all the same.
 
-    Fix: start the loop at the last step, with the value of the observation in hand.
+    Fix: start the loop at the last step, and bootstrap with the value of the observation that it returned.
     """
     yield {"deltas": with_last(deltas, 0)}
     yield {"traces": with_last(traces, 0)}
@@ -478,9 +481,9 @@ def returns_from_standardized_advantages(traces: Array, values: Array, guard: fl
 
 @fault(GAE)
 def returns_for_advantages(advantages: Array, returns: Array) -> Changes:
-    """The returns stand where the advantages should.
+    """The function gives the returns where the advantages are expected.
 
-    Fix: give advantages or (advantages, returns); if your order is the reverse, turn it in the adapter.
+    Fix: return advantages or (advantages, returns). If your order is the reverse, swap them in the adapter.
     """
     yield {"advantages": returns, "returns": advantages}
 

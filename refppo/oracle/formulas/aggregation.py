@@ -92,7 +92,7 @@ def local_token_mean() -> None:
 
 
 def packed_row_as_one(mask: Array) -> Changes:
-    """A row of several packed responses is taken for one response.
+    """A row of several packed responses is treated as one response.
 
     Fix: sum and count within each segment, not within each row.
     """
@@ -167,7 +167,7 @@ def divided_again(weights: Array, batch_masks: list[Array], accumulation_steps: 
     """Each micro-batch's sum is divided by the whole batch's count, and then by the number of micro-batches
     too, so the loss shrinks as the batch is split further.
 
-    Fix: once the count is the whole batch's, add the micro-batches' losses up as they are.
+    Fix: if you divide by the whole batch's count, add up the micro-batches' losses without dividing again.
     """
     yield {"weights": weights / len(batch_masks) / accumulation_steps}
 

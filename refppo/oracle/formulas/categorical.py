@@ -41,7 +41,8 @@ def _through_softmax(probs: Array, axis: int, factor: Any, derivatives: Array) -
 
 
 def _extreme(draw: Draw) -> Iterator[Case]:
-    """Of three actions the first is illegal and the last is taken. Each logit is far up, far down or mild."""
+    """Of three actions the first is illegal and the last is taken. Logits are huge, very negative or
+    ordinary."""
     for offsets in ([FAR, FAR, FAR], [-FAR, -FAR, -FAR], [0, 0, -FAR], [FAR, 0, 0], -FARTHER):
         case = draw(4, 3)
         _, columns = np.indices(case["logits"].shape)
@@ -146,7 +147,8 @@ def mask_missing_in_update(mask: Array, actions: Array) -> Changes:
 
 @fault(*ALL)
 def sampler_scorer_mismatch() -> Changes:
-    """The temperature is ignored, so actions are scored by another distribution than they were drawn from.
+    """The temperature is ignored, so the log-probabilities are not those of the distribution that the actions
+    were drawn from.
 
     Fix: divide the logits by the same temperature when sampling and when scoring.
     """
@@ -167,8 +169,8 @@ def mask_multiplied(logits: Array, old_logits: Array, mask: Array, actions: Arra
 def mask_too_weak(
     logits: Array, old_logits: Array, mask: Array, actions: Array, mask_penalty: float
 ) -> Changes:
-    """The logits of illegal actions are replaced by, or lowered by, a number that is too small. Nothing holds
-    logits near 0, so once they have drifted that far, illegal actions are taken.
+    """The logits of illegal actions are replaced by, or lowered by, a number that is too small. Logits can
+    drift without bound in training, and once they have drifted that far, illegal actions are taken.
 
     Fix: replace them by the lowest finite number of their type.
     """
@@ -218,9 +220,9 @@ def probs_as_logits(probs: Array, old_probs: Array) -> Changes:
 
 @convention(*ALL, log_epsilon=(1e-30, 1e-8, 2**-23, 1e-4))
 def log_guard(used: Array, old_probs: Array, log_epsilon: float) -> Changes:
-    """A small number is added to each probability before its log is taken, or is its floor, as in torch's
-    Categorical(probs=...). An action that is less likely than that gets the wrong log-probability and no
-    gradient; log_softmax needs no guard."""
+    """Before the log is taken, each probability has a small number added or is clamped to at least that
+    number, as in torch's Categorical(probs=...). An action that is less likely than that gets the wrong
+    log-probability and no gradient; log_softmax needs no guard."""
 
     def guarded(new: Array, old: Array, passed: Any) -> Case:
         return {"logs": np.log(new), "old_logs": np.log(old), "log_derivatives": passed / new}
@@ -260,8 +262,8 @@ def masked_entropy_nan(terms: Array, logits_derivatives: Array, mask: Array) -> 
 def softmax_overflow(
     terms: Array, logits_derivatives: Array, logits: Array, mask: Array, temperature: float
 ) -> Changes:
-    """The softmax divides by a sum of exponentials that overflows or underflows to 0. Nothing holds logits
-    near 0, and 89 is enough in float32.
+    """The softmax divides by a sum of exponentials that overflows or underflows to 0. Logits can drift
+    without bound in training, and one of 89 overflows in float32.
 
     Fix: call log_softmax, or subtract the largest legal logit first.
     """
@@ -276,8 +278,8 @@ def softmax_overflow(
 def mask_after_softmax(
     terms: Array, logits_derivatives: Array, logits: Array, mask: Array, temperature: float
 ) -> Changes:
-    """The probabilities are masked, and then divided by their sum. Nothing holds an illegal action's logit
-    down, and once it is far ahead of the legal ones, that sum underflows to 0 in float32.
+    """The probabilities are masked, and then divided by their sum. An illegal action's logit can grow without
+    bound, and once it is far above the legal ones, that sum underflows to 0 in float32.
 
     Fix: mask the logits, before the softmax.
     """
@@ -304,7 +306,7 @@ def log_of_softmax(
 @fault(LOG_PROB)
 def outer_product_broadcast(logs: Array, chosen: Array, log_derivatives: Array) -> Changes:
     """The log-probabilities are a [B, B] matrix: they were indexed as [:, actions], or an array of shape
-    [B, 1] met one of shape [B]. The numbers shown are the mean of that matrix.
+    [B, 1] was broadcast against one of shape [B]. The numbers shown are the mean of that matrix.
 
     Fix: gather one action from each row, and assert that the result has shape [B].
     """

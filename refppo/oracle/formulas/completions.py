@@ -1,6 +1,6 @@
 """What is read off B sampled sequences of T tokens: their log-probabilities, rewards and mask."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -85,7 +85,7 @@ LOG_PROBS: Formula = Formula(
 
 @convention(LOG_PROBS, temperature=TEMPERATURES)
 def own_temperature(temperature: float) -> Changes:
-    """The function asks for no temperature, and divides the logits by one of its own."""
+    """The function takes no temperature, and divides the logits by a hard-coded one."""
     yield {"temperature": temperature}
 
 
@@ -217,7 +217,7 @@ REWARDS = Formula(
 
 @convention(REWARDS, score_bound=CLIP_BOUNDS)
 def score_clipped(scores: Array, score_bound: float) -> Changes:
-    """The score is clipped before it is placed."""
+    """The response's score is clipped before it is added to a token's reward."""
     yield {"scores": scores.clip(-score_bound, score_bound)}
 
 
@@ -241,7 +241,7 @@ def score_after_last_token(places: Array, mask: Array) -> Changes:
 @fault(REWARDS)
 def score_lost(scores: Array, places: Array, mask: Array) -> Changes:
     """The score is put after the last token, or in the last column. Padding is masked, so a response that is
-    shorter than its row earns nothing.
+    shorter than its row loses its score.
 
     Fix: put it at the last position where the mask is 1.
     """
@@ -253,7 +253,7 @@ def score_lost(scores: Array, places: Array, mask: Array) -> Changes:
 
 @fault(REWARDS)
 def score_misplaced(scores: Array, places: Array, mask: Array) -> Changes:
-    """The score is put on the first token, on the last but one, or on every token, which pays for length.
+    """The score is put on the first token, on the second to last, or on every token, which rewards length.
 
     Fix: put it at the last position where the mask is 1.
     """
@@ -262,12 +262,7 @@ def score_misplaced(scores: Array, places: Array, mask: Array) -> Changes:
     yield {"placed": scores[:, None] * mask}
 
 
-@setting(REWARDS, kl_coef=penalties.COEFFICIENTS)
-def own_kl_coef(kl_coef: float, asked: Collection[str]) -> Changes:
-    if "ref_log_probs" in asked:
-        yield {"kl_coef": kl_coef}
-
-
+setting(REWARDS, kl_coef=penalties.COEFFICIENTS)(penalties.own_kl_coef)
 add_ignored(REWARDS, "kl_coef", "kl_coef", penalties.COEFFICIENTS)
 for form in (penalties.kl_k2, penalties.kl_k3, penalties.kl_abs):
     convention(REWARDS)(form)
@@ -322,8 +317,8 @@ def eos_masked(tokens: Array, mask: Array, eos_token_id: int, pad_token_id: int)
     """The first EOS is masked, always or where the pad token is EOS. So the model never learns when to stop,
     and a score on that token is lost.
 
-    Fix: keep every token up to and including the first EOS. If your pad token is never EOS, accept this
-    by name.
+    Fix: keep every token up to and including the first EOS. If your pad token is never EOS, pass this fault's
+    name to accept.
     """
     yield {"response_mask": 1.0 * (tokens != pad_token_id)}
     yield {"response_mask": 1.0 * (mask & (tokens != eos_token_id))}
@@ -332,7 +327,8 @@ def eos_masked(tokens: Array, mask: Array, eos_token_id: int, pad_token_id: int)
 
 @fault(MASK)
 def padding_unmasked(tokens: Array, mask: Array, eos_token_id: int) -> Changes:
-    """Padding after the first EOS is kept: all of it, for some pad tokens, or one token of it.
+    """Padding after the first EOS is not masked: either one token of it, or all of it for some choices of pad
+    token.
 
     Fix: keep every token up to and including the first EOS.
     """
@@ -343,7 +339,7 @@ def padding_unmasked(tokens: Array, mask: Array, eos_token_id: int) -> Changes:
 
 @convention(MASK)
 def unfinished_masked(response_mask: Array, has_ended: Array) -> Changes:
-    """A response that was cut off before its EOS is wholly masked. As in DAPO's filter of overlong ones."""
+    """A response that was cut off before its EOS is wholly masked. As in DAPO's overlong filtering."""
     yield {"response_mask": response_mask * has_ended}
 
 

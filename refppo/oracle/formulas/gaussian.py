@@ -145,9 +145,11 @@ ALL = (LOG_PROB, ENTROPY, KL)
 
 @fault(LOG_PROB)
 def clipped_action_stored(actions: Array) -> Changes:
-    """The action is clipped to [-1, 1] before it is scored, so it is not the one that was drawn.
+    """The action is clipped to [-1, 1] before its log-probability is computed, so it is not the action that
+    was drawn.
 
-    Fix: store and score the sampled action; clip only the copy that goes to the environment.
+    Fix: store the sampled action and take its log-probability; clip only the copy that goes to the
+    environment.
     """
     yield {"actions": np.clip(actions, -1, 1)}
 
@@ -179,7 +181,7 @@ def log_std_ceiling(used: Array, old_used: Array, passed: Any, max_std: float) -
 @convention(*ALL, std_epsilon=(1e-8, 1e-6, 1e-3))
 def std_guard(used: Array, old_used: Array, passed: Any, std_epsilon: float) -> Changes:
     """A small number is added to the standard deviation or to the variance, everywhere or only in the
-    divisor. That matters once the policy is about as narrow."""
+    divisor. That matters once the standard deviation or the variance is about as small as that number."""
     for power in (1, 2):
         new, old = (np.log(np.exp(power * each) + std_epsilon) / power for each in (used, old_used))
         share = np.exp(power * (used - new))
@@ -286,8 +288,8 @@ def entropy_per_dimension(parts: Array) -> Changes:
 def outer_product_broadcast(
     parts: Array, squares: Array, actions: Array, mean: Array, variance: Array
 ) -> Changes:
-    """The log-probabilities are a [B, B] matrix, because an array of shape [B, 1] met one of shape [B]. The
-    numbers shown are the mean of that matrix, or the sums of its rows.
+    """The log-probabilities are a [B, B] matrix, because an array of shape [B, 1] was broadcast against one
+    of shape [B]. The numbers shown are the mean of that matrix, or the sums of its rows.
 
     Fix: give the actions the shape of the means, and assert that the result has shape [B].
     """

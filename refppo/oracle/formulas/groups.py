@@ -170,7 +170,7 @@ fault(GROUPS, input_bound=CLIP_BOUNDS)(input_clipped)
 
 @fault(GROUPS)
 def groups_mixed_up(group_ids: Array) -> Changes:
-    """Responses are grouped by their place in the batch, in another way than they really are. So each is
+    """Responses are grouped by their position in the batch, which does not match the real groups. So each is
     compared with responses to other prompts.
 
     Fix: group by the ids. With contiguous groups, reshape to [-1, group_size], and not [group_size, -1].
@@ -187,7 +187,8 @@ def batch_baseline(group_ids: Array, peers: Array, batch: Array) -> Changes:
     """The mean is taken over the whole batch and not within each group, always or when the groups differ in
     size. So an easy prompt's responses are all pushed up, and a hard one's all pushed down.
 
-    Fix: take the statistics within each group. If one baseline for the batch is meant, expect this by name.
+    Fix: take the statistics within each group. If one baseline for the batch is intended, pass this fault's
+    name to accept or expect.
     """
     yield {"labels": np.zeros_like(group_ids), "method": None}
     yield {"labels": np.zeros_like(group_ids), "method": None, "divisor": np.ones(len(group_ids))}
@@ -227,15 +228,15 @@ def population_std() -> Changes:
 
 @convention(GROUPS, variance_epsilon=FLOORS)
 def epsilon_under_root(variance_epsilon: float) -> Changes:
-    """The divisor is sqrt(variance + epsilon). That damps groups whose standard deviation is below the
-    epsilon's root."""
+    """The divisor is sqrt(variance + epsilon). That shrinks the advantages of groups whose standard deviation
+    is below sqrt(epsilon)."""
     yield {"guard": lambda variance: np.sqrt(variance + variance_epsilon)}
 
 
 @convention(GROUPS, least_std=FLOORS)
 def std_floor(least_std: float) -> Changes:
-    """A standard deviation below some floor is raised to it, or the group is then left undivided or given
-    no advantage."""
+    """When a group's standard deviation is below some floor, the code divides by the floor instead, skips the
+    division, or sets the group's advantages to 0."""
     yield {"guard": lambda variance: np.sqrt(variance).clip(least_std)}
     for otherwise in (1, np.inf):
         yield {
@@ -246,7 +247,7 @@ def std_floor(least_std: float) -> Changes:
 @fault(GROUPS, least_variance=FLOORS)
 def variance_floored(least_variance: float) -> Changes:
     """The epsilon is added to the standard deviation, and is also a floor under the variance. A floor of 1e-6
-    there is one of 0.001 under the standard deviation, so small differences in reward are damped.
+    on the variance is a floor of 0.001 on the standard deviation, so small differences in reward are damped.
 
     Fix: take the floor out, and keep the epsilon.
     """
@@ -264,8 +265,8 @@ def normalise_wrong_divisor(epsilon: float) -> Changes:
 
 @fault(GROUPS)
 def statistics_tiled(baseline: Array, divisor: Array, group_ids: Array) -> Changes:
-    """The groups' statistics are spread over the batch in the order 0, 1, 0, 1, where the groups lie in the
-    order 0, 0, 1, 1.
+    """Responses get the wrong group's statistics. The statistics are repeated in the order 0, 1, 0, 1, but
+    the groups lie in the order 0, 0, 1, 1.
 
     Fix: use repeat_interleave, which NumPy calls repeat, and not torch's repeat or NumPy's tile.
     """
@@ -277,15 +278,15 @@ def statistics_tiled(baseline: Array, divisor: Array, group_ids: Array) -> Chang
 
 @convention(GROUPS)
 def batch_std(batch: Array) -> Changes:
-    """Each reward less its group's mean is divided by the standard deviation of the whole batch's rewards. As
-    in TRL with scale_rewards="batch"."""
+    """Each reward minus its group's mean is divided by the standard deviation of the whole batch's rewards.
+    As in TRL with scale_rewards="batch"."""
     yield {"scale_peers": batch, "method": batch_std}
 
 
 @convention(GROUPS)
 def dr_grpo() -> Changes:
-    """The advantage is the reward less its group's mean, and is not divided. As in Dr. GRPO
-    (Liu et al. 2025)."""
+    """The advantage is the reward minus its group's mean, and is not divided by a standard deviation. As in
+    Dr. GRPO (Liu et al. 2025)."""
     yield {"divisor": 1, "method": dr_grpo}
 
 
@@ -295,14 +296,14 @@ def _others(peers: Array) -> Array:
 
 @convention(GROUPS)
 def rloo(peers: Array) -> Changes:
-    """The advantage is the reward less the mean of the group's other rewards (Ahmadian et al. 2024)."""
+    """The advantage is the reward minus the mean of the group's other rewards (Ahmadian et al. 2024)."""
     yield {"peers": _others(peers), "divisor": 1, "method": rloo}
 
 
 @convention(GROUPS)
 def leave_one_out_std(peers: Array, guard: Callable[[Array], Array]) -> Changes:
-    """Both the mean and the standard deviation are those of the group's other rewards. Where these tie, the
-    difference is left undivided."""
+    """Both the mean and the standard deviation are those of the group's other rewards. Where those are all
+    equal, the division is skipped."""
     yield {
         "peers": _others(peers),
         "guard": lambda variance: np.where(variance, guard(variance), 1),
@@ -312,7 +313,7 @@ def leave_one_out_std(peers: Array, guard: Callable[[Array], Array]) -> Changes:
 
 @convention(GROUPS)
 def opo(peers: Array, lengths: Array) -> Changes:
-    """The advantage is the reward less its group's mean, in which each response is weighted by its length.
+    """The advantage is the reward minus its group's mean, in which each response is weighted by its length.
     As in OPO, one of verl's estimators."""
     yield {"peers": peers * lengths, "divisor": 1, "method": opo}
 
@@ -331,7 +332,7 @@ def reinforce_baseline(
     correction: int,
     guard: Callable[[Array], Array],
 ) -> Changes:
-    """Each reward less its group's mean is standardised over the whole batch: over its responses or, if it
+    """Each reward minus its group's mean is standardised over the whole batch: over its responses or, if it
     takes their lengths, over its tokens. This is the baseline variant of REINFORCE++ (Hu et al. 2025)."""
     for peers in (batch, batch * lengths):
         whitened = _whitened(centered.clip(-bound, bound), peers, correction, guard)
@@ -340,7 +341,8 @@ def reinforce_baseline(
 
 @fault(GROUPS)
 def normalise_one_sample(advantages: Array, is_lone: Array) -> Changes:
-    """A group of one has no standard deviation by G - 1, and no other member, so its advantage is NaN.
+    """A group with one response gets an advantage of NaN, because its variance or its leave-one-out mean
+    divides by G - 1, which is 0.
 
     Fix: give it an advantage of 0. If your groups are never uneven, take group_size too.
     """
@@ -351,7 +353,7 @@ def normalise_one_sample(advantages: Array, is_lone: Array) -> Changes:
 def whitened_advantages(
     advantages: Array, batch: Array, lengths: Array, guard: Callable[[Array], Array], tied: Array
 ) -> Changes:
-    """The advantages are then standardised once more, over the whole batch."""
+    """The group advantages are standardised once more, over the whole batch."""
     for peers, correction in product((batch, batch * lengths), (0, 1)):
         yield {"advantages": _whitened(advantages, peers, correction, guard), "tied": tied.any()}
 
@@ -359,10 +361,10 @@ def whitened_advantages(
 # After the whitening, which would otherwise subtract the baseline that this says is missing.
 @fault(GROUPS)
 def baseline_missing(rewards: Array) -> Changes:
-    """No baseline is subtracted. A dictionary whose keys are tensors does this too: each key is then a
-    group of its own.
+    """No baseline is subtracted. This also happens when tensors are used as dictionary keys, because each
+    response then becomes a group of its own.
 
-    Fix: subtract each group's mean, and make plain numbers of ids that serve as keys.
+    Fix: subtract each group's mean, and convert ids to plain numbers before you use them as keys.
     """
     yield {"centered": rewards}
     yield {"advantages": rewards}
@@ -379,8 +381,8 @@ def advantage_sign(advantages: Array) -> Changes:
 
 @convention(GROUPS)
 def tie_residue(answered: Case, advantages: Array, tied: Array, rounds: bool) -> Changes:
-    """In a group of equal rewards the mean is off by a rounding, which is divided by little more than the
-    epsilon. So the group gets an advantage that should be 0, though less than 0.1. To remove it, set the
+    """In a group of equal rewards the mean has a rounding error, which is divided by little more than the
+    epsilon. So the group gets an advantage of up to 0.1 where it should get 0. To remove it, set the
     advantages to 0 where a group's largest and smallest reward are equal."""
     yours = answered.get("advantages", advantages)
     yield {
@@ -390,7 +392,7 @@ def tie_residue(answered: Case, advantages: Array, tied: Array, rounds: bool) ->
 
 @fault(GROUPS)
 def tie_amplified(answered: Case, advantages: Array, tied: Array) -> Changes:
-    """Where the rewards that give the standard deviation are all equal, a rounding is divided by almost
+    """Where the rewards that give the standard deviation are all equal, a rounding error is divided by almost
     nothing, or 0 by 0. So a group that holds no signal gets a large advantage, or NaN.
 
     Fix: set the advantages to 0 where a group's largest and smallest reward are equal, or compute in float64

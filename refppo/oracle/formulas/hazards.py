@@ -1,4 +1,4 @@
-"""What real batches hold and mild cases do not: junk under the mask, and responses with no token.
+"""What real batches hold and ordinary cases do not: arbitrary numbers under the mask, and empty responses.
 
 Code that is right on the other cases should give the same answers on these. Much good code does not, because
 its own pipeline never makes such a batch. So a NaN here is a convention, which says what the code relies on.
@@ -22,7 +22,7 @@ def hazard(draw: Draw, stage: int) -> Case:
     return case | {"kept": kept, "stage": stage, "is_hazard": True}
 
 
-def junk_in(*names: str) -> Callable[[Draw], Iterator[Case]]:
+def extreme_padding(*names: str) -> Callable[[Draw], Iterator[Case]]:
     """Cases in which these inputs, one at a time, hold a huge or a non-finite number under the mask."""
 
     def cases(draw: Draw) -> Iterator[Case]:
@@ -46,23 +46,24 @@ def _is_spoiled(arrays: Case) -> bool:
 
 
 def masked_nonfinite(answered: Case, padding: Case) -> Changes:
-    """A NaN or an infinity under the mask spoils the result or its gradient, as it does wherever the mask
-    is multiplied in. That is harmless while all padding is finite. To be safe, replace the masked inputs
+    """A NaN or an infinity at a masked position reaches the result or its gradient, because multiplying it by
+    a mask of 0 gives NaN. That is harmless while all padding is finite. To be safe, replace the masked inputs
     with where(mask, x, 0) first."""
     if _is_spoiled(padding) and _is_spoiled(answered):
         yield answered
 
 
 def masked_overflow(answered: Case, padding: Case) -> Changes:
-    """A huge number under the mask overflows, as in exp() of a log-ratio above 88, and infinity times 0 is
-    NaN. That is harmless only while all padding is mild. To be safe, replace the masked inputs with
-    where(mask, x, 0) first."""
+    """A huge number at a masked position overflows, as in exp() of a log-ratio above 88, and infinity times 0
+    is NaN. That is harmless only while the padding holds no huge numbers. To be safe, replace the masked
+    inputs with where(mask, x, 0) first."""
     if padding and _is_spoiled(answered):
         yield answered
 
 
 def masked_numbers_leak(answered: Case, padding: Case) -> Changes:
-    """The result is right while the numbers under the mask are mild, and wrong when they are huge.
+    """The result is right while the masked positions hold ordinary numbers, and wrong when they hold huge
+    ones.
 
     Fix: replace the masked inputs with where(mask, x, 0) before anything is computed from them.
     """
@@ -72,12 +73,12 @@ def masked_numbers_leak(answered: Case, padding: Case) -> Changes:
 
 def empty_response_nan(answered: Case, has_empty: bool) -> Changes:
     """A response with no valid token divides 0 by 0. That is harmless only if no response is ever wholly
-    masked, as a filter of overlong ones does. To be safe, divide by its length but by at least 1."""
+    masked, which a filter for overlong responses would do. To be safe, divide by max(length, 1)."""
     if has_empty and _is_spoiled(answered):
         yield answered
 
 
-def add_junk_variants(*formulas: Formula) -> None:
+def add_padding_variants(*formulas: Formula) -> None:
     """Call this after a formula's other variants have been added, since these overrule them."""
     convention(*formulas)(masked_nonfinite)
     convention(*formulas)(masked_overflow)

@@ -12,8 +12,9 @@ def add_ignored(formula: Formula, name: str, step: str, usual: Sequence[float]) 
         if name in asked:
             yield {step: value_used}
 
-    setting_ignored.__doc__ = f"""The numbers fit another {name} than the one given.
+    setting_ignored.__doc__ = f"""The results match a different {name} from the one that was passed in.
 
-    Fix: pass the configured value all the way down; look for a literal, or a default never overridden.
+    Fix: pass the configured value all the way down; look for a hard-coded number, or a default that is never
+    overridden.
     """
     fault(formula, value_used=usual)(setting_ignored)

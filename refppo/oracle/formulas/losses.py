@@ -1,6 +1,7 @@
 """The clipped surrogate (Schulman et al. 2017) and the value loss, on B samples.
 
-A loss is a weighted sum of terms, and its gradient the same weights times the terms' own, which are `slopes`.
+A loss is a weighted sum of terms, and its gradient is the same weights times the terms' derivatives. The step
+that holds those is called `slopes`.
 """
 
 from collections.abc import Callable, Iterator
@@ -140,7 +141,7 @@ POLICY_LOSS: Formula = replace(
     differentiated=("log_probs", "ratios"),
     designed=_one_large("advantages"),
     extreme=_extreme_ratios,
-    hard=hazards.junk_in("log_probs", "old_log_probs"),
+    hard=hazards.extreme_padding("log_probs", "old_log_probs"),
     hide=_hide_clip_range,
     variants=[],
 )
@@ -190,7 +191,7 @@ VALUE_LOSS = Formula(
     differentiated=("values",),
     designed=_one_large("returns"),
     extreme=_extreme_values,
-    hard=hazards.junk_in("values", "returns"),
+    hard=hazards.extreme_padding("values", "returns"),
     hide=_hide_value_clip_range,
 )
 fault(POLICY_LOSS, VALUE_LOSS, input_bound=CLIP_BOUNDS)(input_clipped)
@@ -199,7 +200,7 @@ convention(POLICY_LOSS, std_epsilon=EPSILONS)(standardized_with_epsilon)
 
 @convention(POLICY_LOSS, CLIP_FRACTION, clip_range=(0.01, 0.1, 0.2, 0.9))
 def own_clip_range(sees_clip_range: bool, clip_range: float) -> Changes:
-    """The function asks for no clip range, and keeps one of its own."""
+    """The function takes no clip range, and uses a hard-coded one."""
     if not sees_clip_range:
         yield {"clip_range": clip_range}
 
@@ -214,9 +215,10 @@ def own_value_clip_range(sees_clip_range: bool, value_clip_range: float) -> Chan
 
 @fault(POLICY_LOSS, CLIP_FRACTION, VALUE_LOSS, clip_range_used=(0.01, 0.2, 10))
 def clip_range_ignored(sees_clip_range: bool, clip_range_used: float) -> Changes:
-    """The numbers fit another clip range than the one given.
+    """The results match a different clip range from the one that was passed in.
 
-    Fix: pass the configured value all the way down; look for a literal, or a default never overridden.
+    Fix: pass the configured value all the way down; look for a hard-coded number, or a default that is never
+    overridden.
     """
     if sees_clip_range:
         yield {"clip_range": clip_range_used}
@@ -269,7 +271,8 @@ def standardized_in_loss(advantages: Array, mask: Array, guard: float) -> Change
 
 @fault(POLICY_LOSS)
 def normalise_one_sample(advantages: Array, mask: Array, guard: float) -> Changes:
-    """The advantages are standardised by n - 1 on the way, so one sample, or one valid token, becomes NaN.
+    """The function standardises the advantages with a variance that divides by n - 1, so a batch with one
+    sample, or one valid token, gives NaN.
 
     Fix: skip standardising when there is only one sample, or divide by n.
     """
@@ -291,17 +294,17 @@ def wrong_clipping(ratios: Array, clipped: Array, advantages: Array) -> Changes:
 
 @convention(POLICY_LOSS, dual_clip=(1.1, 3, 10, 100))
 def dual_clip(gains: Array, advantages: Array, dual_clip: float) -> Changes:
-    """A negative advantage counts at most a fixed number of times, however large the ratio. Ye et al. 2020
-    have 3."""
+    """Where the advantage is negative, the ratio is also capped from above, so a very large ratio cannot
+    dominate the loss. Ye et al. 2020 use a cap of 3."""
     yield {"gains": np.maximum(gains, -dual_clip * np.abs(advantages))}
 
 
 @fault(POLICY_LOSS)
 def clip_wrong_in_gradient(advantages: Array, ratios: Array, clipped: Array) -> Changes:
-    """The loss is clipped rightly, but its gradient flows for every sample, or is lost for all whose ratio
-    is outside the clip range, or for all inside it.
+    """The loss has the right value, but the clip acts wrongly on its gradient. Either every sample gets a
+    gradient, or none outside the clip range does, or none inside it does.
 
-    Fix: a sample's gradient is 0 just where the clipped term is the smaller one.
+    Fix: a sample's gradient must be 0 exactly where the clipped term is the smaller one.
     """
     yield {"slopes": -advantages}
     yield {"slopes": -advantages * (ratios == clipped)}
@@ -370,8 +373,8 @@ def _huber(errors: Array, slopes: Array, delta: float) -> Case:
 
 @fault(VALUE_LOSS, value_loss_cap=(0.01, 1, 10, 100, 1000, 1e6))
 def value_loss_clamped(terms: Array, slopes: Array, value_loss_cap: float) -> Changes:
-    """The squared error itself is capped, so the largest errors give the critic no gradient. RLlib keeps
-    this knowingly, with a cap of 10.
+    """The squared error itself is capped, so the largest errors give the critic no gradient. RLlib does this
+    on purpose, with a cap of 10.
 
     Fix: clip the prediction around the old value and take the larger error, or do not clip.
     """
@@ -393,9 +396,10 @@ _clamped_at_clip_range.__name__ = value_loss_clamped.__name__  # the same fault,
 
 @fault(POLICY_LOSS, VALUE_LOSS, CLIP_FRACTION)
 def outer_product_broadcast(all_pairs: Changes, matrices: Changes, mask: Array) -> Changes:
-    """An array of shape [B, 1] met one of shape [B], so every sample is paired with every other sample.
+    """An array of shape [B, 1] was broadcast against one of shape [B], so every sample is paired with every
+    other sample.
 
-    Fix: give both the same shape before they meet, and assert it.
+    Fix: give both the same shape before you combine them, and assert it.
     """
     yield from all_pairs
     if mask.size <= MOST_PAIRED:
@@ -431,7 +435,7 @@ def padding_in_mean(mask: Array) -> Changes:
 def loss_summed(weights: Array, mask: Array) -> Changes:
     """The terms are summed, so the size of a step depends on the size of the minibatch.
 
-    Fix: take the mean. If the sum is meant, accept this by name.
+    Fix: take the mean. If the sum is intended, pass this fault's name to accept.
     """
     yield {"weights": weights * mask.sum()}
 
@@ -461,4 +465,4 @@ def gradient_missing() -> Changes:
     yield {"slopes": 0}
 
 
-hazards.add_junk_variants(POLICY_LOSS, VALUE_LOSS)
+hazards.add_padding_variants(POLICY_LOSS, VALUE_LOSS)

@@ -109,7 +109,8 @@ def shuffled_once(epochs: int) -> Changes:
 
 @fault(MINIBATCHES)
 def minibatch_size_ignored() -> Changes:
-    """The minibatches are not of the size asked for, as happens when it is taken for their number.
+    """The minibatches are not of the size asked for, as happens when minibatch_size is used as the number of
+    minibatches.
 
     Fix: cut the shuffled indices after every minibatch_size of them. If the code takes a number of
     minibatches, pass it batch_size // minibatch_size.

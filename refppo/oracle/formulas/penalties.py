@@ -26,10 +26,15 @@ def k3(drifts: Array) -> Array:
     return estimates
 
 
+def own_kl_coef(kl_coef: float, asked: Collection[str]) -> Changes:
+    if "ref_log_probs" in asked:
+        yield {"kl_coef": kl_coef}
+
+
 def _hard(draw: Draw) -> Iterator[Case]:
-    # Between the mild and the extreme cases lies the drift at which a capped estimate stops pulling.
+    # Between the ordinary and the extreme cases lies the drift at which a capped estimate stops pulling.
     yield draw(1, 4) | {"shifts": np.array([-4, -3, -2.5, 8]), "kept": np.ones(4, bool), "stage": 1}
-    yield from hazards.junk_in("log_probs", "ref_log_probs")(draw)
+    yield from hazards.extreme_padding("log_probs", "ref_log_probs")(draw)
 
 
 # On samples from the policy, the gradient of KL(policy || reference) is that of drift^2 / 2.
@@ -147,4 +152,4 @@ def kl_weighted_k1(drifts: Array, importances: Array) -> Changes:
 
 
 convention(*KL_LOSSES, max_kl=CAPS)(sampled.kl_capped)
-hazards.add_junk_variants(*KL_LOSSES)
+hazards.add_padding_variants(*KL_LOSSES)

@@ -48,7 +48,7 @@ KL = replace(
     },
     differentiated=("log_probs",),
     extreme=far_apart,
-    hard=hazards.junk_in("log_probs", "old_log_probs"),
+    hard=hazards.extreme_padding("log_probs", "old_log_probs"),
     variants=[],
 )
 
@@ -74,9 +74,10 @@ def log_guard(ratios: Array, log_epsilon: float) -> Changes:
 
 @fault(KL)
 def outer_product_broadcast(log_probs: Array, old_log_probs: Array) -> Changes:
-    """An array of shape [B, 1] met one of shape [B], so each log-probability is compared with every old one.
+    """An array of shape [B, 1] was broadcast against one of shape [B], so each log-probability is compared
+    with every old one.
 
-    Fix: give both the same shape before they meet, and assert it.
+    Fix: give both the same shape before you combine them, and assert it.
     """
     # Every estimate is linear in these three, so their means over the old ones stand for all B * B pairs.
     log_ratios = log_probs - old_log_probs.mean()
@@ -107,4 +108,4 @@ def kl_capped(estimates: Array, derivatives: Any, max_kl: float) -> Changes:
     yield {"estimates": capped}  # straight through
 
 
-hazards.add_junk_variants(KL)
+hazards.add_padding_variants(KL)

@@ -28,7 +28,8 @@ def split(array: Array, splits: Array) -> list[Array]:
 
 
 def standardizings(array: Array, mask: Any, epsilon: float = EPSILON) -> Iterator[Array]:
-    """For code that standardises on the way: by n and by n - 1, with a lone sample zeroed or left alone."""
+    """For code that also standardises: dividing by n and by n - 1, with a lone sample zeroed or left
+    alone."""
     counted = array[np.broadcast_to(mask, array.shape)]
     squares = np.square(counted - counted.mean()).sum()
     for divisor in (counted.size, counted.size - 1):
@@ -101,9 +102,9 @@ STANDARDIZE = Formula(
     tolerance=1e-3,  # wide enough for any guard up to 1e-4
     designed=_designed,
     extreme=_two_far_from_zero,
-    hard=hazards.junk_in("advantages"),
+    hard=hazards.extreme_padding("advantages"),
 )
-# Under next-step autoreset, the row after an episode's end is a filler: its action was ignored.
+# `fillers` marks the autoreset steps: the row after each episode's end, whose action was ignored.
 STANDARDIZE_WITH_FILLERS = replace(
     STANDARDIZE,
     name="standardize_with_fillers",
@@ -118,8 +119,8 @@ STANDARDIZERS = (STANDARDIZE, STANDARDIZE_WITH_FILLERS)
 
 @fault(STANDARDIZE_WITH_FILLERS)
 def autoreset_row_trained() -> Changes:
-    """The filler rows of next-step autoreset, whose actions were ignored, are counted as data: in the losses,
-    or only in the advantages' mean and standard deviation.
+    """The autoreset steps that follow each episode's end, whose actions the environment ignored, are counted
+    as data: in the losses, or only in the advantages' mean and standard deviation.
 
     Fix: leave the row after each episode's end out of every statistic and loss.
     """
@@ -205,7 +206,7 @@ def normalise_one_sample(squares: Array, count: Array) -> Changes:
 
 @convention(*STANDARDIZERS)
 def no_epsilon(variance: Array) -> Changes:
-    """Nothing guards the division, so equal advantages become NaN. As in Spinning Up."""
+    """No epsilon is added to the standard deviation, so equal advantages become NaN. As in Spinning Up."""
     yield {"divisor": np.sqrt(variance)}
 
 
@@ -230,19 +231,20 @@ def epsilon_under_root(variance: Array) -> Changes:
 
 @convention(*STANDARDIZERS)
 def mean_kept(standardized: Array, advantages: Array, center: Array, divisor: Array) -> Changes:
-    """The mean is added back, as torchtune does, or is never taken away."""
+    """The result is scaled but not centred: the mean is added back, as torchtune does, or is never
+    subtracted."""
     yield {"standardized": standardized + center}
     yield {"standardized": advantages / divisor}
 
 
 @convention(*STANDARDIZERS)
 def one_sample_skipped(standardized: Array, advantages: Array, mask: Array) -> Changes:
-    """A batch of one is left as it is. As in Stable-Baselines3."""
+    """A batch with one sample is not standardised. As in Stable-Baselines3."""
     for size in (mask.sum(), len(advantages)):
         yield {"standardized": advantages if size == 1 else standardized}
 
 
-hazards.add_junk_variants(STANDARDIZE)
+hazards.add_padding_variants(STANDARDIZE)
 
 
 def _read_moments(result: Any, case: Case) -> tuple[Array, ...]:
@@ -298,7 +300,8 @@ def stats_over_features(samples: Array) -> Changes:
 
 @fault(RUNNING_MOMENTS)
 def m2_overwritten(squares: Array, samples: Array, batches: list[Array]) -> Changes:
-    """The sum of squared deviations is replaced at each update, so only the last batch's share is left.
+    """The sum of squared deviations is replaced at each update, so only the last batch's contribution is
+    left.
 
     Fix: add to it: M2 += sum((x - old mean) * (x - new mean)).
     """

@@ -31,7 +31,8 @@ NO_OLD_POLICY = "The ratio and its clipping: with no old_log_probs, every ratio 
 
 @convention(NAME)
 def ppo() -> None:
-    """The objective is PPO's, which GRPO shares: each token's ratio is clipped as far below 1 as above."""
+    """The objective is PPO's, which GRPO shares: each token's ratio is clipped to the same range below and
+    above 1."""
 
 
 @convention(NAME)
@@ -85,7 +86,7 @@ def _hard(draw: Draw) -> Iterator[Case]:
         far_apart = {"shifts": np.full((4, 1), sign * FAR), "scores": -sign * SHIFTS[:, None]}
         yield draw(4, 1) | unlikely | far_apart | {"stage": 4}
     yield draw(4, 1) | {"drifts": np.array([[-4], [-3], [-2.5], [4]]), "stage": 5}
-    yield from hazards.junk_in("log_probs", "old_log_probs", "ref_log_probs")(draw)
+    yield from hazards.extreme_padding("log_probs", "old_log_probs", "ref_log_probs")(draw)
     yield hazards.empty_response(draw)
 
 
@@ -228,9 +229,10 @@ def own_clip_high(clip_high: float, asked: Collection[str]) -> Changes:
 
 @fault(TOKEN_LOSS, clip_range_used=(0.01, USUAL_CLIP, 0.28, 10))
 def clip_range_ignored(asked: Collection[str], objective: Any, clip_range_used: float) -> Changes:
-    """The numbers fit another clip range than the one given.
+    """The results match a different clip range from the one that was passed in.
 
-    Fix: pass the configured value all the way down; look for a literal, or a default never overridden.
+    Fix: pass the configured value all the way down; look for a hard-coded number, or a default that is never
+    overridden.
     """
     if "clip_range" in asked or "clip_low" in asked:
         yield {"low": clip_range_used, "high": clip_range_used, "objective": objective}
@@ -243,7 +245,7 @@ add_ignored(TOKEN_LOSS, "clip_high", "high", OWN_HIGHS)
 
 @fault(TOKEN_LOSS)
 def clip_bounds_mixed_up(low: float, high: float, objective: Any, asked: Collection[str]) -> Changes:
-    """One of the two clip ranges is used on both sides, or they have changed places.
+    """One of the two clip ranges is used on both sides, or they are swapped.
 
     Fix: clip the ratio to [1 - clip_low, 1 + clip_high].
     """
@@ -253,8 +255,8 @@ def clip_bounds_mixed_up(low: float, high: float, objective: Any, asked: Collect
 
 @convention(TOKEN_LOSS, dual_clip=DUAL_CLIPS)
 def dual_clip(dual_clip: float) -> Changes:
-    """A negative advantage counts at most a fixed number of times, however large the ratio. verl always does
-    this, with 3 by default. TRL's delta has the same effect."""
+    """Where the advantage is negative, the ratio is also capped from above, so a very large ratio cannot
+    dominate the loss. verl always does this, with 3 by default. TRL's delta has the same effect."""
     yield {"cap": dual_clip}
 
 
@@ -290,7 +292,7 @@ def _shared_ratio(log_ratios: Array, shares: Array | float, responses: Array) ->
 @convention(TOKEN_LOSS)
 def gspo(log_ratios: Array, mask: Array, lengths: Array, responses: Array) -> Changes:
     """The objective is GSPO's (Zheng et al. 2025): a response has one ratio, the geometric mean of its
-    tokens'. In the form GSPO-token, as in verl, each token's gradient goes by its own advantage."""
+    tokens'. In the form GSPO-token, as in verl, each token's gradient uses its own advantage."""
     shared = _shared_ratio(log_ratios, mask / lengths, responses) | {"objective": gspo}
     yield shared
     yield shared | {"backward": np.asarray}
@@ -316,7 +318,7 @@ def padding_in_ratio(log_ratios: Array, mask: Array, responses: Array) -> Change
 
 @fault(TOKEN_LOSS)
 def old_log_probs_ignored(log_ratios: Array) -> Changes:
-    """Every ratio is 1, as if the old log-probabilities were the present ones, so nothing is ever clipped.
+    """Every ratio is 1, as if the old log-probabilities were the current ones, so nothing is ever clipped.
 
     Fix: keep the log-probabilities from before the first gradient step, and use those.
     """
@@ -401,12 +403,7 @@ fault(TOKEN_LOSS)(losses.loss_sign)
 fault(TOKEN_LOSS)(losses.gradient_missing)
 
 
-@setting(TOKEN_LOSS, kl_coef=penalties.COEFFICIENTS)
-def own_kl_coef(kl_coef: float, asked: Collection[str]) -> Changes:
-    if "ref_log_probs" in asked:
-        yield {"kl_coef": kl_coef}
-
-
+setting(TOKEN_LOSS, kl_coef=penalties.COEFFICIENTS)(penalties.own_kl_coef)
 add_ignored(TOKEN_LOSS, "kl_coef", "kl_coef", penalties.COEFFICIENTS)
 convention(NAME)(penalties.kl_k3)
 for form in (penalties.kl_k2, penalties.kl_abs, penalties.kl_straight_through):
@@ -437,8 +434,8 @@ def padding_in_kl(mask: Array) -> Changes:
 
 @fault(TOKEN_LOSS)
 def kl_reversed_estimate(drifts: Array) -> Changes:
-    """The penalty is k3 with the policy and the reference changed over, which estimates no KL from the
-    policy's own samples.
+    """The penalty is k3 with the policy and the reference swapped. On samples from the policy, that is not an
+    estimate of either KL.
 
     Fix: with d = ref_log_probs - log_probs, use exp(d) - d - 1.
     """

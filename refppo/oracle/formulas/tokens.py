@@ -46,7 +46,7 @@ def _valid_gae(rewards: Array, values: Array, mask: Array, gamma: float, gae_lam
 def _gae_hazards(draw: Draw) -> Iterator[Case]:
     # A KL penalty, say, that was put on the tokens of a tool's output.
     rewarded = hazards.hazard(draw, hazards.REWARD_STAGE) | {"padding": {"rewards": -0.5}}
-    for case in (rewarded, *hazards.junk_in("values")(draw), hazards.empty_response(draw)):
+    for case in (rewarded, *hazards.extreme_padding("values")(draw), hazards.empty_response(draw)):
         yield case | USUAL  # with a gamma or a lambda of 0, nothing would reach the earlier tokens
 
 
@@ -80,7 +80,7 @@ convention(TOKEN_GAE, std_epsilon=EPSILONS)(standardized_with_epsilon)
 
 @fault(TOKEN_GAE)
 def mask_as_terminal(rewards: Array, values: Array, mask: Array, gamma: float, gae_lambda: float) -> Changes:
-    """Masked tokens within a response are taken for its end, so earlier turns lose the reward.
+    """Masked tokens within a response are treated as its end, so earlier turns lose the reward.
 
     Fix: at a masked token, carry the next value and the running advantage through unchanged.
     """
@@ -90,7 +90,7 @@ def mask_as_terminal(rewards: Array, values: Array, mask: Array, gamma: float, g
 @fault(TOKEN_GAE)
 def gap_discounted(rewards: Array, values: Array, mask: Array, gamma: float, gae_lambda: float) -> Changes:
     """Masked tokens within a response count as steps of value 0, so credit fades across them. If your masks
-    never have gaps, accept this by name.
+    never have gaps, pass this fault's name to accept.
 
     Fix: at a masked token, carry the next value and the running advantage through unchanged.
     """
@@ -135,7 +135,7 @@ def masked_reward_counted(answered: Case, padding: Case) -> Changes:
         yield answered
 
 
-hazards.add_junk_variants(TOKEN_GAE)
+hazards.add_padding_variants(TOKEN_GAE)
 convention(TOKEN_GAE)(hazards.empty_response_nan)
 
 
@@ -151,7 +151,7 @@ def _hard_means(draw: Draw) -> Iterator[Case]:
     for case in relative:  # the aggregation alone, with no packed row and no micro-batch
         yield case | {"splits": np.zeros_like(case["splits"]), "stage": -2}
     yield relative[-1] | {"stage": -1}
-    yield from hazards.junk_in("values")(draw)
+    yield from hazards.extreme_padding("values")(draw)
     yield hazards.empty_response(draw)
 
 
@@ -184,5 +184,5 @@ MASKED_MEAN = Formula(
 )
 fault(MASKED_MEAN)(losses.outer_product_broadcast)
 aggregation.add_variants(MASKED_MEAN)
-hazards.add_junk_variants(MASKED_MEAN)
+hazards.add_padding_variants(MASKED_MEAN)
 convention(MASKED_MEAN)(hazards.empty_response_nan)

@@ -32,18 +32,18 @@ def test_a_formula_of_one_axis_gets_those_flags_in_a_line():
 
 def test_each_input_in_turn_holds_minus_a_million_minus_infinity_and_nan():
     np.testing.assert_equal(
-        [case["padding"] for case in hazards.junk_in("first", "second")(draw)],
+        [case["padding"] for case in hazards.extreme_padding("first", "second")(draw)],
         [{name: junk} for name in ("first", "second") for junk in (-1_000_000, -np.inf, np.nan)],
     )
 
 
 def test_the_junk_lies_only_under_the_mask():
-    case = next(hazards.junk_in("values")(draw))
+    case = next(hazards.extreme_padding("values")(draw))
     assert MASKED_MEAN.given("values", case).tolist() == np.where(np.eye(4), -1_000_000, 1).tolist()
 
 
 def test_huge_numbers_are_judged_before_those_that_are_not_finite_and_an_empty_response_after_both():
-    huge, infinite, nan = (case["stage"] for case in hazards.junk_in("values")(draw))
+    huge, infinite, nan = (case["stage"] for case in hazards.extreme_padding("values")(draw))
     assert 0 < huge < infinite == nan < hazards.empty_response(draw)["stage"]
 
 
@@ -106,7 +106,9 @@ def test_a_mean_is_named_for_the_first_hazard_that_it_cannot_bear(findings, func
 
 @given(arrays(float, (4, 4), elements=st.floats(-100, 100)))
 def test_junk_under_the_mask_changes_neither_the_valid_inputs_nor_the_definition(values):
-    for case in hazards.junk_in("values")(lambda rows, columns: draw(rows, columns) | {"values": values}):
+    for case in hazards.extreme_padding("values")(
+        lambda rows, columns: draw(rows, columns) | {"values": values}
+    ):
         valid = MASKED_MEAN.given("values", case)[case["kept"]]
         assert valid.tolist() == values[case["kept"]].tolist()
         assert MASKED_MEAN.compute("loss", case) == pytest.approx(valid.mean(), abs=1e-9)

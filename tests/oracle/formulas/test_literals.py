@@ -34,6 +34,7 @@ def test_it_is_a_fault_whose_message_names_the_setting():
     (variant,) = scaling().variants
     assert (variant.kind, variant.free) == ("fault", "value_used")
     assert variant.message == (
-        "The numbers fit another gamma than the one given.\n"
-        "Fix: pass the configured value all the way down; look for a literal, or a default never overridden."
+        "The results match a different gamma from the one that was passed in.\n"
+        "Fix: pass the configured value all the way down; look for a hard-coded number, "
+        "or a default that is never overridden."
     )
