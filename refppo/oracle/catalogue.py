@@ -45,13 +45,37 @@ def found(cause: Callable[..., Any] | None, example: Counterexample, otherwise: 
 
 
 def explain(name: str | None = None) -> str:
-    """What the named fault or convention is and how to fix it. With no name, the whole table in Markdown."""
+    """Describe a fault or a convention, or say what a check such as "gae" takes and can find.
+
+    With no name, it gives Markdown tables of all the checks, faults and conventions.
+    """
     if name is None:
         return f"## Checks\n\n{_checks_table()}\n\n## Faults and conventions\n\n{_variants_table()}"
+    if formulas := CHECKS.get(name.removeprefix("check_")):
+        return "\n\n".join([*map(_signature, formulas), _findable(formulas)])
     return "\n\n".join(
         f"{kind}: {name}\n{message}\nFound in: {', '.join(places)}"
         for (_, kind, message), places in _entries(named(name)).items()
     )
+
+
+def _signature(formula: Formula) -> str:
+    return "\n".join(
+        [
+            f"formula: {formula.name}",
+            f"Must ask for: {', '.join(formula.needs)}",
+            f"May ask for: {', '.join(formula.extras) or 'nothing else'}",
+            f"Returns: {', '.join(formula.outputs)}",
+            f"Tolerance: {formula.tolerance}",
+        ]
+    )
+
+
+def _findable(formulas: Sequence[Formula]) -> str:
+    variants = [variant for formula in formulas for variant in variants_of(formula)]
+    faults = sorted({variant.name for variant in variants if variant.kind == "fault"})
+    conventions = sorted({variant.name for variant in variants if variant.kind == "convention"})
+    return f"Faults: {', '.join(faults)}\nConventions: {', '.join(conventions)}"
 
 
 def _entries(variants: Iterable[Variant]) -> dict[tuple[str, str, str], list[str]]:

@@ -4,7 +4,8 @@ import pytest
 
 from refppo.oracle import explain
 from refppo.oracle.catalogue import accepted, found, named, variants_of
-from refppo.oracle.formula import TABLE, convention
+from refppo.oracle.formula import TABLE, convention, fault
+from refppo.oracle.formulas import CHECKS
 from refppo.oracle.report import Counterexample, Finding
 from tests.oracle.helpers import refuses, toy
 
@@ -61,6 +62,39 @@ def test_with_no_name_there_is_a_markdown_table_of_the_checks_and_one_of_the_fin
         "episode's end. Fix: multiply the carried advantage by (1 - done[t]). |"
     ) in findings
     assert any("This is KL(new \\|\\| old), as" in row for row in findings)
+
+
+@pytest.mark.parametrize("name", ["toys", "check_toys"])
+def test_a_check_is_explained_with_what_each_formula_takes_and_all_that_they_find(name, monkeypatch):
+    first = replace(toy(), name="first", needs=("a", "b"), extras=("c", "d"), outputs=("e", "f"), variants=[])
+    second = replace(first, name="second", extras=(), tolerance=0.5, variants=[])
+    monkeypatch.setitem(CHECKS, "toys", [first, second])
+
+    def rounded():
+        pass
+
+    def negated():
+        pass
+
+    def floored():
+        pass
+
+    def doubled():
+        pass
+
+    convention(first, second)(rounded)
+    fault(first)(negated)
+    convention(second)(floored)
+    fault(second)(doubled)
+    assert explain(name).split("\n\n") == [
+        "formula: first\nMust ask for: a, b\nMay ask for: c, d\nReturns: e, f\nTolerance: 0.0001",
+        "formula: second\nMust ask for: a, b\nMay ask for: nothing else\nReturns: e, f\nTolerance: 0.5",
+        "Faults: doubled, negated\nConventions: floored, rounded",
+    ]
+
+
+def test_no_fault_or_convention_has_the_name_of_a_check():
+    assert {variant.name for variant in TABLE}.isdisjoint(CHECKS)
 
 
 def test_an_unknown_name_cannot_be_explained():

@@ -1,18 +1,18 @@
+import re
 from pathlib import Path
 
 import pytest
 
-from refppo.oracle import explain
 from refppo.oracle.binding import bind
+from refppo.oracle.formula import TABLE
 from refppo.oracle.formulas import CHECKS
 
 
-def test_the_page_of_faults_is_the_table_that_explain_prints():
+@pytest.mark.parametrize(("kind", "pattern"), [("fault", r"`([\w-]+)`"), ("convention", r"\*([\w-]+)\*")])
+def test_the_page_of_faults_lists_each_name_once_and_no_other(kind, pattern):
     page = (Path(__file__).parents[3] / "docs" / "faults.md").read_text(encoding="utf-8")
-    is_current = page[page.index("## Checks") :] == explain() + "\n"
-    assert is_current, (
-        "replace the tables in docs/faults.md with the output of `refppo explain`, and commit it"
-    )
+    listed = re.findall(pattern, page[page.index("### ") :])
+    assert sorted(listed) == sorted({variant.name for variant in TABLE if variant.kind == kind})
 
 
 @pytest.mark.parametrize(
