@@ -1,6 +1,4 @@
-import re
 from dataclasses import replace
-from fractions import Fraction
 from itertools import product
 
 import numpy as np
@@ -11,7 +9,6 @@ from torch.nn.functional import linear
 
 from refppo.oracle.update import make_cases
 from tests.oracle.helpers import refuses
-from tests.oracle.update.helpers import PAGE, table
 from tests.oracle.update.strangers import CASES, Stranger
 
 policies = pytest.mark.parametrize("policy", CASES)
@@ -101,34 +98,49 @@ def test_only_the_masked_policy_has_illegal_actions_and_it_takes_none():
     assert CASES["categorical"]["plain"].mask.all()
 
 
-def test_the_manual_gives_each_cases_settings():
-    names = "batch_size", "minibatch_size", "epochs", "learning_rate", "entropy_coef", "max_grad_norm"
+def test_each_case_has_its_settings():
+    names = "optimizer batch_size minibatch_size epochs learning_rate entropy_coef max_grad_norm"
     cases = CASES["categorical"]
-    assert {row[0]: [row[1], *map(float, row[2:-1])] for row in table("Case")} == {
-        name: [case.optimizer, *(getattr(case, each) for each in names)] for name, case in cases.items()
+    assert {name: [getattr(case, each) for each in names.split()] for name, case in cases.items()} == {
+        "plain": ["SGD", 16, 16, 1, 0.1, 0, 1e6],
+        "large": ["SGD", 16, 16, 1, 0.1, 0, 1e6],
+        "entropy": ["SGD", 16, 16, 1, 0.1, 0.3, 1e6],
+        "clipping": ["SGD", 16, 16, 1, 0.1, 0, 0.125],
+        "epochs": ["SGD", 16, 16, 3, 0.1, 0, 1e6],
+        "adam_step": ["Adam", 16, 16, 1, 0.1, 0, 1e6],
+        "adam": ["Adam", 16, 16, 3, 0.1, 0, 1e6],
+        "minibatches": ["SGD", 4, 2, 1, 0.005, 0, 1e6],
+        "adam_minibatches": ["Adam", 4, 2, 1, 0.005, 0.3, 1e6],
+        "remainder": ["SGD", 3, 2, 1, 0.005, 0, 1e6],
+        "one_sample": ["SGD", 1, 1, 1, 0.005, 0, 1e6],
+        "coverage": ["SGD", 16, 4, 1, 1e-7, 0, 1e6],
+        "shuffling": ["SGD", 16, 4, 1, 0.02, 0, 1e6],
+        "reshuffling": ["SGD", 4, 2, 10, 0.02, 0, 1e6],
+        "balanced": ["SGD", 16, 16, 1, 16, 0, 1e6],
+        "gentle": ["SGD", 16, 16, 1, 16, 0, 1e6],
+        "near": ["SGD", 16, 16, 1, 0.1, 0, 1e6],
+        "steep": ["SGD", 16, 16, 1, 0.1, 0, 1e6],
     }
-    [(clip_range, value_coef)] = {(case.clip_range, case.value_coef) for case in cases.values()}
-    assert f"`clip_range` is {clip_range} and `value_coef` is {value_coef}" in " ".join(PAGE.split())
+    assert {(case.clip_range, case.value_coef) for case in cases.values()} == {(0.25, 0.7)}
 
 
-def test_the_manual_gives_each_cases_advantages():
-    cases, said = CASES["categorical"], {row[0]: row[-1] for row in table("Case")}
+def test_each_cases_data_are_those_of_the_first_scaled():
+    cases = CASES["categorical"]
+    factors = {"large": 16, "balanced": 1 / 4, "gentle": 1 / 4}
+    factors |= dict.fromkeys(["coverage", "shuffling", "reshuffling"], 1 / 64)
+    second_halves = {"balanced": -1, "gentle": -7 / 8}
     for name, case in cases.items():
-        [factor] = re.findall(r"advantages times ([\d/]+)", said[name]) or [1]
-        expected = float(Fraction(factor)) * cases["plain"].advantages[: case.batch_size]
-        if shares := re.findall(r"again times (-[\d/]+)", said[name]):
-            expected[8:] = float(Fraction(*shares)) * expected[:8]
+        expected = factors.get(name, 1) * cases["plain"].advantages[: case.batch_size]
+        if name in second_halves:
+            expected[8:] = second_halves[name] * expected[:8]
         assert np.array_equal(case.advantages, expected), name
-    assert (
-        f"observations times {cases['steep'].observations[0, 0] / cases['plain'].observations[0, 0]:g}"
-        in said["steep"]
-    )
-    for name in ("minibatches", "near"):
+    assert np.array_equal(cases["steep"].observations, 1024 * cases["plain"].observations)
+    for name, times in {"minibatches": 32, "near": 3}.items():
         far, near = (
             cases[each].weights["actor_bias"] - cases[each].old_weights["actor_bias"]
             for each in ("plain", name)
         )
-        assert f"{(far / near).mean():.3g} times nearer" in said[name]
+        assert far / near == pytest.approx(times, rel=1e-3)
 
 
 @policies

@@ -19,9 +19,29 @@ ACTOR, CRITIC = ["actor_weight", "actor_bias", "log_std"], ["critic_weight", "cr
 STAGES = {stage.title: stage for stage in plan([])}
 
 
-def test_the_manual_lists_the_stages_in_order_with_their_cases_and_settings():
-    assert [[cell.replace(",", "") for cell in row[:4]] for row in table("Stage")] == [
-        [stage.title, stage.cases, stage.settings, stage.needs] for stage in plan([]) if not stage.tentative
+def test_the_manual_lists_the_stages_in_order():
+    assert [title for titles, _ in table("Stage") for title in titles.split("`, `")] == TITLES
+
+
+def test_each_stage_has_its_cases_the_settings_that_it_shows_and_those_that_it_needs():
+    stages = [stage for stage in plan([]) if not stage.tentative]
+    assert [(stage.title, stage.cases, stage.settings, stage.needs) for stage in stages] == [
+        ("value_loss", "plain large", "learning_rate max_grad_norm value_coef clip_range", ""),
+        ("policy_loss", "plain large", "clip_range entropy_coef", ""),
+        ("entropy", "entropy", "entropy_coef", ""),
+        ("kl", "plain", "epochs", ""),
+        ("clip_fraction", "plain", "clip_range", ""),
+        ("gradient_clipping", "clipping", "max_grad_norm", ""),
+        ("epochs", "epochs", "epochs", "epochs"),
+        ("adam_step", "adam_step", "learning_rate", "optimizer"),
+        ("adam", "adam", "epochs", "epochs optimizer"),
+        ("minibatches", "minibatches", "batch_size minibatch_size", ""),
+        ("adam_minibatches", "adam_minibatches", "batch_size minibatch_size", "minibatch_size optimizer"),
+        ("remainder", "remainder", "batch_size minibatch_size", "minibatch_size"),
+        ("one_sample", "one_sample", "batch_size minibatch_size", "minibatch_size"),
+        ("coverage", "coverage", "batch_size minibatch_size", "minibatch_size"),
+        ("shuffling", "shuffling", "batch_size minibatch_size", "minibatch_size"),
+        ("reshuffling", "reshuffling", "batch_size minibatch_size", "minibatch_size epochs"),
     ]
 
 

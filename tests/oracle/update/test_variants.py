@@ -99,7 +99,7 @@ def test_a_std_may_be_a_literal_only_if_the_adapter_returns_none(returned, ok, m
 
 
 def test_the_manual_gives_the_usual_values_of_each_fitted_number():
-    theirs = {name: [float(value) for value in values.split(",")] for name, _, values in table("Fitted")}
+    theirs = {name: [float(value) for value in values.split(",")] for name, values in table("Fitted")}
     ours = {
         variant.free: variant.usual
         for variant in OURS
