@@ -6,7 +6,15 @@ import numpy as np
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.columns import FRACTIONS, MAY_BE_MISSING, SCALARS, SIZES
-from refppo.oracle.files.shapes import as_grids, folded, is_batch_major, separate_lasts, unflattened, varies
+from refppo.oracle.files.shapes import (
+    as_grids,
+    folded,
+    is_batch_major,
+    separate_lasts,
+    shape_in,
+    unflattened,
+    varies,
+)
 from refppo.oracle.formula import Array, Case
 from refppo.oracle.formulas import advantages
 from refppo.oracle.names import marks_starts
@@ -105,7 +113,8 @@ def _with_mask(arrays: Case) -> Case:
     if "mask" in arrays and _restates_ends(arrays["mask"], arrays):
         del arrays["mask"]
     if "fillers" in arrays:
-        arrays["mask"] = ~arrays["fillers"]
+        has_both = shape_in(arrays, "mask") == arrays["fillers"].shape
+        arrays["mask"] = ~arrays["fillers"] & (arrays["mask"] if has_both else True)
     if "response_mask" in arrays:
         arrays["mask"] = arrays["response_mask"]
     if "mask" in arrays and not arrays["mask"].any():

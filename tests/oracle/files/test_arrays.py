@@ -122,6 +122,14 @@ def test_fillers_do_not_count():
     assert tidied(fillers=[0, 1])["mask"] == [[True], [False]]
 
 
+def test_a_mask_still_leaves_out_its_samples_beside_fillers():
+    assert tidied(fillers=[0, 1, 0], mask=[1, 1, 0])["mask"] == [[True], [False], [False]]
+
+
+def test_a_mask_of_another_shape_is_not_combined_with_fillers():
+    assert tidied(fillers=[0, 1], mask=[[0, 1], [1, 1]])["mask"] == [[True], [False]]
+
+
 @pytest.mark.parametrize("mask", [[1, 0, 1], [1, 1, 0], [1, 0, 0]])
 def test_a_mask_that_restates_either_kind_of_ending_or_both_is_dropped(mask):
     assert "mask" not in tidied(terminated=[0, 1, 0], truncated=[0, 0, 1], dones=[0], mask=mask)
