@@ -17,7 +17,7 @@ from refppo.oracle.report import Counterexample
 
 
 class Echo(Signal):
-    """Pays the environment's reward again, under a discount of its own."""
+    """Repeats the environment's reward, under a discount of its own."""
 
     name, gamma = "echo", 0.6
 
@@ -34,10 +34,10 @@ CASES = {
     "masked": ("masked", {}, {}, 2),
     "continuous": ("continuous", {}, {}, 2),
     "lstm": ("discrete", PLAIN | MEMORY, {}, 2),
-    # Once the normaliser has moved, a memory that was carried over the cut can no longer be replayed.
+    # Once the normaliser has moved, a hidden state from the previous rollout can no longer be replayed.
     "lstm, normalised": ("masked", MEMORY, {}, 1),
     "dropout": ("discrete", PLAIN, {"encoder": torch.nn.Dropout(0.5)}, 1),
-    # The first and the seventh environment follow one plot, so both are cut at the same step.
+    # The first and the seventh environment have the same episodes, so both are cut at the same step.
     "second signal": ("discrete", {"num_envs": 7, "rollout_steps": 6}, {"signals": [Echo()]}, 2),
 }
 SETTINGS = {"num_envs": 3, "rollout_steps": 13, "epochs": 1, "minibatch_size": 16, "hidden_sizes": (8,)}
@@ -78,7 +78,7 @@ def check_step(script, learner):
 
     return oracle.check_rollout(
         script,
-        None if isinstance(policy.encoder, torch.nn.Dropout) else critic,  # there the ratio is to tell
+        None if isinstance(policy.encoder, torch.nn.Dropout) else critic,  # the ratio checks dropout
         framework="torch",
         observations=steps.observations,
         next_observations=steps.next_observations,

@@ -1,4 +1,4 @@
-"""A file that is read in the wrong way looks just like a wrong result. This tells when it may be either."""
+"""A file that is read in the wrong way looks just like a wrong result. This detects when it may be either."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from refppo.oracle.errors import InputError
 from refppo.oracle.files.arrays import Reading
+from refppo.oracle.files.fitting import as_flags
 from refppo.oracle.files.rollouts import fits_definition
 from refppo.oracle.files.updates import check_updates
 from refppo.oracle.formula import Case
@@ -22,7 +23,7 @@ MOST_ENVIRONMENTS = 8192
 
 
 def other_reading(report: Report, tidied: Tidier, reading: Reading) -> Report:
-    """The report, unless the rollout is right in a reading that the user has left open."""
+    """The report, made inconclusive if the rollout is right under an option that the user did not set."""
     found = [finding.name for finding in report.findings if finding.name in LOOKALIKES]
     arrays, _ = tidied(reading)
     if not found or fits_definition(arrays):
@@ -31,20 +32,22 @@ def other_reading(report: Report, tidied: Tidier, reading: Reading) -> Report:
     for changes in _open_changes(reading, steps):
         with suppress(InputError):
             if fits_definition(tidied(reading._replace(**changes))[0]):
-                as_read = _flags({name: AS_READ[name] for name in changes})
-                doubt = f"The rollout is right with {_flags(changes)}, and wrong ({found[0]}) with {as_read}."
+                as_read = as_flags({name: AS_READ[name] for name in changes})
+                doubt = (
+                    f"The rollout is right with {as_flags(changes)}, and wrong ({found[0]}) with {as_read}."
+                )
                 return _doubted(report, arrays, f"{doubt} Pass whichever is true.")
     if not arrays.keys() & FLAGS:
         return _doubted(report, arrays, NO_FLAGS)
     note = (
         f"The rollout was read as [T, N] = [{steps}, {environments}]. If that is wrong, see --layout and "
-        "--num-envs, or number several rollouts in a column rollout."
+        "--num-envs, or number several rollouts in a column named rollout."
     )
     return report + Report(notes=[note] if "unexplained" in found else [])
 
 
 def _doubted(report: Report, arrays: Case, doubt: str) -> Report:
-    """What is wrong with the update is so in any reading."""
+    """Keep only the findings about the update, which do not depend on how the rollout is read."""
     return Report(check_updates(arrays).findings, report.checked, inconclusive=[doubt])
 
 
@@ -60,7 +63,3 @@ def _open_changes(reading: Reading, flat_size: int) -> Iterator[Case]:
     ]
     for chosen in product(*choices):
         yield {name: value for choice in chosen for name, value in choice.items()}
-
-
-def _flags(options: Case) -> str:
-    return " ".join(f"--{name.replace('_', '-')} {value}" for name, value in options.items())

@@ -62,12 +62,16 @@ def doubts(fitted: Case) -> list[str]:
         "one of the two is applied twice, or not at all": not all(map(_is_round, fitted.values())),
     }
     bug = next((bug for bug, fits in bugs.items() if fits), None)
-    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in fitted.items())
-    return (
-        [f"The fitted settings are also what a bug gives: {bug}. If they are meant, pass {flags}."]
-        if bug
-        else []
-    )
+    if not bug:
+        return []
+    return [
+        f"The fitted settings are also what a bug gives: {bug}. If they are meant, pass {as_flags(fitted)}."
+    ]
+
+
+def as_flags(options: Case) -> str:
+    """These options as they are typed on the command line."""
+    return " ".join(f"--{name.replace('_', '-')} {value}" for name, value in options.items())
 
 
 def _is_round(setting: float) -> bool:

@@ -1,4 +1,7 @@
-"""Steps whose next value a file does not give. They are taken on trust, unless a variant gives them."""
+"""Steps whose next value is missing from a file. Their advantages are not checked, but earlier steps are.
+
+A known fault is still named if it reproduces such steps, and chance would do so less than once in 1,000 runs.
+"""
 
 from collections.abc import Collection
 
@@ -11,7 +14,7 @@ from refppo.oracle.formulas.advantages import GAE
 from refppo.oracle.report import Difference, Report
 from refppo.oracle.trial import Trial
 
-# The variants that put something else in a next value's place. Others could match a hole only by the way.
+# The variants that put something else in a next value's place. Others could match such a step only by chance.
 OF_THE_BOOTSTRAP = (
     "truncation-as-termination",
     "truncation-not-a-boundary",
@@ -40,23 +43,29 @@ def coincidence(values: Array) -> float:
     return float(max(anywhere, (values[1:] == values[:-1]).sum() / values.size))
 
 
-def holes(case: Case, explanation: Explanation = ()) -> Array:
+def lacks_next_value(case: Case, explanation: Explanation = ()) -> Array:
     """Where code with these variants needs a value that the file does not give."""
     missing: Array = np.isnan(GAE.compute("deltas", case, explanation)) & GAE.compute("judged", case)
     return missing
 
 
 def blame(stage: Stage, explanation: Explanation, unprovable: Collection[str]) -> Report:
-    """The variants that reproduce steps which were taken on trust, where that can hardly be luck."""
-    holed = [(trial, steps) for trial in stage.telling if (steps := holes(trial.case, explanation)).any()]
-    if not holed:
+    """The variants that reproduce steps without a next value, where that can hardly be luck."""
+    gaps = [
+        (trial, steps)
+        for trial in stage.telling
+        if (steps := lacks_next_value(trial.case, explanation)).any()
+    ]
+    if not gaps:
         return Report()
     first, *_ = stage.trials
     for (variant, _, _), wider in first.formula.widened(first.case, explanation).items():
         if variant.name not in OF_THE_BOOTSTRAP or variant.name in unprovable:
             continue
         filled = [
-            (trial, each) for trial, steps in holed if (each := steps & ~holes(trial.case, wider)).any()
+            (trial, each)
+            for trial, steps in gaps
+            if (each := steps & ~lacks_next_value(trial.case, wider)).any()
         ]
         chances = np.array([chance for trial, each in filled for chance in _chances(trial, wider)[each]])
         if is_no_accident(chances) and not any(trial.refutes(wider) for trial in stage.trials):

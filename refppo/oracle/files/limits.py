@@ -1,4 +1,7 @@
-"""Tells a dropped bootstrap at time limits from one that the collector has added to the reward."""
+"""Tells a dropped bootstrap at time limits from one that the collector has added to the reward.
+
+The rewards at all time limits together must show it, at odds of 1,000 to 1. Otherwise the fault stands.
+"""
 
 from dataclasses import replace
 
@@ -47,5 +50,6 @@ def bootstrapped_in_rewards(case: Case) -> bool | None:
         return False
     if bare >= saved - margin:
         return None
-    # A bonus at the time limit is nearer too. So they must be within three deviations, or ten times nearer.
+    # A bonus at the time limit is nearer too. So they must be within 3 standard deviations, or 10 times
+    # nearer.
     return True if bare <= max(9 * variance, saved / 100) else None

@@ -10,7 +10,7 @@ import numpy as np
 
 from refppo.oracle.files.columns import POLICY
 from refppo.oracle.files.precision import largest
-from refppo.oracle.files.stages import examine, slices
+from refppo.oracle.files.stages import examine, slices, unchecked
 from refppo.oracle.formula import Array, Case, Formula
 from refppo.oracle.formulas import categorical, gaussian
 from refppo.oracle.report import Report
@@ -57,19 +57,15 @@ def _check(name: str, arrays: Case) -> Report:
     if not rows.keys() & {"logits", "mean"}:
         return Report()
     if "actions" not in rows:
-        return _unchecked(name, "the file has no action for each of them")
+        return unchecked(name, "the file has no action for each of them")
     judged = np.ones(samples, bool)
     for key, counted in {"mask": 1, "fillers": 0}.items():
         if key in arrays and arrays[key].size == samples:
             judged &= arrays[key].ravel() == counted
     if any(np.isnan(rows[key][judged]).any() for key in rows.keys() & POLICY):
-        return _unchecked(name, "the distribution or the action is blank in places")
+        return unchecked(name, "the distribution or the action is blank in places")
     case = {"answer": arrays[name].ravel(), "judged": judged}
     return _categorical(name, case, rows) if "logits" in rows else _gaussian(name, case, rows, arrays)
-
-
-def _unchecked(name: str, reason: str) -> Report:
-    return Report(inconclusive=[f"{name}: {reason}."])
 
 
 def _categorical(name: str, case: Case, rows: dict[str, Array]) -> Report:
@@ -80,7 +76,7 @@ def _categorical(name: str, case: Case, rows: dict[str, Array]) -> Report:
         or not np.isin(actions, range(logits.shape[1])).all()
         or mask.shape != logits.shape
     ):
-        return _unchecked(
+        return unchecked(
             name, "each action must be the index of one logit, and an action_mask have their shape"
         )
     floors = logits.max(axis=1, keepdims=True) + DEEPEST_LOGIT
@@ -98,9 +94,10 @@ def _gaussian(name: str, case: Case, rows: dict[str, Array], arrays: Case) -> Re
         or arrays[key].size not in (1, mean.shape[1], arrays["mean"].shape[-1], mean.size)
         or actions.shape != mean.shape
     ):
-        return _unchecked(name, "mean and actions must have one shape, and log_std or std be given for them")
+        return unchecked(name, "mean and actions must have one shape, and log_std or std be given for them")
     case |= {"mean": mean, key: np.resize(arrays[key], mean.shape)}
-    case.setdefault("log_std", np.log(case[key]))
+    if key == "std":
+        case["log_std"] = np.log(case["std"])
     formula = replace(_for_dumps(gaussian.LOG_PROB), needs=("mean", key, "actions"))
 
     def checked(actions: Array, kept: Array | bool = True) -> Report:
@@ -122,7 +119,7 @@ def _gaussian(name: str, case: Case, rows: dict[str, Array], arrays: Case) -> Re
         if squashed.checked and squashed.verdict != "unexplained":
             return squashed + Report(notes=[SQUASHED])
     is_clipped = checked(actions, ~_at_a_bound(actions)).ok
-    return Report(checked=[name]) + _unchecked(name, CLIPPED) if is_clipped else report
+    return Report(checked=[name]) + unchecked(name, CLIPPED) if is_clipped else report
 
 
 def _at_a_bound(actions: Array) -> Any:

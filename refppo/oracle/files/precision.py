@@ -1,4 +1,8 @@
-"""How far a file's numbers may lie from the truth with no bug to blame."""
+"""How far a file's numbers may lie from the exact ones through float32 arithmetic and rounding alone.
+
+A rounded output is allowed one unit of its last digit, plus the rounding of each input as far as the formula
+magnifies it. In GAE that is about 1 / (1 - gamma * lambda) times for a reward, and 4 times for a value.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -64,6 +68,6 @@ def tolerances(
     def noise(arrays: Sequence[Array]) -> float:
         return max((max(input_rounding(each), min(rounding(each), shared)) for each in arrays), default=0)
 
-    # Twice its own, since a step may build on a later one that was taken on trust.
+    # Twice its own, since a step may build on a later one that could not be checked.
     loss = 2 * own + gain * noise(inputs) + CANCELLING_GAIN * noise(cancelling)
     return [tight, tight + loss] if loss else [tight]

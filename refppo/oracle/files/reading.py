@@ -28,7 +28,7 @@ def read(path: Path) -> tuple[Case, list[str]]:
     size = path.stat().st_size
     if suffix not in SUFFIXES:
         raise InputError(f"only {', '.join(SUFFIXES)} files are read, and never pickles")
-    _hold_to_limit(size, MOST_JSON_MEBIBYTES if suffix in JSON else MOST_MEBIBYTES)
+    _check_size(size, MOST_JSON_MEBIBYTES if suffix in JSON else MOST_MEBIBYTES)
     try:
         if suffix in ARCHIVES:
             return ARCHIVES[suffix](path), []
@@ -41,7 +41,7 @@ def read(path: Path) -> tuple[Case, list[str]]:
         raise InputError(f"not a readable {suffix} file: {error}") from error
 
 
-def _hold_to_limit(size: int, mebibytes: int) -> None:
+def _check_size(size: int, mebibytes: int) -> None:
     if size > mebibytes * MEBIBYTE:
         raise InputError(f"it holds more than the limit of {mebibytes} MiB: save fewer steps")
 
@@ -51,7 +51,7 @@ def _read_npz(path: Path) -> Case:
         members = {member.removesuffix(".npy"): member for member in archive.namelist()}
         sizes = {name: _unpacked_size(archive, members[name], name) for name in members if column_name(name)}
         wanted = {name: size for name, size in sizes.items() if size is not None}
-        _hold_to_limit(sum(wanted.values()), MOST_MEBIBYTES)
+        _check_size(sum(wanted.values()), MOST_MEBIBYTES)
         return dict.fromkeys(members) | {name: npy.read_array(archive.open(members[name])) for name in wanted}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from refppo.oracle.diagnosis import faults_shown
 from refppo.oracle.files import fitting, stages
 from refppo.oracle.files.episodes import read_rollout
-from refppo.oracle.files.holes import blame, holes
+from refppo.oracle.files.holes import blame, lacks_next_value
 from refppo.oracle.files.limits import weigh_time_limits
 from refppo.oracle.files.precision import largest
 from refppo.oracle.formula import Array, Case
@@ -27,6 +27,7 @@ OF_THE_RETURNS = {
     "returns-from-standardized-advantages",
 }
 INPUTS = (*GAE.needs, "terminated", "truncated", "next_values")
+TITLE = "advantages and returns"
 ROUGHLY = 1 / 100  # of the largest number
 
 
@@ -43,10 +44,10 @@ def check_rollout_arrays(arrays: Case) -> Report:
     outputs = {name: arrays[name] for name in GAE.outputs if name in arrays}
     given = {name: arrays[name] for name in USUAL if name in arrays}
     fixed = {} if "values" in arrays else {"gae_lambda": 1}  # plain discounted returns
-    if fixed and ("advantages" in outputs or given | fixed != fixed | given):
-        return _unchecked("the file has no values")
-    if holes(case | USUAL).all():
-        return _unchecked("no step has its next value")
+    if fixed and ("advantages" in outputs or given.get("gae_lambda", 1) != 1):
+        return stages.unchecked(TITLE, "the file has no values")
+    if lacks_next_value(case | USUAL).all():
+        return stages.unchecked(TITLE, "no step has its next value")
     if "advantages" in outputs and looks_standardized(outputs["advantages"]) and not _is_whole(case, given):
         del outputs["advantages"]
         doubts.append("advantages: they look standardised, so save them before that.")
@@ -57,7 +58,7 @@ def check_rollout_arrays(arrays: Case) -> Report:
     sample = stages.tiles(_answering(case, *next(iter(outputs.items()))))[0]
     settings = given if given.keys() == USUAL.keys() else fitting.fit(sample, given)
     if not settings:
-        return _unchecked("give gamma and gae_lambda, which these steps cannot reveal")
+        return stages.unchecked(TITLE, "give gamma and gae_lambda, which these steps cannot reveal")
     fitted = {name: value for name, value in settings.items() if name not in given}
     gaps += [f"Whether the fitted {name} is the one that you meant." for name in fitted]
     case |= settings | {"other": fitting.fit(sample, fixed) or settings}
@@ -89,14 +90,10 @@ def fits_definition(arrays: Case) -> bool:
     return False
 
 
-def _unchecked(reason: str) -> Report:
-    return Report(inconclusive=[f"advantages and returns: {reason}."])
-
-
 def _is_whole(case: Case, given: Case) -> bool:
     """Whether every advantage can be worked out at once, which it takes to standardise them."""
     is_small = case["rewards"].size <= stages.TILE
-    return given.keys() == USUAL.keys() and is_small and not holes(case | given).any()
+    return given.keys() == USUAL.keys() and is_small and not lacks_next_value(case | given).any()
 
 
 def _readings(case: Case) -> Iterator[Case]:
@@ -108,7 +105,7 @@ def _readings(case: Case) -> Iterator[Case]:
 
 
 def _answering(case: Case, output: str, answer: Array) -> Case:
-    """The case with a stored output, and the advantages that this implies, to be trusted at holes."""
+    """The case with a stored output, and the advantages it implies, for steps that cannot be checked."""
     advantages = answer if output == "advantages" else answer - case["values"]
     return case | {"answer": answer, "stored": np.where(np.isfinite(advantages), advantages, 0)}
 

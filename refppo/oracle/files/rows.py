@@ -10,7 +10,7 @@ MOST_ROLLOUTS = 1000
 FLAGS = ("terminated", "truncated", "dones", "episode_starts")
 OUT_OF_ORDER = (
     "steps repeat, in an order that cannot be followed: "
-    "add a column env, episode or rollout to say whose each is, or pass --num-envs"
+    "add a column env, episode or rollout to tell them apart, or pass --num-envs"
 )
 
 

@@ -19,7 +19,7 @@ def as_grids(arrays: Case) -> Case:
     """Each array with two axes."""
     for name, array in arrays.items():
         if array.shape[2:] not in ((), (1,)):
-            raise InputError(f"{name} has shape {[*array.shape]}: save [T, N], and number several as rollout")
+            raise InputError(f"{name} has shape {[*array.shape]}: save each rollout as [T, N]")
     return {
         name: each.reshape(each.shape[:2] if each.shape[1:] else (each.size, 1))
         for name, each in arrays.items()

@@ -1,4 +1,4 @@
-"""Holds one stored array against its formula, tile by tile, so that memory stays small."""
+"""Compares one stored array with its formula, tile by tile, so that memory stays small."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,12 +21,16 @@ STEPS_SHOWN = 3
 WIDEST_TOLERANCE = 1 / 4  # as a share of the largest output, for a stage to pass
 # A run with only one kind of ending cannot tell this from the commoner bugs that it is made of.
 FAR_FETCHED = "flags-swapped"
-UNTELLING = "no known fault would have changed these numbers, so save some from later in training."
+UNTELLING = "no known fault would have changed these numbers, so save some from later in training"
+
+
+def unchecked(name: str, reason: str) -> Report:
+    return Report(inconclusive=[f"{name}: {reason}."])
 
 
 @dataclass
 class Stage:
-    """The file's array `name`, cut into `trials`, and the `explanations` that fit it, the likeliest first."""
+    """The file's array `name`, cut into `trials`, and the `explanations` that fit it, the best first."""
 
     name: str
     trials: list[Trial]
@@ -41,13 +45,13 @@ class Stage:
         else:
             report = Report([Finding("crashed", "not-finite", NOT_FINITE, self.first_wrong([()]))])
         if not report.findings and not faults_shown(self.telling, self.explanations[0]):
-            return Report(inconclusive=[f"{self.name}: {UNTELLING}"])
-        tolerance = next(iter(self.trials)).tolerance
+            return unchecked(self.name, UNTELLING)
+        tolerance = self.trials[0].tolerance
         size = largest(np.where(trial.judged, trial.case["answer"], 0) for trial in self.trials)
         # Zeros that match with no allowance for rounding are simply right.
         if report.ok and tolerance > WIDEST_TOLERANCE * size and (size or self.gaps):
             reason = f"rounding could hide errors of {tolerance:.2g} in numbers of at most {size:.2g}"
-            return Report(inconclusive=[f"{self.name}: {reason}, so save more digits."])
+            return unchecked(self.name, f"{reason}, so save more digits")
         return report + Report(checked=[self.name], not_checked=self.gaps)
 
     def first_wrong(self, against: Sequence[Explanation]) -> Counterexample:
@@ -111,7 +115,7 @@ def examine(
 
 
 def _search(trials: list[Trial], telling: list[Trial], most: int) -> tuple[list[Trial], list[Explanation]]:
-    """Explain a few tiles, and then hold only the best explanation against them all."""
+    """Explain a few tiles, and then test only the best explanation on them all."""
     finite = all(trial.finite for trial in telling)  # no convention excuses a NaN in a real run
     found = [each for each in explain(telling, most) if finite or count_faults(each)]
     explanations = sorted(found, key=_unlikeliness)

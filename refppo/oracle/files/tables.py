@@ -1,4 +1,8 @@
-"""Reads a table as spreadsheets, pandas and print statements write it: one row for each step."""
+"""Reads a table as spreadsheets, pandas and print statements write it: one row for each step.
+
+The header is the line that has the most known names, and may begin with #. Lines with no step in them, such
+as titles, comments, footers and repeated headers, are skipped, and the report gives their numbers.
+"""
 
 import csv
 from io import BytesIO

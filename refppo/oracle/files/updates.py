@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from refppo.oracle.files.precision import FLOAT32, input_rounding, largest
-from refppo.oracle.files.stages import examine, tiles, whole
+from refppo.oracle.files.stages import examine, tiles, unchecked, whole
 from refppo.oracle.formula import Array, Case, Formula
 from refppo.oracle.formulas import distributions, losses, statistics
 from refppo.oracle.formulas.advantages import GAE
@@ -66,24 +66,21 @@ def _sources(name: str, arrays: Case) -> Case:
 
 
 def _check(name: str, formula: Formula, sources: Case) -> Report:
-    def unchecked(reason: str) -> Report:
-        return Report(inconclusive=[f"{name}: {reason}."])
-
     answer = np.asarray(sources[name])
     if "ratios" in formula.extras and "ratios" in sources:
         # From the file's own ratios, so that a fault in those is not found twice.
         formula = replace(formula, needs=("ratios", *formula.needs[2:]))
     if missing := [need for need in formula.needs if need not in sources]:
-        report = unchecked(f"the file has no {missing[0]}")
+        report = unchecked(name, f"the file has no {missing[0]}")
         # What is there as the input of a later stage makes no claim of its own.
         return Report(not_checked=report.inconclusive) if sources.keys() & READ_BY.get(name, ()) else report
     grids = [sources[need] for need in formula.needs if np.ndim(sources[need])]
     like, *_ = grids
     if any(grid.shape not in (like.shape, ()) for grid in [*grids, answer]):
-        return unchecked("the arrays that it needs differ in shape")
+        return unchecked(name, "the arrays that it needs differ in shape")
     tiled = like.size > LARGEST_WHOLE
     if tiled and (name not in ("standardized", "ratios") or "minibatch_size" in sources):
-        return unchecked(f"it spans more than {LARGEST_WHOLE} samples, so save one minibatch")
+        return unchecked(name, f"it spans more than {LARGEST_WHOLE} samples, so save one minibatch")
 
     case = _optional(formula, like, sources) | {need: sources[need] for need in formula.needs}
     case["answer"] = answer
@@ -98,11 +95,11 @@ def _check(name: str, formula: Formula, sources: Case) -> Report:
         case["judged"] = case["mask"]
     else:
         formula = replace(formula, reach=ONE_FAULT_AND_ONE_CONVENTION)
-    # A product magnifies an error by the size of the inputs, and standardising by one over their spread.
+    # A product magnifies an error by the size of the inputs, and standardising by one over their std.
     gain = 4 * (1 + (1 / (like.std() or 1) if name == "standardized" else largest(grids)))
     slack = _share_on_the_edge(case, grids) if name == "clip_fraction" else 0
     stage = examine(name, formula, case, gain, tiles if tiled else whole, slack)
-    trial, *_ = stage.trials
+    trial = stage.trials[0]
     # A lone number that is only just wrong lies near many a fault's by chance.
     if not answer.ndim and not replace(trial, tolerance=10 * trial.tolerance).refutes(()):
         stage.explanations = [each for each in stage.explanations if not count_faults(each)]

@@ -20,7 +20,7 @@ from refppo.oracle.wishes import Wishes
 
 Function: TypeAlias = Callable[..., Any]
 
-FEW, MORE = 20, 80  # times that a question is asked
+FEW, MORE = 20, 80  # how often the agent is asked for an action, and how often more if its answers vary
 CHOICE_TOLERANCE = 0.35  # the mean of 100 coin tosses is this near to a given side once in 570 tries
 CONTINUOUS_TOLERANCE = 0.75
 VALUE_TOLERANCE = 0.1
@@ -62,7 +62,7 @@ def check_trainer(
         if name in skip or name not in ids:
             report += Report(not_checked=[f"The {name} probe: it was left out."])
         elif causes:
-            report += Report(not_checked=[f"The {name} probe: it rests on the {causes[0]} probe."])
+            report += Report(not_checked=[f"The {name} probe: it depends on the {causes[0]} probe."])
         else:
             result = _run_with_second_chance(probe, ids[name], train, seed)
             report += result
@@ -84,7 +84,7 @@ def _run_with_second_chance(probe: Probe, env_id: str, train: Function, seed: in
 def _run(probe: Probe, env_id: str, train: Function, seed: int) -> Report:
     environment: Any = gymnasium.make(env_id).unwrapped
     with _blamed(
-        "train(env_id, gamma, seed)", env_id, "mend it, or leave the probe out with skip or discrete"
+        "train(env_id, gamma, seed)", env_id, "fix it, or leave the probe out with skip or discrete"
     ):
         act, *critic = _functions(train(env_id, GAMMA, seed))
     with _blamed("act(observation, info)", env_id, "let it return one action for env.step"):

@@ -20,9 +20,9 @@ class Choices(gymnasium.Env[Array, Any]):
     def __init__(self, name: str, render_mode: str | None = None) -> None:
         """There is nothing to render, but many trainers pass a mode to every environment."""
         self.probe = PROBES[name]
-        self.sights = [*dict.fromkeys(map(visible, self.probe.states)), END]
+        self.visible_states = [*dict.fromkeys(map(visible, self.probe.states)), END]
         self.action_count = max(map(len, self.probe.states.values()))
-        self.observation_space = Box(0, 1, (len(self.sights),))
+        self.observation_space = Box(0, 1, (len(self.visible_states),))
         self.action_space = self.actions()
 
     def actions(self) -> gymnasium.Space[Any]:
@@ -44,7 +44,7 @@ class Choices(gymnasium.Env[Array, Any]):
 
     def enter(self, state: str) -> tuple[Array, dict[str, Any]]:
         self.state = state
-        observation = np.array([sight == visible(state) for sight in self.sights], np.float32)
+        observation = np.array([each == visible(state) for each in self.visible_states], np.float32)
         return observation, {"action_mask": self.action_masks()} if self.probe.masks else {}
 
     def reset(

@@ -1,7 +1,7 @@
-"""Each probe as a table: its states, what each action does there, and the answers on paper.
+"""Each probe as a table: its states, what each action does there, and the known best actions and values.
 
-An agent sees which state it is in, but for what follows a comma in the state's name. Rewards lie within ±1,
-so clipping them changes nothing.
+An agent sees which state it is in, except for what follows a comma in the state's name. Rewards lie within
+±1, so clipping them changes nothing.
 """
 
 from dataclasses import dataclass, field
@@ -46,7 +46,7 @@ class Probe:
 CUES = {f"cue {number}": number % 2 for number in range(8)}
 REWARD = Probe(
     "reward",
-    "The agent did not learn to take the action that pays at once.",
+    "The agent did not learn to take the action that is rewarded at once.",
     states={cue: [Move(1 - best), Move(best)] for cue, best in CUES.items()},
     best=CUES,
 )
@@ -55,7 +55,7 @@ REWARD = Probe(
 # updates to change its mind, which the time-limit probe also takes.
 CREDIT = Probe(
     "credit",
-    "The agent did not learn to take the actions that pay one and two steps later.",
+    "The agent did not learn to take the actions that are rewarded one and two steps later.",
     states={
         "fork": [Move(0.05), go("lock")],
         "lock": [go(RICH), go("ruined")],
@@ -83,7 +83,7 @@ DISCOUNT = Probe(
     needs=("reward", "credit"),
 )
 
-# Every episode is cut after one step. Action 1 pays a little less than action 0, so it wins just where the
+# Every episode is cut after one step. Action 1 earns a little less than action 0, so it wins only where the
 # trainer bootstraps it with a high value. Most starts have one, which shows a bootstrap from the next start.
 # Terminations show POOR, so that one wrongly bootstrapped gains nothing.
 TIME_LIMIT = Probe(
@@ -117,7 +117,7 @@ CONTINUOUS = Probe(
     best={"low": -2, "high": 2},
 )
 
-# The forbidden actions pay so as to reverse the order of the three. So a trainer that learns without the mask
+# The forbidden actions' rewards reverse the order of the three. So a trainer that learns without the mask
 # is wrong even if it applies the mask afterwards.
 MASKS = Probe(
     "masks",

@@ -19,7 +19,7 @@ from refppo.oracle.rollout.shifts import find_shifted_columns, find_shifted_obse
 from refppo.oracle.wishes import Wishes
 
 FLAGS = ("terminated", "truncated", "dones", "episode_starts")
-# Each stage, with the inputs that it judges. Its parameters name all that it needs. It gets stored arrays as
+# Each stage, with the inputs that it checks. Its parameters name all that it needs. It gets stored arrays as
 # [T, N], and a Critic for `value_function`.
 STAGES: dict[Any, tuple[str, ...]] = {
     tallies.check_fillers: (),
@@ -60,7 +60,7 @@ def check_rollout(
     framework: whose arrays that function takes.
     accept: faults that are kept knowingly, and so count as conventions.
     expect: the names of conventions. The report is then ok only if the code follows exactly these.
-    stored: any of NAMES, with the arrays in the layout of the observations.
+    stored: the other arrays, in the layout of the observations, and gamma and gae_lambda. See NAMES.
     """
     wishes = Wishes.read(accept, expect)
     given = {name: value for name, value in stored.items() if value is not None}
@@ -118,7 +118,7 @@ def _run_all(rollout: Rollout, settings: Case) -> dict[Any, Report]:
     inputs = (targets.check_rewards, targets.check_flags, targets.check_values)
     wrong = [_title(stage) for stage in inputs if reports[stage].status == 1]
     if wrong and _is_vague(report := reports[targets.check_advantages]):
-        doubt = f"advantages: they rest on the {' and '.join(wrong)}, which are wrong."
+        doubt = f"advantages: they depend on the {' and '.join(wrong)}, which are wrong."
         reports[targets.check_advantages] = Report(not_checked=report.not_checked, inconclusive=[doubt])
     return reports
 

@@ -1,4 +1,4 @@
-"""What the policy did: its actions, their probabilities, its memory, and the environments' seeds."""
+"""What the policy did: its actions, their probabilities, its hidden state, and the environments' seeds."""
 
 from collections.abc import Callable
 from typing import Any
@@ -132,24 +132,24 @@ def _misses(rollout: Rollout, readings: list[Array]) -> Array:
 
 @fault("check_rollout")
 def replay_resets_early(rollout: Rollout, onsets: Array) -> bool:
-    """The numbers first go wrong on an episode's last step: the memory is cleared there, one step early.
+    """The numbers first go wrong on an episode's last step: the hidden state is reset one step early.
 
-    Fix: clear the memory before step t where episode_starts[t], which is dones[t - 1].
+    Fix: reset the hidden state before step t where episode_starts[t], which is dones[t - 1].
     """
     return bool(rollout.truth.done[onsets].all())
 
 
 @fault("check_rollout")
 def memory_outlives_episode(rollout: Rollout, onsets: Array) -> bool:
-    """The numbers first go wrong on the first step of a new episode: the last one's memory is still there.
+    """The numbers first go wrong on an episode's first step: the previous one's hidden state is still there.
 
-    Fix: clear the memory where an episode starts, both when acting and when learning.
+    Fix: reset the hidden state where an episode starts, both when acting and when learning.
     """
     return not rollout.truth.step[onsets].any()
 
 
 def memory_fault(rollout: Rollout, wrong: Array) -> Callable[..., Any] | None:
-    """The fault that would begin where the environments go wrong, of those that were right at first."""
+    """The hidden-state fault that fits where the errors begin, in environments that start out right."""
     onsets = wrong & (wrong.cumsum(axis=0) == 1) & rollout.follows
     for sign in (memory_outlives_episode, replay_resets_early):
         if onsets.sum() > 1 and sign(rollout, onsets):  # one may be chance
@@ -184,7 +184,8 @@ def tanh_term_one_side(actions: Array, log_ratios: Array) -> bool:
 def sampler_scorer_mismatch(log_ratios: Array, tolerance: float) -> Array:
     """Before any gradient step the ratio is not 1, so acting and learning use different distributions.
 
-    Fix: look for dropout, a temperature, a normaliser that moved in between, or memory that is not restored.
+    Fix: look for dropout, a temperature, a normaliser that moved in between, or a hidden state that is not
+    restored.
     """
     return ~within(log_ratios, tolerance)
 

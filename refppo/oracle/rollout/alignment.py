@@ -40,7 +40,7 @@ class Grid:
 class Rollout(Grid):
     """R stored rows, the S entries of their environments' log, and a grid of T steps by N environments.
 
-    The grid has the stored fillers too, since a library's sums run over them.
+    The grid has the stored autoreset steps too, since a library's sums run over them.
     """
 
     rows: Case  # [R, ...], as they were stored
@@ -78,7 +78,7 @@ def by_environment(log: SimpleNamespace, chosen: Array) -> list[Array]:
 def lay_out(columns: Sequence[Any]) -> tuple[Array, Array]:
     """Rising numbers side by side, and which cells are no padding.
 
-    Columns end level, where a rollout is bootstrapped. A short one repeats its first number above.
+    Columns end on the same row, where a rollout is bootstrapped. A short one repeats its first number above.
     """
     height = max(map(len, columns))
     cells = np.column_stack([np.pad(column, (height - len(column), 0), "edge") for column in columns])
@@ -113,7 +113,9 @@ def align(script: Recorder, rows: Case) -> Rollout:
 
     columns = []
     for own in by_environment(log, is_real):
-        span = range(own.min(), own.max() + 1 + log.done[own.max()])  # with the filler that may follow
+        span = range(
+            own.min(), own.max() + 1 + log.done[own.max()]
+        )  # with the autoreset step that may follow
         columns.append([place for place in span if _is_stored(entries[place], row_of)])
     cells, inside = lay_out(columns)
     truth = SimpleNamespace(**{name: column[cells] for name, column in vars(log).items()})

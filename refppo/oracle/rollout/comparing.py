@@ -20,7 +20,7 @@ from refppo.oracle.trial import Trial
 TOLERANCE = 1e-4  # of numbers near 1 that went through a float32 network
 LOOSE = 1e-3  # of a density that went through tanh and back, or statistics that began with a prior
 FEWEST_STEPS = 3  # a fitted factor, a standardisation or a shift can match fewer by accident
-WINDOW = np.s_[-48:, :12]  # the whole plot twice, in steps and in environments
+WINDOW = np.s_[-48:, :12]  # all of environment.PLOT twice, in steps and in environments
 TWO_CONVENTIONS = 4  # as a formula's reach, which also holds one fault
 
 
@@ -68,7 +68,7 @@ def _surviving(trials: Sequence[Trial], explanations: list[Explanation]) -> list
 def compare(rollout: Grid, trials: dict[str, Trial], **shown: Array) -> tuple[Report, list[Explanation]]:
     """Explain all the trials at once. Each has one answer, which the user knows by the trial's name."""
 
-    def witness(_: Any, against: Sequence[Explanation]) -> Counterexample:
+    def counterexample(_: Any, against: Sequence[Explanation]) -> Counterexample:
         name, trial = next((name, trial) for name, trial in trials.items() if trial.refutes(*against))
         [(output, yours)] = trial.answer.items()
         expected = [trial.formula.compute(output, trial.case, each) for each in against]
@@ -91,7 +91,7 @@ def compare(rollout: Grid, trials: dict[str, Trial], **shown: Array) -> tuple[Re
         # To list the forms of these would take several calls of the critic for each row.
         every = [replace(trial, case=trial.case | {"ruled_out": ABOUT_MEMORY}) for trial in every]
         explanations = _surviving(every, hints) or _explain_briefly(every)
-    return describe(every, explanations, witness), explanations
+    return describe(every, explanations, counterexample), explanations
 
 
 def blind_spots(trials: Sequence[Trial], explanation: Explanation) -> Report:

@@ -56,7 +56,7 @@ class Critic:
 
 @fault("check_rollout")
 def memory_reset_each_step(critic: Critic, places: dict[str, Array]) -> Changes:
-    """Each step starts from a blank hidden state, so the network sees one observation at a time.
+    """Each step starts from the initial hidden state, so the network sees one observation at a time.
 
     Fix: keep the hidden state that the network returns, and pass it in at the next step.
     """
@@ -65,7 +65,7 @@ def memory_reset_each_step(critic: Critic, places: dict[str, Array]) -> Changes:
 
 @fault("check_rollout")
 def memory_lost_at_cut(critic: Critic, places: dict[str, Array], first_cells: Array) -> Changes:
-    """The hidden state is blank at the rollout's first step, although the episode began earlier.
+    """The hidden state is reset at the rollout's first step, although the episode began earlier.
 
     Fix: carry the hidden state from one rollout to the next, and store it for the update to start from.
     """
@@ -76,9 +76,9 @@ def memory_lost_at_cut(critic: Critic, places: dict[str, Array], first_cells: Ar
 def next_value_stale_memory(
     critic: Critic, cells: Array, step: Array, first_cells: Array, truncated: Array, next_values: Array
 ) -> Changes:
-    """The next observation is valued with a hidden state that is blank, or has missed an observation.
+    """The next observation is valued with a hidden state that was reset, or has missed an observation.
 
-    Fix: value it with the hidden state that the critic gave out for this step's observation.
+    Fix: value it with the hidden state that the critic returned for this step's observation.
     """
     after, last_row = cells + 1, with_last(np.zeros_like(truncated), True)
     for stale in (

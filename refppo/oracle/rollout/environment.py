@@ -1,4 +1,4 @@
-"""A Gymnasium environment that follows a plot, and writes what really happened in its script's log.
+"""A Gymnasium environment with scripted episodes, which writes what really happened in its script's log.
 
 Every observation is drawn afresh, so a stored one tells the environment, episode and step that it is from.
 """

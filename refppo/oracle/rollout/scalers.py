@@ -1,4 +1,8 @@
-"""Looks for a real reward scaler that turns the true rewards into the stored ones."""
+"""Looks for a known reward scaler that turns the true rewards into the stored ones, to a thousandth of each.
+
+A running scaler is replayed from the script's first step. There may be one for each environment or one for
+all, with a discount of gamma or 0.99, and with any of the usual times at which to clear the running return.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, product

@@ -1,4 +1,4 @@
-"""What is counted on the side: filler rows, the normalisers' statistics, and the returns of episodes."""
+"""Checks the bookkeeping: autoreset steps, the normalisers' statistics, and the returns of episodes."""
 
 from dataclasses import replace
 from typing import Any
@@ -26,7 +26,7 @@ from refppo.oracle.trial import Trial
 
 NO_MASK = "If the update leaves out the rows on which no step was taken, pass its mask."
 NO_RETURNS = "episode_returns: no episode ends within these steps, so pass a longer rollout."
-NO_CUT = "Returns across a cut: no episode that ends here began earlier, so pass a second rollout."
+NO_CUT = "Returns across rollouts: no episode that ends here began earlier, so pass a second rollout."
 MOMENTS = replace(RUNNING_MOMENTS, variants=only(RUNNING_MOMENTS, stats_over_features, sample_variance))
 SCALER = replace(
     MOMENTS,
@@ -83,12 +83,12 @@ def check_observation_moments(rollout: Rollout, observation_moments: Any) -> Rep
 
 @fault("check_rollout")
 def reward_stats_autoreset(rollout: Rollout, miscount: int) -> bool:
-    """The reward scaler's count is off by one for each episode: it takes in the filler steps of next-step
-    autoreset, or skips real first steps as if they were fillers.
+    """The reward scaler's count is off by one for each episode: it counts the extra steps of next-step
+    autoreset, or skips real first steps as if they were autoreset steps.
 
     Fix: update the statistics on every real transition, and on nothing else.
     """
-    # Each environment's last episode may have ended too lately to matter.
+    # Each environment's last episode may have ended too recently to matter.
     return bool(0 <= rollout.log.done.sum() - abs(miscount) <= len(set(rollout.log.environment)))
 
 
@@ -119,7 +119,8 @@ def _beyond(returns: Array, others: Array) -> Array:
 def tally_lost_at_cut(rollout: Rollout, false: Array) -> bool:
     """An episode's reported return lacks the rewards from before this rollout.
 
-    Fix: keep each environment's tally from one rollout to the next, and clear it when its episode ends.
+    Fix: keep each environment's episode return from one rollout to the next, and clear it when the episode
+    ends.
     """
     is_first = rollout.judged & (rollout.truth.episode == rollout.truth.episode[0])
     return bool(false.size and not _beyond(false, (rollout.truth.reward * is_first).sum(axis=0)).size)

@@ -102,7 +102,7 @@ def _places(cells: Array, done: Array) -> dict[str, Array]:
 
 
 def _past_fillers(starts: Array, acted: Array) -> Array:
-    """Under next-step autoreset, an episode's start may be marked on the filler before it."""
+    """Under next-step autoreset, an episode's start may be marked on the autoreset step before it."""
     moved: Array = np.maximum(starts, previous(starts * ~acted))
     return moved
 
@@ -309,13 +309,13 @@ def check_advantages(
     report += compared
     if rollout.tentative:
         return report
-    best, *rivals = explanations or [()]
-    rival_changes = [form.variant.change for rival in rivals for form in rival]
+    best, *alternatives = explanations or [()]
+    also_fitting = [form.variant.change for each in alternatives for form in each]
     doubts = {
         FLAT_CRITIC: _is_flat(case, tolerance),
         LARGE_CRITIC: 0 < largest([rewards]) < MARGIN * tolerance,
         TOO_SHORT: report.findings and rollout.judged.sum() < FEWEST_STEPS,
-        UNDISCOUNTED: gae.bootstrap_from_current_obs in rival_changes,
+        UNDISCOUNTED: gae.bootstrap_from_current_obs in also_fitting,
     }
     return (
         report

@@ -49,14 +49,14 @@ class Watched(UpdateCase):
 
 
 def ask(adapter: Adapter, name: str, case: UpdateCase) -> Answer:
-    """None from the adapter is no numbers."""
+    """Run the adapter on a copy of the case. If it returns None, the answer has no numbers."""
     watched = Watched(**deepcopy(vars(case)))
     try:
         result = adapter(watched)
     except (Exception, SystemExit) as error:
         raise AdapterRaisedError(
             f"the adapter raised {error!r} on the case {name!r}: "
-            "mend it, or return None if the library refuses such a case on purpose"
+            "fix it, or return None if the library refuses such a case on purpose"
         ) from error
     result = {} if result is None else result
     keys = [*TERMS, *TABLES]

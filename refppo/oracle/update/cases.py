@@ -40,7 +40,7 @@ class UpdateCase:
     epochs: int = 1
     optimizer: str = "SGD"
     learning_rate: float = 0.1
-    # None is a library's default, so that a setting which the adapter forgets shows.
+    # These differ from every library's defaults, so that a setting which the adapter forgets shows.
     clip_range: float = 0.25
     value_coef: float = 0.7
     entropy_coef: float = 0.0
@@ -90,7 +90,7 @@ def make_cases(policy: str) -> dict[str, UpdateCase]:
 
     def first(samples: int, minibatch_size: int) -> UpdateCase:
         columns = {name: getattr(plain, name)[:samples] for name in COLUMNS}
-        # Near the old weights and in short steps, since a sample that a clip holds looks like one left out.
+        # Near the old weights and in short steps, since a sample that is clipped looks like one left out.
         return replace(
             plain, **columns, weights=nearer(32), minibatch_size=minibatch_size, learning_rate=0.005
         )

@@ -111,7 +111,7 @@ class Walk:
         return sample(stage, name, self.cases[name], self.answers[name].numbers)
 
     def _judge(self, stage: Stage, samples: list[Sample]) -> Report:
-        def witness(trials: Sequence[Trial], against: Sequence[Explanation]) -> Counterexample:
+        def counterexample(trials: Sequence[Trial], against: Sequence[Explanation]) -> Counterexample:
             trial = next(trial for trial in trials if trial.refutes(*against))
             return self._example(stage, trial.case["name"], next(trial.differences(*against)))
 
@@ -119,7 +119,7 @@ class Walk:
         if explanations := search.explain(self.unread):
             self.found = search.with_found(explanations[0])
             self.explained += samples
-        return describe(search.trials, explanations, witness)
+        return describe(search.trials, explanations, counterexample)
 
     def _example(self, stage: Stage, name: str, difference: Difference | None = None) -> Counterexample:
         settings = {setting: getattr(self.cases[name], setting) for setting in stage.settings.split()}

@@ -23,7 +23,7 @@ TOLERANCE = 2e-5  # relative to the largest number in the answer, or to 1
 
 
 class Stage(NamedTuple):
-    """`cases`, `settings`, `parts` and `needs` are lists of words."""
+    """One part of the update. `cases`, `settings`, `parts` and `needs` are names separated by spaces."""
 
     title: str
     cases: str

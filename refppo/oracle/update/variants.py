@@ -79,7 +79,7 @@ def fixed_entropy_coef(entropy_coef: float) -> Changes:
     yield {"entropy_coef": entropy_coef}
 
 
-# A gradient shows only which samples the clip holds, so a later stage may narrow the number down.
+# A gradient shows only which samples are clipped, so a later stage may narrow the number down.
 @shown_in("value_loss", "policy_loss", "clip_fraction", "epochs", "adam", unread="clip_range")
 @convention(UPDATE, clip_range=(0.05, 0.1, 0.15, 0.2, 0.3, 0.4))
 def fixed_clip_range(clip_range: float) -> Changes:
@@ -188,7 +188,7 @@ def normalise_one_sample(standardized: Array, standardizer: Part) -> Changes:
 @shown_in("policy_loss", "epochs")
 @fault(UPDATE)
 def old_log_probs_refreshed(log_probs: Array, last_log_probs: Array) -> Changes:
-    """The old log-probabilities are worked out again during the update, so the clip does not hold the policy
+    """The old log-probabilities are worked out again during the update, so the clip does not keep the policy
     near the one that acted.
 
     Fix: keep them fixed through all epochs. If your library computes them before its first step, have it
@@ -320,7 +320,8 @@ def clip_scales_up(accumulated: Array, norms: Array, max_grad_norm: float) -> Ch
 @shown_in("gradient_clipping")
 @fault(UPDATE, CLIPPING)
 def clip_by_value(accumulated: Array, max_grad_norm: float) -> Changes:
-    """Each number of the gradient is clipped by itself, which turns the gradient and does not bound its norm.
+    """Each number of the gradient is clipped by itself, which changes its direction and does not bound its
+    norm.
 
     Fix: scale the whole gradient, as clip_grad_norm_ does. If this is meant, accept it by name.
     """

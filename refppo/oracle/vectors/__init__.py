@@ -12,7 +12,7 @@ from refppo.oracle.report import Report
 from refppo.oracle.vectors.pieces import MASKED, PIECES, Piece
 from refppo.oracle.vectors.updates import UPDATES, Update
 
-VERSION = 2  # answers are graded against cases made anew, so raise it whenever a case changes
+VERSION = 2  # answers are graded against cases that are generated again, so raise it whenever a case changes
 SCHEMA = Path(__file__).with_name("schema.json")
 SUITES: dict[str, Piece | Update] = {**PIECES, **UPDATES}
 LONGEST_KEY = 40
@@ -42,7 +42,7 @@ def grade(contents: Case, accept: Sequence[str] = ()) -> Report:
     """Diagnose {"version": 2, "suite": NAME, "answers": [{"id": 0, OUTPUT: ...}, ...]}, one for each case."""
     name, version, answers = contents.get("suite"), contents.get("version"), contents["answers"]
     if version not in (1, VERSION):
-        raise InputError(f"the answers must say version {VERSION}: write the vectors anew, and copy it")
+        raise InputError(f"the answers must say version {VERSION}: write the vectors again, and copy theirs")
     if not isinstance(name, str) or name not in SUITES:
         raise InputError(f"unknown suite {name!r}: copy it from the file of vectors")
     suite = SUITES[name]

@@ -74,7 +74,7 @@ def test_numbers_that_fit_no_reading_are_unexplained_with_a_word_on_how_they_wer
         "unexplained",
         [
             "The rollout was read as [T, N] = [12, 3]. If that is wrong, see --layout and --num-envs, "
-            "or number several rollouts in a column rollout."
+            "or number several rollouts in a column named rollout."
         ],
     )
 

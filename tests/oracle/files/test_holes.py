@@ -3,7 +3,7 @@ import pytest
 
 from refppo.oracle import check_arrays, explain
 from refppo.oracle.files import stages
-from refppo.oracle.files.holes import coincidence, holes, is_no_accident
+from refppo.oracle.files.holes import coincidence, is_no_accident, lacks_next_value
 from tests.oracle.files.helpers import HALVES, collect, dump, estimate, names, without
 
 pytestmark = pytest.mark.usefixtures("one_variant_at_a_time")
@@ -30,7 +30,7 @@ def test_coincidence_is_the_share_of_equal_pairs_or_of_equal_neighbours(values, 
 def test_a_hole_is_a_judged_step_that_needs_an_unknown_value():
     case = HALVES | {"rewards": 0, "values": 0, "next_values": np.array([1, np.nan, np.nan, np.nan])}
     case |= {"terminated": np.array([0, 0, 1, 0]), "judged": np.array([True, True, True, False])}
-    assert holes(case).tolist() == [False, True, False, False]
+    assert lacks_next_value(case).tolist() == [False, True, False, False]
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,11 @@ def test_without_values_returns_are_plain_discounted_sums(given):
     assert (report.verdict, report.checked, report.fitted) == ("conforms", ["returns"], {"gamma": 0.5})
 
 
+def test_without_values_gamma_may_be_given():
+    report = check({"rewards": [1, 2, 4, 8], "dones": [0, 0, 0, 1], "returns": [4, 6, 8, 8], "gamma": 0.5})
+    assert (report.verdict, report.checked, report.fitted) == ("conforms", ["returns"], {})
+
+
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [

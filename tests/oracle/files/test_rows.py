@@ -97,7 +97,7 @@ def test_a_count_that_begins_again_in_mid_episode_begins_a_rollout():
 def test_steps_that_repeat_in_no_order_are_refused_unless_the_user_has_said_how_to_read_them():
     assert refusal(lengths, step=[0, 0, 1, 1]) == (
         "steps repeat, in an order that cannot be followed: "
-        "add a column env, episode or rollout to say whose each is, or pass --num-envs"
+        "add a column env, episode or rollout to tell them apart, or pass --num-envs"
     )
     assert rewards(in_order=True, rewards=range(4), step=[0, 0, 1, 1]) == [[0, 1, 2, 3]]
 

@@ -42,7 +42,7 @@ def test_without_rewards_nothing_is_reshaped():
 
 
 def test_several_rollouts_in_one_array_are_refused():
-    message = "values has shape [4, 3, 2]: save [T, N], and number several as rollout"
+    message = "values has shape [4, 3, 2]: save each rollout as [T, N]"
     assert refusal(grids, values=np.zeros((4, 3, 2))) == message
 
 

@@ -56,13 +56,13 @@ def test_a_trainer_that_learns_nothing_gets_one_finding():
     report = oracle.check_trainer(lambda env_id, gamma, seed: always(0))
     assert str(report).splitlines() == [
         "unexplained: unexplained",
-        "The agent did not learn to take the action that pays at once.",
+        "The agent did not learn to take the action that is rewarded at once.",
         f'{REWARD_ID}, from "cue 1": gamma 0.5, seed 0',
         "  mean action: yours 0, expected 1",
         "",
         "Verdict: unexplained. Checked: reward.",
         "Note: Too little training can look like a fault. A real one stays with more updates.",
-        *(f"Not checked: The {name} probe: it rests on the reward probe." for name in OPTIONAL),
+        *(f"Not checked: The {name} probe: it depends on the reward probe." for name in OPTIONAL),
     ]
 
 
@@ -90,7 +90,7 @@ def test_a_probe_that_passes_with_the_next_seed_gets_a_note_and_no_finding(unluc
 def test_a_wrong_discount_is_not_found_again_by_the_probes_that_rest_on_it(discount, cause, spared):
     report = oracle.check_trainer(trainer(discount=discount))
     assert len(report.findings) == 1
-    assert report.not_checked == [f"The {name} probe: it rests on the {cause} probe." for name in spared]
+    assert report.not_checked == [f"The {name} probe: it depends on the {cause} probe." for name in spared]
 
 
 @pytest.mark.parametrize(
@@ -204,7 +204,11 @@ def test_an_agent_that_tosses_a_coin_fails_and_gets_no_name():
 @pytest.mark.parametrize(
     ("probe", "action", "message"),
     [
-        ("credit", 1, "The agent did not learn to take the actions that pay one and two steps later."),
+        (
+            "credit",
+            1,
+            "The agent did not learn to take the actions that are rewarded one and two steps later.",
+        ),
         ("discount", 0, "The agent does not weigh a later reward by gamma."),
         ("time-limit", 1, "The agent does not value the last observation before a time limit as it should."),
         ("continuous", 1, "The agent did not find the best actions in a range other than ±1."),
@@ -242,7 +246,7 @@ def test_the_reward_probe_or_an_unknown_one_cannot_be_skipped(name):
 def train_fails(cause):
     return refuses(
         f"your train(env_id, gamma, seed) failed on {REWARD_ID} ({cause}); "
-        "mend it, or leave the probe out with skip or discrete",
+        "fix it, or leave the probe out with skip or discrete",
         oracle.InputError,
     )
 

@@ -136,7 +136,7 @@ def test_a_lost_tally_is_named_only_if_it_explains_every_false_return():
 )
 def test_returns_across_a_cut_are_checked_only_if_a_cut_episode_ends(before, steps, mode, shown):
     report = check(mode, "episode_returns", before=before, steps=steps, environments=1)  # 3 steps, then 2
-    gap = "Returns across a cut: no episode that ends here began earlier, so pass a second rollout."
+    gap = "Returns across rollouts: no episode that ends here began earlier, so pass a second rollout."
     assert (report.ok, gap in report.not_checked) == (True, not shown)
 
 

@@ -139,7 +139,7 @@ def test_large_values_may_carry_their_float32_noise():
 def test_wrong_values_are_not_found_again_in_the_advantages():
     report = check("memory memory-outlives-episode", f"{GAE} values")
     assert names(report) == "memory-outlives-episode"
-    assert report.inconclusive == ["advantages: they rest on the values, which are wrong."]
+    assert report.inconclusive == ["advantages: they depend on the values, which are wrong."]
 
 
 def test_the_critic_gets_each_episode_from_its_reset_in_float32():
@@ -422,7 +422,7 @@ def test_advantages_from_wrong_rewards_or_flags_add_no_second_finding(cause):
     ]
     rows = some(stored, "gamma gae_lambda") | wrong | {"returns": [[9], [np.nan]]}
     assert (
-        f"advantages: they rest on the {cause}, which are wrong."
+        f"advantages: they depend on the {cause}, which are wrong."
         in oracle.check_rollout(script, critic, **rows).inconclusive
     )
 
@@ -467,5 +467,5 @@ def test_advantages_from_two_wrong_inputs_name_both_and_keep_what_was_not_checke
     script, stored = collect(steps=2, environments=1)
     wrong = {"rewards": stored["rewards"] * [[1], [-1]], "terminated": [[1], [1]], "returns": [[9], [np.nan]]}
     report = oracle.check_rollout(script, critic, **some(stored, "gamma gae_lambda"), **wrong)
-    assert "advantages: they rest on the rewards and flags, which are wrong." in report.inconclusive
+    assert "advantages: they depend on the rewards and flags, which are wrong." in report.inconclusive
     assert any(gap.startswith("A rollout that ends on a termination") for gap in report.not_checked)

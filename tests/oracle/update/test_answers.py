@@ -102,7 +102,7 @@ def test_a_malformed_answer_points_at_the_adapter(result, message):
     [(lambda case: {}["x"], "KeyError('x')"), (lambda case: sys.exit(2), "SystemExit(2)")],
 )
 def test_an_error_points_at_the_adapter(adapter, error):
-    advice = "mend it, or return None if the library refuses such a case on purpose"
+    advice = "fix it, or return None if the library refuses such a case on purpose"
     with refuses(f"the adapter raised {error} on the case 'plain': {advice}"):
         ask(adapter, "plain", CASE)
 

@@ -12,7 +12,7 @@ from tests.oracle.helpers import names, refuses
 from tests.oracle.update.helpers import TITLES, start, through, up_to
 from tests.oracle.update.strangers import CASES, QUIRKS, Stranger
 
-ADVICE = "mend it, or return None if the library refuses such a case on purpose"
+ADVICE = "fix it, or return None if the library refuses such a case on purpose"
 
 
 def only(description, keys, wanted=lambda case: False):

@@ -91,7 +91,7 @@ def test_an_unknown_key_is_refused_by_name():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 3}, "the answers must say version 2: write the vectors anew, and copy it"),
+        ({"version": 3}, "the answers must say version 2: write the vectors again, and copy theirs"),
         ({"suite": "minibatches"}, "unknown suite 'minibatches': copy it from the file of vectors"),
         ({"suite": []}, "unknown suite []: copy it from the file of vectors"),
         ({"answers": 7}, EACH_ID),
