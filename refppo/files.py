@@ -76,7 +76,7 @@ def output_path(path: Path) -> Path:
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it exists and is not a plain file")
     if CHECKPOINT_NAME.fullmatch(target.name) or _holds_checkpoint(target):
-        raise InputError(f"cannot write {path}: that is a checkpoint's place; choose another name")
+        raise InputError(f"cannot write {path}: that name is a checkpoint's; choose another name")
     return target
 
 

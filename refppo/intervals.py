@@ -1,6 +1,6 @@
 """95% intervals for returns, which are seldom normal: they are skewed, tied, or split by a failure.
 
-Where there is too little evidence for 95%, there is no interval. `make bench-intervals` measures the rest.
+Where there is too little evidence for 95%, there is no interval. `make bench-intervals` measures coverage.
 """
 
 from collections.abc import Sequence
@@ -46,7 +46,8 @@ def iqm_interval(values: Sequence[float]) -> Interval:
 
     Whatever the distribution, the shares of it that lie between n sorted values are Dirichlet(1, ..., 1).
     Each share is put at its lower edge for the low end, and at its upper edge for the high end. Up to 12
-    values, that leaves both ends open, and the interval is their range.
+    values, that leaves both ends open, and the interval is their range. The range's worst case is a collapse
+    in just over a quarter of runs, where its coverage is 1 - 0.75**n - 0.25**n, or 94.4% for 10 values.
 
     >>> iqm_interval(range(10))
     (0.0, 9.0)

@@ -27,7 +27,10 @@ def line_style(number: int) -> str:
 
 
 def label(name: str) -> str:
-    """A user's name for a figure. A character that no font has becomes its code, since boxes look alike."""
+    """A user's name for a figure. A character that no font has becomes an escape, not an empty box.
+
+    To show the character, add an installed font that has it to `font.family` in matplotlibrc.
+    """
     from matplotlib import rcParams
     from matplotlib.font_manager import FontProperties, findfont, get_font
 

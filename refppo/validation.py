@@ -38,7 +38,7 @@ class Checked(BaseModel):
             if name not in fields:
                 raise self.unknown(name)
             if isinstance(value, bool) and fields[name].annotation is not bool:
-                raise InputError(f"{name} is {value}: it is no switch, and takes a value")
+                raise InputError(f"{name} is {value}: it needs a value, not true or false")
             # In YAML, Python's None is a word like any other.
             if isinstance(value, str) and value.lower() == "none" and fields[name].default is None:
                 settings[name] = None

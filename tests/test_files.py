@@ -74,7 +74,7 @@ def test_any_other_link_is_replaced_and_what_it_points_to_is_left_alone(tmp_path
 def test_no_output_may_take_a_checkpoints_name_or_replace_one_under_any_name(tmp_path, name):
     (tmp_path / "renamed.png").write_bytes(safetensors.numpy.save({"a": np.ones(1)}, {"refppo": "{}"}))
     (tmp_path / "link").symlink_to("checkpoint-000000000009.safetensors")
-    with refuses(f"cannot write {tmp_path / name}: that is a checkpoint's place; choose another name"):
+    with refuses(f"cannot write {tmp_path / name}: that name is a checkpoint's; choose another name"):
         output_path(tmp_path / name)
 
 

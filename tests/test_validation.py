@@ -27,7 +27,7 @@ def test_a_number_that_is_not_finite_is_refused(number):
 
 @pytest.mark.parametrize("name", ["epochs", "gamma", "seed"])
 def test_true_is_no_number(name):
-    with refuses(f"{name} is True: it is no switch, and takes a value"):
+    with refuses(f"{name} is True: it needs a value, not true or false"):
         Config(**{name: True})
 
 

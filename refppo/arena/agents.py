@@ -1,7 +1,8 @@
 """An agent is anything with `act(observation)`, or with `act(observation, info)` if it wants the info.
 
 One that has `seated(seat)` is asked, before each game, for a fresh agent to play that seat. Any other is
-told of a new game by `reset()`, if it has that.
+told of a new game by `reset()`, if it has that. It is deep-copied for each match, for each game of self-play
+and for each further seat that it takes, so that no state is shared.
 """
 
 import inspect
@@ -59,7 +60,7 @@ class FixedAgent:
 
     def seated(self, seat: Seat) -> "FixedAgent":
         space, action = seat.action_space, self.action
-        with suppress(Exception):  # each kind of space has its own way to fail on a misfit
+        with suppress(Exception):  # each kind of space raises its own error for a wrong action
             if space.shape:
                 action = np.reshape(action, space.shape).astype(space.dtype, casting="same_kind")
             if action in space:
@@ -98,7 +99,7 @@ def take_seat(
     if hasattr(agent, "seated"):
         agent = agent.seated(Seat(*spaces, *generator.spawn(1)))
     if not hasattr(agent, "act"):
-        raise InputError(f"a {type(agent).__name__} is no agent; give an object with an act method")
+        raise InputError(f"a {type(agent).__name__} is not an agent; give an object with an act method")
     if hasattr(agent, "reset"):  # before the seeding, since it may make a generator
         agent = deepcopy(agent) if is_shared else agent
         agent.reset()
@@ -108,7 +109,7 @@ def take_seat(
 def take_seats(
     game: Game, agents: Sequence[Agent], generator: np.random.Generator, shared: Sequence[Agent] = ()
 ) -> dict[Any, Agent]:
-    """An agent for each of the game's seats, in order. Those in `shared` also play at other tables."""
+    """An agent for each of the game's seats, in order. Those in `shared` also play in other games."""
     seated: dict[Any, Agent] = {}
     for name, agent in zip(game.possible_agents, agents):
         spaces = game.observation_space(name), game.action_space(name)

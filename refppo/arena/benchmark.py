@@ -55,7 +55,7 @@ def benchmark(
                 raise InputError(f"a one-agent task was given {len(agents)} agents; benchmark one at a time")
             return [[_score_alone(WholeGames(game), agents[0], plan)] for game in games]
         if any(isinstance(game, gymnasium.Env) for game in games):
-            raise InputError("one-agent tasks and games are mixed; benchmark each kind apart")
+            raise InputError("one-agent tasks and games are mixed; benchmark them separately")
         lineups = [[*agents] * len(game.possible_agents) if every_seat else agents for game in games]
         for game, lineup in zip(games, lineups):
             check_seat_count(game, lineup)
@@ -65,7 +65,7 @@ def benchmark(
 def _score_match(game: Game, lineup: Sequence[Agent], schedule: Schedule, rotate: bool) -> list[Score]:
     returns, scores = play_match(game, lineup, schedule, rotate), []
     for agent, own in enumerate(returns.T.tolist()):
-        # The games of a deal share its luck, so each whole deal is one piece of evidence.
+        # The games of a deal share its luck, so each whole deal counts as one sample.
         size = len(lineup) if rotate else 1
         deals = [fmean(own[end - size : end]) for end in range(size, len(own) + 1, size)]
         scores.append(Score(fmean(own), mean_interval(deals), *(tally(returns, agent) if lineup[1:] else ())))

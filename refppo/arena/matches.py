@@ -21,7 +21,7 @@ class Schedule(Checked):
     episodes: Count = 100
     """Games in each match."""
     seed: Annotated[int, Field(ge=0)] = 0
-    """Of the first game. Each later deal has the next."""
+    """The first seed. Each later deal, which is a seed played from every seat, has the next."""
     max_steps: Count | None = None
     """The most moves that one seat may make; by default 10,000, or a one-agent task's own limit."""
     env_kwargs: dict[str, Any] = Field(default={})
@@ -34,7 +34,7 @@ def check_population(agents: Sequence[Agent]) -> None:
 
 
 def arguments_for(task: Source, agents: Sequence[Agent], given: dict[str, Any]) -> dict[str, Any]:
-    """Those with which the agents trained on this task, except where others are given."""
+    """The env_kwargs with which the agents trained on this task, overridden by those that are given."""
     tasks: list[tuple[str, dict[str, Any]]] = [
         agent.refppo_task for agent in agents if hasattr(agent, "refppo_task")
     ]

@@ -1,4 +1,8 @@
-"""Take a game through its turns, and refuse one that breaks PettingZoo's API."""
+"""Take a game through its turns, and refuse one that breaks PettingZoo's API.
+
+The reward from `last()` must equal what `rewards` has given the seat since its previous turn, unless
+`rewards` is always 0. A finished seat must leave `agents` with its `step(None)`, neither sooner nor later.
+"""
 
 import math
 from collections import defaultdict
@@ -27,7 +31,7 @@ class Turn(NamedTuple):
     info: dict[str, Any]
 
     def blind(self) -> "Turn":
-        """All that a score needs. The frames of a long episode could fill the memory."""
+        """The turn without its observation and info. The frames of a long episode could fill the memory."""
         return self._replace(observation=None, info={})
 
     @property
@@ -52,7 +56,7 @@ def blaming_the_game() -> Iterator[None]:
 
 
 class Referee:
-    """Of one game, from its reset. `seat` is to move, and sees `turn`. Both stay when the game is over."""
+    """Resets and runs one game. `seat` is to move, and sees `turn`. Both stay when the game is over."""
 
     def __init__(self, game: Any, **reset: Any) -> None:
         self.game, self.is_over = game, False

@@ -8,7 +8,10 @@ from refppo.arena.referee import broken
 
 
 class Simultaneous(BaseParallelWrapper):  # type: ignore[misc]  # PettingZoo has no types
-    """Each step reports all of the seats that were playing, and no other. `agents` has those that go on."""
+    """Each step reports all of the seats that were playing, and no other. `agents` has those that go on.
+
+    A seat is out once it is terminated or truncated, even if the game keeps it in `agents` or in the dicts.
+    """
 
     def __init__(self, game: Any) -> None:
         super().__init__(game)

@@ -31,12 +31,13 @@ def win_rates(
     with _seeded_game(game, plan) as trial:
         if (seats := len(trial.possible_agents)) != 2:
             raise InputError(f"a tournament needs a game of 2 seats, and this has {seats}; use benchmark")
-        for agent in agents:  # so that a misfit is refused before any game, and even if it has no rival
+        for agent in agents:  # so that one that does not fit is refused at once, even if it is alone
             take_seats(trial, deepcopy([agent, agent]), np.random.default_rng())
     matrix = [[0.5] * len(agents) for _ in agents]
     pairs = list(combinations(range(len(agents)), 2))
-    with map_on(workers) as spread:
-        scores = spread(partial(_score, game, plan), [(agents[row], agents[column]) for row, column in pairs])
+    with map_on(workers) as parallel_map:
+        matches = [(agents[row], agents[column]) for row, column in pairs]
+        scores = parallel_map(partial(_score, game, plan), matches)
         for row, column in pairs:
             matrix[row][column] = next(scores)
             matrix[column][row] = 1 - matrix[row][column]

@@ -1,4 +1,4 @@
-"""The commands that set agents to play."""
+"""The commands that score agents: tournament and benchmark."""
 
 import json as json_format
 from pathlib import Path
@@ -19,14 +19,14 @@ from refppo.runs.config_files import read_value
 
 USUAL = Schedule()
 Agents = Annotated[list[str], "Each is a run's folder, random, or fixed:ACTION."]
-Seed = Annotated[int, "The first game's seed; each later deal has the next."]
+Seed = Annotated[int, "The first seed. Later episodes or deals count up from it."]
 MaxSteps = Annotated[int | None, Schedule.model_fields["max_steps"].description]
 Arguments = Annotated[
     list[str] | None,
     "Arguments for the game or task, as key=value; they replace those that a run trained with.",
 ]
 Stochastic = Annotated[bool, "Runs sample their actions as in training, instead of acting deterministically."]
-Encoder = Annotated[str | None, "The runs' encoder, if it has moved or to show that you trust its code."]
+Encoder = Annotated[str | None, "The runs' encoder, as module:function, if it has moved or is not trusted."]
 Json = Annotated[bool, "Print the result as JSON."]
 
 
@@ -34,19 +34,20 @@ def tournament(
     game: Annotated[str, "A PettingZoo id (classic/rps_v2), a game's module, or module:function."],
     agents: Agents,
     *,
-    episodes: Annotated[int, "Games for each pair."] = USUAL.episodes,
+    episodes: Annotated[int, "The number of games that each pair plays."] = USUAL.episodes,
     seed: Seed = USUAL.seed,
     max_steps: MaxSteps = None,
     env_kwargs: Arguments = None,
     stochastic: Stochastic = False,
     encoder: Encoder = None,
-    workers: Annotated[int, "Processes to play in; the numbers do not depend on it."] = 1,
+    workers: Annotated[int, "The number of processes, which does not affect the result."] = 1,
     plot: Annotated[Path | None, "Draw a heat map, to a .png or .svg file."] = None,
     json: Json = False,
 ) -> Result:
-    """Give the win-rate matrix of agents on a game.
+    """Print the win-rate matrix of agents on a two-player game.
 
-    An entry is the score of the row against the column. Seats alternate, and a draw counts a half.
+    An entry is the row's share of wins against the column. Seats alternate, and a draw counts as half a win.
+    Unless you add --stochastic, two runs repeat the same games if the game has no randomness of its own.
     """
     figure = heat_map.blank_figure(plot) if plot else None
     players = [_make_agent(name, stochastic, encoder) for name in agents]
@@ -68,7 +69,7 @@ def benchmark(
     agents: Agents,
     *,
     every_seat: Annotated[bool, "Put one agent in every seat, and score each seat."] = False,
-    episodes: Annotated[int, "Episodes for each task."] = USUAL.episodes,
+    episodes: Annotated[int, "The number of episodes for each task."] = USUAL.episodes,
     seed: Seed = USUAL.seed,
     max_steps: MaxSteps = None,
     env_kwargs: Arguments = None,
@@ -78,7 +79,8 @@ def benchmark(
 ) -> Result:
     """Score agents on tasks or games.
 
-    Give one agent for each seat. They take the seats in turn.
+    Give one agent for each seat (player) of a game. The agents change seats after each game, and the games
+    that share a seed are called a deal.
     """
     names, schedule = tasks.split(","), _schedule(episodes, seed, max_steps, env_kwargs)
     players = [_make_agent(name, stochastic, encoder) for name in agents]
@@ -104,7 +106,7 @@ def benchmark(
     if not all(score.interval for *_, score in results):
         notes.append(
             f"An interval needs {FEWEST_FOR_MEAN} episodes or deals, with returns that differ. "
-            "Where agents change seats, a deal is a game from each."
+            "A deal is one seed, played from every seat."
         )
     return Result(
         "\n".join([*table(heading[: len(rows[0])], rows), *_argument_lines(arguments, players), *notes])
@@ -116,7 +118,9 @@ def _argument_lines(arguments: dict[str, dict[str, Any]], players: list[Agent]) 
     for player in players:
         name, own = getattr(player, "refppo_task", (None, None))
         if own and not any(arguments_for(task, [player], {}) for task in arguments):
-            lines.append(f"A run trained on {name} with {json_format.dumps(own)}, which no other task gets")
+            lines.append(
+                f"A run trained on {name} with {json_format.dumps(own)}; other tasks do not get these"
+            )
     return lines
 
 

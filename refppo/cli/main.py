@@ -20,7 +20,7 @@ from refppo.names import is_installed
 from refppo.runs.interrupts import stop_on_signals
 
 DESCRIPTION = """\
-A small PPO that can be trusted, and an oracle for other people's. `refppo COMMAND --help` says more.
+A small PPO trainer, and an oracle that checks other PPO code. `refppo COMMAND --help` says more.
 The exit status is 0 if all is well, 1 if a check found something wrong or your code failed,
 2 for bad input, and 130 if the command was interrupted."""
 COMMANDS: dict[str, Command] = {
@@ -50,7 +50,7 @@ def main(argv: list[str] | None = None) -> int:
     # Even in a background job, for which a shell turns SIGINT off.
     with stop_on_signals(always=(signal.SIGINT, signal.SIGTERM)), redirect_stderr(progress):
         try:
-            with redirect_stdout(progress):  # what a command or the user's code prints is no result
+            with redirect_stdout(progress):  # what a command or the user's code prints is not the result
                 result = dispatch(sys.argv[1:] if argv is None else argv)
             return result.status if deliver(result.text) else BAD_INPUT
         except KeyboardInterrupt as error:
@@ -81,7 +81,7 @@ def _place(cause: BaseException | None) -> str:
 
 
 def _is_our_own(error: OSError) -> bool:
-    """Whether it came through no code but refppo's and Python's. One from another process has a cause."""
+    """Whether its traceback has only refppo's and Python's code. An error from a worker has a cause."""
     modules = [frame.f_globals["__name__"] for frame, _ in traceback.walk_tb(error.__traceback__)]
     packages = {module.partition(".")[0] for module in modules}
     return not error.__cause__ and packages.issubset({refppo.__name__, *sys.stdlib_module_names})

@@ -28,30 +28,30 @@ def check(
     ],
     *,
     framework: Annotated[
-        str | None, "Whose arrays a function takes: numpy, torch or jax. By default it is detected."
+        str | None, "The arrays that a function takes: numpy, torch or jax. By default this is detected."
     ] = None,
-    layout: Annotated[str | None, "time-major for [T, N], batch-major for [N, T], or single for [T]."] = None,
-    num_envs: Annotated[int | None, "N, if a file's arrays were flattened from that layout."] = None,
-    dones_mark: Annotated[
-        str | None, "What a file's dones mark: the ends of episodes, or their starts."
+    layout: Annotated[
+        str | None, "The arrays' axes: time-major [T, N], batch-major [N, T] or single [T]."
     ] = None,
-    accept: Annotated[list[str] | None, "The names of faults to count as conventions."] = None,
+    num_envs: Annotated[int | None, "The number of environments, if a file's arrays are flattened."] = None,
+    dones_mark: Annotated[str | None, "ends or starts: which step of an episode a file's dones mark."] = None,
+    accept: Annotated[list[str] | None, "The names of faults that are deliberate, and should pass."] = None,
     expect: Annotated[list[str] | None, "The conventions that the code must follow, and no others."] = None,
     dtype: Annotated[
         str | None, "bfloat16 or float16, to report the precision that a function loses."
     ] = None,
     gamma: Annotated[float | None, "The discount that a script should use, or that a file lacks."] = None,
-    gae_lambda: Annotated[float | None, "GAE's lambda, likewise."] = None,
-    clip_range: Annotated[float | None, "The clip range, likewise."] = None,
+    gae_lambda: Annotated[float | None, "GAE's lambda, used in the same way as --gamma."] = None,
+    clip_range: Annotated[float | None, "The clip range, used in the same way as --gamma."] = None,
     timeout: Annotated[float | None, "Seconds for a script to make its first updates. Default: 120"] = None,
-    no_patch: Annotated[bool, "Do not search for an edit that mends a wrong function or script."] = False,
+    no_patch: Annotated[bool, "Do not search for a patch that fixes a wrong function or script."] = False,
     patch_timeout: Annotated[float | None, "Seconds for that search. Default: 4, or 60 for a script"] = None,
     json: Annotated[bool, "Print the report as JSON."] = False,
     after_dashes: Sequence[str] = (),
 ) -> Result:
-    """Name the bug in a PPO script, in files of arrays or of answers, or in a function.
+    """Find the bug in a PPO script, in a function, or in files of arrays or answers.
 
-    A script is executed, unmodified, until it has made its first updates. This is no sandbox:
+    A script is executed, unmodified, until it has made its first updates. It is not sandboxed:
 
       refppo check train.py
       refppo check train.py --gamma 0.99 -- --env-id Pendulum-v1
@@ -65,7 +65,7 @@ def check(
 
       refppo check answers/ dumps/*.csv
 
-    A function gets the inputs that its parameters name:
+    A function is called with test inputs, which are chosen by the names of its parameters:
 
       refppo check gae mine.py:compute_advantages
 
@@ -91,7 +91,7 @@ def check(
       response_mask       f(tokens, eos_token_id, pad_token_id)
       minibatches         f(batch_size, minibatch_size)
 
-    Many bugs are another valid method, used by accident. So say which you mean:
+    Many bugs are another valid method, used by accident. Use --expect to say which method you mean:
 
       refppo check token_loss mine.py:loss --expect dapo token-mean
 
@@ -101,10 +101,10 @@ def check(
       oracle.check_update(lambda case: {"weights": my_update(case)})
       oracle.check_trainer(lambda env_id, gamma, seed: my_train(env_id, gamma, seed))
 
-    For a wrong function or script, the report begins with a patch if a small edit mends it. Your files are
+    For a wrong function or script, the report begins with a patch if a small edit fixes it. Your files are
     not changed: to apply it, pipe the report to `patch -p1` or `git apply`.
 
-    The exit status is 0 if the code is proven right, 1 if it is shown wrong, and 2 if the input cannot tell.
+    The exit status is 0 if the code is right, 1 if it is wrong, and 2 if the input is bad or inconclusive.
     `refppo explain` lists every input of each check, and every fault.
     """
     options = {"layout": layout, "accept": accept or [], "expect": expect}
@@ -116,7 +116,7 @@ def check(
         if first.endswith(".py"):
             if others:
                 raise InputError(
-                    f"check one script at a time, and put its arguments after --, unlike {others[0]}"
+                    f"cannot use {others[0]}; check one script at a time, and put its arguments after --"
                 )
             if {framework, dtype, layout, num_envs, dones_mark} != {None}:
                 raise InputError(
@@ -136,7 +136,7 @@ def check(
             raise InputError("--timeout and -- are for a script, as in `refppo check train.py`")
         elif len(others) == 1 and ":" in others[0] and not Path(others[0]).exists():
             if {gamma, gae_lambda, clip_range, num_envs, dones_mark} != {None}:
-                raise InputError("a function is tried at many settings, so only a file takes them as flags")
+                raise InputError("a function is tested with many settings; remove the flags that set them")
             loaded = oracle.load_function(others[0])
             report = oracle.check_function(
                 first.replace("-", "_"),
@@ -167,7 +167,7 @@ def explain(
         return Result(oracle.explain(fault))
 
 
-def vectors(folder: Annotated[Path, "Where to write them, as plain JSON with a schema."]) -> Result:
+def vectors(folder: Annotated[Path, "The folder for the cases, which are JSON with a schema."]) -> Result:
     """Write test cases for code in any language.
 
     `refppo check` grades the answers.

@@ -29,14 +29,14 @@ def train(
     *,
     config: Annotated[Path | None, "A YAML, TOML or JSON file of settings, which flags override."] = None,
     like: Annotated[
-        str | None, "sb3 or cleanrl: take its defaults and conventions, and its names in the file and flags."
+        str | None, "sb3 or cleanrl: use that library's defaults, conventions and names for settings."
     ] = None,
     init: Annotated[
-        Path | None, "A run or checkpoint whose agent, normalisers and settings to start from."
+        Path | None, "Start from the weights, normalisers and settings of this run or checkpoint."
     ] = None,
     out: Annotated[Path | None, "The run's folder; by default runs/ENV, numbered if that is taken."] = None,
     resume: Annotated[
-        bool, "Go on from the latest checkpoint; a larger --total-steps extends the run."
+        bool, "Continue from the latest checkpoint; a larger --total-steps extends the run."
     ] = False,
     overwrite: Annotated[bool, "Replace the run that is in the folder."] = False,
     **settings: Any,
@@ -96,24 +96,24 @@ def _train_with_progress(run: "Run") -> Counter[str]:
 def evaluate(
     run: Annotated[Path, "A run's folder, or one checkpoint."],
     *,
-    episodes: Annotated[int | None, "How many to play; by default the run's eval_episodes."] = None,
-    max_steps: Annotated[int | None, "Where to cut one off; by default the run's eval_max_steps."] = None,
-    seed: Annotated[int, "The first episode's seed; each later one has the next."] = 0,
+    episodes: Annotated[int | None, "The number of episodes; by default the run's eval_episodes."] = None,
+    max_steps: Annotated[int | None, "An episode's step limit; by default the run's eval_max_steps."] = None,
+    seed: Annotated[int, "The first episode's seed. Later episodes count up from it."] = 0,
     stochastic: Annotated[
         bool, "Sample actions as in training, instead of acting deterministically."
     ] = False,
     env: Annotated[
-        str | None, "Another environment, or the run's own to show that you trust its code."
+        str | None, "Another environment. Name the run's own to confirm that you trust its code."
     ] = None,
     env_kwargs: Annotated[list[str] | None, "Arguments of the environment to change, as key=value."] = None,
     encoder: Annotated[
-        str | None, "The run's encoder, if it has moved or to show that you trust its code."
+        str | None, "The run's encoder, as module:function, if it has moved or is not trusted."
     ] = None,
     record: Annotated[Path | None, "Save the episodes to this file."] = None,
-    video: Annotated[Path | None, "Film them, to a .mp4 or .gif file."] = None,
+    video: Annotated[Path | None, "Save a video of the episodes, as a .mp4 or .gif file."] = None,
     json: Annotated[bool, "Print the result as JSON."] = False,
 ) -> Result:
-    """Play episodes with the agent of a run."""
+    """Play episodes with the agent of a run, and print their mean return."""
     from refppo.runs import evaluation
     from refppo.runs.agent import load
     from refppo.runs.trust import Code, check_stored
@@ -146,7 +146,7 @@ def evaluate(
 
 def _describe(result: "Evaluation") -> str:
     episodes = len(result.returns)
-    text = f"Mean return {result.mean_return:.2f} (spread {result.std_return:.2f}) over {episodes} episodes"
+    text = f"Mean return {result.mean_return:.2f} (std {result.std_return:.2f}) over {episodes} episodes"
     if result.cut_off:
         text += (
             f"\n{result.cut_off} of them had not ended after {max(result.lengths)} steps, and were cut off"
@@ -161,7 +161,7 @@ def plot(
         Path | None, "A .png or .svg file; by default curves.png, numbered if that is taken."
     ] = None,
 ) -> Result:
-    """Draw the return and the diagnostics of runs."""
+    """Plot the returns and the diagnostics of runs."""
     from refppo.runs import plots
 
     names = (Path(f"curves-{number}.png" if number > 1 else "curves.png") for number in count(1))

@@ -19,7 +19,7 @@ def _write(stream: TextIO, text: str) -> None:
 
 
 class Unfailing:
-    """Stands in for standard error. Work goes on when nobody can watch it."""
+    """Wraps standard error and ignores failed writes, so that a closed terminal does not stop the work."""
 
     def __init__(self, stream: TextIO) -> None:
         self.stream = stream
@@ -41,7 +41,7 @@ def deliver(text: str) -> bool:
     try:
         with suppress(BrokenPipeError):  # a reader such as `head` has had enough
             _write(sys.stdout, f"{text}\n")
-    except UnicodeEncodeError:  # a letter that the code page lacks is shown as its code
+    except UnicodeEncodeError:  # a character that the encoding lacks is shown as an escape
         return deliver(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
     except OSError as error:
         print(

@@ -16,13 +16,14 @@ def study(
     file: Annotated[Path, "The study: a YAML, TOML or JSON file."],
     *,
     out: Annotated[Path | None, "The study's folder; by default runs/NAME, after the file."] = None,
-    workers: Annotated[int | None, "How many runs at once; by default one for each usable CPU."] = None,
+    workers: Annotated[int | None, "The number of parallel runs; by default one for each usable CPU."] = None,
     scheduler: Annotated[str | None, "The address of a Dask scheduler, whose workers do the runs."] = None,
     json: Annotated[bool, "Print the summary as JSON."] = False,
 ) -> Result:
     """Compare variants over many environments and seeds.
 
-    Runs that the folder holds are not repeated. The exit status is 1 if a run failed or timed out.
+    Results that are already in the folder are reused, so use a new folder after you upgrade a library.
+    The exit status is 1 if a run failed or timed out.
     """
     from refppo.extras import require
     from refppo.runs.studies import executors, plan, plots, running

@@ -38,7 +38,7 @@ class Agent:
         self.reset()
 
     def seated(self, seat: Seat) -> "Agent":
-        """The same policy with a memory of its own, for one seat of one game."""
+        """The same policy with a hidden state of its own, for one seat of one game."""
         check_spaces(seat, (self.policy.observation_space, self.policy.action_space))
         return Agent(self.policy, self.config, seat.generator if self.generator else None)
 
@@ -48,7 +48,7 @@ class Agent:
         return self.config.env, self.config.env_kwargs
 
     def reset(self) -> None:
-        """Call this when an episode begins, if the run used memory or action repeat."""
+        """Call this when an episode begins, if the run used an LSTM or action repeat."""
         self.memory, self.frames, self.next_decision = self.policy.blank_memory, 0, 0
 
     def act(self, observation: Any, info: dict[str, Any] | None = None) -> Any:

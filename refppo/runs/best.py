@@ -16,7 +16,7 @@ BEST, VERSION = "best-checkpoints.json", 1
 class Record(BaseModel):
     steps: int
     mean_return: float
-    evaluated_on: dict[str, Any]  # returns compare only where this is equal, so each such has its own best
+    evaluated_on: dict[str, Any]  # each test environment and step limit has its own best
 
 
 def _conditions(settings: Settings) -> dict[str, Any]:

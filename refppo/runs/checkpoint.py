@@ -2,6 +2,16 @@
 
 Weights are tensors under their own names. Everything else is JSON in the file's header, and the bytes of
 any arrays in that JSON (the bounds of a space, say) are one more tensor. Nothing is pickled.
+
+The tensors are `policy.*`, `ledger.*` (signals and reward scale), `adam.*`, `pool.N.*` (self-play opponents)
+and `arrays`. The values are encoded as in an episode file. Among them:
+
+- `players` has each environment's seed, actions and attributes. An episode too long to replay has no seed.
+- `pools` lists the numbers N of the present pool, then of the pool that each unfinished game began with.
+- `state` has the entries of a state_dict that are not ordinary tensors, and `module_versions` its metadata.
+- `masked` says whether training had masks. `acts_as_0.1.0` is absent or true where `released.py` applies.
+
+A file from `refppo.save` has no Adam state, generators or players, and has `<unnamed>` for nameless code.
 """
 
 import json
@@ -60,4 +70,4 @@ def read_checkpoint(path: Path, remedy: str) -> Checkpoint:
         raise
     except (safetensors.SafetensorError, LookupError, RecursionError, TypeError, ValueError):
         pass
-    raise InputError(f"{path} is damaged, or is no checkpoint; {remedy}")
+    raise InputError(f"{path} is damaged, or is not a checkpoint; {remedy}")

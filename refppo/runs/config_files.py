@@ -1,4 +1,7 @@
-"""Read settings from YAML, TOML and JSON files, each with its own library, and from the command line."""
+"""Read settings from YAML, TOML and JSON files, each with its own library, and from the command line.
+
+A byte-order mark, CRLF and UTF-16 are accepted. A repeated key, or one that is not text, is refused.
+"""
 
 import json
 import re
@@ -59,7 +62,7 @@ def read_config(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         content, more = file.read(LARGEST_FILE), file.peek()
     if more:
-        raise InputError(f"{path} is larger than {LARGEST_FILE} bytes, so it is no config file")
+        raise InputError(f"{path} is larger than {LARGEST_FILE} bytes, the limit for a config file")
     return settings_in(content, path)
 
 
@@ -104,7 +107,7 @@ def _parse(text: str, source: str, form: str, parse: Callable[[str], Any]) -> An
         raise InputError(f"{source} {error}") from None
     except RecursionError:
         raise InputError(f"{source} {TOO_DEEP}") from None
-    except Exception as error:  # for a value that misfits its tag, PyYAML raises whatever it runs into
+    except Exception as error:  # for a value that does not fit its tag, PyYAML raises whatever it runs into
         raise InputError(f"{source} is not valid {form}: {' '.join(str(error).split())}") from None
     return value
 

@@ -1,4 +1,4 @@
-"""Play whole episodes with an agent, and measure, record or film them."""
+"""Play whole episodes with an agent, and score them, record them or make a video."""
 
 from contextlib import ExitStack
 from copy import deepcopy
@@ -52,7 +52,7 @@ def play(agent: Agent, environment: WholeGames, seed: int, max_steps: float, is_
         episode.is_terminated, episode.is_truncated = turn.terminated, turn.truncated
         episode.custom_data[RETURN] = turn.reward
     while not episode.is_done and len(episode) < max_steps:
-        # With its memory, a recording can be learnt from by a policy that has one.
+        # A recurrent policy needs the hidden states to learn from a recording.
         outputs = {MEMORY: kept(agent.memory)} if agent.config.memory_size else None
         action = agent.act(observation, info)
         observation, reward, terminated, truncated, info = environment.step(deepcopy(action))

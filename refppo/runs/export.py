@@ -40,7 +40,9 @@ class AgentModule(nn.Module):
     def forward(self, observation: Any, mask: Any = None, hidden_state: Tensor | None = None) -> Any:
         """The action, as `env.step` takes it. With an LSTM, the action and the next hidden state.
 
-        Where there is no mask to give, the hidden state may come second.
+        Where there is no mask to give, the hidden state may come second. A mask has one flag for each choice
+        of each part of the action, flat or as a tuple of the parts. For MultiBinary actions it may instead
+        give each bit 0, 1, or 2 for either. A discrete observation outside its space sets no feature.
         """
         policy = self.policy
         if policy.memory and hidden_state is None:
@@ -86,7 +88,7 @@ class AgentModule(nn.Module):
 
 
 class Choose:
-    """The likeliest legal choice of each part. [..., K * M] -> [..., K]."""
+    """The most probable legal choice of each part. [..., K * M] -> [..., K]."""
 
     def __init__(self, head: Choices) -> None:
         self.has_bits, self.flag_count = isinstance(head.space, spaces.MultiBinary), int(head.exists.sum())

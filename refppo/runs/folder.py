@@ -104,7 +104,7 @@ def latest_checkpoint(path: Path) -> Checkpoint:
     """Of the run in a folder, even while it trains. A checkpoint's own path will do too."""
     if path.is_file():
         return read_checkpoint(path, "give a run's folder, or a checkpoint in it")
-    # A checkpoint that leaves the stage between two listings is in neither, so one look is not enough.
+    # A checkpoint that leaves STAGE between two listings is in neither, so one look is not enough.
     while found := checkpoints(path) or checkpoints(path):
         remedy = "restore it, or delete it to use the one before it" if found[:-1] else "restore it"
         try:

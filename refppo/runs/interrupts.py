@@ -1,4 +1,4 @@
-"""Ctrl-C, `kill` and a closed terminal all ask a run to stop. None may cut a save short."""
+"""Ctrl-C, `kill` and a closed terminal all ask a run to stop. None may interrupt a save."""
 
 import math
 import signal

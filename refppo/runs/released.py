@@ -1,7 +1,7 @@
-"""What runs of version 0.1.0 go on doing, since their weights were learnt that way.
+"""The behaviour that runs of version 0.1.0 keep, since their weights were learnt with it.
 
-They round observations to float32 before normalising, take a range of actions of a million or more for
-none, and obey only the mask in `info["action_mask"]`.
+They round observations to float32 before normalising, treat an action range of a million or more as
+unbounded, and obey only the mask in `info["action_mask"]`.
 """
 
 from typing import Any
@@ -39,7 +39,7 @@ class InfoMasking(Masking):
         return [] if info.get(MASK) is None else [info[MASK]]
 
     def refuse_lookalikes(self, observation: Any, info: dict[str, Any], place: object) -> None:
-        """These were ignored."""
+        """Version 0.1.0 ignored keys that look like masks."""
 
 
 def save_ways(policy: Policy, checkpoint: Checkpoint) -> None:

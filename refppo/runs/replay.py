@@ -42,7 +42,7 @@ class Log:
 
 
 class WatchingCollector(Collector):
-    """Notes what each environment holds as an episode begins."""
+    """Saves each environment's attributes as an episode begins."""
 
     def __init__(self, holders: list[Holders], *arguments: Any) -> None:
         self.holders, self.starts = holders, dict[int, Saved | None]()

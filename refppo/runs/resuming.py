@@ -1,4 +1,14 @@
-"""Bring a new trainer's environments and signals to a checkpoint, and say if they did not get there."""
+"""Bring a new trainer's environments and signals to a checkpoint, and say if they did not get there.
+
+Each unfinished episode is replayed, the plain data is restored, and every attribute is compared with what
+was saved, by a fingerprint where it could not be saved. There are five outcomes:
+
+1. Everything matches, as with MuJoCo. The episodes continue, and the run is exact.
+2. The replay matched, and what cannot be compared belongs to an object with a state_dict. Exact too.
+3. The replay matched, but something differs or cannot be compared, as with Box2D. They continue, inexact.
+4. The replay did not match, but all is plain data and a step taken twice comes out the same. Exact.
+5. Otherwise, as with Atari after a lost life, new episodes begin with the plain data restored. Inexact.
+"""
 
 from typing import Any
 

@@ -11,7 +11,7 @@ from refppo.core.config import Config
 from refppo.errors import InputError
 from refppo.validation import Count, Fraction, Positive, Weight
 
-# They decide when a run stops and what is noted on the way, so a resumed run may change them.
+# They decide when a run stops and what it records, so a resumed run may change them.
 ADJUSTABLE = (
     "total_steps max_seconds target_return patience window checkpoint_every keep_checkpoints tensorboard "
     "eval_every eval_episodes eval_max_steps eval_env eval_env_kwargs"
@@ -24,50 +24,50 @@ class Settings(Config):
     env_kwargs: dict[str, JsonValue] = Field({})
     """Arguments for the environment, as key=value."""
     init: str | None = None
-    """The run whose agent and normalisers this one began with."""
+    """The run or checkpoint whose weights and normalisers this run started from."""
     encoder: str | None = None
-    """module:function that makes a torch module from the observation space."""
+    """An encoder for observations, as a module:function that makes a torch module from their space."""
     signals: tuple[str, ...] = ()
     """module:Class of each further reward signal."""
     curiosity: Positive | None = None
-    """The strength of the curiosity reward. Off, since a dense reward needs no help."""
+    """The weight of the curiosity reward. It is off by default, since dense rewards do not need it."""
     curiosity_gamma: Fraction = 0.99
-    """Its discount."""
+    """The discount of the curiosity reward."""
     curiosity_eta: Weight = 1.0
-    """The bonus for a unit of forward error. scale_rewards divides it out again."""
+    """The curiosity reward for each unit of the forward model's error. scale_rewards cancels it out."""
     curiosity_beta: Fraction = 0.2
-    """The forward model's share of the curiosity loss. As in Pathak et al. 2017."""
+    """The forward model's share of the curiosity loss, as in Pathak et al. 2017."""
     pool_size: Count = POOL_SIZE
-    """On a game, how many of the latest snapshots are kept as opponents. Few, so that all are strong."""
+    """In self-play, the number of recent snapshots that are kept as opponents. Older ones are weaker."""
     snapshot_every: Count = 2048
-    """Steps between those snapshots: one for each update of the usual size."""
+    """In self-play, the steps between snapshots. The default is one update of the default size."""
 
     max_seconds: Positive | None = None
-    """Stop after this much time on the clock, counted from this start or resumption."""
+    """Stop after this many seconds of wall-clock time, counted from this start or resume."""
     target_return: float | None = None
-    """Stop once the mean return over a full window reaches this."""
+    """Stop once the mean return of the last `window` training episodes reaches this."""
     patience: Count | None = None
-    """Stop once that mean has set no record for this many steps."""
+    """Stop once that mean return has not improved for this many steps."""
     window: Annotated[Count, Field(le=sys.maxsize)] = 100
-    """The latest training episodes that make that mean. Gym's thresholds were set for 100."""
+    """The number of episodes in that mean return. Gym's reward thresholds assume 100."""
 
     checkpoint_every: Count = 50_000
-    """Steps between checkpoints: seconds of work for a small task."""
+    """The steps between checkpoints. On a small task, the default takes seconds."""
     keep_checkpoints: Count = 3
-    """How many of the latest to keep."""
+    """The number of recent checkpoints to keep. The best one is kept as well."""
     tensorboard: bool = False
     """Also write the log for TensorBoard."""
 
     eval_every: Count | None = None
-    """Steps between evaluations during training. There is always one at the end."""
+    """The steps between evaluations during training. There is always one at the end."""
     eval_episodes: Count = 20
-    """Episodes in an evaluation."""
+    """The number of episodes in an evaluation."""
     eval_max_steps: Count | None = None
-    """Cut an evaluation episode off here. Otherwise it runs to the environment's own time limit."""
+    """The step limit of an evaluation episode. By default the environment's own time limit applies."""
     eval_env: str | None = None
     """The environment to evaluate on, if it is not env."""
     eval_env_kwargs: dict[str, JsonValue] = Field({})
-    """Its arguments. Where it is env, it also gets those of env_kwargs that are not named here."""
+    """Arguments for the evaluation environment. If that is env, they override env_kwargs key by key."""
 
     def test_environment(self) -> tuple[str, dict[str, Any]]:
         name = self.eval_env or self.env

@@ -2,6 +2,9 @@
 
 A file's name holds on any machine: `package:path` from the folder that has the package, or `:path` as the
 work opened it. What it looked for in vain counts too, and so do the names in a folder that it listed.
+
+These do not count: installed packages that the work does not name, files that it wrote, files in hidden
+folders, the system's files, and files that only C code or another process opens.
 """
 
 import os

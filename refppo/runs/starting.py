@@ -50,7 +50,7 @@ def new_settings(given: Mapping[str, Any]) -> Settings:
 def start_from(trainer: Trainer, run: str | os.PathLike[str]) -> None:
     """Give a new trainer the weights and normalisers in a run's folder or checkpoint."""
     if not isinstance(trainer, Trainer) or trainer.steps:
-        raise InputError("start_from takes a Trainer that has not yet learnt, and then a run")
+        raise InputError("call start_from(trainer, run) with a Trainer that has taken no steps")
     checkpoint, policy = latest_checkpoint(Path(run)), trainer.policy
     stored = Settings(**checkpoint.values["settings"])
     check_spaces(trainer.environments[0], checkpoint.values["spaces"])

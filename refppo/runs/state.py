@@ -1,4 +1,4 @@
-"""Everything that a trainer's next step depends on: take it down, and put it back."""
+"""Everything that a trainer's next step depends on: save it, and restore it."""
 
 from copy import deepcopy
 
@@ -37,7 +37,7 @@ def is_resumable(checkpoint: Checkpoint) -> bool:
 
 def snapshot(trainer: ReplayableTrainer, settings: Settings) -> Checkpoint:
     """A copy, which later steps leave alone."""
-    with trainer.working():  # in which a method of a global generator, kept by name, is of ours
+    with trainer.working():  # so that a stored method of a global generator sees the run's state
         players = [trainer.describe(player) for player in trainer.collector.players]
         signal_holdings = trainer.signal_holders.save()
     checkpoint = save_agent(trainer, settings)

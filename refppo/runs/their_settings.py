@@ -19,7 +19,7 @@ from refppo.runs.settings import Settings
 def own_settings(path: Path | None, flags: dict[str, Any]) -> dict[str, Any]:
     filed = read_config(path) if path else {}
     if _is_by_environment(filed, Settings.model_fields):
-        raise InputError(f"{path} has only sections that are no settings; if it is RL Zoo's, add --like sb3")
+        raise InputError(f"{path} has sections instead of settings; if it is RL Zoo's, add --like sb3")
     return merge(filed, flags)
 
 

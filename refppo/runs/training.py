@@ -95,7 +95,7 @@ class Run:
 
     def _log(self, row: Row, before: int) -> None:
         if before == self.first_steps:  # of a resumed run
-            self._prune()  # this files a best that was found in the log's last row, while that is the last
+            self._prune()  # records a best score from the log's last row, before more rows follow
             files.write_config(self.folder, self.settings)
             write_log(self.folder, self.earlier_rows)
         append_to_log(self.folder, row)
@@ -148,7 +148,7 @@ def _is_due(interval: int | None, before: int, after: int) -> bool:
 
 
 def _earlier_records(folder: Path, checkpoint: Checkpoint, rows: list[Row]) -> list[best.Record]:
-    """Those on file whose checkpoints remain. A crash may have kept the last row's from being filed."""
+    """The stored records whose checkpoints remain. After a crash, the last row's may be only in the log."""
     filed, settings = best.read_records(folder), Settings(**checkpoint.values["settings"])
     records = [record for record in filed if files.checkpoint_path(folder, record.steps).exists()]
     for row in rows[-1:] if filed else rows:
@@ -182,7 +182,7 @@ def open_run(
 ) -> Iterator[Run]:
     """A run with the given settings. However the block is left, the last whole step is saved."""
     if resume and overwrite:
-        raise InputError("--resume goes on with a run and --overwrite replaces it; choose one")
+        raise InputError("--resume continues a run and --overwrite replaces it; choose one")
     with stop_on_signals(), files.claim(folder):
         if resume:
             checkpoint = files.latest_checkpoint(folder)

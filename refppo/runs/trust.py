@@ -1,4 +1,4 @@
-"""A run names code, and may come from a stranger. This decides what opening one may import and call.
+"""A run names code, and may come from anyone. This decides what opening one may import and call.
 
 Where a file lies cannot show who wrote it, so the code that the user trains with is noted outside the run: an
 empty file in the user's state folder, called by a digest of the name, its arguments and its place on disk.

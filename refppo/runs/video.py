@@ -1,4 +1,4 @@
-"""Film an environment as it is played. Each frame goes straight to ffmpeg, so memory does not grow."""
+"""Make a video of an environment. Each frame goes straight to ffmpeg, so memory does not grow."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,7 +18,7 @@ from refppo.files import drafting, output_path
 USUAL_FRAME_RATE = 30
 PACKAGES = 'imageio-ffmpeg "gymnasium[classic-control]"'  # the last draws CartPole and its like
 # Players slow a GIF down if it has over 50 frames a second, so it keeps no more. A palette for each frame
-# is made at once, whereas one for the whole film would wait for the last.
+# is made at once, whereas one for the whole video would wait for the last.
 PALETTES = "split[frames][copy];[copy]palettegen=stats_mode=single[colours];[frames][colours]paletteuse=new=1"
 FASTEST_GIF = 50
 EVEN_SIDES = "pad=ceil(iw/2)*2:ceil(ih/2)*2"  # which H.264 needs

@@ -33,7 +33,7 @@ class SettingsLoader(yaml.SafeLoader):
     def construct_document(self, node: yaml.Node) -> Any:
         for count, part in enumerate(_nodes(node)):
             if count == MOST_VALUES:
-                raise InputError(f"stands for more than {MOST_VALUES} values; use fewer aliases")
+                raise InputError(f"expands to more than {MOST_VALUES} values; use fewer aliases")
             if isinstance(part, yaml.MappingNode):
                 part.value = _with_text_keys(part.value)
         return super().construct_document(node)

@@ -94,7 +94,7 @@ def test_an_agent_that_asks_is_told_its_own_seats_spaces_and_gets_a_generator_of
 
 
 def test_a_thing_without_act_is_refused():
-    with refuses("a str is no agent; give an object with an act method"):
+    with refuses("a str is not an agent; give an object with an act method"):
         take_seats(Turns(), ["random", "random"], np.random.default_rng(0))
 
 

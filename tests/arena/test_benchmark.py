@@ -120,7 +120,7 @@ def test_one_agent_in_every_seat_gets_a_score_for_each_seat():
 @pytest.mark.parametrize(
     ("tasks", "agents", "options", "message"),
     [
-        ([Drift, Bids], [ONE], {}, "one-agent tasks and games are mixed; benchmark each kind apart"),
+        ([Drift, Bids], [ONE], {}, "one-agent tasks and games are mixed; benchmark them separately"),
         ([Drift], [ONE, TWO], {}, "a one-agent task was given 2 agents; benchmark one at a time"),
         ([Bids], [ONE], {}, "too few agents: 1 for 2 seats; add more, or repeat one"),
         ([Bids], [ONE] * 3, {}, "too many agents: 3 for 2 seats; drop some, or hold a tournament"),

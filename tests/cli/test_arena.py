@@ -12,7 +12,7 @@ UNEVEN = "--env-kwargs bonuses=[1,0]"
 MADE = f'{BIDS} was made with {{"bonuses": [1, 0]}}\n'
 NO_INTERVAL = (
     "An interval needs 30 episodes or deals, with returns that differ. "
-    "Where agents change seats, a deal is a game from each."
+    "A deal is one seed, played from every seat."
 )
 
 
@@ -95,7 +95,7 @@ def test_a_run_plays_its_game_as_it_trained_and_the_output_says_so(refppo, monke
     train(Path("run"), 1, env=BIDS, env_kwargs={"bonuses": [1, 0]})
     assert MADE in refppo(f"{command} {BIDS} run random --episodes 1")[1]
     monkeypatch.setattr("tests.arena.helpers.Other", Bids, raising=False)
-    unused = f'A run trained on {BIDS} with {{"bonuses": [1, 0]}}, which no other task gets'
+    unused = f'A run trained on {BIDS} with {{"bonuses": [1, 0]}}; other tasks do not get these'
     assert unused in refppo(f"{command} tests.arena.helpers:Other run random --episodes 1")[1].splitlines()
     assert unused not in refppo(f"benchmark {BIDS},tests.arena.helpers:Other run random --episodes 1")[1]
 
@@ -152,11 +152,11 @@ def test_the_help_explains_the_arguments_that_both_commands_take(refppo, command
     text = " ".join(refppo(f"{command} --help")[1].split())
     for explained in [
         "AGENTS Each is a run's folder, random, or fixed:ACTION. options:",
-        "SEED The first game's seed; each later deal has the next. Default: 0",
+        "SEED The first seed. Later episodes or deals count up from it. Default: 0",
         "MAX_STEPS The most moves that one seat may make;",
         "...] Arguments for the game or task, as key=value; they replace those that a run trained with. --",
         "--stochastic Runs sample their actions as in training, instead of acting deterministically. --",
-        "ENCODER The runs' encoder, if it has moved or to show that you trust its code. --",
+        "ENCODER The runs' encoder, as module:function, if it has moved or is not trusted. --",
     ]:
         assert explained in text
     assert text.endswith("--json Print the result as JSON.")

@@ -112,7 +112,7 @@ def test_a_function_is_checked_and_what_it_prints_is_kept_from_the_result(refppo
         ),
         (
             "check gae mine:gae --gamma 0.5",
-            "a function is tried at many settings, so only a file takes them as flags",
+            "a function is tested with many settings; remove the flags that set them",
         ),
     ],
 )
@@ -194,7 +194,7 @@ def test_a_script_is_checked_with_its_own_arguments_and_the_settings_that_are_gi
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("a.py b.py c.py", "check one script at a time, and put its arguments after --, unlike b.py"),
+        ("a.py b.py c.py", "cannot use b.py; check one script at a time, and put its arguments after --"),
         *(
             (f"a.py {flag}", "a script takes no flag that describes arrays: put its own arguments after --")
             for flag in (

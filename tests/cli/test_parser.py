@@ -137,7 +137,7 @@ def test_a_negative_number_that_follows_no_flag_is_an_argument_of_its_own(line, 
 
 def test_the_help_gives_each_settings_reason_and_default():
     text = " ".join(help_of(fit).split())
-    assert "--gamma VALUE The discount. The paper's. Default: 0.99 " in text
+    assert "--eval-episodes VALUE The number of episodes in an evaluation. Default: 20 " in text
     assert "--signals ITEM [ITEM ...] module:Class of each further reward signal. Default: () " in text
     assert "--no-tensorboard Also write the log for TensorBoard. Default: False" in text
 

@@ -24,7 +24,7 @@ def test_training_prints_its_result_on_standard_output_and_its_progress_on_stand
         [
             "Stopped by total_steps at step 6, with seed 5: run",
             "Seconds: environment {:.1f}, acting {:.1f}, learning {:.1f}".format(*seconds),
-            "Mean return 6.00 (spread 0.00) over 2 episodes",
+            "Mean return 6.00 (std 0.00) over 2 episodes",
         ],
     )
     assert re.fullmatch(r"Training in run with seed 5\nreturn 6\.0 \S+ 100% \S+\n", errors)
@@ -107,7 +107,7 @@ def test_evaluating_can_sample_actions_from_a_seed(refppo):
 def test_evaluating_says_how_many_episodes_were_cut_off(refppo):
     train(Path("run"), 1, env=PAID)
     assert refppo("evaluate run --env tests.runs.test_evaluation:uneven --episodes 3 --max-steps 3")[1] == (
-        "Mean return 4.00 (spread 2.16) over 3 episodes\n"  # of 3, 7 and 2
+        "Mean return 4.00 (std 2.16) over 3 episodes\n"  # of 3, 7 and 2
         "1 of them had not ended after 3 steps, and were cut off\n"
     )
 
@@ -155,7 +155,7 @@ def test_a_strangers_environment_is_imported_only_if_the_user_names_it_or_has_tr
     [
         (
             "--record run/checkpoint-000000000008.safetensors",
-            "that is a checkpoint's place; choose another name",
+            "that name is a checkpoint's; choose another name",
         ),
         (
             "--record a.gif --video run/../a.gif",

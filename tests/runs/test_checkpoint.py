@@ -18,7 +18,7 @@ def path(tmp_path):
 
 
 def damaged(path):
-    return refuses(f"{path} is damaged, or is no checkpoint; mend it")
+    return refuses(f"{path} is damaged, or is not a checkpoint; mend it")
 
 
 def test_a_checkpoint_reads_back_whole(path):

@@ -204,7 +204,7 @@ def test_the_cut_off_that_version_1_wrote_by_default_was_nobodys_choice(read, ve
 
 def test_a_file_may_have_a_hundred_thousand_bytes(read):
     assert read("#" * 100_000, "a.toml") == {}
-    with refuses("a.toml is larger than 100000 bytes, so it is no config file"):
+    with refuses("a.toml is larger than 100000 bytes, the limit for a config file"):
         read("#" * 100_001, "a.toml")
 
 

@@ -167,14 +167,14 @@ def test_a_checkpoint_that_stays_out_of_reach_is_reported(tmp_path, monkeypatch)
 def test_deleting_a_damaged_checkpoint_is_advised_only_where_there_is_one_before_it(tmp_path):
     first, second = (files.checkpoint_path(tmp_path, steps) for steps in (8, 16))
     first.touch()
-    with refuses(f"{first} is damaged, or is no checkpoint; restore it"):
+    with refuses(f"{first} is damaged, or is not a checkpoint; restore it"):
         files.latest_checkpoint(tmp_path)
     second.touch()
     with refuses(
-        f"{second} is damaged, or is no checkpoint; restore it, or delete it to use the one before it"
+        f"{second} is damaged, or is not a checkpoint; restore it, or delete it to use the one before it"
     ):
         files.latest_checkpoint(tmp_path)
-    with refuses(f"{first} is damaged, or is no checkpoint; give a run's folder, or a checkpoint in it"):
+    with refuses(f"{first} is damaged, or is not a checkpoint; give a run's folder, or a checkpoint in it"):
         files.latest_checkpoint(first)
 
 

@@ -171,7 +171,7 @@ def test_scale_actions_may_change_where_it_has_no_effect(tmp_path):
 def test_only_a_new_trainer_can_start_from_a_run(tmp_path):
     trained = saved(tmp_path)
     for arguments in (trained, tmp_path), (tmp_path, small_trainer()):
-        with refuses("start_from takes a Trainer that has not yet learnt, and then a run"):
+        with refuses("call start_from(trainer, run) with a Trainer that has taken no steps"):
             start_from(*arguments)
 
 

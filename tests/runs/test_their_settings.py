@@ -126,7 +126,7 @@ def test_an_env_id_is_listed_as_unapplied_only_if_another_environment_is_used(li
 
 def test_a_zoo_file_without_like_is_answered_with_the_flag(tmp_path):
     (path := tmp_path / "ppo.yml").write_text(ZOO)
-    with refuses(f"{path} has only sections that are no settings; if it is RL Zoo's, add --like sb3"):
+    with refuses(f"{path} has sections instead of settings; if it is RL Zoo's, add --like sb3"):
         own_settings(path, {})
     path.write_text("env_kwargs: {a: 1}")
     assert own_settings(path, {"env_kwargs": {"b": 2}}) == {"env_kwargs": {"a": 1, "b": 2}}

@@ -152,7 +152,7 @@ def test_resuming_is_never_a_silent_fresh_start(tmp_path):
     train(tmp_path, 1)
     with pytest.raises(InputError, match=r"^this run has gamma"):
         resume(tmp_path, gamma=0.5)
-    message = "--resume goes on with a run and --overwrite replaces it; choose one"
+    message = "--resume continues a run and --overwrite replaces it; choose one"
     with refuses(message), open_run(tmp_path, RUN, resume=True, overwrite=True):
         pass
 

@@ -101,7 +101,7 @@ def test_a_name_is_a_files_whatever_ffmpeg_could_take_it_for(tmp_path, monkeypat
 
 def test_no_film_replaces_a_checkpoint(tmp_path):
     (tmp_path / "a.gif").symlink_to("checkpoint-000000000008.safetensors")
-    with pytest.raises(InputError, match="a checkpoint's place"):
+    with pytest.raises(InputError, match="that name is a checkpoint's"):
         film(Flicker(), tmp_path / "a.gif")
 
 

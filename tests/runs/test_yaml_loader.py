@@ -46,7 +46,7 @@ def test_a_key_is_given_once():
 def test_aliases_may_stand_for_a_hundred_thousand_values():
     rows = f"&row [{'0,' * 368}], {'*row,' * 270}"  # 271 lists of 368 are 99,999 values, and the whole is one
     assert len(read(f"[{rows}]")) == 271
-    with refuses("stands for more than 100000 values; use fewer aliases"):
+    with refuses("expands to more than 100000 values; use fewer aliases"):
         read(f"[{rows} 0]")
 
 

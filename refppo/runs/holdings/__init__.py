@@ -1,1 +1,1 @@
-"""What environments, wrappers and signals hold: save it, put it back, and find what did not come back."""
+"""The state of environments, wrappers and signals: save it, restore it, and find what was not restored."""

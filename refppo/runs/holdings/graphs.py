@@ -3,6 +3,9 @@
 A reference is a number or a text that stands for itself, or `[row]` for a node. A node is a tuple: a kind,
 then its parts. Reading a table imports nothing. It makes objects only of the classes named here, the user's
 own, and those that it finds in their places, and runs no constructor of the user's.
+
+Plain data is numbers, text, dates, arrays, tensors, random generators, Python's containers, and the user's
+enums, named tuples and ordinary objects, nested up to DEEPEST. Anything else is "opaque", and only hashed.
 """
 
 import random

@@ -1,7 +1,8 @@
 """Save the attributes of some objects, put them back, and compare.
 
 An attribute that is as its constructor left it is a constant. Only its fingerprint is saved, so a data set
-costs no room, and an edit to the user's code is not undone by a resume.
+costs no room, and an edit to the user's code is not undone by a resume. Constants are still hashed after
+every update. A "holder" is an environment, a wrapper, a signal, or one of their classes that is the user's.
 """
 
 from collections import Counter, deque

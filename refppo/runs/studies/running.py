@@ -31,7 +31,7 @@ Digest: TypeAlias = Callable[[str], str | None]
 
 
 def recipe(trial: Trial) -> dict[str, Any]:
-    """All that decides a result. The rest can be changed with no new run."""
+    """The settings that affect a result. The others can change without a new run."""
     changed = trial.settings.model_dump(exclude_defaults=True)
     unstated = {name for name in STATED_IF_CHANGED.split() if name not in changed}
     settings = trial.settings.model_dump(exclude={"max_seconds", "target_return", "window", *unstated})
@@ -55,7 +55,7 @@ def _stored(files: dict[str, list[Path]], trial: Trial, ours: Digest) -> Result 
     results = [*map(_read_result, files[key(trial)])]
     results += [result for result in map(_read_result, files[key(limited)]) if not result.cut_off]
     for result in results:
-        # Version 1 has no sources, and so holds only for a trial that has none.
+        # Version 1 has no sources, and so is valid only for a trial that has none.
         is_known = result.sources is not None or not (trial.packages() or trial.files())
         is_current = all(ours(name) == found for name, found in (result.sources or {}).items())
         if is_known and is_current and result.seconds <= (trial.settings.max_seconds or math.inf):
@@ -119,7 +119,7 @@ def run_missing(
         outcomes[name] = outcome = _outcome(future)
         check_same(outcome.sources or {}, ours)
         if isinstance(outcome, Result):
-            # A result of other code keeps its file, and holds again if the edit is undone.
+            # A result of other code keeps its file, and is reused if the edit is undone.
             outcome.file = f"{name}-{_hashed(outcome.sources)}.json"
             write_json(folder / outcome.file, recipe(trials[name]) | outcome.model_dump(exclude={"file"}))
         elif outcome.missing in sys.modules:

@@ -31,7 +31,7 @@ class Trial(NamedTuple):
     settings: Settings
     learner: str | None  # module:function, or None for refppo's PPO
     keywords: dict[str, Any]  # that function's own settings
-    drawn: dict[str, float]  # those of all the settings that were varied at random
+    drawn: dict[str, float]  # the values of the settings that were varied at random
 
     def packages(self) -> set[str]:
         """Those that it names, apart from the libraries that every run uses."""
@@ -109,7 +109,7 @@ class Meter:
 
     def count_step(self) -> None:
         if not self.steps:
-            self.started = monotonic()  # or a worker's first run would pay for its imports
+            self.started = monotonic()  # or the time would include a worker's imports
         self.checked_seconds()
         self.steps += 1
 
@@ -140,7 +140,7 @@ class Metered(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 class Guest(Agent):
-    """Another learner's agent, in the form that `evaluate` plays."""
+    """Adapts another learner's agent to `evaluate`."""
 
     def __init__(self, agent: Any, config: Settings, spaces: Any) -> None:
         self.agent, self.config, self.policy, self.generator = agent, config, spaces, None
