@@ -68,7 +68,8 @@ def _score_match(game: Game, lineup: Sequence[Agent], schedule: Schedule, rotate
         # The games of a deal share its luck, so each whole deal counts as one sample.
         size = len(lineup) if rotate else 1
         deals = [fmean(own[end - size : end]) for end in range(size, len(own) + 1, size)]
-        scores.append(Score(fmean(own), mean_interval(deals), *(tally(returns, agent) if lineup[1:] else ())))
+        outcomes = tally(returns, agent) if len(lineup) > 1 else ()
+        scores.append(Score(fmean(own), mean_interval(deals), *outcomes))
     return scores
 
 
@@ -79,8 +80,7 @@ def _score_alone(task: WholeGames, agent: Agent, schedule: Schedule) -> Score:
         return [_play_alone(task, player, seed, schedule.max_steps) for seed in seeds]
 
     try:
-        played = play_all()
-        returns, cuts = zip(*(play_all() if task.mistook_lives() else played))
+        returns, cuts = zip(*task.play_whole(play_all))
     except EndlessError:
         return _score_alone(task, agent, schedule.model_copy(update={"max_steps": CUT_OFF}))
     return Score(fmean(returns), mean_interval(returns), cut_off=sum(cuts))

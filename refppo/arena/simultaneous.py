@@ -28,10 +28,11 @@ class Simultaneous(BaseParallelWrapper):  # type: ignore[misc]  # PettingZoo has
         try:
             result = self.env.step(actions)
         except KeyError as error:
-            for seat in filter(error.args.count, self.out):
-                raise broken(
-                    f"step() wants an action of {seat}, which is out; remove it from agents"
-                ) from error
+            for seat in self.out:
+                if seat in error.args:
+                    raise broken(
+                        f"step() wants an action of {seat}, which is out; remove it from agents"
+                    ) from error
             raise
         match result:
             case [{}, {}, {}, {}, {}] as outcome:
@@ -39,8 +40,9 @@ class Simultaneous(BaseParallelWrapper):  # type: ignore[misc]  # PettingZoo has
         raise broken("step() must return five dicts: observations, rewards, terminations, truncations, infos")
 
     def _whole(self, seen: Any, rewards: Any, terminated: Any, truncated: Any, infos: Any) -> Any:
-        for seat in filter(rewards.get, self.out):
-            raise broken(f"{seat} got a reward after its last step; give it with that step")
+        for seat in self.out:
+            if rewards.get(seat):
+                raise broken(f"{seat} got a reward after its last step; give it with that step")
         seats = [seat for seat in dict.fromkeys([*self.agents, *self.env.agents]) if seat not in self.out]
         self.out += [seat for seat in seats if terminated.get(seat) or truncated.get(seat)]
         self.agents = [seat for seat in seats if seat not in self.out]

@@ -1,6 +1,7 @@
 """Play a one-agent task to its true end: on after a lost life, and up to its own time limit."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -39,6 +40,11 @@ class WholeGames(gymnasium.Wrapper[Any, Any, Any, Any]):
     def mistook_lives(self) -> bool:
         """Whether a life was taken for a game, before the first score showed that there is a recorder."""
         return any(ending.is_lost_life(self.has_scores) for ending in self.endings)
+
+    def play_whole(self, play_all: Callable[[], list[Any]]) -> list[Any]:
+        """The results of `play_all`, which is called again if its first try took a life for a game."""
+        played = play_all()
+        return play_all() if self.mistook_lives() else played
 
     def score(self) -> Score | None:
         """Of the latest game, even one that is cut off. None if there is only the sum of its rewards."""

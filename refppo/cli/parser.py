@@ -67,7 +67,8 @@ def _kinds(annotation: Any) -> list[Any]:
 
 def _help(text: object, default: object) -> str:
     """argparse would take a % for a placeholder."""
-    return f"{text} Default: {default}".removesuffix(" Default: None").replace("%", "%%")
+    whole = str(text) if default is None else f"{text} Default: {default}"
+    return whole.replace("%", "%%")
 
 
 def _add_parameter(parser: Parser, parameter: inspect.Parameter) -> Action:

@@ -9,7 +9,18 @@ from refppo.cli.tables import table
 from refppo.errors import InputError
 from refppo.intervals import FEWEST_FOR_IQM
 
-HEADINGS = "variant|finished|IQM|95% interval|range|beats baseline|reached target|steps|episodes|ms/step"
+HEADINGS = [
+    "variant",
+    "finished",
+    "IQM",
+    "95% interval",
+    "range",
+    "beats baseline",
+    "reached target",
+    "steps",
+    "episodes",
+    "ms/step",
+]
 
 
 def study(
@@ -56,7 +67,7 @@ def _show_progress(done: int, total: int) -> None:
 
 def describe(environment: str, variants: dict[str, dict[str, Any]]) -> str:
     rows = [[name, *_cells(figures)] for name, figures in variants.items()]
-    lines = [environment, *table(HEADINGS.split("|"), rows)]
+    lines = [environment, *table(HEADINGS, rows)]
     if all(len(figures["runs"]) < FEWEST_FOR_IQM for figures in variants.values()):
         lines.append(f"A 95% interval needs {FEWEST_FOR_IQM} seeds.")
     for name, figures in variants.items():

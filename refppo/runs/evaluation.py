@@ -93,13 +93,9 @@ def _evaluate(
         if video:
             environment = stack.enter_context(filmed(environment, video))
         games, seeds = WholeGames(environment), range(seed, seed + agent.config.eval_episodes)
-
-        def play_all() -> list[tuple[Episode, float, int]]:
-            return [_game(agent, games, each, max_steps, bool(record)) for each in seeds]
-
-        played = play_all()
-        if games.mistook_lives():
-            played = play_all()
+        played = games.play_whole(
+            lambda: [_game(agent, games, each, max_steps, bool(record)) for each in seeds]
+        )
     episodes, returns, lengths = map(list, zip(*played))
     if record:
         save_episodes(record, episodes)

@@ -106,7 +106,7 @@ def latest_checkpoint(path: Path) -> Checkpoint:
         return read_checkpoint(path, "give a run's folder, or a checkpoint in it")
     # A checkpoint that leaves STAGE between two listings is in neither, so one look is not enough.
     while found := checkpoints(path) or checkpoints(path):
-        remedy = "restore it, or delete it to use the one before it" if found[:-1] else "restore it"
+        remedy = "restore it, or delete it to use the one before it" if len(found) > 1 else "restore it"
         try:
             return read_checkpoint(found[-1], remedy)
         except FileNotFoundError:

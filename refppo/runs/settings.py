@@ -13,8 +13,19 @@ from refppo.validation import Count, Fraction, Positive, Weight
 
 # They decide when a run stops and what it records, so a resumed run may change them.
 ADJUSTABLE = (
-    "total_steps max_seconds target_return patience window checkpoint_every keep_checkpoints tensorboard "
-    "eval_every eval_episodes eval_max_steps eval_env eval_env_kwargs"
+    "total_steps",
+    "max_seconds",
+    "target_return",
+    "patience",
+    "window",
+    "checkpoint_every",
+    "keep_checkpoints",
+    "tensorboard",
+    "eval_every",
+    "eval_episodes",
+    "eval_max_steps",
+    "eval_env",
+    "eval_env_kwargs",
 )
 
 
@@ -78,7 +89,7 @@ class Settings(Config):
 def resumed_settings(stored: Settings, given: Mapping[str, Any]) -> Settings:
     settings = Settings(**{**dict(stored), **given})
     for name, before in stored:
-        if name not in ADJUSTABLE.split() and getattr(settings, name) != before:
+        if name not in ADJUSTABLE and getattr(settings, name) != before:
             raise InputError(
                 f"this run has {name} {before!r}, not {getattr(settings, name)!r}; "
                 "go back to that value, or start another run"

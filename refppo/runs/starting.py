@@ -22,8 +22,9 @@ from refppo.runs.state import ledger_parts
 from refppo.runs.weights import load_weights
 
 # With another value of one of these, the same weights would be another agent.
-FIXED = "hidden_sizes memory_size activation normalize_observations"
-OF_THE_TASK = "env_kwargs eval_env eval_env_kwargs eval_max_steps target_return"
+FIXED = ("hidden_sizes", "memory_size", "activation", "normalize_observations")
+# These are not inherited by a run on another environment.
+OF_THE_TASK = ("env_kwargs", "eval_env", "eval_env_kwargs", "eval_max_steps", "target_return")
 
 
 def new_settings(given: Mapping[str, Any]) -> Settings:
@@ -39,7 +40,7 @@ def new_settings(given: Mapping[str, Any]) -> Settings:
             "give them as --signals or --curiosity, or go on without them by --signals []"
         )
     is_same_task = given.get("env", stored["env"]) == stored["env"]
-    dropped = ["seed"] if is_same_task else ["seed", *OF_THE_TASK.split()]
+    dropped = ["seed"] if is_same_task else ["seed", *OF_THE_TASK]
     kept = {name: value for name, value in stored.items() if name not in dropped}
     # Arguments that the user gives now are not the run's, and so need no trust.
     names = {name: given[name] for name in given.keys() - {"init", "env_kwargs", "eval_env_kwargs"}}
@@ -54,7 +55,7 @@ def start_from(trainer: Trainer, run: str | os.PathLike[str]) -> None:
     checkpoint, policy = latest_checkpoint(Path(run)), trainer.policy
     stored = Settings(**checkpoint.values["settings"])
     check_spaces(trainer.environments[0], checkpoint.values["spaces"])
-    for name in [*FIXED.split(), "scale_actions"] if isinstance(policy.head, Continuous) else FIXED.split():
+    for name in [*FIXED, "scale_actions"] if isinstance(policy.head, Continuous) else FIXED:
         if getattr(stored, name) != getattr(trainer.config, name):
             raise InputError(
                 f"the agent in {run} has {name} {getattr(stored, name)!r}, "

@@ -122,7 +122,7 @@ def test_bad_input_gets_one_line_and_status_two(refppo, line, message):
 
 @pytest.mark.parametrize("flag", ["--gae-lambda", "--clip-range", "--num-envs", "--dones-mark"])
 def test_no_setting_goes_with_a_function(refppo, flag):
-    assert "only a file takes them" in refppo(f"check gae mine:gae {flag} 1")[2]
+    assert "remove the flags that set them" in refppo(f"check gae mine:gae {flag} 1")[2]
 
 
 def test_explain_tells_of_one_fault_or_of_all(refppo):
