@@ -9,20 +9,32 @@ from refppo.cli.tables import table
 from refppo.errors import InputError
 from refppo.intervals import FEWEST_FOR_IQM
 
-HEADINGS = "variant|finished|IQM|95% interval|range|beats baseline|reached target|steps|episodes|ms/step"
+HEADINGS = [
+    "variant",
+    "finished",
+    "IQM",
+    "95% interval",
+    "range",
+    "beats baseline",
+    "reached target",
+    "steps",
+    "episodes",
+    "ms/step",
+]
 
 
 def study(
     file: Annotated[Path, "The study: a YAML, TOML or JSON file."],
     *,
     out: Annotated[Path | None, "The study's folder; by default runs/NAME, after the file."] = None,
-    workers: Annotated[int | None, "How many runs at once; by default one for each usable CPU."] = None,
+    workers: Annotated[int | None, "The number of parallel runs; by default one for each usable CPU."] = None,
     scheduler: Annotated[str | None, "The address of a Dask scheduler, whose workers do the runs."] = None,
     json: Annotated[bool, "Print the summary as JSON."] = False,
 ) -> Result:
     """Compare variants over many environments and seeds.
 
-    Runs that the folder holds are not repeated. The exit status is 1 if a run failed or timed out.
+    Results that are already in the folder are reused, so use a new folder after you upgrade a library.
+    The exit status is 1 if a run failed or timed out.
     """
     from refppo.extras import require
     from refppo.runs.studies import executors, plan, plots, running
@@ -55,7 +67,7 @@ def _show_progress(done: int, total: int) -> None:
 
 def describe(environment: str, variants: dict[str, dict[str, Any]]) -> str:
     rows = [[name, *_cells(figures)] for name, figures in variants.items()]
-    lines = [environment, *table(HEADINGS.split("|"), rows)]
+    lines = [environment, *table(HEADINGS, rows)]
     if all(len(figures["runs"]) < FEWEST_FOR_IQM for figures in variants.values()):
         lines.append(f"A 95% interval needs {FEWEST_FOR_IQM} seeds.")
     for name, figures in variants.items():

@@ -1,4 +1,4 @@
-"""Play whole episodes with an agent, and measure, record or film them."""
+"""Play whole episodes with an agent, and score them, record them or make a video."""
 
 from contextlib import ExitStack
 from copy import deepcopy
@@ -52,7 +52,7 @@ def play(agent: Agent, environment: WholeGames, seed: int, max_steps: float, is_
         episode.is_terminated, episode.is_truncated = turn.terminated, turn.truncated
         episode.custom_data[RETURN] = turn.reward
     while not episode.is_done and len(episode) < max_steps:
-        # With its memory, a recording can be learnt from by a policy that has one.
+        # A recurrent policy needs the hidden states to learn from a recording.
         outputs = {MEMORY: kept(agent.memory)} if agent.config.memory_size else None
         action = agent.act(observation, info)
         observation, reward, terminated, truncated, info = environment.step(deepcopy(action))
@@ -93,13 +93,9 @@ def _evaluate(
         if video:
             environment = stack.enter_context(filmed(environment, video))
         games, seeds = WholeGames(environment), range(seed, seed + agent.config.eval_episodes)
-
-        def play_all() -> list[tuple[Episode, float, int]]:
-            return [_game(agent, games, each, max_steps, bool(record)) for each in seeds]
-
-        played = play_all()
-        if games.mistook_lives():
-            played = play_all()
+        played = games.play_whole(
+            lambda: [_game(agent, games, each, max_steps, bool(record)) for each in seeds]
+        )
     episodes, returns, lengths = map(list, zip(*played))
     if record:
         save_episodes(record, episodes)

@@ -112,7 +112,7 @@ def test_a_function_is_checked_and_what_it_prints_is_kept_from_the_result(refppo
         ),
         (
             "check gae mine:gae --gamma 0.5",
-            "a function is tried at many settings, so only a file takes them as flags",
+            "a function is tested with many settings; remove the flags that set them",
         ),
     ],
 )
@@ -122,7 +122,7 @@ def test_bad_input_gets_one_line_and_status_two(refppo, line, message):
 
 @pytest.mark.parametrize("flag", ["--gae-lambda", "--clip-range", "--num-envs", "--dones-mark"])
 def test_no_setting_goes_with_a_function(refppo, flag):
-    assert "only a file takes them" in refppo(f"check gae mine:gae {flag} 1")[2]
+    assert "remove the flags that set them" in refppo(f"check gae mine:gae {flag} 1")[2]
 
 
 def test_explain_tells_of_one_fault_or_of_all(refppo):
@@ -194,7 +194,7 @@ def test_a_script_is_checked_with_its_own_arguments_and_the_settings_that_are_gi
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("a.py b.py c.py", "check one script at a time, and put its arguments after --, unlike b.py"),
+        ("a.py b.py c.py", "cannot use b.py; check one script at a time, and put its arguments after --"),
         *(
             (f"a.py {flag}", "a script takes no flag that describes arrays: put its own arguments after --")
             for flag in (
