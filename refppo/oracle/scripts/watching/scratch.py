@@ -17,9 +17,10 @@ from unittest.mock import patch
 import safetensors.torch
 import torch
 
+from refppo.oracle.patches.guard import WRITING
+
 MOST_ENTRIES = 5000
 MOST_BYTES = 200 * 2**20
-WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 # The name of `open` in each module. One that is loaded later takes the redirected one by itself.
 OPENS = {"builtins": "open", "io": "open", "tarfile": "bltn_open", "bz2": "_builtin_open"}
 # Python's audit events that change files, each with the positions of their paths.

@@ -64,6 +64,12 @@ def test_the_current_folder_is_a_copy_in_the_home_until_the_end(home, user):
     assert Path.cwd() == user / "work"
 
 
+def test_a_file_that_is_opened_only_to_truncate_it_is_emptied_in_the_scratch_folder(home, user):
+    with scratch_folder(home):
+        os.close(os.open(user / "out/best", os.O_TRUNC))
+        assert (user / "out/best").read_text() == ""
+
+
 def test_each_scratch_folder_starts_afresh(home, user):
     with scratch_folder(home):
         Path("config").write_text("changed")
@@ -365,6 +371,7 @@ EVENTS = [
     ("open", ("?", "w", os.O_WRONLY)),
     ("open", ("?", "r+", os.O_RDWR)),
     ("open", ("?", None, os.O_CREAT)),
+    ("open", ("?", None, os.O_TRUNC)),
     ("os.truncate", ("?", 0)),
     ("os.remove", ("?", -1)),
     ("os.rmdir", ("?", -1)),
