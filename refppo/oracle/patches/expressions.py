@@ -6,7 +6,7 @@ from itertools import combinations, pairwise, product
 from typing import Any
 
 from refppo.oracle.patches.sites import Atoms, Site, Texts
-from refppo.oracle.patches.source import REFERENCES, grouped, last_name
+from refppo.oracle.patches.source import REFERENCES, call_inputs, grouped, last_name, receiver
 from refppo.oracle.patches.tracing import Kind
 
 # Each word may be mistaken for the others on its line.
@@ -134,14 +134,9 @@ def off_by_one(site: Site) -> Texts:
             yield from (f"{site.text} {sign} 1" for sign in "+-")
 
 
-def _receiver(call: ast.Call) -> list[ast.expr]:
-    """The x of x.f(), if there is one."""
-    return [call.func.value] if isinstance(call.func, ast.Attribute) else []
-
-
 def _exchangeable(node: ast.AST) -> list[Any]:
     if isinstance(node, ast.Call):
-        return [*_receiver(node), *node.args, *(each.value for each in node.keywords)]
+        return call_inputs(node)
     if isinstance(node, ast.IfExp):
         return [node.body, node.orelse]
     if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Mult):
@@ -209,7 +204,7 @@ def other_arguments(site: Site) -> Texts:
         optional = [each for each in arguments if _is_optional(site, each)]
         fewer = [[source[each] for each in arguments if each is not dropped] for dropped in optional]
         more = [[*(source[each] for each in arguments), keyword] for keyword in _further_keywords(site)]
-        is_method = any(map(source.value, _receiver(call)))  # of numbers, so it needs no argument
+        is_method = any(map(source.value, receiver(call)))  # of numbers, so it needs no argument
         yield from (f"{source[call.func]}({', '.join(each)})" for each in fewer + more if each or is_method)
 
 

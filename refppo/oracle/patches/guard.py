@@ -20,12 +20,13 @@ CONTACT = (
     "socket.send",
 )
 READING = ("os.listdir", "os.scandir")  # as an import does
+REFUSAL = "edited code may not use {} during the search for a patch"
 
 
 def refuse_contact(event: str, arguments: Any) -> None:
     """An audit hook for an edited script, whose files already go to a scratch folder."""
     if event.startswith(CONTACT):
-        raise PermissionError(f"edited code may not reach the outside, as by {event}")
+        raise PermissionError(REFUSAL.format(event))
 
 
 class Guard:
@@ -38,7 +39,7 @@ class Guard:
         if self.depths.get(get_ident()):
             is_write = event == "open" and arguments[2] & WRITING
             if is_write or (event.startswith(OUTSIDE) and event not in READING):
-                raise PermissionError(f"edited code may not reach the outside, as by {event}")
+                raise PermissionError(REFUSAL.format(event))
 
     @contextmanager
     def raised(self) -> Iterator[None]:

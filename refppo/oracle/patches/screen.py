@@ -111,7 +111,8 @@ class Screen:
         trial_of = cache(lambda run: run())
         for explanation in explanations:
             for place, trial in enumerate(map(trial_of, self.later)):
-                if not trial.is_hazard if trial.error else trial.refutes(explanation):
+                is_refuted = not trial.is_hazard if trial.error else trial.refutes(explanation)
+                if is_refuted:
                     self.later.insert(0, self.later.pop(place))  # it will probably refute the next one too
                     break
             else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from refppo.oracle.patches.source import Source, grouped, last_name
+from refppo.oracle.patches.source import LOOPS, Source, call_inputs, grouped, last_name
 from refppo.oracle.patches.tracing import Kind, Value
 
 # A call whose result is dropped is there for its effect. With these, that is on numbers in memory.
@@ -50,7 +50,7 @@ class Statement:
     def indices(self) -> list[str]:
         """What stands between square brackets in the nearest loop, or else in the function."""
         source = self.source
-        loops = (each for each in source.ancestors(self.node) if isinstance(each, ast.For | ast.While))
+        loops = (each for each in source.ancestors(self.node) if isinstance(each, LOOPS))
         return [
             *dict.fromkeys(
                 source[node.slice]
@@ -173,8 +173,7 @@ class Site:
         if self.kind is None:
             return []
         if isinstance(node, ast.Call):
-            owner = [node.func.value] if isinstance(node.func, ast.Attribute) else []
-            parts: list[Any] = [*owner, *node.args, *(each.value for each in node.keywords)]
+            parts: list[Any] = call_inputs(node)
         else:
             parts = [node.value] if isinstance(node, ast.Subscript) else [*ast.iter_child_nodes(node)]
         return [*filter(self.source.value, parts)]

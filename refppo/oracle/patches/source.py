@@ -14,6 +14,7 @@ OPEN, CLOSE = "\x02", "\x03"
 INNERMOST = re.compile(f"{OPEN}([^{OPEN}{CLOSE}]*){CLOSE}")
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")  # unlike str.splitlines, Python ends none at a form feed
 FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
+LOOPS = ast.For | ast.While
 REFERENCES = ast.Name | ast.Attribute | ast.Subscript
 OPERATIONS = ast.BinOp | ast.UnaryOp | ast.BoolOp | ast.Compare | ast.IfExp
 COUNTS = {"len", "range", "size", "numel", "shape", "ndim"}
@@ -66,6 +67,16 @@ def last_name(node: ast.AST) -> str:
     return getattr(node, "attr", None) or getattr(node, "id", "")
 
 
+def receiver(call: ast.Call) -> list[ast.expr]:
+    """The x of x.f(), if there is one."""
+    return [call.func.value] if isinstance(call.func, ast.Attribute) else []
+
+
+def call_inputs(call: ast.Call) -> list[ast.expr]:
+    """The x, y and z of x.f(y, key=z)."""
+    return [*receiver(call), *call.args, *(each.value for each in call.keywords)]
+
+
 class Source:
     """`scene` is what was seen when this text ran."""
 
@@ -100,9 +111,6 @@ class Source:
         while node in self.parents:
             node = self.parents[node]
             yield node
-
-    def statement(self, node: ast.AST) -> Any:
-        return next(each for each in (node, *self.ancestors(node)) if isinstance(each, ast.stmt))
 
     def scope(self, node: ast.AST) -> Any:
         return next(each for each in self.ancestors(node) if isinstance(each, FUNCTIONS | ast.Module))

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from refppo.oracle.patches.sites import MISTAKEN, Statement
-from refppo.oracle.patches.source import Edit, Source, grouped, last_name
+from refppo.oracle.patches.source import LOOPS, Edit, Source, grouped, last_name
 
 Edits: TypeAlias = Iterator[Edit]
-LOOPS = ast.For | ast.While
 MOVABLE = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr
 ASSIGNMENT_SIGN = re.compile(r"([-+*/%@&|^<>]*)=")
 

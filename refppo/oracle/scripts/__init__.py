@@ -113,7 +113,7 @@ def _compare(fitted: dict[str, float], settings: dict[str, float]) -> Report:
     for name, given in settings.items():
         if name not in fitted:
             report += Report(inconclusive=[f"{name}: it could not be fitted, so it was not compared."])
-        elif round(fitted[name] - given, 3):
+        elif round(fitted[name] - given, 3) != 0:
             difference = Difference(name, {}, fitted[name], given)
             report += found(SETTINGS[name], Counterexample("Given", {name: given}, difference))
     return report

@@ -23,6 +23,7 @@ CONTACTS = [
     "socket.sendmsg",
 ]
 CHANGES = ["os.remove", "os.rename", "os.mkdir", "shutil.rmtree", "sqlite3.connect"]
+REFUSAL = "edited code may not use {} during the search for a patch"
 PROMPTS = ["builtins.input", "builtins.breakpoint"]
 
 
@@ -43,7 +44,7 @@ def refusal(hook, event, *arguments):
 
 def test_a_script_may_not_start_or_signal_a_process_or_use_the_network():
     for event in CONTACTS:
-        assert refusal(refuse_contact, event) == f"edited code may not reach the outside, as by {event}"
+        assert refusal(refuse_contact, event) == REFUSAL.format(event)
 
 
 def test_a_script_may_change_files():
@@ -55,7 +56,7 @@ def test_a_function_may_not_make_contact_change_files_or_wait_for_the_keyboard()
     hook = Guard()
     with hook.raised():
         for event in CONTACTS + CHANGES + PROMPTS:
-            assert refusal(hook, event) == f"edited code may not reach the outside, as by {event}"
+            assert refusal(hook, event) == REFUSAL.format(event)
 
 
 @pytest.mark.parametrize("flag", ["O_WRONLY", "O_RDWR", "O_CREAT", "O_TRUNC"])
@@ -63,7 +64,7 @@ def test_a_function_may_not_open_a_file_in_a_way_that_can_change_it(flag):
     hook = Guard()
     with hook.raised():
         message = refusal(hook, "open", "log.txt", None, getattr(os, flag))
-    assert message == "edited code may not reach the outside, as by open"
+    assert message == REFUSAL.format("open")
 
 
 def test_a_function_may_read_and_import():
@@ -154,7 +155,7 @@ def test_under_the_real_hook_an_edited_function_cannot_write_or_delete_a_file(tm
         check=True,
     )
     events = ["open", "open", "open", "os.remove"]
-    refusals = [f"edited code may not reach the outside, as by {event}" for event in events]
+    refusals = [REFUSAL.format(event) for event in events]
     assert done.stdout.splitlines() == [*refusals, "KEPT"]
     files = {path.name: path.read_text() for path in folder.iterdir()}
     assert files == {"kept.txt": "kept", "afterwards.txt": "kept"}

@@ -107,7 +107,6 @@ def test_a_node_lies_in_its_nearest_statement_and_function(keyword):
     [assignment] = loop.body
     x = node_of(source, "x")
     assert [*source.ancestors(x)] == [assignment.value, assignment, loop, function, source.tree]
-    assert (source.statement(x), source.statement(assignment)) == (assignment, assignment)
     assert (source.scope(x), source.scope(function)) == (function, source.tree)
 
 

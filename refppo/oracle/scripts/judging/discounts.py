@@ -24,7 +24,7 @@ def check_discounts(gamma: float, decay: float, factors: dict[float, str | None]
     gae_lambda = 0 if within(gamma, LOOSE) else decay / gamma
     fitted = {"gamma": float(f"{gamma:z.5f}"), "gae_lambda": float(f"{gae_lambda:z.4f}")}
     report = Report(fitted=fitted)
-    if not within([gamma - 1 / 2, gae_lambda - 1 / 2], 1 / 2 + LOOSE).all():
+    if not all(-LOOSE <= each <= 1 + LOOSE for each in (gamma, gae_lambda)):
         return report + finding(None, place_of(gamma, factors), otherwise=OUT_OF_RANGE)
     # People type gamma and lambda with few digits. If another pair is the short one, they typed that.
     if _is_short(gamma) and _is_short(decay) and not _is_short(gae_lambda):

@@ -48,7 +48,7 @@ def _check_softmax(loss: Any) -> Report | None:
         return None
     old_logits, logits, legal, log_ratios = (each[known] for each in loss.jolted)
     taken = np.vstack([each.action for each in moments]) == np.arange(*choices)
-    for moment in compress(moments, (taken & ~legal).any(axis=1)):
+    if moment := next(compress(moments, (taken & ~legal).any(axis=1)), None):
         return finding(mask_ignored_when_acting, moment.place, moment)
     tables = _ratios_of_each_action(old_logits, logits, legal)
     for cause, ratios in tables.items():

@@ -7,8 +7,7 @@ import ast
 import re
 
 from refppo.oracle.patches.sites import Statement
-from refppo.oracle.patches.source import FUNCTIONS, Edit, Source, last_name
-from refppo.oracle.patches.statements import LOOPS
+from refppo.oracle.patches.source import FUNCTIONS, LOOPS, Edit, Source, last_name
 from refppo.oracle.patches.tracing import Kind, Value
 
 SIZE = re.compile(r"(?<![\w.-])(?:[3-9]|\d\d+)(?![\w.])")  # 0, 1 and 2 are offsets, axes and powers

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,7 +138,8 @@ class Loss:
         ]
         # With no exp at all, a difference of log-probabilities may have been taken for the ratio.
         bare = [Ratio(node.parents[0], True) for node in self.nodes if _clamps_around_one(node)]
-        return next(chain(filter(Ratio.is_one, found + bare), reversed(found)), None)
+        last = found[-1] if found else None
+        return next(filter(Ratio.is_one, found + bare), last)
 
     @cached_property
     def actors(self) -> dict[Head, Tensor]:

@@ -110,7 +110,8 @@ class Optimizers:
             if gradient is None or (key in before and torch.equal(before[key], gradient)):
                 continue
             weight.is_fresh = True
-            weight.passes += not (is_again and weight.passes)
+            if not (is_again and weight.passes):
+                weight.passes += 1
             if not weight.first_place:
                 weight.first_place = place()
                 twins = [each for each in self.weights.values() if torch.equal(each.tensor, weight.tensor)]

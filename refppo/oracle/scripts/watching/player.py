@@ -38,7 +38,8 @@ class Player:
     def reset(self, seed: Any) -> tuple[Any, dict[str, Any]]:
         if self.log.batch.number > self.given_after:
             self.log.leave(self.now)
-        self.turn += any(self.ending)
+        if any(self.ending):
+            self.turn += 1
         self.length, self.ending = PLOT[self.turn % len(PLOT)], (False, False)
         end = self.steps + min(self.length, TIME_LIMIT)
         if _is_round(end):  # another episode comes first

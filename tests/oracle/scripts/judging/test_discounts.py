@@ -28,6 +28,8 @@ def test_a_discount_of_1_has_no_line():
         (1.0005, 1.001, (1.0005, 1.0005)),
         (0.5, -0.00025, (0.5, -0.0005)),
         (-0.0005, 0.3, (-0.0005, 0)),
+        (-0.001, 0, (-0.001, 0)),
+        (1.001, 0, (1.001, 0)),
     ],
 )
 def test_plausible_discounts_are_only_reported(gamma, decay, fitted):

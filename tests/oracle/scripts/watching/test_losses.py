@@ -189,7 +189,7 @@ def test_of_several_candidates_the_first_that_is_one_is_the_ratio():
 
 
 def test_of_several_candidates_that_are_not_one_the_last_is_the_ratio():
-    loss = taped(lambda new: new / OLD + (new - OLD).exp(), [1, 2])
+    loss = taped(lambda new: new / OLD + new / OLD + (new - OLD).exp(), [1, 2])
     assert loss.ratio.node is named(loss, "sub")
 
 
