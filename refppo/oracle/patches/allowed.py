@@ -29,7 +29,7 @@ def allowed(adapter: Adapter, cases: Sequence[Case], report: Report, wishes: Wis
     # An excuse only lets more answers pass, so every combination has those that it may.
     fixed = [form for form in dict.fromkeys([*kept, *excuses]) if _is_tolerated(form, wishes)]
     if wishes.expect is None:
-        # To change the method that was found, such as by dropping GRPO's division, is no mend.
+        # To change the method that was found, such as by dropping GRPO's division, is no fix.
         named = _methods(formula, case, kept) & {finding.name for finding in report.findings}
         found = _combinations(formula, fixed, forms, most)
         return [each for each in found if named <= _methods(formula, case, each)]

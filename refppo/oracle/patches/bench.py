@@ -24,7 +24,7 @@ from refppo.oracle.trial import Trial
 UNREADABLE = "its source cannot be read. If its file has changed, load it again"
 UNREPEATABLE = (
     "it gives other answers when it is run from its source, with no access to files or the network and "
-    "without the calls that seem only to report. If its file has changed, load it again"
+    "without the calls that look like logging. If its file has changed, load it again"
 )
 ARITHMETIC = {*BENEATH, "random"}  # modules whose functions are called even if their result is dropped
 
@@ -100,7 +100,8 @@ def _arithmetic_calls(unit: Unit) -> Iterator[str]:
 
 
 def set_up(adapter: Adapter, case: Case) -> Bench:
-    """Calls that only report are left out. One into a package counts as such, unless the answer needs it."""
+    """Calls whose result is dropped are left out, like logging. Those into the user's own code stay, and so
+    do those into a package if the answer needs them."""
     quick, before = values_only(adapter), []
     units = find_units(lambda: before.append(quick.run(case)))
     if not units:

@@ -10,7 +10,7 @@ from refppo.oracle.report import Report
 
 NO_NEWLINE = "\n\\ No newline at end of file\n"
 LINE = re.compile(r".*\n|.+")
-MOST_RIVALS = 3
+MOST_ALTERNATIVES = 3
 MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"
 
 
@@ -58,17 +58,17 @@ def summary(files: Mapping[str, str]) -> str:
     return "; ".join(changes)
 
 
-def patched(files: Mapping[str, str], confirmed: Report, rivals: Sequence[Mapping[str, str]]) -> Report:
+def patched(files: Mapping[str, str], confirmed: Report, alternatives: Sequence[Mapping[str, str]]) -> Report:
     """The patch that gives these texts, with what its check found, and the other edits that fit."""
     names = ", ".join(each.name for each in confirmed.findings)
     verdict = f"{confirmed.verdict} ({names})" if names else confirmed.verdict
     notes = [f"With the patch, the verdict is {verdict}."]
     if (folder := folder_for(files)) != Path.cwd():
         notes.append(f"The patch applies in {folder}.")
-    _, *others = dict.fromkeys(map(summary, [files, *rivals]))
+    _, *others = dict.fromkeys(map(summary, [files, *alternatives]))
     if others:
         title = "Other edits fit too, so choose the one that you meant:"
-        notes.append("\n  ".join([title, *others[:MOST_RIVALS]]))
+        notes.append("\n  ".join([title, *others[:MOST_ALTERNATIVES]]))
     return Report(notes=notes, patch=unified(files))
 
 

@@ -36,9 +36,9 @@ class Task(NamedTuple):
 
 
 def _extra_cost(unit: Unit, bench: Bench) -> int:
-    """An installed library, and an adapter that does no sums, are less often wrong than the code between."""
-    has_sums = any(isinstance(node, ast.BinOp) for node in ast.walk(parse(unit.text)))
-    is_adapter = unit is bench.units[0] and len(bench.units) > 1 and not has_sums
+    """An installed library, and an adapter with no arithmetic, are less often wrong than other code."""
+    has_arithmetic = any(isinstance(node, ast.BinOp) for node in ast.walk(parse(unit.text)))
+    is_adapter = unit is bench.units[0] and len(bench.units) > 1 and not has_arithmetic
     return (package(unit.file) != OWN) + is_adapter
 
 
@@ -81,10 +81,10 @@ def find_patch(task: Task, seconds: float) -> Report:
     with ExitStack() as stack:
         if adapters[0].framework == "jax":  # it keeps what it has compiled, though the code has changed
             stack.callback(sys.modules["jax"].clear_caches)
-        for best, *rivals in Search(bench, screens, Queue(originals, bench.known), deadline).ranked():
+        for best, *alternatives in Search(bench, screens, Queue(originals, bench.known), deadline).ranked():
             confirmed = _confirm(task, bench, best, adapters[0].framework)
             if confirmed.ok:
-                return diffs.patched(_files(best), confirmed, [*map(_files, rivals)])
+                return diffs.patched(_files(best), confirmed, [*map(_files, alternatives)])
             if monotonic() > deadline:
                 break
     return diffs.not_found(seconds)

@@ -30,10 +30,10 @@ def refuse_contact(event: str, arguments: Any) -> None:
 
 
 class Guard:
-    """An audit hook. None can be removed, so it is added once, and refuses only in a thread that asks."""
+    """An audit hook. Python cannot remove one, so it is added once, and acts only inside `raised()`."""
 
     def __init__(self) -> None:
-        self.depths: Counter[int] = Counter()  # by thread, how many times over it is raised
+        self.depths: Counter[int] = Counter()  # by thread, how many `raised` blocks it is in
 
     def __call__(self, event: str, arguments: Any) -> None:
         if self.depths.get(get_ident()):
@@ -43,7 +43,7 @@ class Guard:
 
     @contextmanager
     def raised(self) -> Iterator[None]:
-        if not self.depths:  # no thread has ever asked
+        if not self.depths:  # this is the first use
             addaudithook(self)
         self.depths[get_ident()] += 1
         try:

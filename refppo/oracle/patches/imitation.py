@@ -1,6 +1,6 @@
 """Runs JAX code on NumPy. JAX compiles each new operation, which takes as long as fifty edits take to try.
 
-This only sifts the edits. One that passes is checked on JAX itself, so a flaw here can lose a patch but
+This only filters the edits. One that passes is checked on JAX itself, so a flaw here can lose a patch but
 cannot give a wrong one. What NumPy cannot do is left to JAX.
 """
 
@@ -119,7 +119,7 @@ def _either(
 
 
 class Imitation:
-    """It holds in the thread that makes it, and JAX must be loaded."""
+    """Swaps JAX's functions for NumPy's, in the thread that makes it. JAX must be loaded."""
 
     def __init__(self) -> None:
         shared = vars(sys.modules["jax.numpy"]).keys() & set(np.__all__)

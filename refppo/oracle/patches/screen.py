@@ -92,7 +92,7 @@ class Screen:
         self.first = first | {name: self.formula.compute(name, self.seen) for name in self.formula.outputs}
         self.expected: dict[str, Array] = {}
         self.later = [partial(values_only(_limited(adapter, case)).run, case) for case in others]
-        # The real thing comes last. JAX gets one case, since it compiles anew for each shape.
+        # The function's own framework comes last. JAX gets one case, since it compiles anew for each shape.
         if adapter.framework == "jax":
             self.later.append(partial(_run_on_jax, _limited(adapter, first), first))
         elif adapter.sources:

@@ -1,4 +1,10 @@
-"""Tries edits on a function's screens, and ranks those that fit."""
+"""Tries edits on a function's screens, and ranks those that fit.
+
+The most usual kind of edit comes first, then the one with the fewest and commonest conventions, then the one
+with the least new text. An edit ranks lower if it only switches something off: it leaves a variable unread or
+without effect, leaves a loss unaveraged, or ignores an input. Pairs of edits follow single ones, and a pair
+goes early if its first edit makes more of the outputs right.
+"""
 
 import ast
 import math
@@ -18,7 +24,7 @@ from refppo.oracle.patches.units import Unit
 SOON, LATER = 1, 5  # how many tiers a second edit waits, if the first made more numbers right, and if not
 WASTE_COST = 5  # of an edit that fits by switching a part of the function off
 TOKEN = re.compile(r"\w+|\S")
-AFTERMATH = 0.5  # seconds in which to look for rivals of an edit that fits
+AFTERMATH = 0.5  # seconds in which to look for alternatives to an edit that fits
 
 
 class Fit(NamedTuple):
@@ -39,7 +45,7 @@ class Fit(NamedTuple):
             (unit, self.candidate.texts[unit][:offset].count("\n")) for unit, offset in self.candidate.edits
         }
 
-    def rivals(self, best: "Fit") -> bool:
+    def is_alternative_to(self, best: "Fit") -> bool:
         """A rarer edit of the same line, to the same effect, only says the same in a clumsier way."""
         is_other = (self.lines(), self.rarity) != (best.lines(), best.rarity)
         return self.is_wasteful <= best.is_wasteful and (
@@ -54,13 +60,13 @@ class Search:
         self.bench, self.screens, self.queue, self.deadline = bench, screens, queue, deadline
 
     def ranked(self) -> Iterator[list[Candidate]]:
-        """Each candidate that fits, the best first, followed by its rivals. Right code has none."""
+        """Each candidate that fits, the best first, followed by its alternatives. Right code has none."""
         with self.bench.edited({}):
             unedited = self._results({})
         if not _passes(unedited):
             while fits := self._fits(max(each.right for each in unedited)):
                 for place, best in enumerate(fits):
-                    yield [each.candidate for each in fits[place:] if each.rivals(best)]
+                    yield [each.candidate for each in fits[place:] if each.is_alternative_to(best)]
 
     def _results(self, texts: dict[Unit, str]) -> list[Result]:
         with suppress(Exception), self.bench.trying(texts):

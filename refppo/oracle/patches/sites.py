@@ -1,4 +1,4 @@
-"""The places that may be edited, and the material at hand there. Only arithmetic counts."""
+"""The places that may be edited, and the variables that an edit may use there. Only arithmetic counts."""
 
 import ast
 import re
@@ -39,7 +39,7 @@ def only_reports(statement: ast.AST, known: Collection[str]) -> bool:
 
 @dataclass
 class Statement:
-    """One that ran."""
+    """A statement that ran."""
 
     source: Source
     node: Any
@@ -185,7 +185,7 @@ class Site:
 
     @cached_property
     def library(self) -> str:
-        """Whose functions suit it."""
+        """The array library whose functions suit it."""
         around = [self.value, *(site.value for site in self.statement.sites), *self.statement.atoms.values()]
         seen = [each.library for each in around if each and each.library in MODULES]
         imported = [name for name in (*seen, *MODULES) if MODULES[name] in self.source.scene.aliases]

@@ -137,13 +137,13 @@ def relocated(statement: Statement) -> Edits:
     if not (isinstance(node, MOVABLE) and _stands_alone(source, node)):
         return
     lines, (first, stop) = _lines(source), _rows(node)
-    filler = [] if len(_block(source, node)) > 1 else [_line_like(source, node, "pass")]
+    placeholder = [] if len(_block(source, node)) > 1 else [_line_like(source, node, "pass")]
     for row, neighbour in _destinations(source, node):
         moved = _reindented(lines[first:stop], _indent(source, node), _indent(source, neighbour))
         if row <= first:
-            yield _with_lines(source, row, stop, moved + lines[row:first] + filler)
+            yield _with_lines(source, row, stop, moved + lines[row:first] + placeholder)
         else:
-            yield _with_lines(source, first, row, filler + lines[stop:row] + moved)
+            yield _with_lines(source, first, row, placeholder + lines[stop:row] + moved)
 
 
 def carried(statement: Statement) -> Edits:

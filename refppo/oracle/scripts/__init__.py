@@ -1,4 +1,8 @@
-"""Checks an unmodified PPO script, by running it in a process of its own. See docs/oracle-scripts.md."""
+"""Checks an unmodified PPO script, by running it in a process of its own. See docs/oracle-scripts.md.
+
+In that process, `watching` runs the script and writes a `Record`, `judging` turns the record into a report,
+and `mending` searches for a patch. The verdict depends on no variable's name and on no particular library.
+"""
 
 import json
 import os
@@ -71,7 +75,7 @@ def check_script(
     accept: faults that are kept knowingly, and so count as conventions.
     expect: the names of conventions. The report is then ok only if the code follows exactly these.
     timeout: seconds after which the script is stopped, and the verdict is "inconclusive".
-    patch: whether to search for an edit that mends a wrong script. That runs edited copies of it.
+    patch: whether to search for an edit that fixes a wrong script. That runs edited copies of it.
     patch_timeout: the seconds that this may add.
     settings: any of gamma, gae_lambda and clip_range, as the script is meant to have them.
     """

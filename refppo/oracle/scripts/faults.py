@@ -5,7 +5,7 @@ from refppo.oracle.formula import convention, fault
 
 @fault("check_script")
 def stale_observation() -> None:
-    """An action was chosen without the observation in hand: the network saw an earlier one.
+    """An action was chosen from an earlier observation instead of the current one.
 
     Fix: act on what the latest step returned, or after an episode's end on what the reset returned.
     """
@@ -40,7 +40,7 @@ def actions_not_sampled() -> None:
 def target_not_detached() -> None:
     """The value loss sends a gradient into its own target, so the target moves towards the prediction.
 
-    Fix: work out the returns under no_grad, or detach them.
+    Fix: compute the returns under no_grad, or detach them.
     """
 
 
@@ -55,7 +55,7 @@ def weights_not_updated() -> None:
 
 @fault("check_script")
 def next_value_not_discounted() -> None:
-    """The TD error has a gamma of 1, but the carried advantage decays as if there were another.
+    """The TD error has a gamma of 1, but the carried advantage decays as if gamma were below 1.
 
     Fix: delta = r + gamma * V' - V.
     """

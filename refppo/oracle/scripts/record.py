@@ -17,7 +17,7 @@ class Moment:
     seed: Any = None  # that of the reset which gave it out
     legal: Any = True  # the action mask
     shown: bool = False  # a network was given it before its step
-    is_stale: bool = False  # it was given an earlier one in its place
+    is_stale: bool = False  # the network was given an earlier one in its place
     rollout: int | None = None  # how many updates came before its step
     action: Any = None
     on_bound: bool = False
@@ -45,7 +45,7 @@ class Sweep(NamedTuple):
 
 
 class Jolted(NamedTuple):
-    """The policy's K outputs, read as logits."""
+    """The policy's K outputs, read as logits, before and after a large random perturbation."""
 
     old_logits: Array  # [B, K], as the script had them
     logits: Array  # [B, K], far from those
@@ -89,7 +89,7 @@ class ValueLoss:
 
 @dataclass
 class Update:
-    """The backward passes between two rollouts, and what the critic said of the first rollout."""
+    """The backward passes between two rollouts, and the critic's values for the first of those."""
 
     policy: list[PolicyLoss] = field(default_factory=list)
     value: list[ValueLoss] = field(default_factory=list)

@@ -118,7 +118,7 @@ def test_a_function_whose_source_gives_other_answers_gets_no_search(mine, loaded
         bench_of(changed(mine, loaded, written))
     assert str(caught.value) == (
         "it gives other answers when it is run from its source, with no access to files or the network and "
-        "without the calls that seem only to report. If its file has changed, load it again"
+        "without the calls that look like logging. If its file has changed, load it again"
     )
 
 

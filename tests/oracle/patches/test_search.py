@@ -51,16 +51,16 @@ def test_moved_text_and_needless_parentheses_are_not_new():
 
 
 @pytest.mark.parametrize(
-    ("cost", "offset", "rarity", "is_rival"),
+    ("cost", "offset", "rarity", "is_alternative"),
     [(1, 5, 0, True), (2, 5, 0, False), (2, 4, 0, False), (2, 3, 0, True), (2, 5, 1, True)],
 )
 def test_a_dearer_edit_is_a_rival_only_on_another_line_or_with_other_conventions(
-    cost, offset, rarity, is_rival
+    cost, offset, rarity, is_alternative
 ):
     def fit_at(cost, offset, rarity):
         return Fit(Candidate(cost, {"f": "a=1\nb=2\n"}, (("f", offset),)), rarity, False)
 
-    assert fit_at(cost, offset, rarity).rivals(fit_at(1, 6, 0)) is is_rival
+    assert fit_at(cost, offset, rarity).is_alternative_to(fit_at(1, 6, 0)) is is_alternative
 
 
 def code(body):

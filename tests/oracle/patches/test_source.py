@@ -100,7 +100,7 @@ def test_a_part_of_an_expression_can_be_replaced():
 
 
 @pytest.mark.parametrize("keyword", ["def", "async def"])
-def test_a_node_lies_in_its_nearest_statement_and_function(keyword):
+def test_a_node_has_its_ancestors_and_lies_in_its_nearest_function(keyword):
     source = ran(f"{keyword} f():\n    for t in steps:\n        y = -x")
     [function] = source.tree.body
     [loop] = function.body

@@ -1,4 +1,4 @@
-"""What the judges share."""
+"""Helpers that the modules of this package share."""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What the fitted gamma and decay say by themselves."""
+"""The faults that show in the fitted gamma and decay (gamma * lambda) alone."""
 
 from refppo.oracle.formulas.advantages import wrong_trace_decay
 from refppo.oracle.report import Report
@@ -26,7 +26,8 @@ def check_discounts(gamma: float, decay: float, factors: dict[float, str | None]
     report = Report(fitted=fitted)
     if not all(-LOOSE <= each <= 1 + LOOSE for each in (gamma, gae_lambda)):
         return report + finding(None, place_of(gamma, factors), otherwise=OUT_OF_RANGE)
-    # People type gamma and lambda with few digits. If another pair is the short one, they typed that.
+    # People type gamma and lambda with few digits. If the decay is short and lambda is not, they typed the
+    # decay: it lacks its factor of gamma.
     if _is_short(gamma) and _is_short(decay) and not _is_short(gae_lambda):
         return report + finding(wrong_trace_decay, place_of(decay, factors), decay=rounded(decay))
     if fitted["gamma"] == 1 and not _is_short(decay):

@@ -38,14 +38,14 @@ def _is_unit(numbers: Array, table: Table) -> bool:
     return bool(within(first.mean(), LOOSE) and within([first.var() - 1, first.var(ddof=1) - 1], LOOSE).any())
 
 
-def _unpaid_terminations(table: Table, series: Array) -> Any:
+def _unrewarded_terminations(table: Table, series: Array) -> Any:
     return table.truth.terminated & (table.truth.reward == 0) & np.isfinite(series)
 
 
 def _reward_shift(table: Table, fit: Fit) -> Array:
     """A constant in the returns' recursion is in the rewards if it is all that a termination gets."""
     has_constant = ~within(fit.numbers, table.tolerance)
-    gaps = (table.returns - fit.numbers)[has_constant & _unpaid_terminations(table, table.returns)]
+    gaps = (table.returns - fit.numbers)[has_constant & _unrewarded_terminations(table, table.returns)]
     is_shift = 2 * within(gaps, table.tolerance).sum() > len(gaps)
     return np.where(is_shift & has_constant, fit.numbers, 0)
 
@@ -72,7 +72,7 @@ def _without_normalizer(table: Table, estimates: Estimates) -> Estimates:
     """An offset in the values is read at terminations, where the future is worth 0."""
     gamma, decay, advantages, *_ = estimates
     gaps, units = advantages + table.values, np.zeros_like(advantages)
-    last = _unpaid_terminations(table, gaps) & ~within(gamma - decay, LOOSE)
+    last = _unrewarded_terminations(table, gaps) & ~within(gamma - decay, LOOSE)
     for rollout in np.unique(table.truth.rollout[last]):
         own = table.truth.rollout == rollout
         units[own] = np.median(gaps[last & own]) / (gamma - decay)

@@ -34,7 +34,7 @@ def first_epoch(update: Update, steps: list[Moment]) -> Epoch:
 def _coverage(update: Update, epoch: Epoch) -> Report:
     steps, homes, after = epoch
     size, ever = len(update.policy[0].rows), {each for loss in update.policy for each in loss.rows}
-    # A step is in no epoch if it was not recognised, or if it is left out on purpose for want of a successor.
+    # A step is in no epoch if it was not recognised, or if it is left out on purpose as it has no successor.
     excused = {
         each
         for each in steps

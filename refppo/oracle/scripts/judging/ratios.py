@@ -13,7 +13,7 @@ from refppo.oracle.scripts.judging.common import finding, probed, weighted
 from refppo.oracle.scripts.record import Moment, Record
 from refppo.oracle.update.variants import old_log_probs_refreshed
 
-STILL = "Old log-probabilities that change in an update: no sample came again after the policy had moved."
+STILL = "Whether old log-probabilities stay fixed: no sample was reused after the policy had changed."
 
 
 def check_first_ratio(record: Record) -> Report:

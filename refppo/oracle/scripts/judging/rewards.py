@@ -31,8 +31,8 @@ def find_rewards(table: Table, estimates: Estimates) -> Rewards:
     gamma, decay, advantages, _, _, shift, offsets = estimates
     deltas, rewards = advantages - decay * shifted(advantages, np.nan), table.truth.reward
     implied = deltas + (table.values - offsets) - gamma * (table.next_values - offsets) - shift
-    paid = table.judged & (rewards != 0) & ~table.done & np.isfinite(implied)
-    true, yours = rewards[paid], implied[paid]
+    rewarded = table.judged & (rewards != 0) & ~table.done & np.isfinite(implied)
+    true, yours = rewards[rewarded], implied[rewarded]
     factors = yours / true
     if _mostly(within(yours - np.trunc(true), LOOSE)):
         return Rewards(
@@ -42,7 +42,7 @@ def find_rewards(table: Table, estimates: Estimates) -> Rewards:
     if not _mostly(factors > LOOSE) or (_mostly(within(factors - 1, LOOSE)) and not shift.any()):
         return Rewards(Report(), rewards + shift)
     scale = np.median(factors)
-    report = finding(rewards_scaled, reward=true[0], stored=rounded((implied + shift)[paid][0]))
+    report = finding(rewards_scaled, reward=true[0], stored=rounded((implied + shift)[rewarded][0]))
     if _mostly(within(factors / scale - 1, LOOSE)):
         return Rewards(report + Report(fitted={"reward_scale": rounded(scale)}), scale * rewards + shift)
     return Rewards(report + Report(not_checked=[SIZES]), rewards + shift, are_sized=False)

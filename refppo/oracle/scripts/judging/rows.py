@@ -1,4 +1,4 @@
-"""Whether a script acts on the observation in hand, and trains on the steps that it has just taken."""
+"""Whether a script acts on the current observation, and trains on the steps that it has just taken."""
 
 from itertools import pairwise
 

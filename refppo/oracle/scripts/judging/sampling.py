@@ -70,10 +70,10 @@ def _check_softmax(loss: Any) -> Report | None:
 
 
 def _is_greedy(taken: Array, logits: Array, legal: Array) -> bool:
-    """Whether every action is the likeliest, and that is too unlikely to be chance."""
+    """Whether every action is the most probable one, and that is too unlikely to be chance."""
     logs = np.where(legal, categorical.log_softmax(logits, legal, 1), -np.inf)
-    is_likeliest = taken.argmax(axis=1) == logs.argmax(axis=1)
-    return bool(is_likeliest.all() and not within(logs.max(axis=1).sum(), SURE**2 / 2))
+    is_mode = taken.argmax(axis=1) == logs.argmax(axis=1)
+    return bool(is_mode.all() and not within(logs.max(axis=1).sum(), SURE**2 / 2))
 
 
 def _check_sent(visits: list[Any]) -> Report | None:

@@ -16,13 +16,13 @@ from refppo.oracle.update.variants import advantages_not_standardized
 
 NEAR = 0.02  # of the advantages' standard deviation: wide enough for a guard against dividing by 0
 OTHER = (
-    "standardising: the advantages are shifted by something other than their own mean. Look at that line, or "
+    "standardising: the advantages are shifted by something other than their own mean. Read that code, or "
     "use check_standardize."
 )
 
 
 def _readings(own: Array, batch: Array) -> Iterator[tuple[Any, Array]]:
-    """Each known thing to do to a minibatch of this batch."""
+    """Each known way to standardise a minibatch of this batch, right or wrong, with its result."""
     yield advantages_not_standardized, own
     for cause, scope in ((standardized_advantages, batch), (statistics.minibatch_scope, own)):
         for std in (scope.std(), scope.std(ddof=1)):
@@ -30,7 +30,7 @@ def _readings(own: Array, batch: Array) -> Iterator[tuple[Any, Array]]:
             yield statistics.mean_kept, own / std
             yield statistics.normalise_wrong_divisor, (own - scope.mean()) / std**2
             yield statistics.normalise_wrong_divisor, (own - scope.mean()) * std
-            yield statistics.normalise_wrong_divisor, own - scope.mean() / std  # for want of brackets
+            yield statistics.normalise_wrong_divisor, own - scope.mean() / std  # with the parentheses missing
 
 
 def _causes(own: Array, batch: Array, yours: Array) -> list[Any]:

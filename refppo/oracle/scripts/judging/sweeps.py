@@ -21,7 +21,7 @@ from refppo.oracle.trial import Trial
 from refppo.oracle.update.variants import gradient_ascent
 
 OTHER_TERM = "clip: the loss has a further term in the ratio, such as a KL penalty. Use check_policy_loss."
-ONE_SIDED = "clip: the advantages that were probed all have one sign, so only one bound shows."
+ONE_SIDED = "clip: the advantages that were seen all have one sign, so only one bound was tested."
 SURROGATE = replace(
     losses.POLICY_LOSS,
     steps={
@@ -54,12 +54,12 @@ def _shares(curvatures: Array) -> Any:
 def _diagnose(formula: Formula, case: Case, shares: Array, *shown: str) -> Report:
     trial = Trial(formula, case, {"share_of_gradient": shares}, LOOSE)
 
-    def witness(_: Any, against: Sequence[Explanation]) -> Counterexample:
+    def counterexample(_: Any, against: Sequence[Explanation]) -> Counterexample:
         difference = next(trial.differences(*against))
         point = {name: case[name][difference.place["sample"]] for name in shown}
         return Counterexample("The script's own loss at", plain(point), replace(difference, place={}))
 
-    report = diagnose([trial], witness)
+    report = diagnose([trial], counterexample)
     return Report(report.findings, fitted={name: rounded(each) for name, each in report.fitted.items()})
 
 

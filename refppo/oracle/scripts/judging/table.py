@@ -1,6 +1,6 @@
 """Lays out what was learnt from each step beside what happened, as [T, N].
 
-A column is one environment in one rollout. Columns end level, where they are bootstrapped.
+A column is one environment in one rollout. All columns end on the last row, which is bootstrapped.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from refppo.oracle.rollout.comparing import TOLERANCE
 from refppo.oracle.scripts.judging.common import probed, rollout_steps, trained, weighted
 from refppo.oracle.scripts.record import Moment, Record
 
-NEVER_VALUED = "What happened, with no value ever asked for the next observation"
+NEVER_VALUED = "What happened (the critic never evaluated the next observation)"
 LEARNT = ("values", "next_values", "later_values", "returns", "advantages", "minibatches")
 
 
@@ -45,7 +45,7 @@ class Table(Grid):
         return self.truth.terminated | self.truth.truncated
 
     def contrast(self, name: str, wrong: Array, yours: Array, right: Array, **shown: Array) -> Counterexample:
-        """What is right is not known without the next value."""
+        """The expected number is left out if it needs a next value that the critic never computed."""
         example = super().contrast(name, wrong, yours, right, **shown)
         if np.isfinite(self.next_values[wrong][0]):
             return replace(
@@ -62,10 +62,10 @@ def _advantages(record: Record, number: int) -> dict[Moment, tuple[float, int]]:
     for index, loss in enumerate(probed(record.updates[number])):
         # The loss is a mean over these.
         size = np.count_nonzero(weighted(loss) | [each in counted for each in loss.rows])
-        for moment, slope in zip(loss.rows, loss.advantages):
+        for moment, advantage in zip(loss.rows, loss.advantages):
             if moment in counted:
                 found.setdefault(
-                    moment, (record.passes_per_step * size * slope, index * len(record.updates) + number)
+                    moment, (record.passes_per_step * size * advantage, index * len(record.updates) + number)
                 )
     return found
 

@@ -24,11 +24,11 @@ from refppo.oracle.trial import Trial
 FEWEST_QUIET = 24
 TOO_FEW = "advantages and returns: too few steps were trained on before the weights moved. Use check_rollout."
 FLAT = (
-    "advantages and returns: the critic's values differ too little, beside the rewards, to show their part."
+    "advantages and returns: the critic's values vary too little, compared with the rewards, to be checked."
 )
 STRAYS = (
-    "Which final observation a time limit bootstraps from: the script changes them, so any that was not "
-    "acted on passes. Check once without normalising observations."
+    "Which observation a time limit bootstraps from. The script transforms observations, so the final one "
+    "could not be identified. Check once without normalising observations."
 )
 TARGETS = replace(
     GAE,
@@ -90,10 +90,10 @@ def _compare(table: Table, estimates: Estimates, has_time_limit: bool) -> Report
         report += Report(not_checked=[STRAYS])
     series = {"returns": estimates.returns, "advantages": estimates.advantages}
     known: Any = np.isfinite([table.values, *series.values()]).all(axis=0)
-    # A step whose reward or successor is unknown is taken on trust, so that those before it can be checked.
+    # A step whose reward or successor is unknown is not checked. Earlier steps are, with its own advantage.
     borrowed = ~(known & shifted(known, True) & (are_sized | (truth.reward == 0)))
     table = replace(table, next_values=next_values, judged=table.judged & ~borrowed)
-    # In the place of a value that was never asked for stands one that the script cannot have used.
+    # A value that the critic never computed is replaced by one that the script cannot have used.
     values, final_values, later_values = np.nan_to_num(
         [table.values, next_values, np.where(table.done, table.later_values, next_values)]
         - estimates.value_offsets,

@@ -29,18 +29,18 @@ UNSCRIPTED = "the script stepped no Gymnasium or Gym environment. Use check_roll
 UNMATCHED = "the rows of its minibatches could not be matched with its steps. Use check_rollout."
 FEW_OBSERVATIONS = "its observations repeat, so steps cannot be told apart. Run it on a Box of floats."
 OTHER_HEADS = "the script trains further outputs, perhaps a second critic. Use check_rollout."
-MEND = "mend the faults above, and check again."
-MEMORY = (
-    "The hidden state, beyond its being the same when acting and when learning, and the shuffling of "
-    "sequences. Use check_rollout."
+FIX_FIRST = "fix the faults above, and check again."
+HIDDEN_STATE = (
+    "The shuffling of sequences, and the hidden state, except that it is the same when acting and when "
+    "learning. Use check_rollout."
 )
 ALWAYS = (
     "The optimiser's own arithmetic, schedules, the statistics of normalisers, and how actions are scaled. "
     "Use check_update and check_rollout."
 )
 PIECEMEAL = (
-    "The script could not be judged: it works out its loss in a loop, a sample or a part at a time. Give the "
-    "networks a whole minibatch, or use check_update."
+    "The script could not be judged: it computes its loss in a loop over samples or partial batches. "
+    "Give the networks a whole minibatch, or use check_update."
 )
 
 
@@ -54,7 +54,7 @@ def judge(record: Record, failure: str | None) -> Report:
     if not record.updates:
         return report + Report(inconclusive=[] if failure else [NO_UPDATE])
     if outer_product_broadcast in record.signs:  # no sample has a term of its own to judge
-        return report + Report(inconclusive=[f"everything else: {MEND}"])
+        return report + Report(inconclusive=[f"everything else: {FIX_FIRST}"])
     has_critic = any(update.value for update in record.updates)
     if any(update.policy for update in record.updates):
         report = _judge_policy(record, report, has_critic) + gradients.check_entropy(record)
@@ -63,12 +63,12 @@ def judge(record: Record, failure: str | None) -> Report:
     report += sweeps.check_value_loss(record) if has_critic else Report(inconclusive=[NO_CRITIC])
     report += Report(inconclusive=[] if record.clippings else [NO_STEP])
     report += gradients.check_gradient_clipping(record)
-    return report + Report(not_checked=[MEMORY, ALWAYS] if record.is_recurrent else [ALWAYS])
+    return report + Report(not_checked=[HIDDEN_STATE, ALWAYS] if record.is_recurrent else [ALWAYS])
 
 
 def _judge_policy(record: Record, report: Report, has_critic: bool) -> Report:
     if dead := _dead_samples(record):
-        return report + dead + Report(inconclusive=[f"ratio, advantages and returns: {MEND}"])
+        return report + dead + Report(inconclusive=[f"ratio, advantages and returns: {FIX_FIRST}"])
     first_ratio = ratios.check_first_ratio(record)
     report += first_ratio + (check_sampling(record) if first_ratio.ok else Report())
     report += ratios.check_old_log_probs(record)
@@ -83,13 +83,13 @@ def _dead_samples(record: Record) -> Report | None:
     for update in record.updates:
         counted = trained(update)
         samples += [
-            (loss, slope)
+            (loss, advantage)
             for loss in probed(update)
-            for each, slope in zip(loss.rows, loss.advantages)
+            for each, advantage in zip(loss.rows, loss.advantages)
             if each in counted
         ]
-    signs = {np.sign(slope) for _, slope in samples if abs(slope) > 0}
-    dead = [loss for loss, slope in samples if slope == 0]
+    signs = {np.sign(advantage) for _, advantage in samples if abs(advantage) > 0}
+    dead = [loss for loss, advantage in samples if advantage == 0]
     if len(signs) == 2 or 4 * len(dead) <= len(samples):
         return None
     cause = wrong_clipping if signs else gradient_missing
@@ -117,6 +117,6 @@ def _judge_rollouts(record: Record, is_spoilt: bool, has_critic: bool) -> Report
     )
     if targets.verdict == "unexplained" and (record.has_more_heads or is_spoilt or stored.findings):
         targets = Report(
-            inconclusive=[f"advantages and returns: {OTHER_HEADS if record.has_more_heads else MEND}"]
+            inconclusive=[f"advantages and returns: {OTHER_HEADS if record.has_more_heads else FIX_FIRST}"]
         )
     return stored + targets + check_minibatches(record)

@@ -1,4 +1,4 @@
-"""Tells the edits that would make a script pass without mending it.
+"""Recognises the edits that would make a script pass without fixing it.
 
 A function's check chooses the settings. A script chooses its own, and at some of them a fault cannot show.
 """

@@ -31,7 +31,7 @@ DISCOUNTS = ("gamma", "gae_lambda")
 KEPT = (*DISCOUNTS, "entropy_coef", "value_coef")
 ROUND = 32  # edits that share one run
 PATIENCE = 2  # how many times as long as the script itself an edited one may take
-SPARE = 2  # seconds, in which to hand in the report
+SPARE = 2  # seconds, that are kept for writing the report
 
 
 @contextmanager
@@ -79,7 +79,7 @@ def is_better(after: Report, before: Report) -> bool:
 
 
 def keeps_settings(after: Report, before: Report, given: Collection[str]) -> bool:
-    """Many faults also go if gamma, lambda or a coefficient changes, above all to 0. That is no cure.
+    """Many faults also go if gamma, lambda or a coefficient changes, above all to 0. That is no fix.
 
     A fitted number counts as a setting if it has few digits, and the user has not given another.
     """
@@ -108,7 +108,7 @@ class Mender:
         with reading(texts), forgetting(), patch.multiple(updates, **BRIEF) if is_brief else nullcontext():
             return as_asked(self.examine(), self.accept, self.settings)
 
-    def _mends(self, after: Report, before: Report) -> bool:
+    def _fixes(self, after: Report, before: Report) -> bool:
         return is_better(after, before) and keeps_settings(after, before, self.settings)
 
     def search(self) -> Report:
@@ -124,10 +124,10 @@ class Mender:
         listed = suspects(sources, wrong(before))
         # The last child must have time to end, and its edit to be confirmed.
         forks = Forks(PATIENCE * seconds, self.deadline - SPARE - seconds * (1 + PATIENCE))
-        for suspect, *rivals in self._passing(listed, forks, brief if is_brief else before, is_brief):
+        for suspect, *alternatives in self._passing(listed, forks, brief if is_brief else before, is_brief):
             after = self.check(_texts(suspect))
-            if self._mends(after, before) and after.status != 2:
-                return diffs.patched(_texts(suspect), after, [*map(_texts, rivals)])
+            if self._fixes(after, before) and after.status != 2:
+                return diffs.patched(_texts(suspect), after, [*map(_texts, alternatives)])
         return Report()
 
     def _passing(
@@ -148,7 +148,7 @@ class Mender:
 
     def _is_better(self, chosen: dict[int, Suspect], forks: Forks, before: Report, is_brief: bool) -> bool:
         SOUGHT.set([*self.accept, *(each.name for each in before.findings)])
-        return self._mends(self._round(chosen, forks, is_brief), before)
+        return self._fixes(self._round(chosen, forks, is_brief), before)
 
     def _round(self, chosen: dict[int, Suspect], forks: Forks, is_brief: bool) -> Report:
         """A local edit forks at its statement, and any other before the script starts."""

@@ -75,7 +75,7 @@ def _is_at(file: str, statement: Statement, finding: Finding) -> bool:
 
 
 def suspects(sources: Mapping[str, Source], findings: Sequence[Finding]) -> list[Suspect]:
-    """The likeliest first: near a finding's line, with the words of its message, and of a usual kind."""
+    """The most promising first: near a finding's line, with the words of its message, and of a usual kind."""
     functions = {
         each.name: each
         for source in sources.values()
@@ -105,7 +105,7 @@ def suspects(sources: Mapping[str, Source], findings: Sequence[Finding]) -> list
 
 
 def _weighed(statement: Statement, said: set[str]) -> Iterator[tuple[float, Edit]]:
-    """A rule's edits share its chance. One that puts in a word of the message, such as `min`, is likelier."""
+    """A rule's edits share its chance. One that adds a word of the message, such as `min`, goes earlier."""
     for tier in range(len(TIERS)):
         for edits in edits_by_rule(statement, tier):
             for cost, edit in edits:

@@ -11,7 +11,7 @@ DISTANCES = np.geomspace(0.013, 130, 16)  # from the old value, to either side
 MOST_SWEPT = 16  # samples
 
 
-def _slopes(loss: Loss, error: Error, shift: float) -> Array:
+def _value_gradients(loss: Loss, error: Error, shift: float) -> Array:
     """The loss's gradient in each value, if all were moved so far."""
     moved = error.head.value.clone()
     moved[:, error.column] += shift
@@ -25,7 +25,7 @@ def measure_returns(loss: Loss, error: Error) -> Array:
         error.head,
         error.target.flatten().expand(error.operand.value.numel()).view_as(error.operand.value),
     )
-    return np.where(_slopes(loss, error, NUDGE) == 0, np.nan, returns)
+    return np.where(_value_gradients(loss, error, NUDGE) == 0, np.nan, returns)
 
 
 def measure_shape(loss: Loss, error: Error, seen: ValueLoss) -> None:
@@ -34,15 +34,15 @@ def measure_shape(loss: Loss, error: Error, seen: ValueLoss) -> None:
     if not len(trained):
         return
 
-    def slopes(distance: float) -> Array:
-        return np.array([_slopes(loss, error, side * distance)[trained] for side in (1, -1)])
+    def on_both_sides(distance: float) -> Array:
+        return np.array([_value_gradients(loss, error, side * distance)[trained] for side in (1, -1)])
 
-    swept = len(trained) * np.array([*map(slopes, DISTANCES)])
+    swept = len(trained) * np.array([*map(on_both_sides, DISTANCES)])
     inputs = np.multiply.outer(DISTANCES, [[1], [-1]]) + old[trained]
     chosen = np.argsort(np.abs(seen.returns - old)[trained])[:: 1 + len(trained) // MOST_SWEPT]
     columns = np.broadcast_arrays(inputs, swept, seen.returns[trained], old[trained])
     seen.sweep = Sweep(*(each[..., chosen].ravel() for each in columns))
     for near, far, gradients in zip([0, *DISTANCES], DISTANCES, swept):
         if not gradients.all():
-            seen.radius = bisect(lambda distance: slopes(distance).all(), near, far)
+            seen.radius = bisect(lambda distance: on_both_sides(distance).all(), near, far)
             return

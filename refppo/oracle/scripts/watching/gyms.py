@@ -63,7 +63,7 @@ class OldApi(gymnasium.Wrapper[Any, Any, Any, Any]):
         """The episodes are scripted."""
 
     def render(self, *ignored: Any, **also_ignored: Any) -> None:
-        """Nobody is watching."""
+        """There is nothing to draw."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):  # copying asks for these before there is an env
@@ -84,7 +84,7 @@ class Gyms:
         start_transform = transform.__init__
 
         def make_vec(id: Any, num_envs: int = 1, vectorization_mode: Any = None, **options: Any) -> Any:
-            # One that is written as a vector has no player.
+            # A natively vectorised environment could not be scripted.
             return real_make_vec(id, num_envs, "sync", **options)
 
         def start(wrapper: Any, env: Any, func: Any, observation_space: Any = None) -> None:

@@ -37,7 +37,7 @@ def on_cpu(name: str, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str,
 
 
 def _nothing(*ignored: Any, **also_ignored: Any) -> None:
-    """There is no GPU, or no process, to tell."""
+    """Stands in for a call that needs a GPU or a separate process."""
 
 
 def _in_this_process(loader: Any) -> Any:

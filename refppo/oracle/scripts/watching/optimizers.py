@@ -56,12 +56,12 @@ class Optimizers:
     def __init__(self, record: Record, is_frozen: Callable[[], bool]) -> None:
         self.record, self.is_frozen = record, is_frozen
         self.weights: dict[int, Weight] = {}  # by the tensor's id
-        self.clips: dict[str | None, bool] = defaultdict(bool)  # whether each line's ever had a new gradient
+        self.clips: dict[str | None, bool] = defaultdict(bool)  # by line: whether it came before a step
         self.hidden: list[tuple[Tensor, Tensor | None]] = []
         self.discarded: list[str | None] = []  # the lines of the passes that came after a gradient was lost
         self.steps = 0
         self.since_backward: set[int] = set()  # the optimisers that have stepped
-        # For each optimiser that has been let step, the line, and its weights as they were before that.
+        # For each optimiser that has been allowed to step, the line, and its weights as they were before that.
         self.starts: dict[int, tuple[str | None, list[tuple[Tensor, Tensor]]]] = {}
 
     def follow(self, tensor: Tensor) -> Weight:

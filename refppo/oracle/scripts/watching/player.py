@@ -1,4 +1,8 @@
-"""Plays scripted episodes in the spaces of a real environment."""
+"""Plays scripted episodes in the spaces of a real environment.
+
+Each observation is drawn at random, so a row of a minibatch tells which step it is from. The first rollout
+ends in mid-episode, and the second on a termination.
+"""
 
 from typing import Any
 
@@ -68,12 +72,12 @@ class Player:
         if now.rollout and not self.first_rollout:
             self.first_rollout = self.steps
         self.steps += 1
-        # The second rollout is probably as long as the first. It ends on a termination, which needs none.
+        # The second rollout is probably as long as the first. It ends on a termination: no bootstrap.
         is_last = self.steps == 2 * self.first_rollout and self.number % 2 == 0
         now.terminated = now.step + 1 >= self.length or is_last
         now.truncated = now.step + 1 >= TIME_LIMIT or self.ending[0]
-        is_paid = now.episode % 2 if now.terminated else self.steps % REWARD_PERIOD == 1
-        if is_paid and not now.truncated and not _is_round(self.steps):
+        has_reward = now.episode % 2 if now.terminated else self.steps % REWARD_PERIOD == 1
+        if has_reward and not now.truncated and not _is_round(self.steps):
             now.reward = float(self.generator.choice(SIGNS) * self.generator.uniform(*REWARD_SIZES))
         self.ending = now.terminated, now.truncated
         now.following = Moment(self.number, now.episode, now.step + 1)

@@ -21,21 +21,21 @@ SUMS = ("add", "sub", "rsub")
 ALIGNED = 0.999  # a cosine
 
 
-def _slopes(loss: Loss, ratio: Ratio, value: float) -> Tensor:
+def _ratio_gradients(loss: Loss, ratio: Ratio, value: float) -> Tensor:
     """The loss's gradient in the log of each ratio, if all had this value."""
     filled = ratio.filled(value)
-    [slopes] = gradients(loss.at({ratio.node: filled}, past_detach=True)[0], [filled])
-    return slopes if ratio.is_log else slopes * value
+    [grads] = gradients(loss.at({ratio.node: filled}, past_detach=True)[0], [filled])
+    return grads if ratio.is_log else grads * value
 
 
-def _jolted(head: Head) -> Tensor:
+def _perturbed(head: Head) -> Tensor:
     return head.value + noise(head.value)
 
 
 def measure_samples(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) -> None:
-    """Each sample's ratio and advantage, and how its log-probability bends."""
+    """Each sample's ratio and advantage, and two derivatives of its log-probability."""
     policy.log_ratios = loss.to_rows(ratio.node, head, ratio.logs(ratio.node.value))
-    policy.advantages = -loss.to_rows(ratio.node, head, _slopes(loss, ratio, 1))
+    policy.advantages = -loss.to_rows(ratio.node, head, _ratio_gradients(loss, ratio, 1))
     heads = [each for each in loss.actors if len(each.value) == len(head.value)]
     logs = ratio.logs(loss.values[ratio.node])
     policy.gradients = np.hstack([numbers(each.gradient(logs, loss.values)) for each in heads])
@@ -58,22 +58,22 @@ def measure_samples(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) ->
 
 def measure_clip(loss: Loss, ratio: Ratio, policy: PolicyLoss) -> None:
     """Where the gradient stops, and what it is at ratios far from 1."""
-    advantages = -numbers(_slopes(loss, ratio, 1)).ravel()
+    advantages = -numbers(_ratio_gradients(loss, ratio, 1)).ravel()
 
     def flows(value: float) -> Any:
-        return _slopes(loss, ratio, value).count_nonzero() == np.count_nonzero(advantages)
+        return _ratio_gradients(loss, ratio, value).count_nonzero() == np.count_nonzero(advantages)
 
     policy.bounds = tuple(np.nan if flows(far) else bisect(flows, 1, far) for far in FAR_RATIOS)
     chosen = np.concatenate([np.flatnonzero(side)[:MOST_SWEPT] for side in (advantages > 0, advantages < 0)])
-    slopes = np.array([numbers(_slopes(loss, ratio, each)).ravel()[chosen] for each in SWEPT_RATIOS])
-    columns = np.broadcast_arrays(SWEPT_RATIOS[:, None], slopes, advantages[chosen], 1)
+    grads = np.array([numbers(_ratio_gradients(loss, ratio, each)).ravel()[chosen] for each in SWEPT_RATIOS])
+    columns = np.broadcast_arrays(SWEPT_RATIOS[:, None], grads, advantages[chosen], 1)
     policy.sweep = Sweep(*map(np.ravel, columns))
     policy.clip_place = loss.last_place(lambda node: node.name in CLIPS and ratio.node in history(node))
 
 
 def measure_logits(loss: Loss, ratio: Ratio, head: Head, policy: PolicyLoss) -> None:
     """The log-ratios if the outputs were far from where they are."""
-    jolted, columns = _jolted(head), loss.actors[head].any(dim=0)
+    jolted, columns = _perturbed(head), loss.actors[head].any(dim=0)
     log_ratios = loss.to_rows(ratio.node, head, ratio.logs(loss.at(head.changes(jolted))[1][ratio.node]))
     old_logits, logits = (numbers(each[:, columns]) for each in (head.value, jolted))
     policy.jolted = Jolted(old_logits, logits, loss.actors[head][:, columns].numpy(), log_ratios)
@@ -146,10 +146,10 @@ def has_float_term(loss: Loss, floats: Iterable[float]) -> bool:
 def has_dead_term(loss: Loss, ratio: Ratio) -> bool:
     """Whether what is left of the loss when the ratio is held depends on the policy's outputs."""
     held = {ratio.node: ratio.node.value}
-    jolts: dict[Node, Tensor] = {}
+    changes: dict[Node, Tensor] = {}
     for head, used in loss.actors.items():
-        jolts |= head.changes(torch.where(used.any(dim=0), _jolted(head), head.value))
-    return not torch.equal(*(loss.at(each, past_detach=True)[0] for each in (held, held | jolts)))
+        changes |= head.changes(torch.where(used.any(dim=0), _perturbed(head), head.value))
+    return not torch.equal(*(loss.at(each, past_detach=True)[0] for each in (held, held | changes)))
 
 
 def leaks_into(loss: Loss, ratio: Ratio, others: list[tuple[Head, int]]) -> list[Head]:

@@ -23,7 +23,7 @@ ORDER = count()
 
 @dataclass
 class Node:
-    """A tensor. A head is the output of a layer; a call is what was worked out from heads with a gradient."""
+    """A tensor. A head is the output of a layer; a call is what was computed from heads with a gradient."""
 
     value: Tensor
     batch: Any = None  # the input of the network that it came from
@@ -150,7 +150,7 @@ class Tape:
 
 
 def history(last: Node) -> list[Node]:
-    """The node and all that it was worked out from, in the order that they ran."""
+    """The node and all that it was computed from, in the order that they ran."""
     found, waiting = {last}, [last]
     for node in waiting:
         new = set(node.parents) - found

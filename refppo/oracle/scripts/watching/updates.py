@@ -179,7 +179,7 @@ class Updates:
         ]
 
     def _note_values(self, update: Update, error: Error) -> None:
-        """What the critic, or a copy of it, has said since the last update."""
+        """The outputs of the critic, or of a copy of it, since the last update."""
         weight: Any = error.head.weight
         layers = {id(each): each for each, _, _ in self.outputs}
         copies = {key for key, each in layers.items() if torch.equal(each, weight)}

@@ -20,9 +20,9 @@ from refppo.oracle.scripts.watching.places import place
 from refppo.oracle.scripts.watching.tape import ORDER, Node, Tape, name_of
 from refppo.oracle.scripts.watching.updates import Updates
 
-MEMORIES = {"lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell"}
+RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell"}
 CONVOLUTIONS = {"conv1d", "conv2d", "conv3d"}
-LAYERS = {"linear", "embedding"} | CONVOLUTIONS | MEMORIES
+LAYERS = {"linear", "embedding"} | CONVOLUTIONS | RECURRENT
 FLAT = 0.1  # the length of a unit's weights, below which its output hardly depends on the observation
 WIDEST_HEAD = 31  # that may hold a value; hidden layers are wider
 DISTRIBUTIONS_KEPT, PASSES_KEPT = 256, 3
@@ -85,11 +85,12 @@ class Watcher(TorchFunctionMode):
         if self.log.steps != self.steps_at_layer:
             self.steps_at_layer = self.log.steps
             self.tape.forget(self.tape.nodes[id(inputs)].order if id(inputs) in self.tape.nodes else np.inf)
-        if name in MEMORIES:
+        if name in RECURRENT:
             self.record.is_recurrent = True
         elif id(weight) not in self.layers and weight.is_leaf:
             self.layers.add(id(weight))
             self.optimizers.follow(weight)
+            # A layer that starts near 0 gets larger weights, so that values differ between observations.
             if name == "linear" and weight.norm(dim=1).mean() < FLAT:
                 weight.data += noise(weight) / weight.shape[1] ** 0.5
         known = self.tape.nodes.get(id(inputs))
@@ -136,7 +137,7 @@ class Watcher(TorchFunctionMode):
             raise Enough
 
     def _grad(self, totals: Any, weights: Any, **options: Any) -> tuple[Any, ...]:
-        """A backward pass whose gradients the script takes in hand."""
+        """A backward pass whose gradients are returned to the script, as by torch.autograd.grad."""
         kept = [weight.grad for weight in weights]
         for weight in weights:
             weight.grad = None

@@ -8,7 +8,7 @@ from tests.oracle.scripts.judging.paper_records import about, episode, names, po
 
 STILL = Report(
     not_checked=[
-        "Old log-probabilities that change in an update: no sample came again after the policy had moved."
+        "Whether old log-probabilities stay fixed: no sample was reused after the policy had changed."
     ]
 )
 

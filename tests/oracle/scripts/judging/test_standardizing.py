@@ -8,7 +8,7 @@ from refppo.oracle.scripts.judging.standardizing import check_standardizing
 from tests.oracle.scripts.judging.plotted_tables import changed, names, plotted
 
 OTHER = (
-    "standardising: the advantages are shifted by something other than their own mean. Look at that line, or "
+    "standardising: the advantages are shifted by something other than their own mean. Read that code, or "
     "use check_standardize."
 )
 # Two rollouts, each of two minibatches of three.

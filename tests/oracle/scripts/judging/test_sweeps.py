@@ -58,7 +58,7 @@ def test_a_minibatch_that_lacks_a_bound_that_another_has_is_held_to_that_one():
 
 def test_advantages_that_all_have_one_sign_cannot_show_the_clip():
     assert clip(swept(clipped(), (np.nan, 1.2), (0.5, 2))) == Report(
-        inconclusive=["clip: the advantages that were probed all have one sign, so only one bound shows."]
+        inconclusive=["clip: the advantages that were seen all have one sign, so only one bound was tested."]
     )
 
 

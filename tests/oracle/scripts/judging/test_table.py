@@ -157,5 +157,5 @@ def test_a_termination_needs_no_next_value_for_a_contrast():
 
 
 def test_nothing_is_expected_of_a_step_whose_next_value_was_never_asked_for():
-    title = "What happened, with no value ever asked for the next observation"
+    title = "What happened (the critic never evaluated the next observation)"
     assert contrasted(".L.", nan) == Counterexample(title, STEP | {"truncated": True, "returns": 2}, None)

@@ -25,8 +25,8 @@ from tests.oracle.scripts.judging.plotted_tables import (
 RECORD = Record(factors={GAMMA: "a.py:3", DECAY: "a.py:4"}, has_time_limit=True)
 RAW = "advantages-not-standardized"
 STRAYS = (
-    "Which final observation a time limit bootstraps from: the script changes them, so any that was not "
-    "acted on passes. Check once without normalising observations."
+    "Which observation a time limit bootstraps from. The script transforms observations, so the final one "
+    "could not be identified. Check once without normalising observations."
 )
 
 
@@ -179,8 +179,8 @@ def test_values_that_vary_by_under_a_thousandth_of_the_returns_prove_nothing():
     table = plotted()
     assert check(learnt(table, rewards=1000 * table.truth.reward)) == Report(
         inconclusive=[
-            "advantages and returns: the critic's values differ too little, beside the rewards, to show "
-            "their part."
+            "advantages and returns: the critic's values vary too little, compared with the rewards, to be "
+            "checked."
         ]
     )
 

@@ -27,7 +27,7 @@ NO_CRITIC = (
     "value loss, advantages and returns: no loss compares one output of a network, unchanged, with a target. "
     "Use check_value_loss and check_rollout."
 )
-MEND = "mend the faults above, and check again."
+MEND = "fix the faults above, and check again."
 NO_ROLLOUT = "observations, minibatches, advantages and returns: "
 UNMATCHED = NO_ROLLOUT + "the rows of its minibatches could not be matched with its steps. Use check_rollout."
 SIGN, SIGN_TOLD = {faults.target_not_detached: "a.py:8"}, ("target-not-detached", "a.py:8", {})
@@ -88,8 +88,8 @@ def test_a_right_script_is_proven_right_at_every_stage_with_its_settings():
 
 def test_a_recurrent_policys_hidden_state_is_said_to_be_unchecked():
     assert judge(Record(updates=[Update()], is_recurrent=True), None).not_checked == [
-        "The hidden state, beyond its being the same when acting and when learning, and the shuffling of "
-        "sequences. Use check_rollout.",
+        "The shuffling of sequences, and the hidden state, except that it is the same when acting and when "
+        "learning. Use check_rollout.",
         ALWAYS,
     ]
 
@@ -118,7 +118,7 @@ def test_a_crash_after_the_updates_leaves_them_to_be_judged():
 def test_nothing_is_said_of_a_loss_that_is_built_in_a_loop():
     assert judge(Record(signs=SIGN, is_piecemeal=True), "KeyError: 3") == Report(
         inconclusive=[
-            "The script could not be judged: it works out its loss in a loop, a sample or a part at a time. "
+            "The script could not be judged: it computes its loss in a loop over samples or partial batches. "
             "Give the networks a whole minibatch, or use check_update."
         ]
     )
