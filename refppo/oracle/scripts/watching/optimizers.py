@@ -56,7 +56,7 @@ class Optimizers:
     def __init__(self, record: Record, is_frozen: Callable[[], bool]) -> None:
         self.record, self.is_frozen = record, is_frozen
         self.weights: dict[int, Weight] = {}  # by the tensor's id
-        self.clips: dict[str | None, bool] = defaultdict(bool)  # by line: whether it came before a step
+        self.clips: dict[str | None, bool] = defaultdict(bool)  # by line: whether it was ever in time
         self.hidden: list[tuple[Tensor, Tensor | None]] = []
         self.discarded: list[str | None] = []  # the lines of the passes that came after a gradient was lost
         self.steps = 0
