@@ -124,8 +124,8 @@ def function():
 [unit] = find_units(function)
 bench = Bench([unit], [], Snapshot(None, []))
 for edit in [
-    "Path('new.txt').write_text('new')",
-    "open('kept.txt', 'a').write('more')",
+    "open('new.txt', 'w')",
+    "open('kept.txt', 'a')",
     "os.open('kept.txt', os.O_TRUNC)",
     "os.remove('kept.txt')",
     "Path('kept.txt').read_text().upper()",

@@ -61,7 +61,7 @@ class Optimizers:
         self.discarded: list[str | None] = []  # the lines of the passes that came after a gradient was lost
         self.steps = 0
         self.since_backward: set[int] = set()  # the optimisers that have stepped
-        # For each optimiser that has been allowed to step, the line, and its weights as they were before that.
+        # For each optimiser that has been allowed to step: the line, and its weights before that step.
         self.starts: dict[int, tuple[str | None, list[tuple[Tensor, Tensor]]]] = {}
 
     def follow(self, tensor: Tensor) -> Weight:
