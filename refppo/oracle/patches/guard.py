@@ -20,29 +20,30 @@ CONTACT = (
     "socket.send",
 )
 READING = ("os.listdir", "os.scandir")  # as an import does
+REFUSAL = "edited code may not use {} during the search for a patch"
 
 
 def refuse_contact(event: str, arguments: Any) -> None:
     """An audit hook for an edited script, whose files already go to a scratch folder."""
     if event.startswith(CONTACT):
-        raise PermissionError(f"edited code may not reach the outside, as by {event}")
+        raise PermissionError(REFUSAL.format(event))
 
 
 class Guard:
-    """An audit hook. None can be removed, so it is added once, and refuses only in a thread that asks."""
+    """An audit hook. Python cannot remove one, so it is added once, and acts only inside `raised()`."""
 
     def __init__(self) -> None:
-        self.depths: Counter[int] = Counter()  # by thread, how many times over it is raised
+        self.depths: Counter[int] = Counter()  # by thread, how many `raised` blocks it is in
 
     def __call__(self, event: str, arguments: Any) -> None:
         if self.depths.get(get_ident()):
             is_write = event == "open" and arguments[2] & WRITING
             if is_write or (event.startswith(OUTSIDE) and event not in READING):
-                raise PermissionError(f"edited code may not reach the outside, as by {event}")
+                raise PermissionError(REFUSAL.format(event))
 
     @contextmanager
     def raised(self) -> Iterator[None]:
-        if not self.depths:  # no thread has ever asked
+        if not self.depths:  # this is the first use
             addaudithook(self)
         self.depths[get_ident()] += 1
         try:
