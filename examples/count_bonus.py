@@ -37,7 +37,7 @@ class CountBonus(refppo.Signal):
         self.visits = torch.zeros(64)  # plain data, so a checkpoint holds it
 
     def rewards(self, steps):
-        # Counted first, so that a step's pay does not depend on where in the rollout it stands.
+        # Counted first, so that a step's bonus does not depend on where in the rollout it stands.
         self.visits += steps.next_observations.sum(dim=0)  # Discrete observations arrive one-hot
         return self.visits[steps.next_observations.argmax(dim=1)].rsqrt()
 

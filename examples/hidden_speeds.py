@@ -1,4 +1,4 @@
-"""CartPole with both speeds hidden, so that only a policy with memory can tell which way the pole is falling.
+"""CartPole with both speeds hidden, so that only a recurrent policy can tell which way the pole is falling.
 
 refppo train --config examples/hidden_speeds.yaml
 """

@@ -19,7 +19,12 @@ from refppo.errors import InputError
 
 
 class Curiosity(Signal):
-    """`beta` is the paper's 0.2. `eta` matters only without `scale_rewards`, which divides it out again."""
+    """Give a `strength`, and start from 0.1: at 1, the bonus weighs as much as the environment's reward.
+
+    The default stays 1 because a run that names this class or a subclass in `signals` does not store it, and
+    would resume with another. `beta` is the paper's 0.2. `eta` matters only without `scale_rewards`, which
+    divides it out again. `size` is the width of the features.
+    """
 
     name = "curiosity"
     # Otherwise ending an episode, even at the goal, would cost all the surprises that might have followed.

@@ -2,7 +2,7 @@
 
 The algorithm, in reading order: config, returns, losses, distributions, policy, rollout, collect, batch,
 trainer. A first reading can skip the rest:
-    features: normalize, signals, recurrent, encoders, repeat, timing
-    the edge, where input is checked: environments, observations, actions, episodes, sizes
-    torch: networks, optimizer, borrow
+    features: normalize, scaling, signals, scores, masks, recurrent, encoders, repeat, seeding, timing
+    checks of input: environments, observations, actions, episodes, sizes
+    torch: networks, optimizer, threads
 """

@@ -36,7 +36,8 @@ class Choices(nn.Module):
         legal = self.exists.copy()
         for mask in masks:
             if (flags := self.flags(mask)) is None:
-                bits = " (or for each bit 0, 1, or 2 for either)" * isinstance(self.space, spaces.MultiBinary)
+                is_binary = isinstance(self.space, spaces.MultiBinary)
+                bits = " (or for each bit 0, 1, or 2 for either)" if is_binary else ""
                 raise InputError(
                     f"{place}: the {MASK} is {one_line(mask)}; give {self.exists.sum()} flags of 0 or 1, "
                     f"one for each choice of each part of the action{bits}"
@@ -132,7 +133,7 @@ class Continuous(nn.Module):
         return [row.reshape(self.space.shape) for row in rows]
 
     def for_environments(self, rows: NDArray[Any]) -> list[Any]:
-        """Only environments see these. The rollout keeps the sample, which the probability is of."""
+        """Clipped to the bounds. The rollout keeps the unclipped sample, to match its log-probability."""
         if not np.issubdtype(self.space.dtype, np.floating):
             rows = rows.round()
         clipped = rows.clip(self.space.low.ravel(), self.space.high.ravel())
@@ -158,7 +159,7 @@ def action_head(space: Space[Any], initial_std: float = 1, is_scaled: bool = Tru
 
 
 def _no_bound(dtype: Any) -> float:
-    """Among integers, Gymnasium puts about the largest in the place of infinity. That of a byte is real."""
+    """Gymnasium writes infinity as about the largest int32 or int64. A smaller dtype's limit is a bound."""
     return np.iinfo(dtype).max * 0.999 if dtype in (np.int32, np.int64) else NO_BOUND
 
 

@@ -1,4 +1,4 @@
-"""From a rollout to what the losses aim at, and from that to minibatches.
+"""Compute a rollout's advantages and returns, and split it into minibatches.
 
 N is the number of steps, and C that of reward signals.
 """
@@ -32,16 +32,15 @@ class Targets(NamedTuple):
 def make_targets(
     rollout: Rollout, rewards: NDArray[np.float64], signals: Sequence[Signal], policy: Policy, config: Config
 ) -> Targets:
-    """The weights have not changed since acting, so the critic still gives its view of that time."""
+    """The weights have not changed since acting, so the critic gives the values of acting time."""
     chunks = rollout.chunks
     values, next_memory = _values(policy, rollout, rollout.before, rollout.memory)
     last_rows = [rows.stop - 1 for _, rows in spans(chunks)]
     last_values, _ = _values(policy, rollout, rollout.after[last_rows], next_memory[last_rows])
     # The critic never learns the value of a terminal observation. All that can follow one is a new episode.
     starts = [rows.start for chunk, rows in spans(chunks) if chunk.t_started == 0]
-    last_values[[chunk.is_terminated for chunk in chunks]] = (values[starts] if starts else values).mean(
-        axis=0
-    )
+    new_episode_value = (values[starts] if starts else values).mean(axis=0)
+    last_values[[chunk.is_terminated for chunk in chunks]] = new_episode_value
 
     advantages = np.empty_like(values)
     for number, (chunk, rows) in enumerate(spans(chunks)):

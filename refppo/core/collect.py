@@ -91,9 +91,8 @@ class Collector:
                 column[start : start + len(players)] = each
             self.memory = next_memory
             stopwatch.lap("acting")
-            for row, (player, action) in enumerate(
-                zip(players, policy.head.for_environments(actions)), start
-            ):
+            env_actions = policy.head.for_environments(actions)
+            for row, (player, action) in enumerate(zip(players, env_actions), start):
                 rewards[row] = player.step(action)
                 player.rows.append(row)
                 player.chunk.t += 1

@@ -27,7 +27,7 @@ class Config(Checked):
     """Steps in each gradient step. The paper's Atari value."""
 
     learning_rate: Weight = 1e-3
-    """Adam's first step size. Measured."""
+    """Adam's initial learning rate. Measured."""
     decay_learning_rate: bool = True
     """Lower the rate in a straight line to 0 at total_steps, as the paper does on Atari."""
     adam_epsilon: Positive = 1e-5
@@ -35,14 +35,14 @@ class Config(Checked):
     max_grad_norm: Positive = 0.5
     """A longer gradient is scaled down to this length. As in Stable-Baselines3 and CleanRL."""
     target_kl: Positive | None = None
-    """End an update once the policy has moved this far. Off, since the clip does that job."""
+    """End an update once the approximate KL divergence exceeds this. Off, since the clip does that job."""
 
     gamma: Fraction = 0.99
     """The discount. The paper's."""
     gae_lambda: Fraction = 0.95
-    """0 trusts the critic wholly, and 1 the rewards. The paper's."""
+    """GAE's lambda: 0 gives one-step TD errors, and 1 Monte Carlo returns. The paper's."""
     clip_range: Positive = 0.2
-    """How far a probability ratio may gain by leaving 1. The paper's."""
+    """The objective clips probability ratios at this distance from 1. The paper's."""
     decay_clip_range: bool = False
     """Lower it in a straight line to 0 at total_steps, as the paper does on Atari only."""
     value_clip_range: Positive | None = None
@@ -55,13 +55,13 @@ class Config(Checked):
     """The weight of the entropy bonus. The paper's MuJoCo value."""
 
     standardize_advantages: bool = True
-    """Give each rollout's advantages mean 0 and spread 1, so that one learning rate suits any task."""
+    """Give each rollout's advantages mean 0 and variance 1, so that one learning rate suits any task."""
     standardize_by_minibatch: bool = False
     """Do that to each minibatch instead. Off, so that an advantage keeps its sign from epoch to epoch."""
     normalize_observations: bool = True
     """Standardise each feature, by running statistics, so that tanh does not saturate."""
     scale_rewards: bool = True
-    """Divide rewards by the spread of their discounted sum, so that the critic's targets are near 1."""
+    """Divide rewards by the standard deviation of their discounted sum, to keep value targets near 1."""
     reward_strength: Weight = 1.0
     """The weight of the environment's reward beside other signals. 1 leaves it as it is."""
 

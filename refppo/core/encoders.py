@@ -1,4 +1,9 @@
-"""A user's encoder. It acts and learns in evaluation mode, so that both see the same policy."""
+"""A user's encoder. It acts and learns in evaluation mode, so that both see the same policy.
+
+So whatever a layer updates only in training mode, such as spectral normalisation's vectors, stays fixed.
+A new BatchNorm is refused: it would normalise nothing, and statistics that changed between updates would move
+the policy so far that learning collapses. Pretrained statistics are accepted, and stay as they are.
+"""
 
 from collections.abc import Callable
 from copy import deepcopy

@@ -120,7 +120,7 @@ class AskingForMasks(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 def check_no_hidden_mask(environment: Environment) -> None:
-    """Of an environment whose reset gave no mask: refuse it if it seems to have one that we cannot read."""
+    """Call this if reset gave no mask. It refuses an environment that seems to have one we cannot read."""
     if isinstance(environment, AskingForMasks):  # whose method may give None where all actions are legal
         return
     for layer in layers(environment):

@@ -1,4 +1,4 @@
-"""The door between a rollout and episodes. Those may come from anywhere, so they are checked here."""
+"""Convert between a rollout and episodes. Episodes may come from anywhere, so they are checked here."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -118,7 +118,7 @@ def _memories(chunk: Episode, policy: Policy) -> NDArray[np.float32]:
         memories = chunk.extra_model_outputs.get(MEMORY)
     if np.shape(memories) != (len(chunk), len(policy.blank_memory)):
         raise InputError(
-            f"episode {chunk.id_} lacks the memory that this policy would have had; "
+            f"episode {chunk.id_} lacks the hidden states of this policy's LSTM; "
             f"give {len(policy.blank_memory)} numbers a step as the extra model output {MEMORY!r}"
         )
     return np.asarray(memories, np.float32)

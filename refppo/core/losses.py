@@ -40,7 +40,7 @@ def value_loss(
 
 
 def standardize(advantages: Tensor) -> Tensor:
-    """(A - mean) / (sample standard deviation + 1e-8). One step has no spread, and is left alone. [B] -> [B].
+    """(A - mean) / (sample standard deviation + 1e-8). A single step is left as it is. [B] -> [B].
 
     >>> standardize(torch.tensor([1.0, 3.0, 5.0]))
     tensor([-1.,  0.,  1.])

@@ -26,14 +26,14 @@ def find_masks(observation: Any, info: dict[str, Any]) -> list[Any]:
 
 
 class Masking:
-    """A policy's dealings with masks. `fits` says whether a value could be a mask of its actions."""
+    """Finds and checks a policy's masks. `fits` says whether a value could be a mask of its actions."""
 
     def __init__(self, fits: Callable[[Any], bool]) -> None:
         self.fits = fits
         self.in_training: set[bool] = set()  # True once a mask has forbidden an action, False once none came
 
     def note(self, masks: Sequence[Any], has_forbidden: bool) -> None:
-        """Of steps that were learnt from: the masks of each, and whether any forbade an action."""
+        """Record the masks of the steps that were learnt from, and whether any forbade an action."""
         if has_forbidden:
             self.in_training.add(True)
         if not all(masks):
@@ -48,7 +48,7 @@ class Masking:
         return masks
 
     def refuse_lookalikes(self, observation: Any, info: dict[str, Any], place: object) -> None:
-        """The ones of a mask under another name could as well mark the illegal actions."""
+        """Under another name, a 1 in a mask could mean either legal or illegal, so we do not guess."""
         for key, value in _entries(observation, info):
             if LIKE_A_MASK.search(str(key).lower()) and self.fits(value):
                 raise InputError(

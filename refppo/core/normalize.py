@@ -58,6 +58,6 @@ class RunningMoments(nn.Module):
 
 
 def _divide(rows: NDArray[Any], unit: NDArray[Any]) -> Tensor:
-    """In place. The clip tames what has hardly varied yet (as in CleanRL)."""
+    """In place. The clip limits a feature that has hardly varied so far (as in CleanRL)."""
     rows /= unit
     return torch.from_numpy(rows).clamp_(-CLIP, CLIP)

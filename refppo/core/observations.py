@@ -15,13 +15,8 @@ from numpy.typing import NDArray
 from refppo.episode.nested import map_leaves
 from refppo.errors import InputError, NotFiniteError, one_line
 
-MISFITS = (
-    LookupError,
-    OverflowError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)  # a tensor in a graph gives the third
+# What converting an item that does not fit its space can raise. A tensor in a graph gives the RuntimeError.
+MISFITS = LookupError, OverflowError, RuntimeError, TypeError, ValueError
 LARGEST = np.finfo(np.float32).max  # to the networks, more is infinite
 BLOCK = 1_000_000  # numbers cast at a time, since a whole rollout of images would take eight times its size
 
@@ -47,7 +42,7 @@ def read_observations(space: Space[Any], observations: Sequence[Any], places: Se
 def read_together(
     what: str, space: Space[Any], convert: Callable[..., Any], items: Sequence[Any], places: Sequence[object]
 ) -> Any:
-    """Items are converted together, which is quick. Only if that fails is one of `places` put into words."""
+    """Convert all items at once, which is quick. If that fails, find the bad one and name its place."""
     with suppress(*MISFITS, NotFiniteError):
         return convert(items)
     for item, place in zip(items, places):

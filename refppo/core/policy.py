@@ -68,7 +68,7 @@ class Policy(nn.Module):
     def forward(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """S sequences of L steps, end to end: [S * L, D] -> features [S * L, F].
 
-        The memory has a row for each sequence: the state before it goes in, and the state after it comes out.
+        `memory` has the hidden state before each sequence. The second result has the one after it.
         """
         if is_exporting():
             raise InputError("a policy's graph would give features, not actions; export agent.as_module()")
@@ -102,13 +102,13 @@ class Policy(nn.Module):
     def act(
         self, stack: Any, legal: NDArray[Any], memory: NDArray[Any], generator: np.random.Generator | None
     ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-        """Actions [B, K], the actor's outputs and the next memory. Without a generator, the modes."""
+        """Actions [B, K], the actor's outputs and the next hidden state. With no generator, the modes."""
         observations = torch.from_numpy(flatten(self.observation_space, stack))
         features, next_memory = self.forward(observations, torch.from_numpy(memory))
         outputs = run(self.actor, features)
         distribution = self.head.forward(outputs, torch.from_numpy(legal))
         actions = distribution.sample(generator) if generator else distribution.mode()
-        # A copy, or an empty memory would be a view of the last, and keep every earlier one alive.
+        # A copy, or an empty hidden state would be a view of the last, and keep every earlier one alive.
         return actions.numpy(), outputs.numpy(), next_memory.numpy().copy()
 
     @torch.no_grad()
@@ -129,7 +129,8 @@ class Policy(nn.Module):
     ) -> Tensor:
         """log π(action | observation) for B steps as an environment has them, with gradients. -> [B].
 
-        The infos hold any masks. An LSTM needs the steps of one episode, in order and `from_start`.
+        The infos hold any masks, and an action that they forbid gets minus infinity.
+        An LSTM needs the steps of one episode, in order from its start; `from_start=True` confirms that.
         """
         if self.memory and not from_start:
             raise InputError(

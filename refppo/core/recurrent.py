@@ -1,4 +1,8 @@
-"""Hidden state: an LSTM, and the sequences that it learns on. Without one, a sequence is a single step."""
+"""Hidden state: an LSTM, and the sequences that it learns on. Without one, a sequence is a single step.
+
+A sequence starts from the hidden state that it had when acting. Its padding reaches no loss or statistic.
+A minibatch holds as many whole sequences as fit in `minibatch_size`, and at least one.
+"""
 
 from collections.abc import Sequence, Sized
 from typing import Any

@@ -73,7 +73,11 @@ def blocks(rows: NDArray[Any], size: int) -> list[NDArray[Any]]:
 
 
 class Steps:
-    """Some rows of a rollout, as a signal sees them. They are copies, so it may work in place."""
+    """Some rows of a rollout, as a signal sees them. They are copies, so it may work in place.
+
+    Observations are flat, in float32 and not normalised. They are cast when first read, so a signal that
+    reads a rollout of uint8 images holds a copy of four times their size.
+    """
 
     def __init__(self, rollout: Rollout, rows: NDArray[Any]) -> None:
         self.rollout, self.rows, self.legal = rollout, rows, take(rollout.legal, rows)

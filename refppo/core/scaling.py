@@ -1,4 +1,8 @@
-"""Keep one huge reward from silencing the later ones. N is the number of steps, and C that of signals."""
+"""Keep one huge reward from scaling all later ones to nothing.
+
+The scale restarts from the latest rollout once it has stayed far larger than the rollouts' own scale.
+N is the number of steps, and C that of signals.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +22,7 @@ class RewardMoments(RunningMoments):
 
     def __init__(self, size: int) -> None:
         super().__init__(size)
-        self.doubt = np.zeros(size)
+        self.doubt = np.zeros(size)  # consecutive steps with too large a scale, weighted by log10(excess)
 
     def forget_outliers(
         self, rewards: NDArray[Any], sums: NDArray[Any], gammas: Sequence[float]
@@ -28,7 +32,7 @@ class RewardMoments(RunningMoments):
         Returns the signals whose moments start afresh.
         """
         largest, own = abs(rewards).max(axis=0), RunningMoments(len(gammas))
-        # A sum beyond largest / (1 - gamma) is an echo of some earlier reward.
+        # A sum beyond largest / (1 - gamma) is left over from an earlier reward.
         own.update(torch.from_numpy(np.where(abs(sums) * np.subtract(1, gammas) > largest, rewards, sums)))
         excess = np.log10(self.reward_unit() / own.reward_unit())
         doubt = np.where(excess >= 1, self.doubt + excess * len(rewards), 0)

@@ -1,6 +1,10 @@
 """The true return, where wrappers scale rewards or end an episode at each lost life.
 
 A recorder beneath those wrappers gives it as `info["episode"]` when the whole game ends.
+
+A recorder of the user's own is known only from its first record. From that update on, an episode that
+terminates without a record is taken for a lost life, and an evaluation needs enough episodes to finish one
+game. Such a recorder has no running score, so a game that is cut off has the sum of the wrappers' rewards.
 """
 
 from collections.abc import Mapping
@@ -50,7 +54,7 @@ def running_score(environment: Environment) -> Score | None:
 
 @dataclass
 class Ending:
-    """How the end of an episode bears on its game."""
+    """The end of an episode, which may or may not be the end of the game."""
 
     is_terminated: bool
     score: Score | None

@@ -1,4 +1,4 @@
-"""Reward signals, and the accounts that are kept of them. Plain PPO has one: the environment's reward.
+"""Reward signals, and their returns by episode. Plain PPO has one: the environment's reward.
 
 N is the number of steps, and C that of signals.
 """
@@ -21,20 +21,24 @@ from refppo.errors import InputError, check_finite
 
 
 class Signal(nn.Module):
-    """A source of reward, with a value head of its own. A subclass gives `name` and `rewards`."""
+    """A source of reward, with a value head of its own. A subclass gives `name` and `rewards`.
+
+    `strength` multiplies its rewards after scaling. The advantages of all signals are averaged.
+    """
 
     name = "signal"
     gamma = 0.99
     strength = 1.0
     # Whether the next episode still counts after a termination. If not, a signal that is always positive
-    # teaches the agent to keep from finishing.
+    # teaches the agent to put off finishing. If so, a termination is bootstrapped with the mean value of the
+    # rollout's first steps of episodes, or of all its steps if it has none.
     outlives_termination = False
 
     def prepare(self, policy: Policy) -> None:
         """Build any networks. Torch's random numbers are seeded meanwhile."""
 
     def rewards(self, steps: Steps) -> ArrayLike:
-        """-> [N]."""
+        """One reward for each step of a whole rollout. -> [N]."""
         raise InputError(f"the signal {self.name} has no method `rewards`; give it one")
 
     def loss(self, steps: Steps) -> Tensor | None:
@@ -57,13 +61,15 @@ class Finished(NamedTuple):
 
 
 class Ledger(nn.Module):
-    """Asks each signal for its rewards, tallies them by episode, and scales them for learning."""
+    """Asks each signal for its rewards, sums them by episode, and scales them for learning."""
 
     def __init__(self, config: Config, others: Sequence[Signal]) -> None:
         super().__init__()
         for signal in others:
             if not isinstance(signal, Signal):
-                raise InputError(f"{signal!r} is no signal; give an instance of a subclass of refppo.Signal")
+                raise InputError(
+                    f"{signal!r} is not a signal; give an instance of a subclass of refppo.Signal"
+                )
         environment = EnvironmentReward()
         environment.gamma, environment.strength = config.gamma, config.reward_strength
         self.signals = [environment, *others]
@@ -74,14 +80,14 @@ class Ledger(nn.Module):
         self.moments, self.scale_rewards = RewardMoments(len(self.signals)), config.scale_rewards
         # For each episode that was cut: the sums so far, filed under the step at which it will go on.
         self.accounts: dict[tuple[Any, int], tuple[list[float], list[float]]] = {}
-        self.has_scores = False  # whether any episode has ended with one
+        self.has_scores = False  # whether any episode has ended with a recorder's score
 
     @torch.no_grad()
-    def pay(self, rollout: Rollout) -> tuple[NDArray[np.float64], list[Finished]]:
+    def rewards(self, rollout: Rollout) -> tuple[NDArray[np.float64], list[Finished]]:
         """The rewards to learn from, [N, C], and the episodes that ended."""
         rewards = np.stack([_checked_rewards(signal, rollout) for signal in self.signals], axis=1)
         self.has_scores |= any(chunk.ending and chunk.ending.score for chunk in rollout.chunks)
-        running_sums, finished = self._tally(rollout.chunks, rewards)
+        running_sums, finished = self._accumulate(rollout.chunks, rewards)
         if self.scale_rewards:
             # No probability depends on this scale, so unlike the observations' it can change now.
             self.moments.update(torch.from_numpy(running_sums))
@@ -107,7 +113,9 @@ class Ledger(nn.Module):
             for _, discounted in self.accounts.values():
                 discounted[column] = 0
 
-    def _tally(self, chunks: Sequence[Chunk], rewards: NDArray[Any]) -> tuple[NDArray[Any], list[Finished]]:
+    def _accumulate(
+        self, chunks: Sequence[Chunk], rewards: NDArray[Any]
+    ) -> tuple[NDArray[Any], list[Finished]]:
         """The running discounted sums, [N, C], and each ended episode's totals. Both outlive a cut."""
         blank = [0.0] * len(self.signals)
         running_sums, finished = [], []

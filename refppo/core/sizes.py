@@ -24,17 +24,17 @@ def check_fits(
     config: Config, observation_space: Space[Any], action_space: Space[Any], has_encoder: bool
 ) -> None:
     """The sum leaves out the environments and an encoder. It allows for each step to end an episode."""
-    steps, memory = config.num_envs * config.rollout_steps, config.memory_size
+    steps, lstm_size = config.num_envs * config.rollout_steps, config.memory_size
     inputs, outputs = observation_size(observation_space), 0
     with suppress(NotImplementedError, ValueError):  # the policy refuses such actions in its own words
         outputs = flatdim(action_space)
     observation = sum(np.asarray(leaf).nbytes for leaf in leaves(create_empty_array(observation_space)))
-    length = config.sequence_length if memory else 1
+    length = config.sequence_length if lstm_size else 1
     features = 0 if has_encoder else inputs
-    widths = [memory or features, *config.hidden_sizes]
-    lstm, hidden = 4 * memory * (features + memory), sum(map(math.prod, pairwise(widths)))
+    widths = [lstm_size or features, *config.hidden_sizes]
+    lstm, hidden = 4 * lstm_size * (features + lstm_size), sum(map(math.prod, pairwise(widths)))
     needs = {  # A float32 takes 4 bytes. A weight takes 16, with its gradient and Adam's two moments.
-        "num_envs or rollout_steps": steps * (2 * observation + 4 * (2 * memory + outputs) + STEP_BYTES),
+        "num_envs or rollout_steps": steps * (2 * observation + 4 * (2 * lstm_size + outputs) + STEP_BYTES),
         "hidden_sizes or memory_size": 16 * (lstm + 2 * hidden + widths[-1] * outputs),
         "minibatch_size or sequence_length": 4 * max(min(config.minibatch_size, steps), length) * inputs,
     }

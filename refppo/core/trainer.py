@@ -136,23 +136,29 @@ class Trainer:
             yield
 
     def step(self) -> Report:
+        """Gives the same weights as `update(collect())`, and is faster because it builds no episodes."""
         with self.working():
             stopwatch = Stopwatch()
             return self.learn(self.collector.collect(self.config.rollout_steps, stopwatch), stopwatch)
 
     def collect(self) -> list[Episode]:
+        """One rollout, as chunks of episodes."""
         with self.working():
             return to_episodes(self.collector.collect(self.config.rollout_steps, Stopwatch()), self.policy)
 
     def update(self, episodes: Iterable[Episode]) -> Report:
-        """Learn from chunks of episodes, wherever they were collected."""
+        """Learn from chunks of episodes, wherever they were collected.
+
+        A chunk without the extra model output `action_logp` is taken to come from the present policy.
+        The report lists an episode only if `update` saw all its chunks, in order.
+        """
         with self.working():
             stopwatch = Stopwatch()
             return self.learn(read_episodes(episodes, self.policy), stopwatch)
 
     def learn(self, rollout: Rollout, stopwatch: Stopwatch) -> Report:
         config, [group] = self.config, self.optimizer.param_groups
-        rewards, finished = self.ledger.pay(rollout)
+        rewards, finished = self.ledger.rewards(rollout)
         targets = make_targets(rollout, rewards, self.ledger.signals, self.policy, config)
         group["lr"] = self.learning_rate()
 

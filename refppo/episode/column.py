@@ -174,7 +174,7 @@ class Column:
             return clone(fill)
         like = self.rows[0] if len(self.rows) else spaces.example(self.space)
         like = spaces.one_hot(self.space, like) if one_hot else like
-        return map_leaves(_spread, fill, like)
+        return map_leaves(_broadcast, fill, like)
 
     def _listed(self, items: Any) -> list[Any]:
         if isinstance(items, Column):
@@ -280,9 +280,9 @@ def column_of(data: Any, may_hold_tuples: bool = True) -> Column:
     return Column(list(data))
 
 
-def _spread(value: Any, like: Any) -> Any:
+def _broadcast(value: Any, like: Any) -> Any:
     """The value at every place of every leaf."""
     if branches(like) is not None:
-        return map_leaves(lambda leaf: _spread(value, leaf), like)
+        return map_leaves(lambda leaf: _broadcast(value, leaf), like)
     value, shape = narrow(like, value), np.shape(like)
     return np.full(shape, value) if shape else clone(value)

@@ -294,7 +294,7 @@ class Episode:
         return successor
 
     def concat_episode(self, other: "Episode") -> None:
-        """Append a copy of the chunk that follows this one. Its info at the seam replaces this one's."""
+        """Append a copy of the chunk that follows this one. Its first info replaces this one's last."""
         if not isinstance(other, Episode):
             raise EpisodeError(f"can only append an Episode, not {type(other).__name__}")
         other.validate()
@@ -327,7 +327,11 @@ class Episode:
         return self
 
     def get_state(self) -> dict[str, Any]:
-        """A copy of everything, for `from_state`, in the types that msgpack and msgpack-numpy keep."""
+        """A copy of everything, for `from_state`, in the types that msgpack and msgpack-numpy keep.
+
+        Through msgpack, a space has the same limits as in a file, and a numpy.float64 may become a float.
+        msgpack refuses what a file cannot hold, such as a named tuple, though `from_state` takes it.
+        """
         return {"format_version": STATE_VERSION, **pack(self.unpacked_state())}
 
     def unpacked_state(self) -> dict[str, Any]:

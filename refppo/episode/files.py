@@ -1,4 +1,8 @@
-"""Episodes in one safetensors file: their states as JSON, the bytes of their arrays, and a checksum."""
+"""Episodes in one safetensors file: their states as JSON, the bytes of their arrays, and a checksum.
+
+The metadata has `format`, `version`, and the `sha256` of the tensor `states` followed by the tensor `arrays`.
+`codec.py` defines what those two hold. The JSON may have Python's NaN and Infinity.
+"""
 
 import json
 import os

@@ -37,4 +37,4 @@ class Library(Checked):
 
     @abstractmethod
     def differences(self) -> Iterator[str]:
-        """What refppo does otherwise even with those."""
+        """What refppo still does differently with those settings."""

@@ -98,6 +98,9 @@ class SB3(Library):
     def schedule(self, name: str) -> tuple[Any, bool]:
         return read_schedule(name, getattr(self, name))
 
+    def decays(self, name: str) -> bool:
+        return self.schedule(name)[1]
+
     def convert(self) -> dict[str, Any]:
         learning_rate, decay_learning_rate = self.schedule("learning_rate")
         clip_range, decay_clip_range = self.schedule("clip_range")
@@ -112,7 +115,7 @@ class SB3(Library):
             # Any optimizer_kwargs replace its epsilon, which leaves torch's own.
             "adam_epsilon": 1e-5 if self.optimizer_kwargs is None else self.optimizer_kwargs.get("eps", 1e-8),
             "max_grad_norm": self.max_grad_norm,
-            "target_kl": self.target_kl and 1.5 * self.target_kl,  # where it stops
+            "target_kl": self.target_kl and 1.5 * self.target_kl,  # it stops at 1.5 times its target
             "gamma": self.gamma,
             "gae_lambda": self.gae_lambda,
             "clip_range": clip_range,
@@ -136,11 +139,11 @@ class SB3(Library):
     def differences(self) -> Iterator[str]:
         yield RANDOM_NUMBERS
         yield "Images, if any, are not divided by 255 here, and a bit of a MultiBinary action has two logits."
-        settings, (actor, critic) = self.convert(), read_layers(self.net_arch)
-        if settings["decay_learning_rate"] or settings["decay_clip_range"]:
+        if self.decays("learning_rate") or self.decays("clip_range"):
             yield "A schedule is read before each rollout here, and after it there: one update later."
-        if self.schedule("clip_range_vf")[1]:
+        if self.decays("clip_range_vf"):
             yield "clip_range_vf stays at its first value."
+        actor, critic = read_layers(self.net_arch)
         if actor != critic:
             yield f"The critic has the actor's layers, {actor}, and not {critic}."
         if others := [name for name in self.optimizer_kwargs or {} if name != "eps"]:
@@ -152,7 +155,7 @@ class SB3(Library):
 
 
 def _unpacked(name: str, value: Any) -> dict[str, Any]:
-    """The settings that one stands for."""
+    """The plain settings that this one expands to."""
     if name == "n_timesteps":
         return {"total_timesteps": value}
     if name == "policy_kwargs":

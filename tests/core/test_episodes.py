@@ -76,7 +76,7 @@ def test_the_memory_is_read_from_the_chunk_unless_the_policy_has_none():
 @pytest.mark.parametrize("outputs", [None, {"memory": [[1, 2, 3]]}])
 def test_a_policy_with_memory_refuses_a_chunk_without_it(outputs):
     remedy = "give 2 numbers a step as the extra model output 'memory'"
-    with refuses(f"episode a lacks the memory that this policy would have had; {remedy}"):
+    with refuses(f"episode a lacks the hidden states of this policy's LSTM; {remedy}"):
         read_episodes([chunk([0], extra_model_outputs=outputs)], small_policy(memory_size=1))
 
 

@@ -22,7 +22,7 @@ class Arrival(Signal):
 
 
 def pay(ledger, *chunks):
-    return ledger.pay(read_episodes(chunks, small_policy()))
+    return ledger.rewards(read_episodes(chunks, small_policy()))
 
 
 def test_a_signal_has_by_default_the_usual_discount_full_strength_and_nothing_to_learn():
@@ -114,7 +114,7 @@ def test_a_signal_that_forgot_its_rewards_does_not_inherit_the_environments():
 
 
 def test_a_class_is_refused_in_place_of_a_signal():
-    with refuses(f"{Arrival!r} is no signal; give an instance of a subclass of refppo.Signal"):
+    with refuses(f"{Arrival!r} is not a signal; give an instance of a subclass of refppo.Signal"):
         Ledger(Config(), [Arrival])
 
 
