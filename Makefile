@@ -4,13 +4,16 @@ BIN := .venv/bin
 READY := .venv/ready
 BENCH := OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks
 
-.PHONY: train exercise pictures
+.PHONY: train assignment exercise pictures
 
 train: $(READY)
 	$(BIN)/refppo train CartPole-v1 $(ARGS)
 
+assignment: $(READY)
+	@$(BIN)/python -m exercises.assignment $(ARGS)
+
 exercise: $(READY)
-	@$(BIN)/python -m exercises $(ARGS)
+	@$(BIN)/python -m exercises $(if $(SEED),--seed="$$SEED") $(ARGS)
 
 pictures: $(READY)
 	$(BIN)/python -m docs.pictures.draw
@@ -87,7 +90,8 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.PHONY: bench bench-sizes bench-scores bench-learning bench-bug-costs bench-self-play bench-workers bench-intervals
+.PHONY: bench bench-sizes bench-scores bench-learning bench-bug-costs bench-self-play bench-workers
+.PHONY: bench-diagnostics bench-intervals
 .PHONY: bench-oracle bench-oracle-files bench-oracle-faults bench-oracle-scripts bench-probes
 .PHONY: bench-oracle-patches bench-oracle-script-patches bench-oracle-language
 
@@ -108,6 +112,9 @@ bench-scores: $(READY)
 
 bench-learning: $(READY)
 	$(BIN)/python -m benchmarks.learning $(SUITES)
+
+bench-diagnostics: $(READY)
+	$(BENCH).diagnostics
 
 bench-bug-costs: $(READY)
 	$(BENCH).bug_costs

@@ -12,9 +12,9 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from time import process_time
 
-from exercises.copies import find_fault, make_copy
+from exercises.hunts.copies import find_fault, make_copy
 
-# Each of these changes the weights on this task. Faults of masks, memory or Box actions would not.
+# Each of these changes the weights on this task. Faults of masks, LSTMs or Box actions would not.
 FAULTS = [
     "outer-product-broadcast",
     "last-advantage-zero",
@@ -55,7 +55,7 @@ def train(folder, seed):
 def main():
     lines = []
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["gymnasium", "torch", "torch._dynamo", "exercises.copies"])
+    context.set_forkserver_preload(["gymnasium", "torch", "torch._dynamo", "exercises.hunts.copies"])
     with TemporaryDirectory() as copies, ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         for name in [None, *FAULTS]:
             folder = Path(copies, name or "correct")

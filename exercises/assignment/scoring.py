@@ -1,20 +1,22 @@
 """Scores a student's tests by the mutants of the reference's GAE and losses that they kill."""
 
 import inspect
-import multiprocessing
+import io
 import os
 import random
+import re
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
 
 from exercises.assignment.checks import sample_arguments
-from exercises.assignment.grading import load
+from exercises.assignment.grading import load, time_limit
 from mutation.faults import plant, read_catalogue
 from mutation.mutants import attribute_names, difference, make_mutants
 from refppo import plain
@@ -22,7 +24,12 @@ from refppo import plain
 TESTED = ("discounted_returns", "gae", "clipped_loss", "value_loss")
 REFERENCE = "refppo/plain.py"
 SECONDS = 30  # for one run of the tests
-PYTEST_OPTIONS = ["-qx", "--tb=short", "--no-header", "-p", "no:cacheprovider", "-c", os.devnull]
+# No settings or plugins of the machine's may change a score. The last plugin takes a second for each run.
+ENVIRONMENT = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}
+PYTEST_OPTIONS = [
+    *("-qx", "--tb=short", "--capture=sys", "-c", os.devnull),
+    *("-p", "no:cacheprovider", "-p", "no:faulthandler", "-p", "no:unraisableexception"),
+]
 
 
 class Mutant(NamedTuple):
@@ -46,7 +53,8 @@ def silent_mutants() -> list[Mutant]:
         edits = make_mutants(REFERENCE, text, attribute_names({REFERENCE: source}))
         edits += [plant(fault, {REFERENCE: text}) for fault in faults if fault.old in text]
         for edit in dict.fromkeys(edit.source for edit in edits):
-            mutant = Mutant(name, source.replace(text, edit), difference(text, edit))
+            diff = re.sub(r"  # .*", "", difference(text, edit))  # comments only hide the change
+            mutant = Mutant(name, source.replace(text, edit), diff)
             if is_silent(mutant):
                 mutants.append(mutant)
     return mutants
@@ -60,41 +68,35 @@ def is_silent(mutant: Mutant) -> bool:
         return False
 
 
-def run_pytest(folder: Path, source: str, log: Path) -> None:
-    """The body of a forked process. It is seeded, so that a test with random inputs always scores alike."""
-    sys.stdout = sys.stderr = log.open("w", encoding="utf-8", buffering=1)
-    os.environ |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}
-    os.chdir(folder)
-    sys.dont_write_bytecode = True
+def run_tests(folder: Path, source: str) -> tuple[int, str]:
+    """pytest's exit status and output, when `import plain` gives `source`.
+
+    It runs in this process, since each new one would import torch again. It is seeded, so that tests with
+    random inputs always get the same score.
+    """
+    folder, known = folder.resolve(), set(sys.modules)
     load(source, Path(plain.__file__))
     random.seed(0)
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     torch.manual_seed(0)
-    sys.exit(pytest.main([*PYTEST_OPTIONS, "--rootdir=.", "--confcutdir=.", "."]))
-
-
-def run_tests(folder: Path, source: str) -> tuple[int | None, str]:
-    """pytest's exit status, or None if time ran out, and its output, when `import plain` gives `source`."""
-    with TemporaryDirectory() as scratch:
-        log = Path(scratch, "log")
-        process = multiprocessing.get_context("fork").Process(target=run_pytest, args=(folder, source, log))
-        process.start()
-        process.join(SECONDS)
-        status = process.exitcode
-        process.kill()
-        process.join()
-        return status, log.read_text(encoding="utf-8")
+    with chdir(folder), patch.dict(os.environ, ENVIRONMENT), redirect_stdout(io.StringIO()) as output:
+        with redirect_stderr(output), time_limit(SECONDS):
+            status = pytest.main([*PYTEST_OPTIONS, "--rootdir=.", "--confcutdir=.", "."])
+    for name in set(sys.modules) - known:  # the student's modules hold on to this run's functions
+        if Path(vars(sys.modules[name]).get("__file__") or "").is_relative_to(folder):
+            del sys.modules[name]
+    return status, output.getvalue()
 
 
 def score(folder: Path) -> Score:
-    torch.set_num_threads(1)  # a pool of threads does not survive a fork
-    mutants = silent_mutants()
-    status, output = run_tests(folder, inspect.getsource(plain))
-    if status is None:
-        return Score(mutants, mutants, f"The tests must finish within {SECONDS} seconds.")
+    torch.set_num_threads(1)
+    mutants, reference = silent_mutants(), inspect.getsource(plain)
+    status, output = run_tests(folder, reference)
     if status == pytest.ExitCode.NO_TESTS_COLLECTED:
         return Score(mutants, mutants, f"There is no function test_* in a file test_*.py of {folder}.")
     if status != pytest.ExitCode.OK:
         return Score(mutants, mutants, f"The tests must pass on the correct code, and do not:\n\n{output}")
-    failures = (pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED)  # the latter while it is imported
-    return Score(mutants, [each for each in mutants if run_tests(folder, each.source)[0] not in failures])
+    survivors = [each for each in mutants if run_tests(folder, each.source)[0] == pytest.ExitCode.OK]
+    if run_tests(folder, reference)[0] != pytest.ExitCode.OK:
+        return Score(mutants, mutants, "The tests pass on the correct code only some of the time.")
+    return Score(mutants, survivors)

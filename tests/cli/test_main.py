@@ -6,6 +6,7 @@ import sys
 import time
 import tomllib
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -115,7 +116,8 @@ def test_a_result_that_cannot_be_written_is_no_success(refppo, monkeypatch):
 @pytest.mark.slow
 def test_a_storm_of_signals_from_a_closed_terminal_loses_no_update(tmp_path):
     command = [sys.executable, "-m", "refppo", "train", "CartPole-v1", *TINY.split(), "--total-steps", "1e9"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
+    heed = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # under nohup, the run would never stop
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, preexec_fn=heed) as process:
         process.stderr.readline(), process.stderr.close(), time.sleep(0.5)
         while process.poll() is None:
             process.send_signal(signal.SIGHUP), time.sleep(0.0005)
