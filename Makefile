@@ -2,6 +2,7 @@ PYTHON ?= python3
 NEWEST_PYTHON ?= python3.13
 BIN := .venv/bin
 READY := .venv/ready
+PACKAGE_ONLY := --ignore=tests/exercises --ignore=tests/mutation
 BENCH := OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks
 
 .PHONY: train assignment exercise pictures
@@ -24,36 +25,40 @@ $(READY): requirements.txt pyproject.toml
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 
-.PHONY: test test-oracle test-trainer test-gate test-slow test-deep test-oldest test-newest coverage mutate mutate-merge mutate-remember mutmut lint
+.PHONY: test test-oracle test-trainer test-gate test-course test-slow test-deep test-oldest test-newest
+.PHONY: coverage mutate mutate-merge mutate-remember mutmut lint
 
 test: $(READY)
-	$(MAKE) --no-print-directory -j3 test-oracle test-trainer test-gate
+	$(MAKE) --no-print-directory -j3 test-oracle test-trainer test-gate test-course
 
 test-oracle: $(READY)
 	$(BIN)/pytest -q --doctest-modules tests/oracle refppo/oracle
 
 test-trainer: $(READY)
-	$(BIN)/pytest -q --doctest-modules tests refppo --ignore=tests/mutation --ignore=tests/oracle --ignore=refppo/oracle
+	$(BIN)/pytest -q --doctest-modules tests refppo $(PACKAGE_ONLY) --ignore=tests/oracle --ignore=refppo/oracle
 
 test-gate: $(READY)
 	$(BIN)/pytest -q --doctest-modules tests/mutation mutation
+
+test-course: $(READY)
+	$(BIN)/pytest -q --doctest-modules tests/exercises exercises/assignment
 
 # Apart from `make test`, since tracing doubles its time. The gate requires the same coverage.
 # A lucky draw of a property test covers nothing.
 coverage: $(READY)
 	$(BIN)/coverage run -m pytest -q -m "not slow and not hypothesis" --doctest-modules tests refppo \
-		--ignore=tests/mutation
+		$(PACKAGE_ONLY)
 	$(BIN)/coverage report
 
 test-slow: $(READY)
 	$(BIN)/pytest -q -m slow
 
 test-deep: $(READY)
-	$(BIN)/pytest -q -m hypothesis --hypothesis-profile=deep tests --ignore=tests/mutation $(ARGS)
+	$(BIN)/pytest -q -m hypothesis --hypothesis-profile=deep tests $(PACKAGE_ONLY) $(ARGS)
 
 # The package's tests on the lower bounds of pyproject.toml, which are read from there.
 test-oldest: .venv-oldest/ready
-	.venv-oldest/bin/pytest -q --doctest-modules tests refppo --ignore=tests/mutation
+	.venv-oldest/bin/pytest -q --doctest-modules tests refppo $(PACKAGE_ONLY)
 
 .venv-oldest/ready: pyproject.toml
 	$(PYTHON) -m venv --clear .venv-oldest

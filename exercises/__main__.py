@@ -1,78 +1,45 @@
 """Plant one real bug in a copy of refppo, and show its symptom. You find it."""
 
-import argparse
-import shlex
 import subprocess
 import sys
-import tomllib
 from difflib import unified_diff
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple, NoReturn
 
-from exercises.copies import PACKAGE, add_tests, faulty_source, find_fault, make_copy, read_tree, write_tree
-from mutation.faults import Fault
-from mutation.project import GateError, read_source
-
-ANSWERS, CHECKUP = Path("exercises/answers.toml"), Path("exercises/checkup.py")
-COPIES = Path("build/exercises")
-PYTEST = [sys.executable, "-m", "pytest", "-q"]
+from exercises.commands import Parser, exit_status
+from exercises.hunts.copies import faulty_source
+from exercises.hunts.hunt import ANSWERS, CHECKUP, Hunt, read_hunts
+from mutation.project import read_source
 
 
-class Exercise(NamedTuple):
-    number: int
-    fault: Fault
-    test: str
-    folder: Path
-
-    def command(self, action: str = "") -> str:
-        return f"make exercise ARGS={shlex.quote(f'{self.number} {action}'.strip())}"
-
-
-def read_answers() -> list[dict[str, str]]:
-    return list(tomllib.loads(ANSWERS.read_text(encoding="utf-8"))["exercise"])
-
-
-def symptom(exercise: Exercise) -> int:
+def symptom(hunt: Hunt) -> int:
     """Make the copy, unless it is there already, and run the checkup on it."""
-    if not exercise.folder.exists():
-        make_copy(exercise.folder, exercise.fault, {Path(CHECKUP.name): CHECKUP.read_bytes()})
-    print(f"Exercise {exercise.number} of {len(read_answers())}.", end=" ")
-    print(f"One bug was planted in {exercise.folder / PACKAGE / 'core'}.")
-    print(f"This is what {exercise.folder / CHECKUP.name} sees:\n", flush=True)
-    status = subprocess.run([sys.executable, CHECKUP.name], cwd=exercise.folder).returncode
-    print(f"\nEdit the copy, and look again with: {exercise.command()}")
-    print(f"Then: {exercise.command('check')}. In place of check, you can ask for a hint or the answer.")
+    if not hunt.folder.exists():
+        hunt.begin()
+    print(f"Exercise {hunt.number} of {len(read_hunts())}. One bug was planted in {hunt.code}.")
+    print(f"This is what {hunt.folder / CHECKUP} sees:\n", flush=True)
+    status = subprocess.run([sys.executable, "-B", CHECKUP], cwd=hunt.folder).returncode
+    print(f"\nEdit the copy, and look again with: {hunt.command()}")
+    print(f"Then: {hunt.command('check')}. In place of check, you can ask for a hint or the answer.")
     return int(status != 0)
 
 
-def hint(exercise: Exercise) -> int:
-    add_tests(exercise.folder)
-    print(f"The tests are now in the copy. This one catches the bug:\n{exercise.test}\n", flush=True)
-    subprocess.run([*PYTEST, "-x", "-rN", exercise.test], cwd=exercise.folder)
+def hint(hunt: Hunt) -> int:
+    hunt.hint()
     return 0
 
 
-def check(exercise: Exercise) -> int:
-    """Run the checkout's tests on the student's code, somewhere else, and keep their names back."""
-    print("Running the tests of core/ on your copy.", flush=True)
-    with TemporaryDirectory() as folder:
-        write_tree(Path(folder), read_tree(exercise.folder / PACKAGE))
-        add_tests(Path(folder))
-        result = subprocess.run([*PYTEST, "tests/core"], cwd=folder, capture_output=True, text=True)
-    summary = (result.stdout or result.stderr).strip().rpartition("\n")[2]
-    if result.returncode == 0:
-        print(f"Fixed: {summary}. The bug was {exercise.fault.name}. {exercise.fault.effect}")
-    elif result.returncode == 1:
-        print(f"Not yet: {summary}. For a hint: {exercise.command('hint')}")
-    else:
-        print(f"The tests could not start: {summary}. If an edit broke the copy, see: {exercise.command()}")
-    return int(result.returncode != 0)
+def check(hunt: Hunt) -> int:
+    print("Checking your copy.", flush=True)
+    if objection := hunt.objection():
+        print(f"Not yet: {objection}. For a hint: {hunt.command('hint')}")
+        return 1
+    print(f"Fixed. The bug was {hunt.fault.name}. {hunt.fault.effect}")
+    return 0
 
 
-def answer(exercise: Exercise) -> int:
-    fault = exercise.fault
-    print(f"{fault.name}: {fault.effect}\nOrigin: {fault.origin}\nThe fix, in {fault.file}:")
+def answer(hunt: Hunt) -> int:
+    fault = hunt.fault
+    print(f"{fault.name}: {fault.effect}\nOrigin: {fault.origin}\nThe fix, in your copy of {fault.file}:")
     wrong, right = faulty_source(fault).splitlines(), read_source(Path(fault.file)).splitlines()
     print(*list(unified_diff(wrong, right, lineterm=""))[2:], sep="\n")
     return 0
@@ -81,41 +48,27 @@ def answer(exercise: Exercise) -> int:
 ACTIONS = {action.__name__: action for action in (symptom, hint, check, answer)}
 
 
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise GateError(message)
-
-
 def run(argv: list[str] | None) -> int:
     parser = Parser(prog="python -m exercises", description=__doc__)
     parser.add_argument("number", nargs="?", default="1", help="which exercise; by default the first")
-    parser.add_argument("action", nargs="?", default="symptom", choices=ACTIONS)
-    arguments = parser.parse_args(argv)
+    parser.add_argument("action", nargs="?", default="symptom", choices=ACTIONS, help="by default, symptom")
+    parser.add_argument("--seed", type=int, help="a whole number, which gives the exercises another order")
+    arguments = parser.parse_intermixed_args(argv)
     if not ANSWERS.exists():
         parser.error("run this from the root of refppo's checkout")
-    answers = {str(number): entry for number, entry in enumerate(read_answers(), 1)}
-    if not (entry := answers.get(arguments.number)):
-        parser.error(
-            f"there is no exercise {arguments.number!r}; begin with a number from 1 to {len(answers)}"
-        )
-    folder = COPIES / arguments.number
-    exercise = Exercise(int(arguments.number), find_fault(entry["fault"]), entry["test"], folder)
-    if arguments.action != "symptom" and not folder.exists():
-        parser.error(f"exercise {exercise.number} has not begun; begin it with: {exercise.command()}")
+    hunts = {str(hunt.number): hunt for hunt in read_hunts(arguments.seed)}
+    if not (hunt := hunts.get(arguments.number)):
+        parser.error(f"there is no exercise {arguments.number!r}; begin with a number from 1 to {len(hunts)}")
+    if arguments.action != "symptom" and not hunt.folder.exists():
+        parser.error(f"exercise {hunt.number} has not begun; begin it with: {hunt.command()}")
     # Python would fall back on the installed refppo, and the bug would seem fixed.
-    if folder.exists() and not (folder / PACKAGE / "__init__.py").exists():
-        parser.error(f"{folder} has lost its {PACKAGE}; delete the folder to begin again")
-    return ACTIONS[arguments.action](exercise)
+    if hunt.folder.exists() and not hunt.code.exists():
+        parser.error(f"there is no {hunt.code}; move or delete {hunt.folder} to begin again")
+    return ACTIONS[arguments.action](hunt)
 
 
 def main(argv: list[str] | None = None) -> int:
-    try:
-        return run(argv)
-    except (GateError, OSError) as error:
-        print(f"exercises: {error}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return 130
+    return exit_status("exercises", lambda: run(argv))
 
 
 if __name__ == "__main__":

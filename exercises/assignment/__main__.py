@@ -62,8 +62,9 @@ def advice(result: Result, folder: Path, patch: bool) -> str:
         return f"{text}\n\nWith this patch, the function passes:\n{report.patch}"
     if patch:
         return f"{text}\n\nNo patch was found. The reference's code is in refppo/plain.py."
-    is_fixable = stage in WRITTEN and any(each.kind != "crashed" for each in report.findings)
-    return f"{text}\n\nIf you are stuck, ask for the fix: {command(folder, '--patch')}" if is_fixable else text
+    if stage in WRITTEN and any(each.kind != "crashed" for each in report.findings):
+        return f"{text}\n\nIf you are stuck, ask for the fix: {command(folder, '--patch')}"
+    return text
 
 
 def grade_tests(folder: Path, as_json: bool) -> int:

@@ -1,5 +1,6 @@
 """Loads a student's plain.py, and grades it stage by stage."""
 
+import random
 import signal
 import sys
 import traceback
@@ -10,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from exercises.assignment.stages import TRAINING, Stage
@@ -46,6 +48,13 @@ def time_limit(seconds: float) -> Iterator[None]:
         signal.signal(signal.SIGALRM, previous)
 
 
+def seed_everything() -> None:
+    """So that the same work always gets the same grade, whichever generator it draws from."""
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
+
+
 def load(source: str | bytes, file: Path) -> ModuleType:
     """Compiled afresh, since cached bytecode can miss an edit that was made within a second."""
     module = sys.modules[MODULE] = ModuleType(MODULE)
@@ -65,7 +74,7 @@ def crash(error: BaseException, file: Path) -> Report:
 
 
 def run_stage(module: ModuleType, stage: Stage, file: Path, patch: bool) -> Result:
-    torch.manual_seed(0)
+    seed_everything()
     try:
         with time_limit(TRAINING_SECONDS if stage is TRAINING else STAGE_SECONDS):
             report = stage.check(module, stage, patch)
@@ -73,8 +82,11 @@ def run_stage(module: ModuleType, stage: Stage, file: Path, patch: bool) -> Resu
         is_unwritten = type(error) is NotImplementedError and not error.args
         return Result(stage, NOT_WRITTEN if is_unwritten else FAILED, crash(error, file))
     # Other conventions are legitimate somewhere, but are not what the task asks for.
-    wrong = [each for each in report.findings if each.name not in stage.conventions]
-    wrong = [replace(each, kind="not what was asked") if each.kind == "convention" else each for each in wrong]
+    wrong = [
+        replace(each, kind="not what was asked") if each.kind == "convention" else each
+        for each in report.findings
+        if each.name not in stage.conventions
+    ]
     status = FAILED if wrong or report.inconclusive else PASSED
     return Result(stage, status, replace(report, findings=wrong))
 

@@ -3,7 +3,6 @@
 import inspect
 import io
 import os
-import random
 import re
 import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
@@ -11,12 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
-import numpy as np
 import pytest
 import torch
 
 from exercises.assignment.checks import sample_arguments
-from exercises.assignment.grading import load, time_limit
+from exercises.assignment.grading import load, seed_everything, time_limit
 from mutation.faults import plant, read_catalogue
 from mutation.mutants import attribute_names, difference, make_mutants
 from refppo import plain
@@ -71,17 +69,14 @@ def is_silent(mutant: Mutant) -> bool:
 def run_tests(folder: Path, source: str) -> tuple[int, str]:
     """pytest's exit status and output, when `import plain` gives `source`.
 
-    It runs in this process, since each new one would import torch again. It is seeded, so that tests with
-    random inputs always get the same score.
+    It runs in this process, since each new one would import torch again.
     """
     folder, known = folder.resolve(), set(sys.modules)
     load(source, Path(plain.__file__))
-    random.seed(0)
-    np.random.seed(0)
-    torch.manual_seed(0)
-    with chdir(folder), patch.dict(os.environ, ENVIRONMENT), redirect_stdout(io.StringIO()) as output:
-        with redirect_stderr(output), time_limit(SECONDS):
-            status = pytest.main([*PYTEST_OPTIONS, "--rootdir=.", "--confcutdir=.", "."])
+    seed_everything()
+    output, environment = io.StringIO(), patch.dict(os.environ, ENVIRONMENT)
+    with chdir(folder), environment, redirect_stdout(output), redirect_stderr(output), time_limit(SECONDS):
+        status = pytest.main([*PYTEST_OPTIONS, "--rootdir=.", "--confcutdir=.", "."])
     for name in set(sys.modules) - known:  # the student's modules hold on to this run's functions
         if Path(vars(sys.modules[name]).get("__file__") or "").is_relative_to(folder):
             del sys.modules[name]

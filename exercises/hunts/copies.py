@@ -35,10 +35,14 @@ def write_tree(folder: Path, files: Mapping[Path, bytes]) -> None:
 
 
 def make_copy(folder: Path, fault: Fault | None, extras: Mapping[Path, bytes] = {}) -> None:
-    """The faulty file is written in its turn, and all get one date, so that no listing shows which it is."""
     files = read_tree(PACKAGE) | dict(extras)
     if fault:
         files[Path(fault.file)] = faulty_source(fault).encode()
+    make_folder(folder, files)
+
+
+def make_folder(folder: Path, files: Mapping[Path, bytes]) -> None:
+    """The files are written in order, and all get one date, so that no listing shows which has the bug."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent) as drafts:  # so that an interruption leaves no half of a copy
         draft = Path(drafts, folder.name)

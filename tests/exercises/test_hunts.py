@@ -1,5 +1,6 @@
-"""The commands, on a tiny project with one exercise. Then the real exercises, and the guide's bugs."""
+"""The commands, on a tiny project with one hunt in core/. Then the real hunts."""
 
+import inspect
 import io
 import multiprocessing
 import re
@@ -8,15 +9,20 @@ import shutil
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
 
-from exercises.__main__ import main, read_answers
-from exercises.copies import add_tests, faulty_source, find_fault, make_copy, read_tree, write_tree
-from tests.test_guide import BUGS
+from exercises.__main__ import main
+from exercises.assignment.grading import load
+from exercises.hunts import hunt as hunts
+from exercises.hunts.copies import add_tests, faulty_source, find_fault, make_copy, read_tree, write_tree
+from exercises.hunts.hunt import CoreHunt, PlainHunt, read_hunts
+from refppo import plain
 
 ROOT = Path(__file__).parents[2]
+HUNTS, PAGE = ROOT / "exercises/hunts", ROOT / "docs/exercises.md"
 RIGHT = "def target(reward, value):\n    return reward + value / 2\n"
 TINY = {
     "pyproject.toml": "[tool.pytest.ini_options]\n",
@@ -25,8 +31,10 @@ TINY = {
     "refppo/core/__pycache__/sums.pyc": "the right code",
     "tests/core/test_sums.py": "from refppo.core.sums import target\n"
     "def test_adds(): assert target(1, 6) == 4",
-    "exercises/checkup.py": "from refppo.core.sums import target\nprint('target', target(1, 6))",
-    "exercises/answers.toml": "[[exercise]]\nfault = 'minus'\ntest = 'tests/core/test_sums.py::test_adds'",
+    "exercises/hunts/experiments.py": "",
+    "exercises/hunts/checkup_core.py": "from refppo.core.sums import target\nprint('target', target(1, 6))",
+    "exercises/hunts/answers.toml": "[[exercise]]\nfault = 'minus'\n"
+    "test = 'tests/core/test_sums.py::test_adds'",
     "mutation/faults.toml": "[[fault]]\nname = 'minus'\neffect = 'The future counts against.'\n"
     "origin = 'a slip'\nfile = 'refppo/core/sums.py'\nold = '+'\nnew = '-'",
 }
@@ -66,7 +74,7 @@ def test_a_student_gets_from_symptom_to_fix_and_the_checkout_is_left_alone(exerc
     exercise()
     status, output = exercise("1", "check")
     assert status == 1
-    assert "Not yet: 1 failed" in output
+    assert "Not yet: the tests of core/ gave 1 failed" in output
     assert not re.search("minus|sums|test_adds", output)
     assert not (COPY / "tests").exists()
 
@@ -79,7 +87,7 @@ def test_a_student_gets_from_symptom_to_fix_and_the_checkout_is_left_alone(exerc
     assert "\ntarget 4.0\n" in exercise()[1]
     status, output = exercise("1", "check")
     assert status == 0
-    assert re.search(r"Fixed: 1 passed.* The bug was minus\.", output)
+    assert "Fixed. The bug was minus." in output
     assert checkout() == before
 
 
@@ -99,7 +107,7 @@ def test_the_answer_names_the_bug_and_gives_the_fix(exercise):
     exercise()
     assert exercise("1", "answer") == (
         0,
-        "minus: The future counts against.\nOrigin: a slip\nThe fix, in refppo/core/sums.py:\n"
+        "minus: The future counts against.\nOrigin: a slip\nThe fix, in your copy of refppo/core/sums.py:\n"
         "@@ -1,2 +1,2 @@\n def target(reward, value):\n"
         "-    return reward - value / 2\n+    return reward + value / 2\n",
     )
@@ -111,13 +119,13 @@ def test_a_copy_that_an_edit_broke_does_not_pass(exercise):
     status, output = exercise()
     assert (status, "SyntaxError" in output) == (1, True)
     status, output = exercise("1", "check")
-    assert (status, "The tests could not start: 1 error" in output) == (1, True)
+    assert (status, "Not yet: the tests of core/ gave 1 error" in output) == (1, True)
 
 
 def test_a_copy_without_its_package_is_refused_and_not_taken_for_fixed(exercise):
     exercise()
     shutil.rmtree(COPY / "refppo")
-    assert exercise() == (2, f"exercises: {COPY} has lost its refppo; delete the folder to begin again\n")
+    assert exercise() == (2, f"exercises: there is no {SUMS.parent}; move or delete {COPY} to begin again\n")
 
 
 @pytest.mark.parametrize(
@@ -128,6 +136,8 @@ def test_a_copy_without_its_package_is_refused_and_not_taken_for_fixed(exercise)
         ("hint", "there is no exercise 'hint'; begin with a number from 1 to 1"),
         ("1 help", "argument action: invalid choice: 'help'"),
         ("1 hint twice", "unrecognized arguments: twice"),
+        ("--seed ada", "argument --seed: invalid int value: 'ada'"),
+        ("1 --seed 7 check", "exercise 1 has not begun; begin it with: make exercise SEED=7 ARGS=1"),
         ("1 answer", "exercise 1 has not begun; begin it with: make exercise ARGS=1"),
     ],
 )
@@ -138,14 +148,64 @@ def test_bad_input_gets_one_line_and_makes_no_copy(exercise, arguments, message)
     assert not Path("build").exists()
 
 
-def test_each_real_exercise_is_a_fault_in_core_with_a_test_that_exists(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    for entry in read_answers():
-        fault, (file, function) = find_fault(entry["fault"]), entry["test"].split("::")
-        assert fault.file.startswith("refppo/core/")
-        assert faulty_source(fault) != Path(fault.file).read_text()
-        assert f"\ndef {function}(" in Path(file).read_text()
-    assert f"There are {len(read_answers())}," in Path("docs/exercises.md").read_text()
+def test_each_real_hunt_has_a_fault_that_applies_and_a_hint_that_is_true():
+    for hunt in read_hunts():
+        source = Path(hunt.fault.file).read_text(encoding="utf-8")
+        assert faulty_source(hunt.fault) != source
+        if isinstance(hunt, PlainHunt):
+            assert hunt.fault.old in inspect.getsource(attrgetter(hunt.clue)(plain))
+        else:
+            file, function = hunt.clue.split("::")
+            assert hunt.fault.file.startswith("refppo/core/")
+            assert f"\ndef {function}(" in Path(file).read_text(encoding="utf-8")
+    assert f"There are {len(read_hunts())}." in PAGE.read_text(encoding="utf-8")
+
+
+def test_a_seed_gives_its_own_order_and_folders_and_keeps_the_hunts_in_core_last():
+    orders = {seed: [hunt.fault.name for hunt in read_hunts(seed)] for seed in [None, -1, 0, 1]}
+    assert len({*map(tuple, orders.values())}) == len({read_hunts(seed)[0].folder for seed in orders}) == 4
+    for seed, order in orders.items():
+        assert order == [hunt.fault.name for hunt in read_hunts(seed)]
+        assert sorted(order) == sorted(orders[None])
+        assert [*map(type, read_hunts(seed))] == [*map(type, read_hunts())]
+
+
+@pytest.mark.slow
+def test_a_hunt_in_plain_py_is_fixed_only_when_the_code_is_right(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(hunts, "COPIES", tmp_path)
+    assert (main(["1"]), main(["1", "check"]), main(["1", "hint"])) == (0, 1, 0)
+    output = capfd.readouterr().out
+    assert re.search("\nWRONG .*Not yet: the checkup still .*The bug is in gae", output, re.DOTALL)
+    assert "truncation" not in output
+    assert sorted(path.name for path in (tmp_path / "1").iterdir()) == [
+        "checkup.py",
+        "experiments.py",
+        "plain.py",
+    ]
+
+    right, copy = inspect.getsource(plain), tmp_path / "1/plain.py"
+    copy.write_text(right.replace("math.log(2 * math.pi) / 2", "0"), encoding="utf-8")  # it has no symptom
+    assert main(["1", "check"]) == 1
+    assert "the checkup passes, but the oracle still finds a bug" in capfd.readouterr().out
+    copy.write_text(right, encoding="utf-8")
+    assert main(["1", "check"]) == 0
+
+
+def plain_checkup(source):
+    load(source, Path("plain.py"))
+    sys.path.insert(0, str(HUNTS))
+    with redirect_stdout(io.StringIO()) as output:
+        runpy.run_path(str(HUNTS / "checkup_plain.py"), run_name="__main__")
+    return output.getvalue()
+
+
+@pytest.mark.slow
+def test_each_hunt_in_plain_py_has_a_symptom_and_the_manual_shows_the_first():
+    assert [line.split()[0] for line in plain_checkup(inspect.getsource(plain)).splitlines()] == ["ok"] * 9
+    ours = [hunt.fault for hunt in read_hunts() if isinstance(hunt, PlainHunt)]
+    outputs = {fault.name: plain_checkup(faulty_source(fault)) for fault in ours}
+    assert [name for name, output in outputs.items() if "WRONG" not in output] == []
+    assert "\n".join(outputs[ours[0].name].splitlines()[:3]) in PAGE.read_text(encoding="utf-8")
 
 
 @pytest.fixture
@@ -166,9 +226,9 @@ def in_copy(tmp_path_factory, monkeypatch):
 
 
 def checkup(folder):
-    sys.path.insert(0, str(folder))
+    sys.path[:0] = str(folder), str(HUNTS)
     with redirect_stdout(io.StringIO()) as output:
-        runpy.run_path(str(ROOT / "exercises/checkup.py"), run_name="__main__")
+        runpy.run_path(str(HUNTS / "checkup_core.py"), run_name="__main__")
     return output.getvalue()
 
 
@@ -179,22 +239,10 @@ def run_test(folder, test):
 
 
 @pytest.mark.slow
-def test_the_checkup_finds_nothing_wrong_with_the_correct_code(in_copy):
-    assert [line.split()[0] for line in in_copy(None, checkup).splitlines()] == ["ok"] * 10
-
-
-@pytest.mark.slow
-def test_each_real_exercise_has_a_symptom_and_the_manual_shows_the_first(in_copy):
-    outputs = {entry["fault"]: in_copy(entry["fault"], checkup) for entry in read_answers()}
-    print(*(f"{fault}\n{output}" for fault, output in outputs.items()))
-    assert [fault for fault, output in outputs.items() if "WRONG" not in output] == []
-    assert next(iter(outputs.values())) in Path("docs/exercises.md").read_text()
-
-
-@pytest.mark.slow
-def test_each_test_that_a_hint_or_the_guide_names_fails_on_its_fault(in_copy):
-    claims = {(entry["fault"], entry["test"]) for entry in read_answers()}
-    claims |= {(fault, f"tests/core/{test}") for fault, test in BUGS}
-    assert in_copy(None, run_test, min(claims)[1]) == pytest.ExitCode.OK
-    for fault, test in sorted(claims):
-        assert in_copy(fault, run_test, test) == pytest.ExitCode.TESTS_FAILED, (fault, test)
+def test_each_hunt_in_core_has_a_symptom_and_fails_the_test_that_its_hint_names(in_copy):
+    assert [line.split()[0] for line in in_copy(None, checkup).splitlines()] == ["ok"] * 5
+    for hunt in read_hunts():
+        if isinstance(hunt, CoreHunt):
+            assert "WRONG" in in_copy(hunt.fault.name, checkup), hunt.fault.name
+            assert in_copy(None, run_test, hunt.clue) == pytest.ExitCode.OK
+            assert in_copy(hunt.fault.name, run_test, hunt.clue) == pytest.ExitCode.TESTS_FAILED
