@@ -14,13 +14,12 @@ from exercises.hunts.copies import (
     PACKAGE,
     add_tests,
     faulty_source,
-    find_fault,
     make_copy,
     make_folder,
     read_tree,
     write_tree,
 )
-from mutation.faults import Fault
+from mutation.faults import Fault, read_catalogue
 
 HERE = Path("exercises/hunts")
 ANSWERS, COPIES = HERE / "answers.toml", Path("build/exercises")
@@ -116,11 +115,12 @@ class CoreHunt(Hunt):
 def read_hunts(seed: int | None = None) -> list[Hunt]:
     """A seed shuffles the hunts in plain.py among themselves, and the harder ones in core/ likewise."""
     entries = tomllib.loads(ANSWERS.read_text(encoding="utf-8"))["exercise"]
+    faults = {fault.name: fault for fault in read_catalogue().fault}
     hunts: list[Hunt] = []
     for kind, clue in [(PlainHunt, "function"), (CoreHunt, "test")]:
         group = [entry for entry in entries if clue in entry]
         if seed is not None:
             random.Random(str(seed)).shuffle(group)  # as a number, -1 would be the same seed as 1
         for entry in group:
-            hunts.append(kind(len(hunts) + 1, seed, find_fault(entry["fault"]), entry[clue]))
+            hunts.append(kind(len(hunts) + 1, seed, faults[entry["fault"]], entry[clue]))
     return hunts

@@ -87,7 +87,7 @@ SLIPS = [
         "gae",
         "terminated | truncated, gamma * gae_lambda)",
         "terminated | truncated, 0)",
-        "one-step-advantage",
+        "wrong-trace-decay",
     ),
     ("log-probs", "math.log(2 * math.pi) / 2).sum(dim=1)", "0).sum(dim=1)", "gaussian-constant"),
     ("clipped-loss", "clipped * advantages).mean()", "clipped * advantages)", "wrong-shape"),
@@ -111,10 +111,10 @@ SLIPS = [
     ("collector", "env.step(to_env(env.action_space, action))", "env.step(action)", "wrong-row"),
     ("collector", ACT, "actions = agent.actor(current).argmax(dim=1)", "actions-not-sampled"),
     ("collector", RESET, "observations[n] = next_observation", "stepped-past-episode-end"),
-    ("update", "agent.critic(next_observations)", "agent.critic(observations)", "bootstrap-from-current-obs"),
+    ("update", "agent.critic(next_observations)", "agent.critic(observations)", "input-off-by-one"),
     ("update", "if advantages.numel() > 1", "if False", "advantages-not-standardized"),
-    ("update", "            optimizer.zero_grad()\n", "", "zero-grad-missing"),
-    ("update", "torch.randperm(len(actions))", "torch.arange(len(actions))", "not-shuffled"),
+    ("update", "            optimizer.zero_grad()\n", "", "gradients-not-zeroed"),
+    ("update", "torch.randperm(len(actions))", "torch.arange(len(actions))", "minibatches-not-shuffled"),
 ]
 
 
