@@ -5,10 +5,13 @@ READY := .venv/ready
 PACKAGE_ONLY := --ignore=tests/exercises --ignore=tests/mutation
 BENCH := OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks
 
-.PHONY: train assignment exercise pictures
+.PHONY: train check assignment exercise pictures
 
 train: $(READY)
 	$(BIN)/refppo train CartPole-v1 $(ARGS)
+
+check: $(READY)
+	@$(BIN)/refppo check $(ARGS)
 
 assignment: $(READY)
 	@$(BIN)/python -m exercises.assignment $(ARGS)

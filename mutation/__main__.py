@@ -15,12 +15,20 @@ from mutation.runner import run_gate
 from mutation.scope import choose_scope
 from mutation.verdict import merge, read_verdict
 
+WORKER_BYTES = 6_500_000_000  # the most that a worker takes, with test files that import torch and JAX
+
 
 def shard(text: str) -> tuple[int, int]:
     found = re.fullmatch(r"(\d+)/(\d+)", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise argparse.ArgumentTypeError(f"{text} is not a shard; write the second of four as 2/4")
     return int(found[1]), int(found[2])
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(min(cores, memory // WORKER_BYTES), 1)
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -44,9 +52,11 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         action="store_true",
         help="with --only or --since, skip the mutants that the last such run killed",
     )
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     parser.add_argument(
-        "--workers", type=int, default=cores, help="how many mutants to run at once; by default, one per core"
+        "--workers",
+        type=int,
+        default=default_workers(),
+        help="how many mutants to run at once; by default one per core, as far as memory allows",
     )
     arguments = parser.parse_args(argv)
     if arguments.workers < 1:

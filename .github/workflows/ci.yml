@@ -46,7 +46,7 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/setup
-      # The default is a worker per core, and two workers already take 13 GB of a runner's 16.
+      # Two workers would take 13 GB of a runner's 16.
       - name: Run this shard of the mutants
         env:
           PART: ${{ matrix.shard }}/${{ strategy.job-total }}

@@ -1,6 +1,6 @@
 """Draw the guide's pictures beside this file: `python -m docs.pictures.draw`.
 
-The curves come from refppo's own functions, and from the results of `make bench-bug-costs`.
+The curves come from refppo's own functions, and from `make bench-bug-costs bench-diagnostics`.
 """
 
 import json
@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from refppo import gae
-from refppo.core.losses import policy_loss
+from refppo.plain import clipped_loss
 
 HERE = Path(__file__).parent
 BUG_COSTS = HERE.parents[1] / "benchmarks" / "results" / "bug-costs.jsonl"
+DIAGNOSTICS = BUG_COSTS.with_name("diagnostics.jsonl")
 BLUE, ORANGE, GREEN, GREY = (
     "#0072b2",
     "#d55e00",
@@ -31,7 +32,7 @@ def clip():
     figure = Figure((8, 2.9), layout="constrained")
     log_ratios = torch.linspace(0.5, 1.5, 101).log()
     for axes, advantage, kind in zip(figure.subplots(1, 2), (1, -1), ("good", "bad"), strict=True):
-        objective = [-policy_loss(one, torch.zeros(()), torch.tensor(advantage), 0.2) for one in log_ratios]
+        objective = [-clipped_loss(one, torch.zeros(()), torch.tensor(advantage), 0.2) for one in log_ratios]
         axes.plot(log_ratios.exp(), log_ratios.exp() * advantage, "--", color=GREY, label="ratio * A")
         axes.plot(log_ratios.exp(), objective, color=BLUE, linewidth=2.5, label="PPO's objective")
         axes.plot(1, advantage, "o", color=ORANGE, label="where an update starts")
@@ -76,7 +77,7 @@ def endings():
         bootstrap = "V(last observation)" if has_future else "0"
         axes.text(5.9, height, f"bootstrap = {bootstrap}", color=color, va="center")
     axes.axvspan(-0.3, 3.3, color=GREY, alpha=0.12, linewidth=0)
-    for place, heading in [(1.5, "the chunk"), (4.5, "what would follow")]:
+    for place, heading in [(1.5, "the rollout's steps"), (4.5, "what would follow")]:
         axes.text(place, 0.5, heading, ha="center", style="italic")
     axes.set(xlim=(-2.4, 9), ylim=(-2.4, 0.8))
     axes.set_axis_off()
@@ -99,6 +100,30 @@ def bug_costs():
     return figure
 
 
+def diagnostics():
+    runs = [json.loads(line) for line in DIAGNOSTICS.read_text().splitlines()]
+    variants = dict.fromkeys(run["variant"] for run in runs)
+    scales = {
+        "returns": {"ylabel": "return"},
+        "approximate_kl": {"ylabel": "KL", "yscale": "log", "ylim": (1e-6, 30)},
+        "clip_fraction": {"ylabel": "clip fraction"},
+        "entropy": {"ylabel": "entropy"},
+        "explained_variance": {"ylabel": "explained variance", "ylim": (-1, 1.1)},
+    }
+    figure = Figure((10, 8), layout="constrained")
+    grid = figure.subplots(len(scales), len(variants), sharex=True, sharey="row")
+    for row, (name, scale) in zip(grid, scales.items()):
+        for axes, variant in zip(row, variants):
+            curves = np.transpose([run[name] for run in runs if run["variant"] == variant])
+            color = BLUE if variant == "healthy" else ORANGE
+            axes.plot(np.divide(runs[0]["steps"], 1000), curves, color=color, linewidth=1, alpha=0.7)
+        row[0].set(**scale)
+    for axes, variant in zip(grid[0], variants):
+        axes.set(title=variant)
+    figure.supxlabel("thousands of steps on CartPole; a line for each of five seeds", fontsize=10)
+    return figure
+
+
 def save(figure, path):
     """With a palette, the file is a third of the size."""
     canvas = FigureCanvasAgg(figure)
@@ -109,5 +134,5 @@ def save(figure, path):
 
 if __name__ == "__main__":
     with rc_context(STYLE):
-        for draw in (clip, gae_weights, endings, bug_costs):
+        for draw in (clip, gae_weights, endings, bug_costs, diagnostics):
             save(draw(), HERE / f"{draw.__name__.replace('_', '-')}.png")

@@ -88,7 +88,7 @@ def log_probs_now(rollout: plain.Rollout, agent: Any) -> tuple[Tensor, Tensor]:
 
 def ask_oracle(rollout: plain.Rollout, script: oracle.Script, envs: list[Recorded], agent: Any) -> Report:
     """Only what the oracle can name. The record describes all else better."""
-    stored = rollout._asdict() | {"old_log_probs": rollout.log_probs}
+    stored: dict[str, Any] = rollout._asdict() | {"old_log_probs": rollout.log_probs}
     stored["log_probs"] = log_probs_now(rollout, agent)[0]
     try:
         report = oracle.check_rollout(script, **stored)

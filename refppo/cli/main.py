@@ -59,6 +59,11 @@ def main(argv: list[str] | None = None) -> int:
         except (InputError, NotFiniteError) as error:
             _say(f"{error}{_place(error.__cause__)}", error)
             return BAD_INPUT
+        except ModuleNotFoundError as error:
+            if error.name != "torch":
+                raise
+            _say("this needs torch, which is not installed; run: pip install torch", error)
+            return BAD_INPUT
         except (OSError, SystemExit) as error:
             if isinstance(error, OSError) and _is_our_own(error):
                 _say(str(error), error)

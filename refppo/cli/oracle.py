@@ -160,9 +160,11 @@ def check(
 
 
 def explain(
-    fault: Annotated[str | None, "A fault's name. With none, list every check, fault and convention."] = None,
+    fault: Annotated[
+        str | None, "A fault, convention or function check. By default, all of them."
+    ] = None,
 ) -> Result:
-    """Say what a fault is and how to fix it."""
+    """Describe a fault, a convention or a function check."""
     with _oracle() as oracle:
         return Result(oracle.explain(fault))
 

@@ -7,6 +7,7 @@ import time
 import tomllib
 from concurrent.futures import Future
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -128,6 +129,17 @@ def test_a_file_that_cannot_be_written_says_what_was_saved(refppo):
     Path("run").mkdir(), Path("run/config.json").mkdir()
     status, _, errors = refppo(f"train CartPole-v1 --overwrite {TINY}")
     assert (status, errors.count("\n"), errors.endswith(" (step 4 is saved in run)\n")) == (2, 1, True)
+
+
+def test_without_torch_a_command_that_needs_it_says_how_to_install_it(refppo, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setitem(COMMANDS, "train", lambda: import_module("torch"))
+    monkeypatch.setattr("refppo.cli.main.parse", lambda command, words: {})
+    message = "refppo: this needs torch, which is not installed; run: pip install torch\n"
+    assert refppo("train") == (2, "", message)
+    monkeypatch.setitem(COMMANDS, "train", lambda: import_module("a_module_of_the_users"))
+    with pytest.raises(ModuleNotFoundError, match="a_module_of_the_users"):
+        refppo("train")
 
 
 def test_with_no_words_given_those_of_the_process_are_used(monkeypatch, capsys):

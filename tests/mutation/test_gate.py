@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from mutation.__main__ import parse
+
 SOURCE, TESTS, REPORT = "tiny/sums.py", "tests/test_sums.py", Path("build/mutation/report.json")
 FAULT = """
 [[fault]]
@@ -290,3 +292,10 @@ def test_ctrl_c_leaves_the_source_untouched_and_no_process_or_copy(tiny, tmp_pat
     assert gate.returncode == 130
     assert not any(map(is_running, str(waiting.readlink()).split()))
     assert (Path(SOURCE).read_text(), list(scratch.iterdir()), REPORT.exists()) == (before, [], False)
+
+
+@pytest.mark.parametrize(("cores", "gigabytes", "workers"), [(16, 16, 2), (2, 64, 2), (4, 4, 1)])
+def test_no_more_workers_start_than_memory_allows(monkeypatch, cores, gigabytes, workers):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(cores), raising=False)
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": gigabytes * 2**18, "SC_PAGE_SIZE": 2**12}.get)
+    assert parse([]).workers == workers

@@ -1,5 +1,6 @@
 """Real scripts in a real child process. Each takes seconds, so none is in the gate."""
 
+import doctest
 import re
 import tomllib
 from pathlib import Path
@@ -22,16 +23,11 @@ def test_the_reference_is_clean_and_does_what_its_settings_say():
 
 
 def test_the_readme_shows_what_its_example_gets():
-    shown = (
-        (ROOT / "README.md")
-        .read_bytes()
-        .decode()
-        .partition("$ refppo check examples/train.py")[2]
-        .partition("```")[0]
-    )
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    shown = re.search(r'"examples/train.py --no-patch"\n(.*?)```', readme, re.DOTALL)[1]
     report = str(oracle.check_script(ROOT / "examples" / "train.py", patch=False)).replace(f"{ROOT}/", "")
-    headings = re.compile(r"^(?:fault|convention|Verdict|Fitted):.*", re.MULTILINE)
-    assert headings.findall(report) == headings.findall(shown) != []
+    assert doctest.OutputChecker().check_output(shown, f"{report}\n", doctest.ELLIPSIS)
+    assert report.count("fault: ") == shown.count("fault: ")
 
 
 LOSSES = """\
