@@ -160,9 +160,7 @@ def check(
 
 
 def explain(
-    fault: Annotated[
-        str | None, "A fault, convention or function check. By default, all of them."
-    ] = None,
+    fault: Annotated[str | None, "A fault, convention or function check. By default, all of them."] = None,
 ) -> Result:
     """Describe a fault, a convention or a function check."""
     with _oracle() as oracle:

@@ -33,7 +33,7 @@ def study(
 ) -> Result:
     """Compare variants over many environments and seeds.
 
-    Results that are already in the folder are reused, so use a new folder after you upgrade a library.
+    Results in the folder are reused if their settings, your code and the main libraries are unchanged.
     The exit status is 1 if a run failed or timed out.
     """
     from refppo.extras import require

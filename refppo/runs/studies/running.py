@@ -8,9 +8,11 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future, as_completed
 from functools import cache, partial
 from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from refppo import __version__
 from refppo.arena.whole_games import CUT_OFF
 from refppo.errors import InputError
 from refppo.files import check_version, write_whole
@@ -47,8 +49,15 @@ def _hashed(value: Any) -> str:
     return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _stored(files: dict[str, list[Path]], trial: Trial, ours: Digest) -> Result | None:
-    """A result of this recipe and of the files as they are now, if the folder has one."""
+def library_versions() -> dict[str, str]:
+    """After an upgrade, a stored baseline would differ from a new variant in more than its settings."""
+    return {"refppo": __version__} | {name: version(name) for name in ("gymnasium", "numpy", "torch")}
+
+
+def _stored(
+    files: dict[str, list[Path]], trial: Trial, ours: Digest, versions: dict[str, str]
+) -> Result | None:
+    """A result of this recipe, and of the files and libraries as they are now, if the folder has one."""
     # A cut-off that no episode reached made no difference.
     limit = trial.settings.eval_max_steps or CUT_OFF
     limited = trial._replace(settings=trial.settings.model_copy(update={"eval_max_steps": limit}))
@@ -58,7 +67,8 @@ def _stored(files: dict[str, list[Path]], trial: Trial, ours: Digest) -> Result 
         # Version 1 has no sources, and so is valid only for a trial that has none.
         is_known = result.sources is not None or not (trial.packages() or trial.files())
         is_current = all(ours(name) == found for name, found in (result.sources or {}).items())
-        if is_known and is_current and result.seconds <= (trial.settings.max_seconds or math.inf):
+        is_in_time = result.seconds <= (trial.settings.max_seconds or math.inf)
+        if is_known and is_current and is_in_time and result.versions in (None, versions):
             return result
     return None
 
@@ -100,10 +110,11 @@ def run_missing(
         key(trial): trial for variants in study.values() for group in variants.values() for trial in group
     }
     files, ours = defaultdict(list), cache(digest)  # so that all results are of one version of each file
+    versions = library_versions()
     for path in sorted(folder.glob("*.json")):
         files[path.stem.partition("-")[0]].append(path)
     outcomes: dict[str, Outcome] = {
-        name: result for name, trial in trials.items() if (result := _stored(files, trial, ours))
+        name: result for name, trial in trials.items() if (result := _stored(files, trial, ours, versions))
     }
     named = {package for trial in trials.values() for package in trial.packages()}
     expected = {
@@ -119,8 +130,9 @@ def run_missing(
         outcomes[name] = outcome = _outcome(future)
         check_same(outcome.sources or {}, ours)
         if isinstance(outcome, Result):
-            # A result of other code keeps its file, and is reused if the edit is undone.
-            outcome.file = f"{name}-{_hashed(outcome.sources)}.json"
+            # A result of other code keeps its file, and is reused if the edit or the upgrade is undone.
+            outcome.versions = versions
+            outcome.file = f"{name}-{_hashed([outcome.sources, versions])}.json"
             write_json(folder / outcome.file, recipe(trials[name]) | outcome.model_dump(exclude={"file"}))
         elif outcome.missing in sys.modules:
             raise InputError(

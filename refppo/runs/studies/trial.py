@@ -56,6 +56,7 @@ class Result(BaseModel):
     test_seed: int = 0  # of the first test episode
     cut_off: int  # how many test episodes were stopped before they had ended
     sources: Sources | None = None  # the user's files that it read
+    versions: dict[str, str] | None = None  # of the libraries; format version 1 has none
     file: str | None = None  # the name of the one that holds it
 
     @property

@@ -1,12 +1,17 @@
+import importlib.metadata
 import json
 import sys
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from hashlib import sha256
 from pathlib import Path
 
+import gymnasium
+import numpy as np
 import pytest
 
+import refppo
 from refppo import InputError
+from refppo.runs.studies import running
 from refppo.runs.studies.running import check_folder, key, run_missing
 from tests.helpers import refuses
 from tests.runs.studies.helpers import STEADY, TILL, Fixed, at_once, trial
@@ -48,7 +53,29 @@ def test_a_result_is_stored_with_its_version_and_all_that_made_it(tmp_path):
         "test_returns": [6],
         "test_seed": 2,
         "cut_off": 0,
+        "versions": {
+            "refppo": refppo.__version__,
+            "gymnasium": gymnasium.__version__,
+            "numpy": np.__version__,
+            "torch": importlib.metadata.version("torch"),
+        },
     }
+
+
+def test_after_an_upgrade_a_run_is_done_again_and_the_earlier_result_is_kept(tmp_path, monkeypatch):
+    [first] = run(tmp_path, trial(1))
+    with monkeypatch.context() as upgraded:
+        upgraded.setattr(running, "library_versions", lambda: first.versions | {"gymnasium": "99"})
+        [second] = run(tmp_path, trial(1))
+    assert (second.versions["gymnasium"], len([*tmp_path.iterdir()])) == ("99", 2)
+    assert run(tmp_path, trial(1))[0].seconds == first.seconds
+
+
+def test_a_result_that_records_no_versions_is_reused(tmp_path):
+    [first] = run(tmp_path, trial(1))
+    [path] = tmp_path.iterdir()
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"versions": None}))
+    assert run(tmp_path, trial(1))[0].seconds == first.seconds
 
 
 def test_a_study_run_again_does_only_what_is_missing(tmp_path):
