@@ -1,4 +1,4 @@
-"""Checks of a student's functions, update and training. The oracle judges the numbers.
+"""Checks of a student's functions and training, and what all checks share. The oracle judges the numbers.
 
 Each check first calls the student's code as plain.py would. So a crash shows with its own line, and the
 student's prints appear once, and not for each of the oracle's cases.
@@ -6,6 +6,7 @@ student's prints appear once, and not for each of the oracle's cases.
 
 import inspect
 import io
+import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
@@ -42,17 +43,17 @@ def fault(name: str, message: str, example: Counterexample | None = None) -> Rep
 
 
 def quietly(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    with redirect_stdout(io.StringIO()):
+    with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         return function(*arguments, **keywords)
 
 
 def describe(value: Any) -> str:
     """
     >>> describe(torch.zeros(2, 3)), describe(None)
-    ('a float32 tensor of shape [2, 3]', 'None')
+    ('a tensor of float32 with shape [2, 3]', 'None')
     """
     if isinstance(value, Tensor):
-        return f"a {str(value.dtype).removeprefix('torch.')} tensor of shape {list(value.shape)}"
+        return f"a tensor of {str(value.dtype).removeprefix('torch.')} with shape {list(value.shape)}"
     return "None" if value is None else f"an object of type {type(value).__name__}"
 
 
@@ -85,7 +86,10 @@ def check_function(module: Any, name: str, patch: bool) -> Report:
             return fault("argument-changed", f"{name} wrote into {parameter}, which its caller still needs.")
     # The oracle goes by parameters' names, which the student may change. It patches no code without a file.
     names = ", ".join(parameters)
-    adapter = eval(f"lambda {names}: function({names})", {"function": function})
+    call = f"function({names})"
+    if name == "gaussian_log_probs":  # the oracle has a log_std for each sample, and plain.py one for all
+        call = "stack([function(mean, row, actions)[i] for i, row in enumerate(log_std)])"
+    adapter = eval(f"lambda {names}: {call}", {"function": function, "stack": torch.stack})
     options = {"framework": "torch", "layout": "time-major", "patch": patch, "patch_timeout": PATCH_SECONDS}
     report: Report = quietly(oracle.check_function, ORACLE_CHECKS[name], adapter, **options)
     return report
@@ -98,71 +102,6 @@ def make_agent(module: Any, env: Any) -> Any:
     if agent.log_std is not None:
         agent.log_std.data += 0.5
     return agent
-
-
-def check_update(module: Any, stage: "Stage", patch: bool) -> Report:
-    report = check_batch(module)
-    for policy in ("categorical", "gaussian"):
-        if report.ok:
-            adapter = partial(run_case, module)
-            report += quietly(oracle.check_update, adapter, policy=policy, accept=["normalise-one-sample"])
-    return report
-
-
-def check_batch(module: Any) -> Report:
-    """The student's make_batch on the reference's rollouts, whose episodes end in every way."""
-    report, script = Report(), oracle.Script()
-    envs = [script.make() for _ in range(3)]
-    agent, config = make_agent(module, envs[0]), module.Config(gamma=0.9, gae_lambda=0.7, epochs=2)
-    observations = [plain.from_env(env, env.reset(seed=n)[0]) for n, env in enumerate(envs)]
-    for _ in range(2):
-        rollout = module.Rollout(*plain.collect(envs, observations, agent, 13))
-        batch, expected = module.make_batch(rollout, agent, config), plain.make_batch(rollout, agent, config)
-        if not isinstance(batch, list | tuple) or len(batch) != len(expected):
-            return fault("wrong-shape", f"make_batch must return a list of {len(expected)} tensors.")
-        names = "observations", "actions", "old_log_probs", "advantages", "returns"
-        for name, column, right in zip(names, batch, expected):
-            if not (isinstance(column, Tensor) and column.shape == right.shape):
-                message = f"make_batch gave {describe(column)} as {name}, and not {describe(right)}."
-                return fault("wrong-shape", message)
-        columns = {name: column.detach() for name, column in zip(names, batch)}
-        try:
-            report += oracle.check_rollout(
-                script,
-                lambda episode: agent.critic(episode)[:, 0],
-                framework="torch",
-                log_probs=agent.evaluate(columns["observations"], columns["actions"])[0],
-                gamma=config.gamma,
-                gae_lambda=config.gae_lambda,
-                **columns,
-            )
-        except oracle.InputError:
-            return fault("rows-out-of-line", "The rows of the batch's five tensors are not the same steps.")
-    if report.ok:
-        module.update(batch, agent, torch.optim.SGD(agent.parameters(), 0.01), config)
-    return report
-
-
-def run_case(module: Any, case: Any) -> dict[str, Any]:
-    """The adapter for check_update. Each sample is an episode of one step, whose reward is its return."""
-    names = "epochs", "minibatch_size", "clip_range", "value_coef", "entropy_coef", "max_grad_norm"
-    config = module.Config(**{name: getattr(case, name) for name in names})
-    agent = module.Agent(case.environment, ())
-    weights = {name.replace(".0.", "_"): weight for name, weight in agent.named_parameters()}
-
-    def load(arrays: dict[str, Any]) -> None:
-        for name, array in arrays.items():
-            weights[name].data = torch.tensor(array)
-
-    ended = np.ones(case.batch_size, bool)
-    columns = case.observations, case.actions, case.old_log_probs, case.returns, ended, ~ended
-    rollout = module.Rollout(*(torch.tensor(column)[None] for column in (*columns, case.observations)))
-    load(case.old_weights)
-    batch = module.make_batch(rollout, agent, config)
-    load(case.weights)
-    optimizer = getattr(torch.optim, case.optimizer)(weights.values(), case.learning_rate)
-    module.update(batch, agent, optimizer, config)
-    return {"weights": weights}
 
 
 def check_training(module: Any, stage: "Stage", patch: bool) -> Report:

@@ -21,14 +21,19 @@ if TYPE_CHECKING:
     from exercises.assignment.stages import Stage
 
 STEPS, ENVIRONMENTS = 29, 3
+TABLE = (2, 2)  # the oracle's observations have four numbers
 STANDARD_ERRORS = 5  # by which a correct collector's mean log-probability never misses its expectation
 
 
 class Recorded(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Keeps each step under the names of Rollout's fields, with the action as it arrived."""
+    """Keeps each step under the names of Rollout's fields, with the action as it arrived.
+
+    It shows observations as tables, so that a collector which forgets from_env does not pass.
+    """
 
     def __init__(self, env: plain.Env) -> None:
         super().__init__(env)
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, TABLE)
         self.steps: list[dict[str, Any]] = []
         self.is_running, self.was_interrupted = False, False
 
@@ -36,7 +41,7 @@ class Recorded(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.was_interrupted |= self.is_running
         self.current, info = self.env.reset(**options)
         self.is_running = True
-        return self.current.copy(), info
+        return self.current.reshape(TABLE).copy(), info
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
@@ -44,7 +49,7 @@ class Recorded(gymnasium.Wrapper[Any, Any, Any, Any]):
         step |= {"terminated": terminated, "truncated": truncated, "next_observations": observation}
         self.steps.append(step)
         self.current, self.is_running = observation, not (terminated or truncated)
-        return observation.copy(), reward, terminated, truncated, info
+        return observation.reshape(TABLE).copy(), reward, terminated, truncated, info
 
 
 def check_collector(module: Any, stage: "Stage", patch: bool) -> Report:

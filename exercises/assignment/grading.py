@@ -1,19 +1,21 @@
 """Loads a student's plain.py, and grades it stage by stage."""
 
+import inspect
 import random
 import signal
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from exercises.assignment.checks import fault
 from exercises.assignment.stages import TRAINING, Stage
 from refppo import plain
 from refppo.oracle import Finding, InputError, Report
@@ -21,6 +23,7 @@ from refppo.oracle.report import Counterexample
 
 PASSED, FAILED, NOT_WRITTEN, WAITING = "passed", "failed", "not written", "waiting"
 STAGE_SECONDS, TRAINING_SECONDS = 60, 900
+SEED = 1729  # not one that a student would choose
 MODULE = "plain"  # the name under which the student's tests import it
 
 
@@ -50,9 +53,9 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 def seed_everything() -> None:
     """So that the same work always gets the same grade, whichever generator it draws from."""
-    random.seed(0)
-    np.random.seed(0)
-    torch.manual_seed(0)
+    random.seed(SEED)
+    np.random.seed(SEED)
+    torch.manual_seed(SEED)
 
 
 def load(source: str | bytes, file: Path) -> ModuleType:
@@ -81,6 +84,8 @@ def run_stage(module: ModuleType, stage: Stage, file: Path, patch: bool) -> Resu
     except (Exception, SystemExit, OutOfTime) as error:
         is_unwritten = type(error) is NotImplementedError and not error.args
         return Result(stage, NOT_WRITTEN if is_unwritten else FAILED, crash(error, file))
+    if stage is not TRAINING and torch.initial_seed() != SEED:
+        report += fault("reseeded", "Seeding torch here makes every rollout draw the same random numbers.")
     # Other conventions are legitimate somewhere, but are not what the task asks for.
     wrong = [
         replace(each, kind="not what was asked") if each.kind == "convention" else each
@@ -89,6 +94,20 @@ def run_stage(module: ModuleType, stage: Stage, file: Path, patch: bool) -> Resu
     ]
     status = FAILED if wrong or report.inconclusive else PASSED
     return Result(stage, status, replace(report, findings=wrong))
+
+
+def stand_in(module: ModuleType, name: str) -> Callable[..., Any]:
+    """The reference's function, which can be called with the student's names for its parameters."""
+    reference: Callable[..., Any] = getattr(plain, name)
+    theirs = getattr(module, name, None)
+    if not inspect.isfunction(theirs):
+        return reference
+    bind, count = inspect.signature(theirs).bind, len(inspect.signature(reference).parameters)
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return reference(*(bind(*arguments, **keywords).args if keywords else arguments)[:count])
+
+    return call
 
 
 def grade(file: Path, stages: Sequence[Stage], patch: bool = False) -> Iterator[Result]:
@@ -115,7 +134,7 @@ def grade(file: Path, stages: Sequence[Stage], patch: bool = False) -> Iterator[
             result = run_stage(module, stage, file, patch and all_passed)
         if result.status != PASSED:
             all_passed = False
-            vars(module).update({name: getattr(plain, name) for name in stage.tasks})
+            vars(module).update({name: stand_in(module, name) for name in stage.tasks})
         yield result
 
 

@@ -76,7 +76,7 @@ def run_tests(folder: Path, source: str) -> tuple[int, str]:
     seed_everything()
     output, environment = io.StringIO(), patch.dict(os.environ, ENVIRONMENT)
     with chdir(folder), environment, redirect_stdout(output), redirect_stderr(output), time_limit(SECONDS):
-        status = pytest.main([*PYTEST_OPTIONS, "--rootdir=.", "--confcutdir=.", "."])
+        status = pytest.main([*PYTEST_OPTIONS, "--rootdir=.", "--confcutdir=.", "-o", "norecursedirs=*", "."])
     for name in set(sys.modules) - known:  # the student's modules hold on to this run's functions
         if Path(vars(sys.modules[name]).get("__file__") or "").is_relative_to(folder):
             del sys.modules[name]
@@ -91,6 +91,8 @@ def score(folder: Path) -> Score:
         return Score(mutants, mutants, f"There is no function test_* in a file test_*.py of {folder}.")
     if status != pytest.ExitCode.OK:
         return Score(mutants, mutants, f"The tests must pass on the correct code, and do not:\n\n{output}")
+    if run_tests(folder, f"{reference}\n{' = '.join(TESTED)} = None")[0] == pytest.ExitCode.OK:
+        return Score(mutants, mutants, f"No test calls any of {', '.join(TESTED)}. Import them `from plain`.")
     survivors = [each for each in mutants if run_tests(folder, each.source)[0] == pytest.ExitCode.OK]
     if run_tests(folder, reference)[0] != pytest.ExitCode.OK:
         return Score(mutants, mutants, "The tests pass on the correct code only some of the time.")

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from exercises.assignment.checks import check_functions, check_training, check_update
+from exercises.assignment.checks import check_functions, check_training
 from exercises.assignment.collector import check_collector
+from exercises.assignment.update import check_update
 from refppo.oracle import Report
 
 
@@ -37,7 +38,8 @@ GAE = Stage(
 LOG_PROBS = Stage(
     "log-probs",
     {
-        "categorical_log_probs": "Return the log-probability of each action, under a softmax of its logits.",
+        "categorical_log_probs": "Return the log-probability of each action, under a softmax of its logits. "
+        "It must stay finite for very improbable actions.",
         "gaussian_log_probs": "Return the log-density of each action, under a Gaussian with this mean and "
         "the standard deviation exp(log_std).",
     },
@@ -48,7 +50,7 @@ CLIPPED_LOSS = Stage(
     "clipped-loss",
     {
         "clipped_loss": "Return one number to minimise: the negative mean of PPO's clipped objective. The "
-        "advantages are standardised already."
+        "advantages are standardised already. It must stay finite for log-probabilities of -1000."
     },
     check_functions,
     ("log-ratio-clamped",),
@@ -63,7 +65,7 @@ COLLECTOR = Stage(
     "collector",
     {
         "collect": "Sample actions from the agent, and return a Rollout as described above, with no "
-        "gradients. Its flags are booleans, its Discrete actions integers, and all else is float32. Convert "
+        "gradients. Its flags are booleans, its Discrete actions int64, and all else is float32. Convert "
         "with to_env and from_env. Reset an environment when its episode ends, and only then: the next call "
         "goes on where this one stopped, from the list `observations`, which you update in place."
     },
@@ -75,7 +77,7 @@ UPDATE = Stage(
         "make_batch": "Compute the advantages with the agent's critic, and from them the critic's targets, "
         "the λ-returns. Then standardise the advantages. The batch holds constants, with no gradients.",
         "update": "In each of config.epochs epochs, shuffle the batch and cut it into minibatches of "
-        "config.minibatch_size. On each, take one step of the optimizer on the sum of three terms: the "
+        "config.minibatch_size. On each, take one step of this optimizer on the sum of three terms: the "
         "clipped loss, the value loss with config.value_coef, and the entropy bonus with "
         "config.entropy_coef. First clip the gradient's norm at config.max_grad_norm.",
     },

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from torch.distributions import Categorical, Normal
+from torch.distributions import Categorical
 
 from refppo.plain import Rollout, from_env, to_env
 
@@ -31,7 +31,8 @@ def categorical_log_probs(logits, actions):
 
 
 def gaussian_log_probs(mean, log_std, actions):
-    return Normal(mean, log_std.exp()).log_prob(actions).sum(-1)
+    z = (actions - mean) * torch.exp(-log_std)
+    return -0.5 * (z * z).sum(-1) - log_std.sum() - len(log_std) * np.log(2 * np.pi) / 2
 
 
 def clipped_loss(log_probs, old_log_probs, advantages, clip_range):

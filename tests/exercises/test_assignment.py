@@ -59,6 +59,7 @@ def test_the_first_run_hands_out_the_files_and_points_to_the_first_task(assignme
     line = int(output.rpartition(f"Next, write discounted_returns, at {work}:")[2].rstrip(".\n"))
     function = functions(work.read_text(encoding="utf-8"))["discounted_returns"]
     assert line == function.end_lineno
+    assert f"at assignment/plain.py:{line}." in Path("README.md").read_text(encoding="utf-8")
 
 
 def test_work_is_never_overwritten_even_when_it_is_empty_or_broken(assignment, work):
@@ -104,7 +105,7 @@ SLIPS = [
     (
         "collector",
         "    rows = []",
-        "    rows, observations[0] = [], envs[0].reset()[0]",
+        "    rows, observations[0] = [], from_env(envs[0], envs[0].reset()[0])",
         "episode-interrupted",
     ),
     ("collector", "(steps, len(envs)))", "(len(envs), steps)).transpose(0, 1)", "wrong-row"),
@@ -112,6 +113,11 @@ SLIPS = [
     ("collector", ACT, "actions = agent.actor(current).argmax(dim=1)", "actions-not-sampled"),
     ("collector", RESET, "observations[n] = next_observation", "stepped-past-episode-end"),
     ("update", "agent.critic(next_observations)", "agent.critic(observations)", "input-off-by-one"),
+    ("collector", "from_env(env, env.reset()[0]) if", "env.reset()[0] if", "crashed"),
+    ("update", "(advantages.std() + 1e-8)", "advantages.var()", "wrong-advantages"),
+    ("update", "with torch.no_grad():  # targets", "if True:  # targets", "targets-have-gradients"),
+    ("update", "optimizer.step()", "torch.optim.Adam(agent.parameters()).step()", "optimizer-ignored"),
+    ("update", "    for _epoch in", "    torch.manual_seed(config.seed)\n    for _epoch in", "reseeded"),
     ("update", "if advantages.numel() > 1", "if False", "advantages-not-standardized"),
     ("update", "            optimizer.zero_grad()\n", "", "gradients-not-zeroed"),
     ("update", "torch.randperm(len(actions))", "torch.arange(len(actions))", "minibatches-not-shuffled"),
@@ -123,6 +129,19 @@ def test_a_slip_fails_its_stage_by_name(work, stage, old, new, name):
     work.write_text(edited(old, new), encoding="utf-8")
     [result] = grade(work, [BY_NAME[stage]])
     assert (result.status, result.report.findings[0].name) == (FAILED, name), str(result.report)
+
+
+def test_a_wrong_update_with_no_name_says_where_to_look(work):
+    work.write_text(edited("grad_norm_(agent.parameters()", "grad_norm_(agent.actor.parameters()"), "utf-8")
+    [result] = grade(work, [BY_NAME["update"]])
+    assert "The step is right only while the gradient is short." in str(result.report)
+
+
+def test_a_failed_function_is_replaced_under_the_students_names_for_its_parameters(work):
+    source = edited("value_loss(values, returns[minibatch])", "value_loss(g=returns[minibatch], v=values)")
+    work.write_text(f"{source}\ndef value_loss(v, g): return (v - g).sum()", encoding="utf-8")
+    results = grade(work, [BY_NAME["value-loss"], BY_NAME["update"]])
+    assert [result.status for result in results] == [FAILED, PASSED]
 
 
 def test_one_bug_costs_one_stage_and_holds_back_the_training(work):

@@ -1,5 +1,6 @@
 """The score of a student's tests."""
 
+import inspect
 import json
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from exercises.assignment import __main__ as command
 from exercises.assignment import scoring
 from exercises.assignment.skeleton import hand_out
+from refppo import plain
 
 HEAD = "from plain import *\nfrom pytest import approx\nfrom torch import tensor\n"
 CALLS = """
@@ -91,6 +93,16 @@ def test_a_survivor_is_shown_as_a_diff_to_student_and_teacher(score, tmp_path, c
 def test_tests_that_fail_on_the_correct_code_earn_nothing(score, tests, problem):
     result = score(tests)
     assert (result.survivors, result.problem.splitlines()[0]) == (result.mutants, problem)
+
+
+def test_tests_that_import_from_elsewhere_are_told_so(score):
+    result = score(f"from refppo.plain import value_loss\n{VALUE_LOSS}")
+    assert result.problem.endswith("clipped_loss, value_loss. Import them `from plain`.")
+
+
+def test_a_backup_in_a_subfolder_is_not_collected(tmp_path):
+    hand_out(tmp_path), hand_out(tmp_path / "backup")
+    assert scoring.run_tests(tmp_path, inspect.getsource(plain))[0] == pytest.ExitCode.OK
 
 
 def test_a_folder_with_no_tests_says_so(tmp_path):
