@@ -1,4 +1,4 @@
 env: examples.hidden_speeds:make
-total_steps: 200_000
+total_steps: 300_000
 memory_size: 32
 epochs: 4
