@@ -1,6 +1,7 @@
 """Recovers gamma and lambda from a rollout, which obeys a law that is linear in gamma and gamma * lambda:
 
-A[t] - r[t] + V[t] = gamma * V[t + 1] + gamma * lambda * A[t + 1], wherever the episode goes on.
+A[t] - r[t] + V[t] = gamma * V[t + 1] + gamma * lambda * A[t + 1], wherever the episode goes on. A step that
+bootstraps, at a time limit or in the last row, obeys it without the last term.
 """
 
 import math
@@ -21,9 +22,7 @@ def fit(case: Case, given: Case) -> Case:
 
     One of the two may be `given`, and is then held fixed.
     """
-    goes_on = ~GAE.compute("dones", case)[:-1]
-    targets = (case["stored"] - case["rewards"] + case["values"])[:-1][goes_on]
-    terms = np.column_stack([case["next_values"][:-1][goes_on], case["stored"][1:][goes_on]])
+    targets, terms, is_inner = _equations(case)
     # The coefficients (gamma, gamma * lambda) are offset + basis @ unknowns.
     offset, basis = np.zeros(2), np.eye(2)
     if "gamma" in given:
@@ -31,19 +30,21 @@ def fit(case: Case, given: Case) -> Case:
     elif given:
         basis = basis[:, :1] + given["gae_lambda"] * basis[:, 1:]
     design, floor = terms @ basis, FLOAT32 * largest([terms])
-    if len(design) <= len(basis.T) or np.linalg.matrix_rank(design) < len(basis.T):
+    if is_inner.sum() <= len(basis.T) or np.linalg.matrix_rank(design[is_inner]) < len(basis.T):
         return {}
-    unknowns, rows = trimmed_least_squares(design, targets - terms @ offset, floor)
+    unknowns, rows = solve(design, targets - terms @ offset, is_inner, floor)
     gamma, decay = offset + basis @ unknowns
 
     def squares(settings: Case) -> float:
         coefficients = settings["gamma"], GAE.compute("decay", settings)
         return float(np.square(targets - terms @ coefficients)[rows].mean())
 
-    # Beside much larger rewards, the values may be too small to pin gamma down. Then gamma must give way
-    # to bring both within [0, 1], and their product must stay. So try that too.
-    clipped, moved = (_in_range(each, decay) | given for each in (gamma, np.clip(gamma, decay, 1)))
-    allowed = min(squares(clipped), squares(moved)) * (1 + SLACK / len(rows)) + floor**2
+    # Steps that cannot pin gamma down may put it anywhere. Then gamma must give way to bring both settings
+    # within [0, 1], and their product must be fitted again. So try that too.
+    bounded = np.clip(gamma, decay, 1)
+    (refitted,) = np.linalg.pinv(terms[rows, 1:]) @ (targets - bounded * terms[:, 0])[rows]
+    clipped, moved = _in_range(gamma, decay) | given, _in_range(bounded, refitted) | given
+    allowed = _allowed(min(squares(clipped), squares(moved)), len(rows), floor)
     roundings = (
         {name: round(value, decimals) for name, value in best.items()} | given
         for decimals in range(sys.float_info.dig)
@@ -77,6 +78,37 @@ def as_flags(options: Case) -> str:
 def _is_round(setting: float) -> bool:
     """People choose 0.99 or 0.9975, whose distance from 1 has two digits at most. Not so 0.99 * 0.95."""
     return math.isclose(1 - setting, float(f"{1 - setting:.2g}"))
+
+
+def _equations(case: Case) -> tuple[Array, Array, Array]:
+    """The law's left side [K], its two terms [K, 2], and which of the K steps have both terms."""
+    goes_on = ~GAE.compute("dones", case)
+    goes_on[-1] = False
+    carried = np.zeros_like(case["stored"])
+    carried[:-1] = case["stored"][1:]
+    steps = ~case["terminated"] & np.isfinite(case["next_values"])
+    targets = case["stored"] - case["rewards"] + case["values"]
+    terms = np.stack([case["next_values"], goes_on * carried], axis=-1)
+    return targets[steps], terms[steps], goes_on[steps]
+
+
+def solve(design: Array, targets: Array, is_inner: Array, floor: float) -> tuple[Array, Array]:
+    """The solution and the rows that it rests on.
+
+    Many faults spoil the steps that bootstrap, so those count only if they agree with the inner steps. They
+    cannot be left out altogether: where rewards are 0 and lambda is 1, the inner steps fit any gamma.
+    """
+    inner, kept = trimmed_least_squares(design[is_inner], targets[is_inner], floor)
+    rows = np.flatnonzero(is_inner)[kept]
+    wider = np.union1d(rows, np.flatnonzero(~is_inner))
+    whole = np.linalg.pinv(design[wider]) @ targets[wider]
+    allowed = _allowed(np.square(targets - design @ inner)[rows].mean(), len(rows), floor)
+    return (whole, wider) if np.square(targets - design @ whole)[wider].mean() <= allowed else (inner, rows)
+
+
+def _allowed(best: float, count: int, floor: float) -> float:
+    """The largest mean squared error over `count` rows that is as good as the `best`."""
+    return best * (1 + SLACK / count) + floor**2
 
 
 def _in_range(gamma: float, decay: float) -> Case:

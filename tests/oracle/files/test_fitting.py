@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from refppo.oracle import check_arrays
-from refppo.oracle.files.fitting import doubts, fit, trimmed_least_squares
+from refppo.oracle.files.fitting import doubts, fit, solve, trimmed_least_squares
 from tests.oracle.files.helpers import collect, dump, estimate, rounded, without
 
 
@@ -16,7 +16,7 @@ def steady(decays, size=1.0):
     rewards = size * (1 - np.array([*decays, 0]))
     zeros, never = np.zeros_like(rewards), np.zeros(len(rewards), bool)
     case = {"rewards": rewards, "stored": zeros + size, "values": zeros, "next_values": zeros}
-    return case | {"terminated": never, "truncated": never}
+    return case | {"terminated": np.arange(len(rewards)) == len(decays), "truncated": never}
 
 
 @pytest.mark.parametrize(("gamma", "gae_lambda"), [(0.99, 0.95), (0.9973, 0.123), (1, 1), (0.5, 0), (0, 0)])
@@ -42,6 +42,35 @@ def test_rounded_numbers_give_round_settings():
 
 def test_steps_that_a_fault_has_spoiled_do_not_bend_the_fit():
     assert fit(run(0.97, 0.85, "done-off-by-one"), {}) == {"gamma": 0.97, "gae_lambda": 0.85}
+
+
+def unrewarded(terminations, truncations):
+    """Twelve steps of a Monte Carlo estimate, on a task whose sparse reward has not been found yet."""
+    data = collect(steps=12) | {"gamma": 0.97, "gae_lambda": 1}
+    steps = np.indices((12, 3))[0]
+    data |= {"terminated": np.isin(steps, terminations), "truncated": np.isin(steps, truncations)}
+    data["rewards"] *= 1e-6
+    data["next_values"] = np.vstack([data["values"][1:], data["last_value"]]) + data["truncated"]
+    return estimate(data)
+
+
+@pytest.mark.parametrize(("terminations", "truncations"), [([4, 10], []), ([4, 11], [5])])
+def test_without_rewards_a_monte_carlo_dump_shows_gamma_only_where_it_bootstraps(terminations, truncations):
+    report = check_arrays(without(unrewarded(terminations, truncations), "gamma", "gae_lambda"))
+    assert (report.findings, report.fitted) == ([], {"gamma": 0.97, "gae_lambda": 1})
+
+
+@pytest.mark.parametrize("bug", ["stale-bootstrap", "truncation-as-termination"])
+def test_a_fault_in_the_steps_that_bootstrap_does_not_bend_the_fit_even_if_they_are_most(bug):
+    data = estimate(collect(steps=2, environments=20), bug)
+    assert fit(data | {"stored": data["advantages"]}, {}) == {"gamma": 0.9, "gae_lambda": 0.8}
+
+
+@pytest.mark.parametrize(("error", "kept"), [(3, 16), (3.01, 14)])
+def test_two_steps_that_bootstrap_count_if_they_at_most_double_the_scatter_of_fourteen(error, kept):
+    targets = np.array([1, -1] * 7 + [error, -error])
+    _, rows = solve(np.zeros((16, 1)), targets, np.arange(16) < 14, floor=0)
+    assert rows.tolist() == [*range(kept)]
 
 
 @pytest.mark.parametrize(("decay", "expected"), [(0.5099, 0.5), (0.5101, 0.51)])
@@ -73,6 +102,15 @@ def test_a_fit_out_of_range_keeps_the_coefficient_of_the_larger_numbers(sizes, g
     rewards = stored - gamma * next_values - decay * np.roll(stored, -1)
     case = steady([0] * 3) | {"rewards": rewards, "next_values": next_values, "stored": stored}
     assert fit(case, {}) == expected
+
+
+def test_when_gamma_gives_way_lambda_makes_up_for_it():
+    """Each next value is twice the next advantage, so the steps show only 2 * gamma + gamma * lambda."""
+    stored = np.array([2.0, 1, 4, -3])
+    next_values = 2 * np.roll(stored, -1) + 1e-9 * np.array([1, -2, 3, 1])
+    rewards = stored - 1.1 * next_values - 0.3 * np.roll(stored, -1)
+    case = steady([0] * 3) | {"rewards": rewards, "next_values": next_values, "stored": stored}
+    assert fit(case, {}) == {"gamma": 1, "gae_lambda": 0.5}
 
 
 @pytest.mark.parametrize("seed", [1, 2])
