@@ -142,6 +142,16 @@ def test_without_torch_a_command_that_needs_it_says_how_to_install_it(refppo, mo
         refppo("train")
 
 
+def test_an_environment_that_misses_torch_in_mid_run_is_told_what_was_saved(refppo, monkeypatch):
+    def train():
+        error = ModuleNotFoundError(name="torch")
+        error.add_note("(step 4 is saved in run)")
+        raise error
+
+    monkeypatch.setitem(COMMANDS, "train", train)
+    assert refppo("train")[2].endswith("pip install torch (step 4 is saved in run)\n")
+
+
 def test_with_no_words_given_those_of_the_process_are_used(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["refppo", "--version"])
     assert (main(), capsys.readouterr().out) == (0, f"{VERSION}\n")

@@ -11,7 +11,7 @@ import numpy as np
 
 from refppo.oracle.files.precision import FLOAT32, largest
 from refppo.oracle.formula import Array, Case
-from refppo.oracle.formulas.advantages import GAE
+from refppo.oracle.formulas.advantages import GAE, with_last
 
 # How much worse than the best a rounder answer may fit: chi-squared with 2 degrees of freedom at 1 in 1,000.
 SLACK = 14
@@ -82,8 +82,7 @@ def _is_round(setting: float) -> bool:
 
 def _equations(case: Case) -> tuple[Array, Array, Array]:
     """The law's left side [K], its two terms [K, 2], and which of the K steps have both terms."""
-    goes_on = ~GAE.compute("dones", case)
-    goes_on[-1] = False
+    goes_on = with_last(~GAE.compute("dones", case), False)
     carried = np.zeros_like(case["stored"])
     carried[:-1] = case["stored"][1:]
     steps = ~case["terminated"] & np.isfinite(case["next_values"])

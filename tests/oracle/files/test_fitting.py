@@ -40,8 +40,9 @@ def test_rounded_numbers_give_round_settings():
     assert fit(case, {}) == {"gamma": 0.99, "gae_lambda": 0.95}
 
 
-def test_steps_that_a_fault_has_spoiled_do_not_bend_the_fit():
-    assert fit(run(0.97, 0.85, "done-off-by-one"), {}) == {"gamma": 0.97, "gae_lambda": 0.85}
+@pytest.mark.parametrize("given", [{}, {"gamma": 0.97}, {"gae_lambda": 0.85}])
+def test_steps_that_a_fault_has_spoiled_do_not_bend_the_fit(given):
+    assert fit(run(0.97, 0.85, "done-off-by-one"), given) == {"gamma": 0.97, "gae_lambda": 0.85}
 
 
 def unrewarded(terminations, truncations):
