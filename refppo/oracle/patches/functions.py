@@ -76,7 +76,7 @@ def find_patch(task: Task, seconds: float) -> Report:
     screens = [Screen(each, cases, explanations) for each, explanations in choices if explanations]
     if not screens:
         return Report(
-            notes=["No patch was sought, because no function can follow just the expected conventions."]
+            notes=["No patch was sought, because these parameters cannot express the expected conventions."]
         )
     with ExitStack() as stack:
         if adapters[0].framework == "jax":  # it keeps what it has compiled, though the code has changed

@@ -165,7 +165,7 @@ def test_no_patch_is_sought_for_conventions_that_cannot_be_followed(loaded):
 
     task = Task(Report(), [adapter_of(loaded(WRONG))], [case()], Wishes([], ["unheard-of"]), approve)
     assert find_patch(task, 2) == Report(
-        notes=["No patch was sought, because no function can follow just the expected conventions."]
+        notes=["No patch was sought, because these parameters cannot express the expected conventions."]
     )
 
 
