@@ -25,7 +25,7 @@ def test_the_reference_is_clean_and_does_what_its_settings_say():
 def test_the_readme_shows_what_its_example_gets():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     shown = re.search(r'"examples/train.py --no-patch"\n(.*?)```', readme, re.DOTALL)[1]
-    report = str(oracle.check_script(ROOT / "examples" / "train.py", patch=False)).replace(f"{ROOT}/", "")
+    report = str(oracle.check_script(ROOT / "examples" / "train.py", patch=False))
     assert doctest.OutputChecker().check_output(shown, f"{report}\n", doctest.ELLIPSIS)
     assert report.count("fault: ") == shown.count("fault: ")
 
