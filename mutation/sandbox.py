@@ -23,6 +23,8 @@ ENVIRONMENT = {
     # A process with threads cannot fork safely.
     **dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
 }
+# A mutant that survives may visit every test file, and a template for each would exhaust the memory.
+MOST_TEMPLATES = 64
 
 
 def start_server(project: Project, copy: Path, log: Path, channel: Connection) -> subprocess.Popen[bytes]:
@@ -124,8 +126,10 @@ class Sandbox:
         if way == FRESH:
             return self.base(self.needs.of(tests))
         key = tests, file if way == RESUMED else ""
-        if key not in self.templates:
-            self.templates[key] = self.make_template(*key)
+        # The one used last goes to the end, so the first is the one to give up.
+        self.templates[key] = self.templates.pop(key) if key in self.templates else self.make_template(*key)
+        if len(self.templates) > MOST_TEMPLATES:
+            self.drop_template(next(iter(self.templates)))
         return self.templates[key]
 
     def run(self, file: str, source: str, tests: list[tuple[str, int, float]], way: str) -> Run:
@@ -147,8 +151,11 @@ class Sandbox:
     def drop_templates(self, tests: str = "") -> None:
         """Those of one test file, or all."""
         for key in [key for key in self.templates if tests in ("", key[0])]:
-            if template := self.templates.pop(key):
-                template.close()
+            self.drop_template(key)
+
+    def drop_template(self, key: tuple[str, str]) -> None:
+        if template := self.templates.pop(key):
+            template.close()
 
     def stop(self) -> None:
         if self.server.returncode is None:

@@ -1,18 +1,13 @@
-import re
-from pathlib import Path
-
 import pytest
 
+from docs.faults import PAGE, refresh
 from refppo.oracle.binding import bind
-from refppo.oracle.formula import TABLE
 from refppo.oracle.formulas import CHECKS
 
 
-@pytest.mark.parametrize(("kind", "pattern"), [("fault", r"`([\w-]+)`"), ("convention", r"\*([\w-]+)\*")])
-def test_the_page_of_faults_lists_each_name_once_and_no_other(kind, pattern):
-    page = (Path(__file__).parents[3] / "docs" / "faults.md").read_text(encoding="utf-8")
-    listed = re.findall(pattern, page[page.index("### ") :])
-    assert sorted(listed) == sorted({variant.name for variant in TABLE if variant.kind == kind})
+def test_the_page_of_faults_says_what_each_check_takes_and_finds():
+    page = PAGE.read_text(encoding="utf-8")
+    assert refresh(page) == page, "run `python -m docs.faults`, and read what changes"
 
 
 @pytest.mark.parametrize(
