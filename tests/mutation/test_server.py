@@ -33,6 +33,19 @@ def test_a_mutant_that_outlives_its_swap_is_imported_before_it_is_reported(tiny)
     assert "The gate passed: 6/6" in tiny.gate()[1]
 
 
+def test_only_so_many_templates_are_kept_and_a_dropped_one_is_made_again(tiny, tmp_path, monkeypatch):
+    """The function's mutants share a template, and the constant's need another."""
+    log = f"print(os.getppid(), file=open('{tmp_path}/log', 'a'), flush=True)"
+    tiny.write(TESTS, f"{HEADER}def test_target():\n    {log}\n    assert target(1, 6) == 4\n")
+    parents = []
+    for most in (2, 1):
+        monkeypatch.setattr("mutation.sandbox.MOST_TEMPLATES", most)
+        (tmp_path / "log").write_text("")
+        tiny.passes("6/6 mutants killed")
+        parents.append(len(set((tmp_path / "log").read_text().split())))
+    assert parents[0] < parents[1]
+
+
 def test_a_seed_set_at_import_holds_in_a_swapped_run(tiny):
     check = "assert (target(1, 6), random.random()) == (4, random.Random(0).random())"
     tiny.write(TESTS, f"{HEADER}random.seed(0)\ndef test_target():\n    {check}\n")

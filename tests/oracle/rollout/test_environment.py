@@ -39,6 +39,12 @@ def test_a_spare_reset_skips_no_episode_of_the_plot():
     assert [(entry.episode, entry.step) for entry in script.log] == [(0, 0), (1, 0), (1, 1), (1, 2), (1, 3)]
 
 
+def test_the_log_numbers_an_environments_episodes_in_turn():
+    script = oracle.Script()
+    play(script.make(), 4)
+    assert [entry.episode for entry in script.log if entry.step == 0] == [0, 1, 2, 3]
+
+
 def test_rewards_are_0_at_time_limits_and_otherwise_1_to_3_of_either_sign():
     steps = [step for episode in play(oracle.Script().make(), 60) for step in episode]
     assert {step[1] for step in steps if step[3]} == {0}
