@@ -2,12 +2,12 @@
 
 import inspect
 import io
-import multiprocessing
+import os
 import re
 import runpy
 import shutil
+import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from operator import attrgetter
 from pathlib import Path
@@ -210,39 +210,28 @@ def test_each_hunt_in_plain_py_has_a_symptom_and_the_manual_shows_the_first():
 
 @pytest.fixture
 def in_copy(tmp_path_factory, monkeypatch):
-    """Calls a function in a new process, whose refppo has a fault. Torch is imported once for them all."""
+    """Runs Python in a copy whose refppo has a fault. This process has imported the right one already."""
     monkeypatch.chdir(ROOT)
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["gymnasium", "torch", "torch._dynamo", __name__])
 
-    def call(name, function, *arguments):
+    def run(name, *words):
         folder = tmp_path_factory.mktemp("copies") / "copy"
         make_copy(folder, name and find_fault(name))
         add_tests(folder)
-        with ProcessPoolExecutor(1, context) as pool:
-            return pool.submit(function, folder, *arguments).result()
+        variables = os.environ | {"PYTHONPATH": str(folder)}
+        return subprocess.run(
+            [sys.executable, *words], cwd=folder, env=variables, capture_output=True, text=True
+        )
 
-    return call
-
-
-def checkup(folder):
-    sys.path[:0] = str(folder), str(HUNTS)
-    with redirect_stdout(io.StringIO()) as output:
-        runpy.run_path(str(HUNTS / "checkup_core.py"), run_name="__main__")
-    return output.getvalue()
-
-
-def run_test(folder, test):
-    sys.path.insert(0, str(folder))
-    del sys.modules["tests"]  # the checkout's, which would hide the copy's
-    return pytest.main(["-qx", "--tb=no", str(folder / test)])
+    return run
 
 
 @pytest.mark.slow
 def test_each_hunt_in_core_has_a_symptom_and_fails_the_test_that_its_hint_names(in_copy):
-    assert [line.split()[0] for line in in_copy(None, checkup).splitlines()] == ["ok"] * 5
+    checkup = HUNTS / "checkup_core.py"
+    assert [line.split()[0] for line in in_copy(None, checkup).stdout.splitlines()] == ["ok"] * 5
     for hunt in read_hunts():
         if isinstance(hunt, CoreHunt):
-            assert "WRONG" in in_copy(hunt.fault.name, checkup), hunt.fault.name
-            assert in_copy(None, run_test, hunt.clue) == pytest.ExitCode.OK
-            assert in_copy(hunt.fault.name, run_test, hunt.clue) == pytest.ExitCode.TESTS_FAILED
+            clue = "-m", "pytest", "-qx", hunt.clue
+            assert "WRONG" in in_copy(hunt.fault.name, checkup).stdout, hunt.fault.name
+            assert in_copy(None, *clue).returncode == pytest.ExitCode.OK
+            assert in_copy(hunt.fault.name, *clue).returncode == pytest.ExitCode.TESTS_FAILED
